@@ -1,0 +1,3 @@
+//! The `shmlink` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Who is in the job, and how a process finds that out.

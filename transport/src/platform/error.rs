@@ -1,0 +1,46 @@
+//! What the operating system refused.
+
+use std::{fmt, io};
+
+use rustix::io::Errno;
+
+/// The operating system refused something. Where a limit was the cause, the message names it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SystemError {
+    action: &'static str,
+    code: i32,
+}
+
+impl SystemError {
+    /// `action` completes the words "cannot ...", and `code` is an `errno`.
+    #[doc(hidden)]
+    pub const fn new(action: &'static str, code: i32) -> Self {
+        Self { action, code }
+    }
+
+    /// The system's `errno`.
+    pub fn raw_os_error(&self) -> i32 {
+        self.code
+    }
+
+    fn limit(&self) -> Option<&'static str> {
+        let limits = [
+            (Errno::MFILE, "open descriptors: RLIMIT_NOFILE, `ulimit -n`"),
+            (Errno::NFILE, "the machine's open files: fs.file-max"),
+            (Errno::FBIG, "file size: RLIMIT_FSIZE, `ulimit -f`"),
+            (Errno::NOMEM, "memory or address space: RLIMIT_AS, `ulimit -v`, vm.max_map_count"),
+            (Errno::NOSPC, "memory: the machine's, or the control group's memory.max"),
+        ];
+        let (_, limit) = limits.into_iter().find(|(errno, _)| errno.raw_os_error() == self.code)?;
+        Some(limit)
+    }
+}
+
+impl fmt::Display for SystemError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "cannot {}: {}", self.action, io::Error::from_raw_os_error(self.code))?;
+        self.limit().map_or(Ok(()), |limit| write!(f, "; the limit is on {limit}"))
+    }
+}
+
+impl std::error::Error for SystemError {}

@@ -1,0 +1,163 @@
+//! The operating system, as the protocol sees it.
+
+use std::task::Waker;
+
+use super::{Buffer, Instant, Memory, Site, SystemError};
+
+/// The longest packet that a wire carries. A longer one arrives cut to this length.
+pub const MAX_PACKET_BYTES: usize = 256;
+
+/// The name under which a process listens: any text, of any length.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Address(pub String);
+
+/// Stands for a wire or a listener in [`Host::events`]. A host never gives one out twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Key(pub u64);
+
+/// What a mapping allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Loads and reads.
+    Read,
+    /// Stores and writes as well.
+    Write,
+}
+
+/// The outcome of [`Host::dial`].
+#[derive(Debug)]
+pub enum Dialed<W> {
+    /// Packets can be posted at once, and wait until the listener accepts.
+    Connected(Key, W),
+    /// No live process of this user listens there.
+    Absent,
+    /// The listener has too many callers waiting. Try again later.
+    Busy,
+}
+
+/// The outcome of [`Host::post`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Posted {
+    /// The packet and its segments can be fetched, even if this process now dies.
+    Sent,
+    /// The system holds too many packets or segments. Try again later: no event will say when.
+    Busy,
+    /// The other end is closed. What it posted before can still be fetched.
+    HungUp,
+}
+
+/// The outcome of [`Host::fetch`].
+#[derive(Debug)]
+pub enum Fetched<S> {
+    /// The oldest packet, and the segments that came with it.
+    Packet(Vec<u8>, Vec<S>),
+    /// The other end called [`Host::ring`].
+    Ring,
+    /// Nothing for now.
+    Empty,
+    /// Nothing, ever again: the other end dropped the wire, or its process is dead. Everything that
+    /// process wrote to shared memory before is visible.
+    HungUp,
+}
+
+/// One endpoint's handle on the operating system. Clones share their events.
+///
+/// Only [`sleep`](Self::sleep) blocks.
+pub trait Host: Clone + Send + Sync + 'static {
+    /// What [`map`](Self::map) makes.
+    type Memory: Memory;
+    /// What [`map_buffer`](Self::map_buffer) makes.
+    type Buffer: Buffer;
+    /// Shared memory that can grow and be handed over. It lasts while anyone holds or maps it.
+    type Segment: Send + Sync + 'static;
+    /// Holds an [`Address`] until it is dropped.
+    type Listener: Send + 'static;
+    /// An ordered, two-way connection to another process. Dropping it hangs up.
+    type Wire: Send + Sync + 'static;
+
+    /// How many looks at shared memory are worth taking between two looks at the clock.
+    const POLLS_PER_CLOCK: u32;
+
+    /// The time on a clock that never goes back.
+    fn now(&self) -> Instant;
+
+    /// A number that no other process is likely to draw.
+    fn nonce(&self) -> u64;
+
+    /// Whether this process is a forked copy of the one that made the host.
+    fn is_forked(&self) -> bool;
+
+    /// Marks one fruitless turn of a spin loop.
+    fn relax(&self);
+
+    /// Lets another process have this core, if one wants it.
+    fn yield_core(&self);
+
+    /// Blocks until there are [`events`](Self::events), the [`waker`](Self::waker) has been woken
+    /// since `events` was last called, or `until` has come. It may return early for no reason.
+    fn sleep(&self, until: Instant);
+
+    /// Ends a [`sleep`](Self::sleep), from any thread.
+    fn waker(&self) -> Waker;
+
+    /// Appends the keys of the wires and listeners on which something has happened. Each change
+    /// is reported once, so fetch or accept until nothing is left. A key may be stale.
+    fn events(&self, keys: &mut Vec<Key>);
+
+    /// Whether this process can both issue heavy fences and rely on light ones.
+    fn has_heavy_fence(&self) -> bool;
+
+    /// A fence that also orders against [`Memory::light_fence`] in every other process, provided
+    /// that both [have heavy fences](Self::has_heavy_fence).
+    fn heavy_fence(&self, site: Site);
+
+    /// Makes an empty segment.
+    fn create(&self) -> Result<Self::Segment, SystemError>;
+
+    /// Backs a range with zeroed memory where it has none, and grows the segment to hold it.
+    fn reserve(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
+
+    /// Gives a range's memory back to the system. Mappings stay valid, and read zeros.
+    fn release(&self, segment: &Self::Segment, offset: u64, len: usize);
+
+    /// Maps a range. `None` means that the segment does not hold it, or could later cease to.
+    fn map(
+        &self,
+        segment: &Self::Segment,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Self::Memory>, SystemError>;
+
+    /// Maps a reserved range of this process's own segment, which must have no other mapping here.
+    fn map_buffer(
+        &self,
+        segment: &Self::Segment,
+        offset: u64,
+        len: usize,
+    ) -> Result<Self::Buffer, SystemError>;
+
+    /// Starts to listen. `None` means that another listener holds the address.
+    fn listen(&self, address: &Address) -> Result<Option<(Key, Self::Listener)>, SystemError>;
+
+    /// Takes the next caller, if there is one. Other users' calls are turned away unseen.
+    fn accept(&self, listener: &Self::Listener) -> Result<Option<(Key, Self::Wire)>, SystemError>;
+
+    /// Calls a listener.
+    fn dial(&self, address: &Address) -> Result<Dialed<Self::Wire>, SystemError>;
+
+    /// Sends a packet of at least two bytes, with up to two segments.
+    fn post(
+        &self,
+        wire: &Self::Wire,
+        packet: &[u8],
+        segments: &[&Self::Segment],
+    ) -> Result<Posted, SystemError>;
+
+    /// Causes an event at the other end, which then sees all that this thread wrote before.
+    /// Rings that have not been fetched may merge.
+    fn ring(&self, wire: &Self::Wire);
+
+    /// Takes what arrived next.
+    fn fetch(&self, wire: &Self::Wire) -> Result<Fetched<Self::Segment>, SystemError>;
+}

@@ -1,0 +1,171 @@
+//! [`Host`] on Linux.
+
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::sync::Arc;
+use std::task::Waker;
+
+use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::thread::{MembarrierCommand, membarrier};
+use rustix::time::{ClockId, clock_gettime};
+
+use super::poller::{Poller, is_readable};
+use super::segment::Segment;
+use super::socket::{Listener, Wire};
+use super::{MappedBuffer, Mapping, SystemError, cannot};
+use crate::platform::{Access, Address, Dialed, Fetched, Host, Instant, Key, Memory, Posted, Site};
+
+/// One endpoint's descriptors.
+#[derive(Clone)]
+pub struct LinuxHost {
+    poller: Arc<Poller>,
+    process: Arc<OwnedFd>,
+    socket_dir: Option<Arc<Path>>,
+    has_membarrier: bool,
+}
+
+impl LinuxHost {
+    /// Sockets are files in `socket_dir`, or else abstract.
+    pub fn new(socket_dir: Option<&Path>) -> Result<Self, SystemError> {
+        let process = pidfd_open(getpid(), PidfdFlags::empty()).map_err(cannot("open a pidfd"))?;
+        Ok(Self {
+            poller: Arc::new(Poller::new()?),
+            process: Arc::new(process),
+            socket_dir: socket_dir.map(Arc::from),
+            has_membarrier: membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok(),
+        })
+    }
+}
+
+/// Readable whenever a sleep would end.
+impl AsFd for LinuxHost {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.poller.as_fd()
+    }
+}
+
+#[inline]
+pub(super) fn monotonic_now() -> Instant {
+    let now = clock_gettime(ClockId::Monotonic);
+    Instant::from_nanos(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
+}
+
+impl Host for LinuxHost {
+    type Memory = Mapping;
+    type Buffer = MappedBuffer;
+    type Segment = Segment;
+    type Listener = Listener;
+    type Wire = Wire;
+
+    const POLLS_PER_CLOCK: u32 = 64;
+
+    #[inline]
+    fn now(&self) -> Instant {
+        monotonic_now()
+    }
+
+    fn nonce(&self) -> u64 {
+        RandomState::new().hash_one((getpid(), self.now()))
+    }
+
+    #[inline]
+    fn is_forked(&self) -> bool {
+        self.poller.fork.is_child()
+    }
+
+    #[inline]
+    fn relax(&self) {
+        std::hint::spin_loop();
+    }
+
+    fn yield_core(&self) {
+        std::thread::yield_now();
+    }
+
+    fn sleep(&self, until: Instant) {
+        is_readable(self, (until != Instant::NEVER).then(|| until - self.now()));
+    }
+
+    fn waker(&self) -> Waker {
+        Arc::clone(&self.poller).into()
+    }
+
+    fn events(&self, keys: &mut Vec<Key>) {
+        self.poller.events(keys);
+    }
+
+    #[inline]
+    fn has_heavy_fence(&self) -> bool {
+        self.has_membarrier
+    }
+
+    fn heavy_fence(&self, site: Site) {
+        Mapping::fence(site);
+        if self.has_membarrier {
+            // Runs a full fence on every core that is running a registered process. Its result for
+            // a given command stays the same until reboot, and registering succeeded.
+            let _ = membarrier(MembarrierCommand::GlobalExpedited);
+        }
+    }
+
+    fn create(&self) -> Result<Segment, SystemError> {
+        Segment::create()
+    }
+
+    fn reserve(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
+        segment.reserve(offset, len)
+    }
+
+    fn release(&self, segment: &Segment, offset: u64, len: usize) {
+        segment.release(offset, len);
+    }
+
+    fn map(
+        &self,
+        segment: &Segment,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Mapping>, SystemError> {
+        segment.map(offset, len, access)
+    }
+
+    fn map_buffer(
+        &self,
+        segment: &Segment,
+        offset: u64,
+        len: usize,
+    ) -> Result<MappedBuffer, SystemError> {
+        segment.map_buffer(offset, len)
+    }
+
+    fn listen(&self, address: &Address) -> Result<Option<(Key, Listener)>, SystemError> {
+        Listener::bind(&self.poller, address, self.socket_dir.as_deref())
+    }
+
+    fn accept(&self, listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError> {
+        listener.accept()
+    }
+
+    fn dial(&self, address: &Address) -> Result<Dialed<Wire>, SystemError> {
+        Wire::dial(&self.poller, address, self.socket_dir.as_deref())
+    }
+
+    fn post(
+        &self,
+        wire: &Wire,
+        packet: &[u8],
+        segments: &[&Segment],
+    ) -> Result<Posted, SystemError> {
+        wire.post(packet, self.process.as_fd(), segments)
+    }
+
+    fn ring(&self, wire: &Wire) {
+        wire.ring();
+    }
+
+    fn fetch(&self, wire: &Wire) -> Result<Fetched<Segment>, SystemError> {
+        wire.fetch()
+    }
+}

@@ -1,0 +1,152 @@
+//! Mappings of shared memory.
+//!
+//! A peer may write to a mapping at any moment, so no reference to its payload is formed, except
+//! for loans. Payload is copied through raw pointers, and any bytes are a valid result.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
+use std::{ptr, slice};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::platform::{Access, Buffer, Memory, Site};
+
+/// A shared mapping of part of a segment.
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    base: *mut u8,
+    len: usize,
+    /// `len`, or 0 if the mapping is read-only, so that one comparison checks bounds and access.
+    writable_len: usize,
+    _pages: Arc<MmapRaw>,
+}
+
+// SAFETY: `base` points into `_pages`, which is `Send`.
+unsafe impl Send for Mapping {}
+// SAFETY: the memory is already shared with other processes, and another thread is no worse.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    pub(super) fn new(pages: MmapRaw, access: Access) -> Self {
+        let (base, len) = (pages.as_mut_ptr(), pages.len());
+        assert!(base.cast::<u32>().is_aligned(), "a mapping starts on a word");
+        let writable_len = if access == Access::Write { len } else { 0 };
+        Self { base, len, writable_len, _pages: Arc::new(pages) }
+    }
+
+    /// Where this process has the mapping.
+    pub fn address(&self) -> usize {
+        self.base.addr()
+    }
+
+    /// A pointer to `len` bytes at `at`, which all lie below `limit`.
+    #[inline(always)]
+    fn range(&self, at: usize, len: usize, limit: usize) -> *mut u8 {
+        assert!(at.checked_add(len).is_some_and(|end| end <= limit), "access outside a mapping");
+        self.base.wrapping_add(at)
+    }
+
+    #[inline(always)]
+    fn word(&self, at: usize, limit: usize) -> &AtomicU32 {
+        assert!(at.is_multiple_of(4), "misaligned word");
+        // SAFETY: the word is aligned, in bounds, and mapped as long as `self` lives. Words are
+        // only ever accessed atomically. A 32-bit atomic load is a plain load on every Linux
+        // target, so it is sound on a read-only mapping too.
+        unsafe { &*self.range(at, 4, limit).cast::<AtomicU32>() }
+    }
+}
+
+impl Memory for Mapping {
+    #[inline(always)]
+    fn len_bytes(&self) -> usize {
+        self.len
+    }
+
+    #[inline(always)]
+    fn load(&self, at: usize, site: Site) -> u32 {
+        // Rust promises that a load works on read-only memory only if it is relaxed.
+        let value = self.word(at, self.len).load(Ordering::Relaxed);
+        if site.ordering() != Ordering::Relaxed {
+            fence(site.ordering());
+        }
+        u32::from_le(value)
+    }
+
+    #[inline(always)]
+    fn store(&self, at: usize, value: u32, site: Site) {
+        self.word(at, self.writable_len).store(value.to_le(), site.ordering());
+    }
+
+    #[inline(always)]
+    fn read(&self, at: usize, into: &mut [u8]) {
+        let from = self.range(at, into.len(), self.len);
+        // SAFETY: the source is in bounds, and cannot overlap a unique reference.
+        unsafe { copy(from, into.as_mut_ptr(), into.len()) };
+        // Keeps the compiler from reading shared memory again in place of the copy.
+        compiler_fence(Ordering::Acquire);
+    }
+
+    #[inline(always)]
+    fn write(&self, at: usize, from: &[u8]) {
+        let into = self.range(at, from.len(), self.writable_len);
+        // SAFETY: the target is in bounds and writable. No slice overlaps it, because only
+        // read-only mappings hand out views.
+        unsafe { copy(from.as_ptr(), into, from.len()) };
+    }
+
+    #[inline]
+    fn view(&self, len: usize) -> &[u8] {
+        assert_eq!(self.writable_len, 0, "a view of a writable mapping");
+        // SAFETY: the bytes are in bounds, and mapped as long as `self` lives. Their owner leaves
+        // a loan alone until it is returned, which is the one thing that a peer is trusted with.
+        unsafe { slice::from_raw_parts(self.range(0, len, self.len), len) }
+    }
+
+    #[inline(always)]
+    fn fence(site: Site) {
+        fence(site.ordering());
+    }
+
+    #[inline(always)]
+    fn light_fence(site: Site) {
+        compiler_fence(site.ordering());
+    }
+}
+
+/// `memcpy`, but without the call for the lengths that fit a slot: those take two moves, which may
+/// overlap each other.
+///
+/// # Safety
+///
+/// As for [`ptr::copy_nonoverlapping`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
+    // SAFETY: each arm below passes a `width` of at most `len`, so both moves stay in the range.
+    let ends = |width: usize| unsafe {
+        ptr::copy_nonoverlapping(from, into, width);
+        ptr::copy_nonoverlapping(from.add(len - width), into.add(len - width), width);
+    };
+    match len {
+        8..=16 => ends(8),
+        17..=32 => ends(16),
+        33..=64 => ends(32),
+        // SAFETY: the caller's promise.
+        _ => unsafe { ptr::copy_nonoverlapping(from, into, len) },
+    }
+}
+
+/// The one writable mapping of a loan's buffer.
+#[derive(Debug)]
+pub struct MappedBuffer(pub(super) MmapMut);
+
+impl Buffer for MappedBuffer {
+    #[inline]
+    fn bytes(&self, len: usize) -> &[u8] {
+        &self.0[..len]
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        &mut self.0[..len]
+    }
+}

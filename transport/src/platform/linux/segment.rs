@@ -1,0 +1,75 @@
+//! Segments are memfds: they have no name to leave behind, and take no room in `/dev/shm`.
+
+use std::os::fd::OwnedFd;
+
+use memmap2::MmapOptions;
+use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{Resource, getrlimit};
+
+use super::{MappedBuffer, Mapping, SystemError, cannot};
+use crate::platform::Access;
+
+/// Shared memory that can grow but never shrink, so that no access to it raises SIGBUS.
+#[derive(Debug)]
+pub struct Segment(pub(super) OwnedFd);
+
+impl Segment {
+    pub(super) fn create() -> Result<Self, SystemError> {
+        let failed = cannot("make shared memory");
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+        let file = fs::memfd_create("shmlink", flags).map_err(&failed)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL).map_err(&failed)?;
+        Ok(Self(file))
+    }
+
+    pub(super) fn reserve(&self, offset: u64, len: usize) -> Result<(), SystemError> {
+        let failed = cannot("reserve shared memory");
+        // Past this limit the kernel would kill the process with SIGXFSZ.
+        let end = offset.saturating_add(len as u64);
+        if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
+            return Err(failed(Errno::FBIG));
+        }
+        retry_on_intr(|| fs::fallocate(&self.0, FallocateFlags::empty(), offset, len as u64))
+            .map_err(failed)
+    }
+
+    pub(super) fn release(&self, offset: u64, len: usize) {
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        // If this fails the memory merely stays in use.
+        let _ = fs::fallocate(&self.0, flags, offset, len as u64);
+    }
+
+    /// A peer may have sent any kind of file, so the seal is checked, and before the size.
+    fn holds(&self, offset: u64, len: usize) -> bool {
+        let Some(end) = offset.checked_add(len as u64) else { return false };
+        fs::fcntl_get_seals(&self.0).is_ok_and(|seals| seals.contains(SealFlags::SHRINK))
+            && fs::fstat(&self.0).is_ok_and(|stat| end <= stat.st_size as u64)
+    }
+
+    pub(super) fn map(
+        &self,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Mapping>, SystemError> {
+        if len == 0 || !offset.is_multiple_of(4) || !self.holds(offset, len) {
+            return Ok(None);
+        }
+        let mut options = MmapOptions::new();
+        options.offset(offset).len(len);
+        let pages = match access {
+            Access::Read => options.map_raw_read_only(&self.0),
+            Access::Write => options.map_raw(&self.0),
+        };
+        Ok(Some(Mapping::new(pages.map_err(cannot("map shared memory"))?, access)))
+    }
+
+    pub(super) fn map_buffer(&self, offset: u64, len: usize) -> Result<MappedBuffer, SystemError> {
+        assert!(self.holds(offset, len), "a buffer is reserved before it is mapped");
+        // SAFETY: the file cannot shrink, this is the range's only mapping in this process, and
+        // peers map it read-only.
+        let pages = unsafe { MmapOptions::new().offset(offset).len(len).map_mut(&self.0) };
+        pages.map(MappedBuffer).map_err(cannot("map shared memory"))
+    }
+}

@@ -1,0 +1,52 @@
+//! The standard library's threads.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Wake, Waker};
+use std::thread::{self, JoinHandle, Thread};
+
+use super::host::monotonic_now;
+use super::{SystemError, cannot};
+use crate::platform::{Instant, Lock, Threads};
+
+/// Real threads.
+pub enum StdThreads {}
+
+struct Unparker(Thread);
+
+impl Wake for Unparker {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+impl Threads for StdThreads {
+    type Lock<T: Send + 'static> = Mutex<T>;
+    type Thread = JoinHandle<()>;
+
+    fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<Self::Thread, SystemError> {
+        thread::Builder::new().name(name.to_owned()).spawn(run).map_err(cannot("start a thread"))
+    }
+
+    fn join(thread: Self::Thread) {
+        // The panic hook has already reported any panic.
+        let _ = thread.join();
+    }
+
+    fn unparker() -> Waker {
+        Arc::new(Unparker(thread::current())).into()
+    }
+
+    fn park(until: Instant) {
+        thread::park_timeout(until - monotonic_now());
+    }
+}
+
+impl<T: Send + 'static> Lock<T> for Mutex<T> {
+    fn new(value: T) -> Self {
+        Mutex::new(value)
+    }
+
+    fn with<R>(&self, critical: impl FnOnce(&mut T) -> R) -> R {
+        critical(&mut self.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+}

@@ -1,0 +1,51 @@
+//! Shared memory, as the protocol sees it.
+
+use super::Site;
+
+/// A mapping of shared memory. Clones share the mapping, which lasts as long as any of them.
+///
+/// A byte is either part of an atomic word or payload, and keeps that role for good. Words are
+/// little-endian on every machine. Offsets count bytes from the start of the mapping.
+///
+/// # Panics
+///
+/// Every access panics if it is out of bounds, if a word is not aligned, or if it writes to a
+/// read-only mapping. Offsets that come from a peer are checked before they get here.
+pub trait Memory: Clone + Send + Sync + 'static {
+    /// The length of the mapping.
+    fn len_bytes(&self) -> usize;
+
+    /// Reads the word at `at`, with the ordering of `site`.
+    fn load(&self, at: usize, site: Site) -> u32;
+
+    /// Writes the word at `at`, with the ordering of `site`.
+    fn store(&self, at: usize, value: u32, site: Site);
+
+    /// Copies payload out. The copy never changes afterwards, whatever a peer does.
+    fn read(&self, at: usize, into: &mut [u8]);
+
+    /// Copies payload in.
+    fn write(&self, at: usize, from: &[u8]);
+
+    /// The first `len` bytes of a read-only mapping, in place. This trusts their owner not to
+    /// write to them while the slice lives.
+    fn view(&self, len: usize) -> &[u8];
+
+    /// A fence with the ordering of `site`.
+    fn fence(site: Site);
+
+    /// A fence that orders only against another process's [`Host::heavy_fence`], and in return
+    /// costs nothing.
+    ///
+    /// [`Host::heavy_fence`]: super::Host::heavy_fence
+    fn light_fence(site: Site);
+}
+
+/// The only writable mapping of a range of payload, which its owner can therefore use in place.
+pub trait Buffer: Send + Sync + 'static {
+    /// The first `len` bytes.
+    fn bytes(&self, len: usize) -> &[u8];
+
+    /// The first `len` bytes, to write to.
+    fn bytes_mut(&mut self, len: usize) -> &mut [u8];
+}

@@ -1,0 +1,44 @@
+//! The seam between the protocol and what it runs on.
+//!
+//! The layers above touch shared memory only through [`Memory`], the operating system only through
+//! [`Host`], and other threads only through [`Threads`]. [`Linux`] implements the three for
+//! production, and `shmlink-model` implements them to check the very same code.
+
+mod error;
+mod host;
+#[allow(unsafe_code)]
+pub mod linux;
+mod memory;
+mod site;
+mod threads;
+mod time;
+
+pub use error::SystemError;
+pub use host::{Access, Address, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
+pub use linux::Linux;
+pub use memory::{Buffer, Memory};
+pub use site::{Operation, Site};
+pub use threads::{Lock, Threads};
+pub use time::Instant;
+
+/// What an endpoint runs on: [`Linux`], or a checking platform from `shmlink-model`.
+///
+/// A function that is generic over `Platform` runs unchanged on real processes and in the
+/// simulator, provided that it waits and tells time only through its endpoint.
+pub trait Platform: Seam {}
+
+/// The parts of a [`Platform`].
+///
+/// # Safety
+///
+/// Views of shared memory reach safe code as plain slices, so the parts must do what their traits
+/// say. Above all, ranges of a segment that do not overlap must never share bytes.
+#[allow(unsafe_code)]
+pub unsafe trait Seam: Sized + 'static {
+    /// A mapping of shared memory.
+    type Memory: Memory;
+    /// One endpoint's handle on the operating system.
+    type Host: Host<Memory = Self::Memory>;
+    /// Locks and threads within a process.
+    type Threads: Threads;
+}

@@ -1,0 +1,34 @@
+//! Threads within one process, as the protocol sees them.
+
+use std::task::Waker;
+
+use super::{Instant, SystemError};
+
+/// Locks and threads within a process.
+pub trait Threads: 'static {
+    /// A mutex.
+    type Lock<T: Send + 'static>: Lock<T>;
+    /// A thread that can be joined.
+    type Thread: Send + Sync + 'static;
+
+    /// Starts a thread.
+    fn spawn(name: &str, run: impl FnOnce() + Send + 'static) -> Result<Self::Thread, SystemError>;
+
+    /// Waits until `thread` has returned or panicked.
+    fn join(thread: Self::Thread);
+
+    /// Ends the calling thread's current or next [`park`](Self::park).
+    fn unparker() -> Waker;
+
+    /// Blocks the calling thread until it is unparked or `until` has come. It may return early.
+    fn park(until: Instant);
+}
+
+/// A mutex that a panic does not poison.
+pub trait Lock<T>: Send + Sync + 'static {
+    /// Wraps `value`.
+    fn new(value: T) -> Self;
+
+    /// Runs `critical` with the lock held.
+    fn with<R>(&self, critical: impl FnOnce(&mut T) -> R) -> R;
+}
