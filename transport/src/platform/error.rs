@@ -18,6 +18,10 @@ impl SystemError {
         Self { action, code }
     }
 
+    pub(crate) const fn out_of_memory(action: &'static str) -> Self {
+        Self::new(action, Errno::NOMEM.raw_os_error())
+    }
+
     /// The system's `errno`.
     pub fn raw_os_error(&self) -> i32 {
         self.code

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use super::{Buffer, Instant, Memory, Site, SystemError};
+use super::{Buffer, Instant, Memory, Note, Site, SystemError};
 
 /// The longest packet that a wire carries. A longer one arrives cut to this length.
 pub const MAX_PACKET_BYTES: usize = 256;
@@ -14,6 +14,16 @@ pub struct Address(pub String);
 /// Stands for a wire or a listener in [`Host::events`]. A host never gives one out twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(pub u64);
+
+/// A random value in a process's private memory. A peer that can read it back at that address can
+/// copy from that process, and knows that it has the right one.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Cookie {
+    /// Where the value lies, as little-endian bytes. 0 means that there is none.
+    pub address: usize,
+    /// What lies there.
+    pub value: u64,
+}
 
 /// What a mapping allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,4 +170,19 @@ pub trait Host: Clone + Send + Sync + 'static {
 
     /// Takes what arrived next.
     fn fetch(&self, wire: &Self::Wire) -> Result<Fetched<Self::Segment>, SystemError>;
+
+    /// This process's cookie. A host without cross-process copy has none.
+    fn cookie(&self) -> Cookie {
+        Cookie::default()
+    }
+
+    /// Copies from the private memory of the process at the other end. Says whether all of `into`
+    /// was filled.
+    fn read_peer(&self, _wire: &Self::Wire, _address: usize, _into: &mut [u8]) -> bool {
+        false
+    }
+
+    /// Tells whoever is watching that a rare path ran. It has no effect on the protocol.
+    #[inline(always)]
+    fn note(&self, _note: Note) {}
 }

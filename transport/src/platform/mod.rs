@@ -9,14 +9,16 @@ mod host;
 #[allow(unsafe_code)]
 pub mod linux;
 mod memory;
+mod note;
 mod site;
 mod threads;
 mod time;
 
 pub use error::SystemError;
-pub use host::{Access, Address, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
+pub use host::{Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
 pub use linux::Linux;
 pub use memory::{Buffer, Memory};
+pub use note::{Note, Wait};
 pub use site::{Operation, Site};
 pub use threads::{Lock, Threads};
 pub use time::Instant;

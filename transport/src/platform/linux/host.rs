@@ -14,7 +14,9 @@ use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::socket::{Listener, Wire};
 use super::{MappedBuffer, Mapping, SystemError, cannot};
-use crate::platform::{Access, Address, Dialed, Fetched, Host, Instant, Key, Memory, Posted, Site};
+use crate::platform::{
+    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Posted, Site,
+};
 
 /// One endpoint's descriptors.
 #[derive(Clone)]
@@ -22,6 +24,7 @@ pub struct LinuxHost {
     poller: Arc<Poller>,
     process: Arc<OwnedFd>,
     socket_dir: Option<Arc<Path>>,
+    cookie: Arc<[u8; 8]>,
     has_membarrier: bool,
 }
 
@@ -33,6 +36,7 @@ impl LinuxHost {
             poller: Arc::new(Poller::new()?),
             process: Arc::new(process),
             socket_dir: socket_dir.map(Arc::from),
+            cookie: Arc::new(random().to_le_bytes()),
             has_membarrier: membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok(),
         })
     }
@@ -51,6 +55,11 @@ pub(super) fn monotonic_now() -> Instant {
     Instant::from_nanos(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
 }
 
+fn random() -> u64 {
+    // A forked child has its parent's keys, but not its process id.
+    RandomState::new().hash_one(getpid())
+}
+
 impl Host for LinuxHost {
     type Memory = Mapping;
     type Buffer = MappedBuffer;
@@ -66,7 +75,7 @@ impl Host for LinuxHost {
     }
 
     fn nonce(&self) -> u64 {
-        RandomState::new().hash_one((getpid(), self.now()))
+        random()
     }
 
     #[inline]
@@ -167,5 +176,14 @@ impl Host for LinuxHost {
 
     fn fetch(&self, wire: &Wire) -> Result<Fetched<Segment>, SystemError> {
         wire.fetch()
+    }
+
+    fn cookie(&self) -> Cookie {
+        let address = self.cookie.as_ptr().expose_provenance();
+        Cookie { address, value: u64::from_le_bytes(*self.cookie) }
+    }
+
+    fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {
+        wire.read_peer(address, into)
     }
 }

@@ -1,0 +1,110 @@
+//! The one table of settings. It feeds the parser, `shmlink info` and `docs/settings.md`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::domain::{Count, Directory, Domain, Size, Switch, Time};
+use crate::layout::{Descriptor, Geometry, Terms};
+
+/// A row of the table.
+#[derive(Debug)]
+pub struct Setting {
+    /// Its name, in lower case.
+    pub name: &'static str,
+    /// What it means.
+    pub meaning: &'static str,
+    /// Completes the words "it must be ...".
+    pub allowed: fn() -> String,
+    /// Its value, as text that would set it.
+    pub show: fn(&Settings) -> String,
+    /// Says whether the text was allowed.
+    pub(super) assign: fn(&mut Settings, &str) -> bool,
+}
+
+macro_rules! settings {
+    ($($name:ident: $type:ty = $default:expr, $domain:expr, $meaning:literal;)*) => {
+        /// A value for every setting, each within what its row allows.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $(#[doc = $meaning] pub $name: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($name: $default,)* }
+            }
+        }
+
+        /// Every setting.
+        pub const SETTINGS: &[Setting] = &[$(Setting {
+            name: stringify!($name),
+            meaning: $meaning,
+            allowed: || Domain::<$type>::allowed(&$domain),
+            show: |settings| $domain.show(&settings.$name),
+            assign: |settings, text| $domain.parse(text).map(|value| settings.$name = value).is_some(),
+        },)*];
+    };
+}
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+const GIB: u64 = 1 << 30;
+const TIB: u64 = 1 << 40;
+
+settings! {
+    fifo_size: u32 = 128, Count(1..=Geometry::MAX_SLOTS),
+        "Slots of 64 bytes in each FIFO that this process writes.";
+    fifo_lazy_free: u32 = 120, Count(1..=Geometry::MAX_SLOTS),
+        "Slots read between two reports of progress. It is held under 95% of the FIFO.";
+    eager_limit: u32 = 4 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
+        "The size of the small fragments. It is held to max_frag_size.";
+    max_frag_size: u32 = 32 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
+        "The size of the large fragments. Longer messages are split.";
+    free_list_num: u32 = 8, Count(1..=4096),
+        "Fragments that a free list makes on first use.";
+    free_list_inc: u32 = 64, Count(1..=4096),
+        "Fragments that a free list adds when it runs out.";
+    free_list_max: u32 = 256, Count(1..=4096),
+        "Fragments of each size in use at once. Each link can always get one more.";
+    max_in_flight: u32 = 256, Count(2..=Geometry::MAX_TICKETS),
+        "Fragments and loans that one peer may have with this process. At most half are loans.";
+
+    max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
+        "The longest message that this process sends or accepts.";
+    max_unmatched: u64 = 64 * MIB, Size(KIB..=1024 * TIB),
+        "Memory for one peer's messages that no receive has asked for. Each counts 128 bytes extra.";
+    max_queued: u32 = 1024, Count(1..=1 << 20),
+        "Non-blocking sends to one peer that may wait for room.";
+    max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
+        "Memory for this process's loans. Each is rounded up to a power of two.";
+
+    spin_time: Duration = Duration::from_micros(50), Time,
+        "How long a wait polls before it sleeps.";
+    join_timeout: Duration = Duration::from_secs(60), Time,
+        "How long start-up waits for the job's other ranks.";
+    socket_dir: Option<PathBuf> = None, Directory,
+        "Where processes meet. Empty means abstract sockets, which reach one network namespace.";
+
+    add_procs_cutoff: u32 = 16, Count(0..=u32::MAX),
+        "A job of up to this many ranks makes its links at start-up, a larger one on first use.";
+    max_procs: u32 = 1 << 16, Count(1..=1 << 16),
+        "The most processes on this machine that an endpoint deals with, itself included.";
+    extra_procs: u32 = 1024, Count(0..=1 << 16),
+        "The most peers at a time from outside the job.";
+    allow_unreachable: bool = false, Switch,
+        "Whether a job may start although some of its ranks are on other machines.";
+    exclusivity: u32 = 65535, Count(0..=u32::MAX),
+        "The standing of shared memory among the transports that reach a peer. The highest wins.";
+    latency: u32 = 100, Count(0..=u32::MAX),
+        "Decides among transports of equal exclusivity. The lowest wins.";
+}
+
+impl From<&Settings> for Terms {
+    fn from(settings: &Settings) -> Self {
+        Self {
+            max_message_bytes: settings.max_message_size.min(isize::MAX as u64),
+            credit_bytes: settings.max_unmatched,
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! What can go wrong.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::{Rank, SystemError};
+
+/// Why a call failed. Unless a variant says otherwise, the endpoint goes on working.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The peer has left, and the messages that it sent before have all arrived.
+    #[error("rank {rank} is gone: {cause}")]
+    #[non_exhaustive]
+    PeerGone {
+        /// The peer.
+        rank: Rank,
+        /// How it left.
+        cause: Cause,
+    },
+
+    /// The time given to a call ran out. A send delivered nothing, and a receive lost nothing.
+    #[error("the time ran out")]
+    Timeout,
+
+    /// A `try_` call would have had to wait, and did nothing.
+    #[error("the call would have to wait")]
+    WouldBlock,
+
+    /// The rank is neither a member of the job nor a process that connected later.
+    #[error("there is no rank {rank} among {size}")]
+    #[non_exhaustive]
+    NoSuchRank {
+        /// What was asked for.
+        rank: Rank,
+        /// How many ranks the job, or the communicator, has.
+        size: u32,
+    },
+
+    /// No transport reaches the rank, which is on another machine.
+    #[error("no transport reaches rank {rank}, which is on another machine")]
+    #[non_exhaustive]
+    Unreachable {
+        /// The peer.
+        rank: Rank,
+    },
+
+    /// The message is longer than the buffer. It is still there to be received.
+    #[error("the message needs a buffer of {needed} bytes, and this one has {available}")]
+    #[non_exhaustive]
+    BufferTooSmall {
+        /// The message's length.
+        needed: usize,
+        /// The buffer's length.
+        available: usize,
+    },
+
+    /// A message or a loan is longer than a setting allows.
+    #[error("{len} bytes are more than the {limit} that {setting} allows")]
+    #[non_exhaustive]
+    TooLong {
+        /// The length asked for.
+        len: u64,
+        /// The most allowed, by the sender or by the receiver.
+        limit: u64,
+        /// The setting that says so.
+        setting: &'static str,
+    },
+
+    /// The receive could never end: its sender is held up behind messages that nobody has received.
+    #[error(
+        "rank {rank} can send no more until some of its earlier messages are received: \
+         with its next one they would exceed max_unmatched, which is {limit} bytes"
+    )]
+    #[non_exhaustive]
+    UnmatchedFull {
+        /// The sender.
+        rank: Rank,
+        /// The value of `max_unmatched`.
+        limit: u64,
+    },
+
+    /// Too many sends that were started have not yet gone out. Make progress, and try again.
+    #[error(
+        "{limit} sends are already waiting for rank {rank}, which is all that max_queued allows"
+    )]
+    #[non_exhaustive]
+    QueueFull {
+        /// The receiver.
+        rank: Rank,
+        /// The value of `max_queued`.
+        limit: u32,
+    },
+
+    /// The receive could never end, because only this rank itself could send the message.
+    #[error("no message matches, and there is no other rank that could send one")]
+    NoSender,
+
+    /// The receiver does not know this type of message, and skipped it.
+    #[error("rank {rank} does not know this type of message")]
+    #[non_exhaustive]
+    Rejected {
+        /// The receiver.
+        rank: Rank,
+    },
+
+    /// Not all of the job's ranks turned up within `join_timeout`.
+    #[error("job {job:?} is not complete after {waited:?} (join_timeout): {}", Missing(missing))]
+    #[non_exhaustive]
+    JoinTimeout {
+        /// The job's name.
+        job: String,
+        /// How long this rank waited.
+        waited: Duration,
+        /// The ranks that did not turn up.
+        missing: Vec<Rank>,
+    },
+
+    /// Another live process has this place in the job.
+    #[error("another process is already rank {rank} of job {job:?}")]
+    #[non_exhaustive]
+    RankTaken {
+        /// The job's name.
+        job: String,
+        /// The rank.
+        rank: Rank,
+    },
+
+    /// Two ranks disagree on the size of their job.
+    #[error("job {job:?} has {size} ranks here, but {other_size} according to rank {other}")]
+    #[non_exhaustive]
+    SizeMismatch {
+        /// The job's name.
+        job: String,
+        /// The size that this rank gave.
+        size: u32,
+        /// The rank that disagrees.
+        other: Rank,
+        /// The size that it gave.
+        other_size: u32,
+    },
+
+    /// Another live process listens on this name.
+    #[error("another process already listens on {name:?}")]
+    #[non_exhaustive]
+    NameTaken {
+        /// The name.
+        name: String,
+    },
+
+    /// There would be more peers than a setting allows.
+    #[error("there is no room for so many processes: {setting} is {limit}")]
+    #[non_exhaustive]
+    TooManyPeers {
+        /// The setting's value.
+        limit: u32,
+        /// The setting.
+        setting: &'static str,
+    },
+
+    /// An argument makes no sense. The text says why.
+    #[error("{0}")]
+    InvalidArgument(String),
+
+    /// No setting has this name.
+    #[error("there is no setting {name:?}; `shmlink info` lists them")]
+    #[non_exhaustive]
+    UnknownSetting {
+        /// The name as it was given.
+        name: String,
+    },
+
+    /// A setting cannot have this value.
+    #[error("{name} cannot be {value:?}: it must be {allowed}")]
+    #[non_exhaustive]
+    BadSetting {
+        /// The setting, or the environment variable.
+        name: String,
+        /// The value as it was given.
+        value: String,
+        /// What is allowed.
+        allowed: String,
+    },
+
+    /// The operating system refused something.
+    #[error(transparent)]
+    System(#[from] SystemError),
+
+    /// The endpoint was finalized, or a callback panicked. Nothing more can be done with it.
+    #[error("the endpoint is closed: it was finalized, or one of its callbacks panicked")]
+    Closed,
+
+    /// This process is a forked child, and the endpoint is its parent's.
+    #[error("the endpoint belongs to the process that this one was forked from")]
+    Forked,
+}
+
+/// How a peer came to be gone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Cause {
+    /// It finalized or dropped its endpoint.
+    #[error("it exited")]
+    Exited,
+    /// It was killed, ended without dropping its endpoint, or dropped it during a panic.
+    #[error("it crashed")]
+    Crashed,
+    /// It left before it had a link with this rank, so there is no telling how.
+    #[error("it left before it had a link with this rank")]
+    Absent,
+    /// One end ended the link, and both may be alive.
+    #[error("the link was ended")]
+    Disconnected,
+    /// It wrote what no correct peer writes. The text is for people, and says what.
+    #[error("it wrote {0}")]
+    Corrupt(&'static str),
+    /// It runs a release of shmlink that shares no layout version with this one.
+    #[error("it speaks only the layout versions {oldest} to {newest}")]
+    #[non_exhaustive]
+    Incompatible {
+        /// Its oldest version.
+        oldest: u32,
+        /// Its newest version.
+        newest: u32,
+    },
+    /// It turned the link down.
+    #[error("it refused the link")]
+    Refused,
+    /// It has as many peers as its settings allow.
+    #[error("it has as many peers as its max_procs and extra_procs allow")]
+    Full,
+    /// The reliable layer ran out of retries.
+    #[error("it is unreachable: the retries ran out")]
+    Unreachable,
+    /// This process lacked something that the link needs.
+    #[error("its link failed here: {0}")]
+    System(SystemError),
+}
+
+impl Cause {
+    /// Whether the peer left in good order, as far as anyone can tell.
+    #[doc(hidden)]
+    pub fn is_clean(self) -> bool {
+        matches!(self, Self::Exited | Self::Absent | Self::Disconnected)
+    }
+}
+
+impl From<SystemError> for Cause {
+    fn from(error: SystemError) -> Self {
+        Self::System(error)
+    }
+}
+
+struct Missing<'a>(&'a [Rank]);
+
+impl fmt::Display for Missing<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const SHOWN: usize = 16;
+        let shown: Vec<_> = self.0.iter().take(SHOWN).map(Rank::to_string).collect();
+        match self.0.len() {
+            0 => write!(f, "its lowest rank has not answered"),
+            1 => write!(f, "rank {} is missing", shown[0]),
+            2..=SHOWN => write!(f, "ranks {} are missing", shown.join(", ")),
+            all => write!(f, "ranks {} and {} more are missing", shown.join(", "), all - SHOWN),
+        }
+    }
+}

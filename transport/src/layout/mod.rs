@@ -1,0 +1,21 @@
+//! Every byte that crosses between processes: where it lies, and what it means.
+//!
+//! All of it is little-endian 32-bit words, with no pointer, `usize` or padding chosen by a
+//! compiler, so processes of any word size and byte order agree. The functions here are pure, and
+//! those that decode accept any input. `docs/layout.md` draws the same in tables.
+
+mod cursor;
+mod extent;
+mod half;
+mod pack;
+mod packet;
+mod slot;
+mod ticket;
+
+pub use cursor::Cursor;
+pub use extent::Extent;
+pub use half::{Farewell, Geometry, Nap, Wants};
+pub use pack::{Reader, Writer, pack, unpack};
+pub use packet::{BadPacket, Greeting, Hello, Packet, Purpose, Refusal, Terms, VERSIONS};
+pub use slot::{Descriptor, Form, Head, Header, Kind, Slot};
+pub use ticket::{AckStatus, Ticket};

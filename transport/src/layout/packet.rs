@@ -1,0 +1,175 @@
+//! The packets that set up a job and its links. They travel on a wire, not in shared memory.
+//!
+//! Each starts with four words that no version will change: a magic number, the oldest and the
+//! newest layout version that the sender speaks, and the packet's type. Later versions may append
+//! to a packet, so bytes after the known ones are ignored.
+
+use std::ops::RangeInclusive;
+
+use super::{Geometry, Reader, Writer};
+use crate::Rank;
+use crate::platform::{Cookie, MAX_PACKET_BYTES};
+
+/// The layout versions that this build speaks.
+pub const VERSIONS: RangeInclusive<u32> = 1..=1;
+
+const MAGIC: u32 = u32::from_le_bytes(*b"shml");
+
+/// A packet on a wire.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packet {
+    /// A caller says who it is. This carries no descriptors, so an unanswered call holds none.
+    Hello(Hello),
+    /// One end's side of a link. Its half and its pool come with it, in that order.
+    Greeting(Greeting),
+    /// The answer to a roll call, once every rank has called.
+    Go {
+        /// Tells this run of the job from others of its name.
+        instance: u64,
+        /// Whether all links are to be made now.
+        link_all: bool,
+    },
+    /// The call is turned down.
+    Refusal(Refusal),
+}
+
+/// Who is calling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Hello {
+    /// What for.
+    pub purpose: Purpose,
+    /// The caller's rank in its job.
+    pub rank: Rank,
+    /// The size of the caller's job.
+    pub size: u32,
+    /// The run of the caller's job, or 0 before the roll call.
+    pub instance: u64,
+}
+
+/// What a call is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    /// To be counted present.
+    RollCall,
+    /// A link between two ranks of one job.
+    Member,
+    /// A link between unrelated processes.
+    Guest,
+}
+
+/// Why a call was turned down.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Refusal {
+    /// The job has this other size.
+    Size(u32),
+    /// The listener has as many peers as its settings allow.
+    Full,
+    /// The listener cannot link with this caller, now or later.
+    Unwilling,
+}
+
+/// One end's side of a link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Greeting {
+    /// The shape of its half.
+    pub geometry: Geometry,
+    /// Whether it has heavy fences.
+    pub has_heavy_fence: bool,
+    /// What its endpoint accepts.
+    pub terms: Terms,
+    /// Its cookie. There is none for a reader that cannot hold the address.
+    pub cookie: Cookie,
+}
+
+/// What an endpoint accepts from each peer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Terms {
+    /// The longest message.
+    pub max_message_bytes: u64,
+    /// The credit that a sender starts with.
+    pub credit_bytes: u64,
+}
+
+/// Why bytes are not a packet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BadPacket {
+    /// The sender speaks only these versions, and none of [`VERSIONS`].
+    Versions {
+        /// Its oldest.
+        oldest: u32,
+        /// Its newest.
+        newest: u32,
+    },
+    /// No version of shmlink sends this.
+    Nonsense,
+}
+
+impl Packet {
+    /// The packet's bytes.
+    pub fn encode(self) -> Vec<u8> {
+        let mut bytes = vec![0; MAX_PACKET_BYTES];
+        let to = Writer::new(&mut bytes).word(MAGIC).word(*VERSIONS.start()).word(*VERSIONS.end());
+        let len = match self {
+            Self::Hello(Hello { purpose, rank, size, instance }) => {
+                to.word(1).word(purpose as u32).word(rank.0).word(size).wide(instance)
+            }
+            Self::Greeting(Greeting { geometry, has_heavy_fence, terms, cookie }) => to
+                .word(2)
+                .word(geometry.slots())
+                .word(geometry.tickets())
+                .word(has_heavy_fence.into())
+                .wide(terms.max_message_bytes)
+                .wide(terms.credit_bytes)
+                .wide(cookie.address as u64)
+                .wide(cookie.value),
+            Self::Go { instance, link_all } => to.word(3).wide(instance).word(link_all.into()),
+            Self::Refusal(Refusal::Size(size)) => to.word(4).word(0).word(size),
+            Self::Refusal(Refusal::Full) => to.word(4).word(1),
+            Self::Refusal(Refusal::Unwilling) => to.word(4).word(2),
+        }
+        .written();
+        bytes.truncate(len);
+        bytes
+    }
+
+    /// The inverse of [`encode`](Self::encode).
+    pub fn decode(bytes: &[u8]) -> Result<Self, BadPacket> {
+        let mut from = Reader(bytes);
+        let (Some(MAGIC), Some(oldest), Some(newest)) = (from.word(), from.word(), from.word())
+        else {
+            return Err(BadPacket::Nonsense);
+        };
+        if oldest.max(*VERSIONS.start()) > newest.min(*VERSIONS.end()) {
+            return Err(BadPacket::Versions { oldest, newest });
+        }
+        Self::decode_rest(&mut from).ok_or(BadPacket::Nonsense)
+    }
+
+    fn decode_rest(from: &mut Reader<'_>) -> Option<Self> {
+        const PURPOSES: [Purpose; 3] = [Purpose::RollCall, Purpose::Member, Purpose::Guest];
+        Some(match from.word()? {
+            1 => Self::Hello(Hello {
+                purpose: *PURPOSES.get(from.word()? as usize)?,
+                rank: Rank(from.word()?),
+                size: from.word()?,
+                instance: from.wide()?,
+            }),
+            2 => Self::Greeting(Greeting {
+                geometry: Geometry::new(from.word()?, from.word()?)?,
+                has_heavy_fence: from.word()? & 1 != 0,
+                terms: Terms { max_message_bytes: from.wide()?, credit_bytes: from.wide()? },
+                cookie: match (from.wide(), from.wide()?) {
+                    (Some(address), value) => Cookie { address, value },
+                    (None, _) => Cookie::default(),
+                },
+            }),
+            3 => Self::Go { instance: from.wide()?, link_all: from.word()? & 1 != 0 },
+            4 => Self::Refusal(match from.word()? {
+                0 => Refusal::Size(from.word()?),
+                1 => Refusal::Full,
+                _ => Refusal::Unwilling,
+            }),
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,165 @@
+//! The slots of a FIFO, and the entries in them.
+//!
+//! ```text
+//!              0       4      8                          16                 64
+//! first slot   | stamp | head: form, kind, len, context, tag | 48 bytes of payload |
+//! further slot | stamp | 60 bytes of payload                                       |
+//! ```
+//!
+//! Payload never lies where a stamp does, so no old payload can pass for one.
+
+use super::{Extent, Reader, Ticket, Writer};
+
+/// The shape of a slot.
+#[derive(Debug)]
+pub enum Slot {}
+
+impl Slot {
+    /// A slot is one cache line.
+    pub const LEN: usize = 64;
+    /// Where an entry's [`Head`] lies in its first slot.
+    pub const HEAD_AT: usize = 4;
+    /// Where payload starts in an entry's first slot.
+    pub const FIRST_AT: usize = Self::HEAD_AT + Head::LEN;
+    /// The payload of an entry's first slot.
+    pub const FIRST_LEN: usize = Self::LEN - Self::FIRST_AT;
+    /// Where payload starts in a further slot.
+    pub const FURTHER_AT: usize = 4;
+    /// The payload of a further slot.
+    pub const FURTHER_LEN: usize = Self::LEN - Self::FURTHER_AT;
+
+    /// How many slots an entry with `len` bytes of payload takes.
+    #[inline]
+    pub fn span(len: u16) -> u32 {
+        1 + usize::from(len).saturating_sub(Self::FIRST_LEN).div_ceil(Self::FURTHER_LEN) as u32
+    }
+}
+
+/// Where an entry's body is. Every form but `INLINE` starts its payload with a [`Ticket`], so a
+/// receiver can refuse a form that it does not know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Form(pub u8);
+
+impl Form {
+    /// The payload is the body.
+    pub const INLINE: Self = Self(0);
+    /// The payload is the [`Descriptor`] of a fragment, to be copied out.
+    pub const FRAGMENT: Self = Self(1);
+    /// The payload is the [`Descriptor`] of a loan, which may be read in place and kept.
+    pub const LOAN: Self = Self(2);
+}
+
+/// What a frame means to the endpoint that receives it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind(pub u8);
+
+impl Kind {
+    /// A whole message.
+    pub const WHOLE: Self = Self(1);
+    /// The start of a split message. The body is its length.
+    pub const BEGIN: Self = Self(2);
+    /// The next bytes of the split message.
+    pub const PART: Self = Self(3);
+    /// The sender has given up the split message, or its offer.
+    pub const ABORT: Self = Self(4);
+    /// The sender has a message for which it lacks credit. The body is its length.
+    pub const OFFER: Self = Self(5);
+    /// The body is how many more bytes the receiver of this frame may send.
+    pub const CREDIT: Self = Self(6);
+    /// A step of a barrier, which needs no credit. The body is one 64-bit entry.
+    pub const SIGNAL: Self = Self(7);
+    /// A whole message in lent memory.
+    pub const LENT: Self = Self(8);
+    /// A frame of the reliable layer, whose body holds any of the others.
+    pub const RELIABLE: Self = Self(9);
+}
+
+/// All of a frame but its body.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// What the frame means.
+    pub kind: Kind,
+    /// The message space that it belongs to.
+    pub context: u32,
+    /// The message's tag.
+    pub tag: u32,
+}
+
+impl Header {
+    /// The header of a frame that belongs to no message space.
+    pub const fn of(kind: Kind) -> Self {
+        Self { kind, context: 0, tag: 0 }
+    }
+}
+
+/// The start of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    /// Where the body is.
+    pub form: Form,
+    /// Bytes of payload in the entry's slots.
+    pub len: u16,
+    /// The frame's header.
+    pub header: Header,
+}
+
+impl Head {
+    /// Three words.
+    pub const LEN: usize = 12;
+
+    /// The head as it lies in a slot.
+    #[inline]
+    pub fn encode(self) -> [u8; Self::LEN] {
+        let Header { kind, context, tag } = self.header;
+        let control = u32::from(self.form.0) | u32::from(kind.0) << 8 | u32::from(self.len) << 16;
+        let mut bytes = [0; Self::LEN];
+        Writer::new(&mut bytes).word(control).word(context).word(tag);
+        bytes
+    }
+
+    /// The inverse of [`encode`](Self::encode).
+    #[inline]
+    pub fn decode(bytes: [u8; Self::LEN]) -> Self {
+        let words: [[u8; 4]; 3] = bytemuck::cast(bytes);
+        let [control, context, tag] = words.map(u32::from_le_bytes);
+        let header = Header { kind: Kind((control >> 8) as u8), context, tag };
+        Self { form: Form(control as u8), len: (control >> 16) as u16, header }
+    }
+}
+
+/// Names a body in the sender's pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// Where to acknowledge it.
+    pub ticket: Ticket,
+    /// The piece of the pool to map.
+    pub piece: Extent,
+    /// The body, which lies within the piece.
+    pub body: Extent,
+}
+
+impl Descriptor {
+    /// A word and four 64-bit entries.
+    pub const LEN: usize = 36;
+    /// The longest body in a fragment, whatever the sender's settings.
+    pub const MAX_FRAGMENT_BYTES: u64 = 16 << 20;
+
+    /// The descriptor as it lies in a slot.
+    #[inline]
+    pub fn encode(self) -> [u8; Self::LEN] {
+        let Self { ticket, piece, body } = self;
+        let mut bytes = [0; Self::LEN];
+        let writer = Writer::new(&mut bytes).word(ticket.encode());
+        writer.wide(piece.offset).wide(piece.len).wide(body.offset).wide(body.len);
+        bytes
+    }
+
+    /// The inverse of [`encode`](Self::encode). `None` if `bytes` are too few.
+    #[inline]
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let mut reader = Reader(bytes);
+        let ticket = Ticket::decode(reader.word()?);
+        let mut extent = || Some(Extent { offset: reader.wide()?, len: reader.wide()? });
+        Some(Self { ticket, piece: extent()?, body: extent()? })
+    }
+}

@@ -1,0 +1,74 @@
+//! Sleep and wake, with no wake-up lost.
+//!
+//! ```text
+//! sleeper                          waker
+//!   ask to be rung  (NapAnnounce)    publish the news
+//!   fence           (NapFence)       fence               (RingFence)
+//!   take a last look for news        look for a sleeper  (NapCheck)
+//!   sleep                            ring
+//! ```
+//!
+//! Whichever fence comes second sees what the other side wrote before its own, so the sleeper finds
+//! the news or the waker finds the sleeper. Sends are many and naps are few, so where both ends
+//! can, the sleeper pays for both fences with a heavy one.
+
+use super::Halves;
+use crate::layout::{Geometry, Nap, Wants};
+use crate::platform::{Memory, Site};
+
+/// One end's part in both roles.
+#[derive(Clone, Debug)]
+pub(super) struct Bell<M> {
+    pub(super) halves: Halves<M>,
+    sleeper_pays: bool,
+    /// What our nap word says.
+    announced: Nap,
+    rings_heard: u32,
+    /// The count in the peer's nap word when we last rang.
+    rang_at: Option<u32>,
+}
+
+impl<M: Memory> Bell<M> {
+    pub(super) fn new(halves: Halves<M>, both_have_heavy_fences: bool) -> Self {
+        let announced = Nap::new(Wants::NOTHING, 0);
+        Self {
+            halves,
+            sleeper_pays: both_have_heavy_fences,
+            announced,
+            rings_heard: 0,
+            rang_at: None,
+        }
+    }
+
+    /// Asks to be rung. The caller fences once for all its links, and then looks again.
+    pub(super) fn ask(&mut self, wants: Wants) {
+        let nap = Nap::new(wants, self.rings_heard);
+        if nap != self.announced {
+            self.announced = nap;
+            self.halves.ours.store(Geometry::NAP_AT, nap.0, Site::NapAnnounce);
+        }
+    }
+
+    /// A ring has been fetched, so the next nap needs one of its own.
+    pub(super) fn heard_ring(&mut self) {
+        self.rings_heard = self.rings_heard.wrapping_add(1);
+    }
+
+    /// After `news` has been published: the peer's nap, if it wants to be rung for that.
+    #[inline(always)]
+    pub(super) fn sleeper(&self, news: Wants) -> Option<Nap> {
+        if self.sleeper_pays {
+            M::light_fence(Site::RingFence);
+        } else {
+            M::fence(Site::RingFence);
+        }
+        let nap = Nap(self.halves.theirs.load(Geometry::NAP_AT, Site::NapCheck));
+        nap.wants(news).then_some(nap)
+    }
+
+    /// Like [`sleeper`](Self::sleeper), but true only once until the peer has heard that ring.
+    #[inline(always)]
+    pub(super) fn must_ring(&mut self, news: Wants) -> bool {
+        self.sleeper(news).is_some_and(|nap| self.rang_at.replace(nap.rings()) != Some(nap.rings()))
+    }
+}

@@ -1,0 +1,405 @@
+//! One link: frames to and from one peer.
+
+use std::sync::Arc;
+
+use super::bell::Bell;
+use super::lease::Backchannel;
+use super::peer_pool::PeerPool;
+use super::tickets::{Held, Tickets};
+use super::{Body, Consumer, Halves, Loan, Nonsense, Pool, Producer, Sent, Sink, Token};
+use crate::layout::{
+    AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
+    Wants,
+};
+use crate::platform::{Fetched, Host, Memory, Note, Site};
+use crate::{Cause, Rank};
+
+/// The most entries that one poll takes from one link, so that a busy peer starves no other.
+const ENTRIES_PER_TURN: u32 = 32;
+/// The most rings fetched at a time. A correct peer leaves about one.
+const RINGS_PER_TURN: u32 = 512;
+
+/// What a link is made from, once both ends have greeted.
+pub struct Sides<H: Host> {
+    /// The connection on which they did.
+    pub wire: H::Wire,
+    /// Both halves, [formatted](Halves::format).
+    pub halves: Halves<H::Memory>,
+    /// What this end said.
+    pub ours: Greeting,
+    /// What the peer said.
+    pub theirs: Greeting,
+    /// The peer's pool.
+    pub their_pool: H::Segment,
+}
+
+/// One end of a link. An error from any call ends the link, with that cause.
+pub struct Link<H: Host> {
+    producer: Producer<H::Memory>,
+    consumer: Consumer<H::Memory>,
+    bell: Bell<H::Memory>,
+    /// The wire has hung up. The FIFO may still hold entries.
+    hung_up: bool,
+    tickets: Tickets<H::Memory>,
+    their_pool: PeerPool<H>,
+    back: Arc<Backchannel<H>>,
+    peer: Rank,
+    can_read_peer: bool,
+}
+
+impl<H: Host> Link<H> {
+    /// The link to `peer`. It publishes its progress about every `lazy_free` slots.
+    pub fn new(host: &H, peer: Rank, sides: Sides<H>, lazy_free: u32) -> Self {
+        let Sides { wire, halves, ours, theirs, their_pool } = sides;
+        let mut cookie = [0; 8];
+        let can_read_peer = theirs.cookie.address != 0
+            && host.read_peer(&wire, theirs.cookie.address, &mut cookie)
+            && u64::from_le_bytes(cookie) == theirs.cookie.value;
+        let bell = Bell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
+        let back = Arc::new(Backchannel {
+            host: host.clone(),
+            wire: Arc::new(wire),
+            bell: bell.clone(),
+            geometry: ours.geometry,
+        });
+        Self {
+            producer: Producer::new(halves.clone(), ours.geometry),
+            tickets: Tickets::new(halves.theirs.clone(), theirs.geometry),
+            consumer: Consumer::new(halves, theirs.geometry, lazy_free),
+            their_pool: PeerPool::new(their_pool, Arc::clone(&back)),
+            bell,
+            hung_up: false,
+            back,
+            peer,
+            can_read_peer,
+        }
+    }
+
+    /// Sends a frame inside its slots. `false`, and nothing done, if that cannot be done at once.
+    #[inline(always)]
+    pub fn try_send_inline(&mut self, header: Header, body: &[u8]) -> bool {
+        let fits = body.len() <= self.producer.max_payload()
+            && !self.peer_has_left()
+            && self.producer.has_room(body.len()) == Ok(true);
+        if fits {
+            self.push(Form::INLINE, header, body);
+        }
+        fits
+    }
+
+    /// Sends a frame whose body is at most [`Pool::max_body`] long.
+    pub fn send(
+        &mut self,
+        pool: &mut Pool<H>,
+        header: Header,
+        body: &[u8],
+        token: Option<Token>,
+    ) -> Result<Sent, Cause> {
+        if body.len() <= self.producer.max_payload() {
+            if !self.has_room(body.len())? {
+                return Ok(Sent::Blocked);
+            }
+            self.push(Form::INLINE, header, body);
+            return Ok(Sent::Done);
+        }
+        if !pool.has_spare(body.len()) || !self.tickets.can_issue() {
+            self.tickets.reap(pool);
+        }
+        if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
+            return Ok(Sent::Blocked);
+        }
+        let Some(fragment) = pool.take(body.len(), self.tickets.fragments_out() == 0)? else {
+            return Ok(Sent::Blocked);
+        };
+        let (piece, body) = pool.fill(&fragment, body);
+        let ticket = self.tickets.issue(Held::Fragment(fragment, token));
+        self.push(Form::FRAGMENT, header, &Descriptor { ticket, piece, body }.encode());
+        Ok(if token.is_some() { Sent::Pending } else { Sent::Done })
+    }
+
+    /// Sends a frame whose body is `loan`, unless the peer already holds all that it may.
+    pub fn lend(
+        &mut self,
+        pool: &mut Pool<H>,
+        header: Header,
+        loan: &Arc<Loan>,
+    ) -> Result<Sent, Cause> {
+        let may_lend = |t: &Tickets<_>| t.can_issue() && t.loans_out() < t.max_loans();
+        if !may_lend(&self.tickets) {
+            self.tickets.reap(pool);
+        }
+        if !self.has_room(Descriptor::LEN)? || !may_lend(&self.tickets) {
+            return Ok(Sent::Blocked);
+        }
+        let (piece, body) = loan.extents();
+        let ticket = self.tickets.issue(Held::Loan(Arc::clone(loan)));
+        self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
+        Ok(Sent::Done)
+    }
+
+    /// A peer that has left has no room, and the next poll says why.
+    fn has_room(&mut self, len: usize) -> Result<bool, Nonsense> {
+        if self.peer_has_left() {
+            return Ok(false);
+        }
+        let has_room = self.producer.has_room(len)?;
+        if !has_room {
+            self.back.host.note(Note::FifoFull(self.peer));
+        }
+        Ok(has_room)
+    }
+
+    #[inline(always)]
+    fn push(&mut self, form: Form, header: Header, payload: &[u8]) {
+        self.producer.push(form, header, payload);
+        self.tell(Wants::ENTRY);
+        if self.producer.is_at_first_slot() {
+            self.back.host.note(Note::FifoWrapped(self.peer));
+        }
+    }
+
+    /// Wakes the peer if it sleeps for want of `news`, which has just been published.
+    #[inline(always)]
+    fn tell(&mut self, news: Wants) {
+        if self.bell.must_ring(news) {
+            self.ring();
+        }
+    }
+
+    #[cold]
+    fn ring(&self) {
+        self.back.host.note(Note::Rang(self.peer));
+        self.back.host.ring(&self.back.wire);
+    }
+
+    /// The head of the next entry, if there is one and it is sound.
+    #[inline(always)]
+    pub fn peek(&self) -> Option<Head> {
+        self.consumer.peek().ok().flatten()
+    }
+
+    /// Takes the inline entry that was peeked. `into` has its length.
+    #[inline(always)]
+    pub fn take_inline(&mut self, head: Head, into: &mut [u8]) {
+        self.consumer.read(into);
+        if self.consumer.pop(head) {
+            self.tell(Wants::ROOM);
+        }
+    }
+
+    /// Gives `sink` what has arrived, and says whether anything had. Once the peer has left and its
+    /// last frame is in, this fails with the cause.
+    pub fn poll(&mut self, pool: &mut Pool<H>, sink: &mut dyn Sink) -> Result<bool, Cause> {
+        // Read before the FIFO and the acknowledgements, so that they are final if it is set.
+        let farewell = self.farewell();
+        let mut has_news = false;
+        if self.tickets.owes_completions() {
+            self.tickets.reap(pool);
+            for (token, status) in self.tickets.take_completed() {
+                sink.completed(self.peer, token, status);
+                has_news = true;
+            }
+        }
+        for _ in 0..ENTRIES_PER_TURN {
+            if sink.is_satisfied() {
+                return Ok(has_news);
+            }
+            let Some(head) = self.consumer.peek()? else {
+                // This end may be about to wait, so the peer must not be left waiting for it.
+                if self.consumer.publish() {
+                    self.tell(Wants::ROOM);
+                }
+                return self.cause_of(farewell).map_or(Ok(has_news), Err);
+            };
+            self.deliver(head, sink)?;
+            has_news = true;
+        }
+        Ok(has_news)
+    }
+
+    fn deliver(&mut self, head: Head, sink: &mut dyn Sink) -> Result<(), Cause> {
+        let acknowledged = if head.form == Form::INLINE {
+            let mut body = Inline { consumer: &self.consumer, len: head.len.into() };
+            if sink.frame(self.peer, head.header, &mut body)? == AckStatus::UnknownType {
+                return Err(
+                    Nonsense("an entry of unknown type, with no ticket to refuse it").into()
+                );
+            }
+            false
+        } else {
+            self.deliver_ticketed(head, sink)?
+        };
+        if self.consumer.pop(head) || acknowledged {
+            self.tell(Wants::ROOM);
+        }
+        Ok(())
+    }
+
+    /// Says whether the entry has been acknowledged.
+    fn deliver_ticketed(&mut self, head: Head, sink: &mut dyn Sink) -> Result<bool, Cause> {
+        const CUT_SHORT: Nonsense = Nonsense("a descriptor that is cut short");
+        let payload = &mut [0; Slot::FIRST_LEN][..Slot::FIRST_LEN.min(head.len.into())];
+        self.consumer.read(payload);
+        let ticket = Ticket::decode(Reader(payload).word().ok_or(CUT_SHORT)?);
+        let status = if matches!(head.form, Form::FRAGMENT | Form::LOAN) {
+            let descriptor = Descriptor::decode(payload).ok_or(CUT_SHORT)?;
+            let mut body = self.their_pool.open(head.form, descriptor)?;
+            let status = sink.frame(self.peer, head.header, &mut body)?;
+            if body.is_leased {
+                return Ok(false);
+            }
+            status
+        } else {
+            AckStatus::UnknownType
+        };
+        self.bell.halves.ours.store(
+            self.back.place_of(ticket)?,
+            ticket.ack(status),
+            Site::AckPublish,
+        );
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn farewell(&self) -> u32 {
+        self.bell.halves.theirs.load(Geometry::FAREWELL_AT, Site::FarewellRead)
+    }
+
+    #[inline(always)]
+    fn peer_has_left(&self) -> bool {
+        self.hung_up || self.farewell() != 0
+    }
+
+    fn cause_of(&self, farewell: u32) -> Option<Cause> {
+        Some(match Farewell::decode(farewell) {
+            Some(Farewell::Exited) => Cause::Exited,
+            Some(Farewell::Panicked) => Cause::Crashed,
+            Some(Farewell::Disconnected) => Cause::Disconnected,
+            None if farewell != 0 => Cause::Corrupt("a farewell that is none"),
+            None if self.hung_up => Cause::Crashed,
+            None => return None,
+        })
+    }
+
+    /// Whether a poll would find an entry or an end.
+    pub fn has_news(&self) -> bool {
+        self.consumer.has_entry() || self.peer_has_left()
+    }
+
+    /// Whether the peer has taken every frame sent so far.
+    pub fn is_drained(&mut self) -> Result<bool, Cause> {
+        Ok(self.producer.is_drained()?)
+    }
+
+    /// Asks to be rung for new entries and, if `is_blocked` or a completion is due, for room. The
+    /// caller then issues the nap's fence and looks once more.
+    pub fn doze(&mut self, is_blocked: bool) {
+        let wants_room = is_blocked || self.tickets.owes_completions();
+        self.bell.ask(if wants_room { Wants::ANYTHING } else { Wants::ENTRY });
+    }
+
+    /// Asks to be rung no more.
+    pub fn rouse(&mut self) {
+        self.bell.ask(Wants::NOTHING);
+    }
+
+    /// Takes what the wire holds, after an event on it.
+    pub fn answer_wire(&mut self) -> Result<(), Cause> {
+        self.hung_up |= hear_rings(&self.back.host, &self.back.wire, &mut self.bell)?;
+        Ok(())
+    }
+
+    /// Takes back the fragments and loans that the peer has acknowledged.
+    pub fn reap(&mut self, pool: &mut Pool<H>) {
+        self.tickets.reap(pool);
+    }
+
+    /// How many fragments, and how many loans, have not been taken back.
+    pub fn outstanding(&self) -> (u32, u32) {
+        (self.tickets.fragments_out(), self.tickets.loans_out())
+    }
+
+    pub(super) fn owes_completions(&self) -> bool {
+        self.tickets.owes_completions()
+    }
+
+    /// Whether the peer's cookie could be read straight from its memory.
+    pub fn can_read_peer(&self) -> bool {
+        self.can_read_peer
+    }
+
+    /// Tells the peer that nothing more will be published.
+    pub fn say_farewell(&self, farewell: Farewell) {
+        self.bell.halves.ours.store(Geometry::FAREWELL_AT, farewell as u32, Site::FarewellPublish);
+        // Leases may keep the wire open, so its hang-up cannot be left to wake the peer.
+        self.back.host.ring(&self.back.wire);
+    }
+
+    /// Ends the link, but remembers what the peer may still be reading.
+    pub(super) fn end(self) -> Remains<H> {
+        self.say_farewell(Farewell::Disconnected);
+        let Self { mut bell, tickets, back, hung_up, .. } = self;
+        bell.ask(Wants::NOTHING);
+        Remains { wire: Arc::clone(&back.wire), bell, tickets, hung_up }
+    }
+}
+
+/// Says whether the wire has hung up.
+fn hear_rings<H: Host>(
+    host: &H,
+    wire: &H::Wire,
+    bell: &mut Bell<H::Memory>,
+) -> Result<bool, Cause> {
+    for _ in 0..RINGS_PER_TURN {
+        match host.fetch(wire)? {
+            Fetched::Ring => bell.heard_ring(),
+            Fetched::Empty => return Ok(false),
+            Fetched::HungUp => return Ok(true),
+            Fetched::Packet(..) => return Err(Nonsense("a packet after its greeting").into()),
+        }
+    }
+    // More than a socket holds, so the peer is still ringing, and there will be another event.
+    Ok(false)
+}
+
+/// What is left of a link whose peer may still be reading our pool.
+pub(super) struct Remains<H: Host> {
+    wire: Arc<H::Wire>,
+    bell: Bell<H::Memory>,
+    tickets: Tickets<H::Memory>,
+    hung_up: bool,
+}
+
+impl<H: Host> Remains<H> {
+    /// Takes back what the peer has let go. Gives the remains back if it still holds something,
+    /// having asked to be rung when that changes.
+    pub(super) fn settle(mut self, host: &H, pool: &mut Pool<H>) -> Option<Self> {
+        self.hung_up |= hear_rings(host, &self.wire, &mut self.bell) == Ok(true);
+        if !self.hung_up && !self.tickets.is_settled() {
+            self.bell.ask(Wants::ROOM);
+            host.heavy_fence(Site::NapFence);
+            self.tickets.reap(pool);
+            if !self.tickets.is_settled() {
+                return Some(self);
+            }
+        }
+        self.tickets.forfeit(pool);
+        None
+    }
+}
+
+/// A body in the slots of a FIFO.
+struct Inline<'a, M> {
+    consumer: &'a Consumer<M>,
+    len: usize,
+}
+
+impl<M: Memory> Body for Inline<'_, M> {
+    fn len_bytes(&self) -> usize {
+        self.len
+    }
+
+    fn copy_to(&mut self, into: &mut [u8]) {
+        self.consumer.read(into);
+    }
+}

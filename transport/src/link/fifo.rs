@@ -1,0 +1,214 @@
+//! A single-producer, single-consumer queue of entries, between two processes.
+//!
+//! - The producer writes an entry, then stamps its first slot with its cursor (`SlotPublish`).
+//! - The consumer waits until the slot at its own cursor bears that cursor (`SlotPoll`). Every slot
+//!   is stamped on every lap, so until then it bears the cursor less the FIFO's size.
+//! - The consumer says now and then how far it has read (`ProgressPublish`). The producer asks only
+//!   when it has used up the room that it knew of (`ProgressRead`).
+//!
+//! Nothing is ever cleared, and each side keeps its cursor in private memory. A process killed at
+//! any point has therefore published a whole entry or nothing.
+
+use super::Nonsense;
+use crate::layout::{Cursor, Form, Geometry, Head, Header, Slot};
+use crate::platform::{Memory, Site};
+
+/// A link's shared memory, as one end sees it.
+#[derive(Clone, Debug)]
+pub struct Halves<M> {
+    /// The half that this end writes.
+    pub ours: M,
+    /// The half that it only reads.
+    pub theirs: M,
+}
+
+impl<M: Memory> Halves<M> {
+    /// Readies a zeroed half, before its peer gets it: the FIFO looks as if one lap had passed.
+    pub fn format(half: &M, geometry: Geometry) {
+        let mut place = Place::first(geometry);
+        for _ in 0..geometry.slots() {
+            half.store(place.at, place.cursor.minus(geometry.slots()).0, Site::SlotRestamp);
+            place = place.next();
+        }
+        half.store(Geometry::PROGRESS_AT, Cursor::START.0, Site::ProgressPublish);
+    }
+}
+
+/// A slot on one lap: its cursor, and where it lies in the ring of `start..end`.
+#[derive(Clone, Copy, Debug)]
+struct Place {
+    cursor: Cursor,
+    at: usize,
+    start: usize,
+    end: usize,
+}
+
+impl Place {
+    fn first(geometry: Geometry) -> Self {
+        let start = geometry.slot_at(0);
+        Self { cursor: Cursor::START, at: start, start, end: geometry.len_bytes() }
+    }
+
+    #[inline(always)]
+    fn next(self) -> Self {
+        let at = self.at + Slot::LEN;
+        Self {
+            cursor: self.cursor.plus(1),
+            at: if at == self.end { self.start } else { at },
+            ..self
+        }
+    }
+}
+
+/// The writing end of a FIFO.
+#[derive(Debug)]
+pub struct Producer<M> {
+    halves: Halves<M>,
+    tail: Place,
+    /// Slots known to be free. There may be more.
+    room: u32,
+    size: u32,
+    max_payload: usize,
+}
+
+impl<M: Memory> Producer<M> {
+    /// The producer of the FIFO in our half, which has this `geometry`.
+    pub fn new(halves: Halves<M>, geometry: Geometry) -> Self {
+        let (size, max_payload) = (geometry.slots(), geometry.max_payload());
+        Self { halves, tail: Place::first(geometry), room: size, size, max_payload }
+    }
+
+    /// The most payload in one entry.
+    #[inline]
+    pub fn max_payload(&self) -> usize {
+        self.max_payload
+    }
+
+    /// Whether an entry with `len` bytes of payload can be pushed.
+    #[inline(always)]
+    pub fn has_room(&mut self, len: usize) -> Result<bool, Nonsense> {
+        let span = Slot::span(len as u16);
+        Ok(self.room >= span || self.refresh_room()? >= span)
+    }
+
+    /// Whether the consumer has said that it has read everything.
+    pub fn is_drained(&mut self) -> Result<bool, Nonsense> {
+        Ok(self.refresh_room()? == self.size)
+    }
+
+    /// Whether the next entry starts a lap.
+    #[inline]
+    pub fn is_at_first_slot(&self) -> bool {
+        self.tail.at == self.tail.start
+    }
+
+    fn refresh_room(&mut self) -> Result<u32, Nonsense> {
+        let read = Cursor(self.halves.theirs.load(Geometry::PROGRESS_AT, Site::ProgressRead));
+        let room = self.tail.cursor.room(read, self.size).filter(|&room| room >= self.room);
+        self.room = room.ok_or(Nonsense("a read cursor that went back, or past the last entry"))?;
+        Ok(self.room)
+    }
+
+    /// Publishes an entry, for which [`has_room`](Self::has_room) must have been true.
+    #[inline(always)]
+    pub fn push(&mut self, form: Form, header: Header, payload: &[u8]) {
+        debug_assert!(payload.len() <= self.max_payload);
+        let (ours, first) = (&self.halves.ours, self.tail);
+        let head = Head { form, len: payload.len() as u16, header };
+        let (front, rest) = payload.split_at(payload.len().min(Slot::FIRST_LEN));
+
+        // The consumer is polling the first slot, so that line is written last and all at once.
+        let mut next = first.next();
+        for chunk in rest.chunks(Slot::FURTHER_LEN) {
+            ours.store(next.at, next.cursor.0, Site::SlotRestamp);
+            ours.write(next.at + Slot::FURTHER_AT, chunk);
+            next = next.next();
+        }
+        ours.write(first.at + Slot::HEAD_AT, &head.encode());
+        ours.write(first.at + Slot::FIRST_AT, front);
+        ours.store(first.at, first.cursor.0, Site::SlotPublish);
+
+        self.tail = next;
+        self.room -= Slot::span(head.len);
+    }
+}
+
+/// The reading end of a FIFO.
+#[derive(Debug)]
+pub struct Consumer<M> {
+    halves: Halves<M>,
+    head: Place,
+    /// Slots read since progress was last published.
+    unpublished: u32,
+    lazy_limit: u32,
+    max_payload: usize,
+}
+
+impl<M: Memory> Consumer<M> {
+    /// The consumer of the FIFO in their half, which has this `geometry`. It publishes its progress
+    /// about every `lazy_free` slots.
+    pub fn new(halves: Halves<M>, geometry: Geometry, lazy_free: u32) -> Self {
+        Self {
+            halves,
+            head: Place::first(geometry),
+            unpublished: 0,
+            lazy_limit: geometry.lazy_limit(lazy_free),
+            max_payload: geometry.max_payload(),
+        }
+    }
+
+    /// Whether an entry is waiting.
+    #[inline(always)]
+    pub fn has_entry(&self) -> bool {
+        self.halves.theirs.load(self.head.at, Site::SlotPoll) == self.head.cursor.0
+    }
+
+    /// The head of the next entry, if one is waiting.
+    #[inline(always)]
+    pub fn peek(&self) -> Result<Option<Head>, Nonsense> {
+        if !self.has_entry() {
+            return Ok(None);
+        }
+        let mut bytes = [0; Head::LEN];
+        self.halves.theirs.read(self.head.at + Slot::HEAD_AT, &mut bytes);
+        let head = Head::decode(bytes);
+        if usize::from(head.len) > self.max_payload {
+            return Err(Nonsense("an entry longer than its FIFO allows"));
+        }
+        Ok(Some(head))
+    }
+
+    /// Copies out the payload of the entry that was peeked. `into` has that payload's length.
+    #[inline(always)]
+    pub fn read(&self, into: &mut [u8]) {
+        let (front, rest) = into.split_at_mut(into.len().min(Slot::FIRST_LEN));
+        let mut place = self.head;
+        self.halves.theirs.read(place.at + Slot::FIRST_AT, front);
+        for chunk in rest.chunks_mut(Slot::FURTHER_LEN) {
+            place = place.next();
+            self.halves.theirs.read(place.at + Slot::FURTHER_AT, chunk);
+        }
+    }
+
+    /// Moves past the entry that was peeked. Says whether that published progress.
+    #[inline(always)]
+    pub fn pop(&mut self, head: Head) -> bool {
+        let span = Slot::span(head.len);
+        for _ in 0..span {
+            self.head = self.head.next();
+        }
+        self.unpublished += span;
+        self.unpublished >= self.lazy_limit && self.publish()
+    }
+
+    /// Hands back the slots that have been read. Says whether there were any.
+    #[inline]
+    pub fn publish(&mut self) -> bool {
+        if self.unpublished == 0 {
+            return false;
+        }
+        self.halves.ours.store(Geometry::PROGRESS_AT, self.head.cursor.0, Site::ProgressPublish);
+        self.unpublished = 0;
+        true
+    }
+}

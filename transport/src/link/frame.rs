@@ -1,0 +1,88 @@
+//! The words in which a link, or any transport, talks with the layer above.
+
+use super::Lease;
+use crate::layout::{AckStatus, Header, Terms};
+use crate::{Cause, Rank};
+
+/// A peer wrote what no correct peer writes. The text says what.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Nonsense(pub &'static str);
+
+impl From<Nonsense> for Cause {
+    fn from(Nonsense(what): Nonsense) -> Self {
+        Self::Corrupt(what)
+    }
+}
+
+/// Names a frame whose sender wants to hear of its completion.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Token(pub u64);
+
+/// The outcome of a send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+pub enum Sent {
+    /// The frame is on its way, and nothing more will be said of it.
+    Done,
+    /// The frame is on its way, and its token will come back through [`Sink::completed`], unless
+    /// the peer goes [down](Sink::down) first.
+    Pending,
+    /// Nothing was sent. A sleep will end when it is worth trying again, or the peer is down.
+    Blocked,
+}
+
+/// How hard a poll looks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Look {
+    /// Only where that costs no system call, unless one is due anyway.
+    Quick,
+    /// Wherever a frame whose send has returned could be.
+    Complete,
+}
+
+/// The body of a frame that has arrived. It can be copied only once.
+pub trait Body {
+    /// Its length.
+    fn len_bytes(&self) -> usize;
+
+    /// Copies it all out. `into` has exactly its length.
+    fn copy_to(&mut self, into: &mut [u8]);
+
+    /// Keeps it where it is instead, if it is a loan.
+    fn lease(&mut self) -> Option<Lease> {
+        None
+    }
+}
+
+impl Body for &[u8] {
+    fn len_bytes(&self) -> usize {
+        self.len()
+    }
+
+    fn copy_to(&mut self, into: &mut [u8]) {
+        into.copy_from_slice(self);
+    }
+}
+
+/// What a sink made of a frame. An error ends the link to its sender.
+pub type Verdict = Result<AckStatus, Cause>;
+
+/// Takes what a poll finds. For each peer the calls are `up`, any others, and `down`; or `down`
+/// alone, if no link came about.
+pub trait Sink {
+    /// Frames can now be sent to `peer`.
+    fn up(&mut self, peer: Rank, terms: Terms);
+
+    /// The next frame from `peer`.
+    fn frame(&mut self, peer: Rank, header: Header, body: &mut dyn Body) -> Verdict;
+
+    /// A frame that was [pending](Sent::Pending) has been acknowledged.
+    fn completed(&mut self, peer: Rank, token: Token, status: AckStatus);
+
+    /// Nothing more will come from `peer`.
+    fn down(&mut self, peer: Rank, cause: Cause);
+
+    /// Whether the poll should leave further frames where they are. A sink takes them all the same
+    /// if it is given them.
+    fn is_satisfied(&self) -> bool;
+}

@@ -1,0 +1,67 @@
+//! The policy of a free list: when to reuse, when to grow, and when to refuse.
+
+/// How a free list grows, in items.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Growth {
+    /// The first step.
+    pub first: u32,
+    /// Each later step.
+    pub step: u32,
+    /// The most that may be in use, apart from one for each taker that holds none.
+    pub cap: u32,
+}
+
+/// Items that are made in steps and then reused. It lives in its owner's private memory.
+#[derive(Debug)]
+pub struct FreeList<T> {
+    /// The last returned is the first reused, being the likeliest to be in a cache.
+    free: Vec<T>,
+    made: u32,
+    growth: Growth,
+}
+
+impl<T> FreeList<T> {
+    /// An empty list, which takes its first step on first use.
+    pub fn new(growth: Growth) -> Self {
+        Self { free: Vec::new(), made: 0, growth }
+    }
+
+    /// How many items have been taken and not put back.
+    #[inline]
+    pub fn in_use(&self) -> u32 {
+        self.made - self.free.len() as u32
+    }
+
+    /// Whether anyone could take an item without the list having to grow.
+    #[inline]
+    pub fn has_spare(&self) -> bool {
+        !self.free.is_empty() && self.in_use() < self.growth.cap
+    }
+
+    /// Takes an item, calling `make` with a number of new ones if none is free.
+    ///
+    /// At the cap, only a taker that `holds_none` gets one. So however much stalled peers hold, each
+    /// of the others can go on, one item at a time.
+    #[inline]
+    pub fn take<I: IntoIterator<Item = T>, E>(
+        &mut self,
+        holds_none: bool,
+        make: impl FnOnce(u32) -> Result<I, E>,
+    ) -> Result<Option<T>, E> {
+        if self.in_use() >= self.growth.cap && !holds_none {
+            return Ok(None);
+        }
+        if self.free.is_empty() {
+            let step = if self.made == 0 { self.growth.first } else { self.growth.step };
+            self.free.extend(make(step.min(self.growth.cap.saturating_sub(self.made)).max(1))?);
+            self.made += self.free.len() as u32;
+        }
+        Ok(self.free.pop())
+    }
+
+    /// Returns an item that was taken.
+    #[inline]
+    pub fn put(&mut self, item: T) {
+        self.free.push(item);
+    }
+}

@@ -1,0 +1,103 @@
+//! The receiver's side of a loan, which may outlive its link and end on any thread.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::Nonsense;
+use super::bell::Bell;
+use crate::layout::{AckStatus, Geometry, Ticket, Wants};
+use crate::platform::{Host, Memory, Site};
+
+/// The way back to a sender, shared by a link and its leases. It needs no lock, because each ticket
+/// has its own word.
+pub(super) struct Backchannel<H: Host> {
+    pub(super) host: H,
+    pub(super) wire: Arc<H::Wire>,
+    pub(super) bell: Bell<H::Memory>,
+    /// Of our half.
+    pub(super) geometry: Geometry,
+}
+
+impl<H: Host> Backchannel<H> {
+    /// Where to acknowledge `ticket`, which came from the peer.
+    #[inline]
+    pub(super) fn place_of(&self, ticket: Ticket) -> Result<usize, Nonsense> {
+        self.geometry.ack_at(ticket.index).ok_or(Nonsense("a ticket that has no word"))
+    }
+
+    fn publish(&self, at: usize, word: u32) {
+        // A forked child has a copy of every lease, but the parent is still reading them.
+        if self.host.is_forked() {
+            return;
+        }
+        self.bell.halves.ours.store(at, word, Site::AckPublish);
+        if self.bell.sleeper(Wants::ROOM).is_some() {
+            self.host.ring(&self.wire);
+        }
+    }
+}
+
+impl<H: Host> Drop for Backchannel<H> {
+    /// With the link and its last lease gone, nothing here reads the peer's pool again.
+    fn drop(&mut self) {
+        self.publish(Geometry::RELEASED_AT, 1);
+    }
+}
+
+/// A mapped piece of a peer's pool.
+pub(super) struct Piece<H: Host> {
+    pub(super) memory: H::Memory,
+    pub(super) back: Arc<Backchannel<H>>,
+}
+
+/// A [`Piece`] on any platform.
+pub(super) trait Lent: Send + Sync {
+    fn view(&self, len: usize) -> &[u8];
+    fn give_back(&self, ack_at: usize, ticket: Ticket);
+}
+
+impl<H: Host> Lent for Piece<H> {
+    fn view(&self, len: usize) -> &[u8] {
+        self.memory.view(len)
+    }
+
+    fn give_back(&self, ack_at: usize, ticket: Ticket) {
+        self.back.publish(ack_at, ticket.ack(AckStatus::Delivered));
+    }
+}
+
+/// A peer's loan, read in place. Dropping it returns the loan.
+pub struct Lease {
+    pub(super) piece: Arc<dyn Lent>,
+    pub(super) len: usize,
+    pub(super) ticket: Ticket,
+    pub(super) ack_at: usize,
+}
+
+impl Lease {
+    /// The loan's length, without a look at its bytes.
+    pub fn len_bytes(&self) -> usize {
+        self.len
+    }
+}
+
+impl Deref for Lease {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.piece.view(self.len)
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.piece.give_back(self.ack_at, self.ticket);
+    }
+}
+
+impl fmt::Debug for Lease {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Lease").field("len", &self.len).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,155 @@
+//! Buffers that a sender fills in place. Each is a piece of the pool to itself.
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::pool::Arena;
+use crate::layout::Extent;
+use crate::platform::{Buffer, Host, SystemError};
+
+/// A buffer in shared memory, to fill in place and send without a copy.
+///
+/// It comes from [`Endpoint::loan`](crate::Endpoint::loan), is aligned to at least 16 bytes, and
+/// holds zeros or the bytes of an earlier loan. Dropping it unsent publishes nothing.
+#[must_use = "a loan does nothing until it is sent"]
+pub struct Loan {
+    /// `None` only while it is dropped.
+    block: Option<Block>,
+    len: usize,
+    home: Arc<Returned>,
+}
+
+struct Block {
+    buffer: Box<dyn Buffer>,
+    piece: Extent,
+}
+
+/// Blocks that nobody is using. A loan may come home from any thread.
+#[derive(Default)]
+struct Returned(Mutex<Vec<Block>>);
+
+impl Returned {
+    fn lock(&self) -> MutexGuard<'_, Vec<Block>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Loan {
+    fn block(&self) -> &Block {
+        self.block.as_ref().expect("a loan has its block until it is dropped")
+    }
+
+    /// The piece of the pool that the loan is, and the part of it that is in use.
+    pub(super) fn extents(&self) -> (Extent, Extent) {
+        let piece = self.block().piece;
+        (piece, Extent { len: self.len as u64, ..piece })
+    }
+
+    /// Shortens the loan to `len` bytes. It does nothing if the loan is already that short.
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+    }
+}
+
+impl Deref for Loan {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        self.block().buffer.bytes(self.len)
+    }
+}
+
+impl DerefMut for Loan {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [u8] {
+        self.block.as_mut().map_or(&mut [], |block| block.buffer.bytes_mut(self.len))
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.home.lock().extend(self.block.take());
+    }
+}
+
+impl fmt::Debug for Loan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Loan").field("len", &self.len).finish_non_exhaustive()
+    }
+}
+
+/// Makes blocks in powers of two, reuses them, and keeps their memory under a cap.
+pub(super) struct Shelf {
+    returned: Arc<Returned>,
+    /// Blocks whose memory went back to the system. Peers may still map them, so they keep their
+    /// place in the pool.
+    hollow: Vec<Block>,
+    backed_bytes: u64,
+    cap_bytes: u64,
+}
+
+impl Shelf {
+    pub(super) fn new(cap_bytes: u64) -> Self {
+        Self { returned: Arc::default(), hollow: Vec::new(), backed_bytes: 0, cap_bytes }
+    }
+
+    pub(super) fn owns(&self, loan: &Loan) -> bool {
+        Arc::ptr_eq(&self.returned, &loan.home)
+    }
+
+    fn block_len(&self, len: usize) -> u64 {
+        (len as u64).max(4096).next_power_of_two().min(self.cap_bytes)
+    }
+
+    pub(super) fn has_spare(&self, len: usize) -> bool {
+        self.returned.lock().iter().any(|block| block.piece.len == self.block_len(len))
+    }
+
+    /// `len` is at most the cap.
+    pub(super) fn take<H: Host>(
+        &mut self,
+        arena: &mut Arena<H>,
+        len: usize,
+    ) -> Result<Option<Loan>, SystemError> {
+        let block_len = self.block_len(len);
+        let reused = take_block(&mut self.returned.lock(), block_len);
+        let block = match reused {
+            Some(block) => block,
+            None if self.make_room(arena, block_len) => self.back(arena, block_len)?,
+            None => return Ok(None),
+        };
+        Ok(Some(Loan { block: Some(block), len, home: Arc::clone(&self.returned) }))
+    }
+
+    /// Hollows out idle blocks until `len` more bytes fit under the cap, if they can.
+    fn make_room<H: Host>(&mut self, arena: &Arena<H>, len: u64) -> bool {
+        while self.backed_bytes + len > self.cap_bytes {
+            let Some(block) = self.returned.lock().pop() else { return false };
+            arena.host.release(&arena.segment, block.piece.offset, block.piece.len as usize);
+            self.backed_bytes -= block.piece.len;
+            self.hollow.push(block);
+        }
+        true
+    }
+
+    fn back<H: Host>(&mut self, arena: &mut Arena<H>, len: u64) -> Result<Block, SystemError> {
+        let size = usize::try_from(len).map_err(|_| SystemError::out_of_memory("map a loan"))?;
+        let block = if let Some(block) = take_block(&mut self.hollow, len) {
+            arena.host.reserve(&arena.segment, block.piece.offset, size)?;
+            block
+        } else {
+            let piece = arena.cut(size)?;
+            let buffer = arena.host.map_buffer(&arena.segment, piece.offset, size);
+            let release = |_: &_| arena.host.release(&arena.segment, piece.offset, size);
+            Block { buffer: Box::new(buffer.inspect_err(release)?), piece }
+        };
+        self.backed_bytes += len;
+        Ok(block)
+    }
+}
+
+fn take_block(blocks: &mut Vec<Block>, len: u64) -> Option<Block> {
+    blocks.iter().rposition(|block| block.piece.len == len).map(|index| blocks.swap_remove(index))
+}

@@ -1,0 +1,420 @@
+//! All the links of one endpoint, and which of them to poll.
+//!
+//! A link is *hot*, and polled, or *parked*: it has asked to be rung, as if the endpoint slept, and
+//! costs nothing until it is. So a poll's cost follows the number of busy peers, not of all peers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::duplex::Remains;
+use super::switchboard::Switchboard;
+use super::{Link, Loan, Look, Membership, Pool, Sent, Sink, Token};
+use crate::config::Settings;
+use crate::ids::RankMap;
+use crate::layout::{Farewell, Header, Slot, Terms};
+use crate::platform::{Address, Host, Instant, Key, Note, Site, SystemError};
+use crate::{Cause, Rank};
+
+/// How often a busy endpoint asks the system for calls and deaths.
+const EVENT_PERIOD: Duration = Duration::from_millis(1);
+/// How long a link may be idle and stay hot.
+const PARK_PERIOD: Duration = Duration::from_millis(4);
+/// So few links are cheaper to poll than to park.
+const NEVER_PARKED: usize = 4;
+
+struct Entry<H: Host> {
+    link: Link<H>,
+    key: Key,
+    is_hot: bool,
+    /// Since the last round of parking.
+    was_used: bool,
+    /// Something here has waited for room, or for an acknowledgement, since the last sleep.
+    is_blocked: bool,
+}
+
+/// What a link, or all of them, has of this endpoint's pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Fragments not yet back.
+    pub fragments_out: u32,
+    /// Loans not yet back.
+    pub loans_out: u32,
+    /// Whether the link's probe of cross-process copy succeeded.
+    pub can_read_peer: bool,
+}
+
+/// The shared-memory links of one endpoint.
+pub struct Mesh<H: Host> {
+    entries: RankMap<Entry<H>>,
+    hot: Vec<Rank>,
+    /// The index in `hot` at which the next poll starts.
+    turn: usize,
+    pool: Pool<H>,
+    host: H,
+    switchboard: Switchboard<H>,
+    by_key: BTreeMap<Key, Rank>,
+    remains: BTreeMap<Key, Remains<H>>,
+    /// Links that have ended, and that the sink has yet to hear of.
+    ended: Vec<(Rank, Cause)>,
+    keys: Vec<Key>,
+    events_due: Instant,
+    parking_due: Instant,
+    /// Whether what was asked for at the last doze still covers all that we wait for.
+    may_sleep: bool,
+    settings: Settings,
+}
+
+impl<H: Host> Mesh<H> {
+    /// A mesh with no links yet.
+    pub fn new(
+        host: &H,
+        membership: Membership<H>,
+        settings: &Settings,
+    ) -> Result<Self, SystemError> {
+        Ok(Self {
+            entries: RankMap::default(),
+            hot: Vec::new(),
+            turn: 0,
+            pool: Pool::new(host, settings)?,
+            host: host.clone(),
+            switchboard: Switchboard::new(host, membership, settings, Terms::from(settings)),
+            by_key: BTreeMap::new(),
+            remains: BTreeMap::new(),
+            ended: Vec::new(),
+            keys: Vec::new(),
+            events_due: Instant::default(),
+            parking_due: Instant::default(),
+            may_sleep: false,
+            settings: settings.clone(),
+        })
+    }
+
+    /// The settings that it was made with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The pool that all links send from.
+    pub fn pool(&self) -> &Pool<H> {
+        &self.pool
+    }
+
+    /// Whether there is, or could be, a link to `peer`.
+    pub fn reaches(&self, peer: Rank) -> bool {
+        self.switchboard.knows(peer)
+    }
+
+    /// Starts a link to `peer`, unless one has been started.
+    pub fn connect(&mut self, peer: Rank) {
+        self.switchboard.connect(peer);
+    }
+
+    /// Sees to it that `peer` goes down when it leaves, without making a link.
+    pub fn watch(&mut self, peer: Rank) {
+        self.switchboard.watch(peer);
+    }
+
+    /// Takes guests' calls at `address`. `false` if another process does.
+    pub fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
+        self.switchboard.listen(address)
+    }
+
+    /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
+    /// have. `None` if there is no room for another peer.
+    pub fn call(&mut self, address: Address) -> Option<Rank> {
+        self.switchboard.call(address)
+    }
+
+    /// Ends the link to `peer`, or the attempt at one. It goes down with `cause`.
+    pub fn disconnect(&mut self, peer: Rank, cause: Cause) {
+        let Some(Entry { link, key, .. }) = self.entries.remove(peer) else {
+            return self.switchboard.abandon(peer, cause);
+        };
+        self.host.note(Note::LinkDown(peer));
+        self.hot.retain(|&other| other != peer);
+        self.by_key.remove(&key);
+        self.switchboard.forget(peer);
+        self.remains.extend(link.end().settle(&self.host, &mut self.pool).map(|left| (key, left)));
+        self.ended.push((peer, cause));
+    }
+
+    /// The link to `peer`, for the short cuts that go around [`send`](Self::send) and
+    /// [`poll`](Self::poll). A parked link has none.
+    #[inline(always)]
+    pub fn hot_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
+        let entry = self.entries.get_mut(peer).filter(|entry| entry.is_hot)?;
+        entry.was_used = true;
+        Some(&mut entry.link)
+    }
+
+    /// Makes the link to `peer` hot, and the first that the next poll looks at.
+    pub fn focus(&mut self, peer: Rank) {
+        self.heat(peer);
+        if self.hot.get(self.turn) != Some(&peer) {
+            self.turn = self.hot.iter().position(|&other| other == peer).unwrap_or(self.turn);
+        }
+    }
+
+    #[inline]
+    fn heat(&mut self, peer: Rank) {
+        let Some(entry) = self.entries.get_mut(peer) else { return };
+        entry.was_used = true;
+        if !entry.is_hot {
+            entry.is_hot = true;
+            entry.link.rouse();
+            self.hot.push(peer);
+            self.may_sleep = false;
+        }
+    }
+
+    /// Tries something on a link that may find no room. `None` if it did not.
+    #[inline]
+    fn attempt<T>(
+        &mut self,
+        peer: Rank,
+        attempt: impl FnOnce(&mut Link<H>, &mut Pool<H>) -> Result<Option<T>, Cause>,
+    ) -> Option<T> {
+        self.heat(peer);
+        let entry = self.entries.get_mut(peer)?;
+        match attempt(&mut entry.link, &mut self.pool) {
+            Ok(None) if entry.is_blocked => return None,
+            Ok(None) => entry.is_blocked = true,
+            Ok(done) => {
+                self.may_sleep = false;
+                return done;
+            }
+            Err(cause) => self.disconnect(peer, cause),
+        }
+        self.may_sleep = false;
+        None
+    }
+
+    /// Sends a frame. See [`Link::send`].
+    pub fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+        // Other links may be sitting on acknowledged fragments.
+        if body.len() > Slot::FIRST_LEN && self.pool.is_used_up(body.len()) {
+            self.reap_hot();
+        }
+        let send =
+            |link: &mut Link<H>, pool: &mut _| link.send(pool, header, body, token).map(unblocked);
+        self.attempt(peer, send).unwrap_or(Sent::Blocked)
+    }
+
+    /// Sends a loan. See [`Link::lend`].
+    pub fn lend(&mut self, peer: Rank, header: Header, loan: &Arc<Loan>) -> Sent {
+        let lend = |link: &mut Link<H>, pool: &mut _| link.lend(pool, header, loan).map(unblocked);
+        self.attempt(peer, lend).unwrap_or(Sent::Blocked)
+    }
+
+    /// Whether `peer` has taken every frame sent so far. If not, a sleep ends when it takes more.
+    pub fn is_drained(&mut self, peer: Rank) -> bool {
+        let may_sleep = self.may_sleep;
+        let is_drained =
+            self.attempt(peer, |link, _| Ok(link.is_drained()?.then_some(()))).is_some();
+        self.may_sleep |= may_sleep && is_drained;
+        is_drained
+    }
+
+    /// A loan of `len` bytes. If too much is lent out, a sleep ends when some comes back.
+    pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
+        if !self.pool.has_spare_loan(len) {
+            self.reap_all();
+        }
+        let loan = self.pool.loan(len)?;
+        if loan.is_none() {
+            let holds_loans = |entry: &Entry<H>| entry.link.outstanding().1 > 0;
+            let holders = self.entries.iter().filter(|(_, entry)| holds_loans(entry));
+            for holder in holders.map(|(peer, _)| peer).collect::<Vec<_>>() {
+                self.attempt(holder, |_, _| Ok(None::<()>));
+            }
+        }
+        Ok(loan)
+    }
+
+    fn reap_hot(&mut self) {
+        for &peer in &self.hot {
+            if let Some(entry) = self.entries.get_mut(peer) {
+                entry.link.reap(&mut self.pool);
+            }
+        }
+    }
+
+    fn reap_all(&mut self) {
+        self.entries.values_mut().for_each(|entry| entry.link.reap(&mut self.pool));
+    }
+
+    /// What `peer` has of the pool, after all that was acknowledged has been taken back. With no
+    /// peer: what all have together, ended links included.
+    pub fn usage(&mut self, peer: Option<Rank>) -> Usage {
+        self.reap_all();
+        let Some(peer) = peer else {
+            let loans_out = self.entries.iter().map(|(_, entry)| entry.link.outstanding().1).sum();
+            return Usage {
+                fragments_out: self.pool.fragments_out(),
+                loans_out,
+                can_read_peer: false,
+            };
+        };
+        self.entries.get(peer).map_or_else(Usage::default, |Entry { link, .. }| {
+            let (fragments_out, loans_out) = link.outstanding();
+            Usage { fragments_out, loans_out, can_read_peer: link.can_read_peer() }
+        })
+    }
+
+    /// Gives `sink` what has arrived, taking the hot links in turn. Says whether anything had.
+    pub fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
+        let may_hide_frames =
+            || self.hot.len() < self.by_key.len() || self.switchboard.is_greeting();
+        let is_due = now >= self.events_due.min(self.switchboard.alarm());
+        let mut has_news =
+            (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
+
+        for _ in 0..self.hot.len() {
+            if sink.is_satisfied() || self.hot.is_empty() {
+                break;
+            }
+            self.turn = if self.turn < self.hot.len() { self.turn } else { 0 };
+            let peer = self.hot[self.turn];
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            match entry.link.poll(&mut self.pool, sink) {
+                Ok(found) => {
+                    entry.was_used |= found;
+                    has_news |= found;
+                    self.turn += 1;
+                }
+                Err(cause) => self.disconnect(peer, cause),
+            }
+        }
+        while let Some((peer, cause)) = self.ended.pop() {
+            sink.down(peer, cause);
+            has_news = true;
+        }
+        if now >= self.parking_due {
+            self.parking_due = now + PARK_PERIOD;
+            self.park_idle_links();
+        }
+        has_news
+    }
+
+    /// Says whether a link came up, or failed to.
+    fn take_events(&mut self, now: Instant, sink: &mut dyn Sink) -> bool {
+        self.events_due = now + EVENT_PERIOD;
+        let mut keys = std::mem::take(&mut self.keys);
+        self.host.events(&mut keys);
+        keys.retain(|&key| !self.answer_wire(key));
+        let outcomes = self.switchboard.run(now, &keys, self.pool.segment());
+        keys.clear();
+        self.keys = keys;
+
+        let has_news = !outcomes.is_empty();
+        for (peer, outcome) in outcomes {
+            match outcome {
+                Err(cause) => sink.down(peer, cause),
+                Ok((key, sides)) => {
+                    self.host.note(Note::LinkUp(peer));
+                    sink.up(peer, sides.theirs.terms);
+                    let link = Link::new(&self.host, peer, sides, self.settings.fifo_lazy_free);
+                    let entry =
+                        Entry { link, key, is_hot: false, was_used: true, is_blocked: false };
+                    self.entries.insert(peer, entry);
+                    self.by_key.insert(key, peer);
+                    // The wire's event is spent, but the greeting may not be all that it held.
+                    self.answer_wire(key);
+                }
+            }
+        }
+        has_news
+    }
+
+    /// Says whether `key` belongs to a link, or to the remains of one.
+    fn answer_wire(&mut self, key: Key) -> bool {
+        if let Some(&peer) = self.by_key.get(&key) {
+            self.heat(peer);
+            if let Some(Err(cause)) =
+                self.entries.get_mut(peer).map(|entry| entry.link.answer_wire())
+            {
+                self.disconnect(peer, cause);
+            }
+        } else if let Some(remains) = self.remains.remove(&key) {
+            self.remains.extend(remains.settle(&self.host, &mut self.pool).map(|left| (key, left)));
+        } else {
+            return false;
+        }
+        // A ring that has been heard wakes nobody, and the peer will not repeat it until asked anew.
+        self.may_sleep = false;
+        true
+    }
+
+    fn park_idle_links(&mut self) {
+        if self.hot.len() <= NEVER_PARKED {
+            return;
+        }
+        let mut parked = Vec::new();
+        self.hot.retain(|&peer| {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.is_hot = std::mem::take(&mut entry.was_used) || entry.link.owes_completions();
+            if !entry.is_hot {
+                entry.link.reap(&mut self.pool);
+                entry.link.doze(entry.is_blocked);
+                parked.push(peer);
+            }
+            entry.is_hot
+        });
+        if !parked.is_empty() {
+            self.host.heavy_fence(Site::NapFence);
+        }
+        for peer in parked {
+            if self.entries.get(peer).is_some_and(|entry| entry.link.has_news()) {
+                self.heat(peer);
+            } else {
+                self.host.note(Note::Parked(peer));
+            }
+        }
+    }
+
+    /// Asks every hot link's peer to ring. The caller then tries once more all that it waits for,
+    /// polls included, sleeps until [`alarm`](Self::alarm), and calls [`rouse`](Self::rouse).
+    pub fn doze(&mut self) {
+        for &peer in &self.hot {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.link.doze(entry.is_blocked);
+        }
+        self.host.heavy_fence(Site::NapFence);
+        self.may_sleep = true;
+    }
+
+    /// When a sleep must end, if no event ends it.
+    pub fn alarm(&self) -> Instant {
+        if self.may_sleep && self.ended.is_empty() {
+            self.switchboard.alarm()
+        } else {
+            Instant::default()
+        }
+    }
+
+    /// Goes back to polling.
+    pub fn rouse(&mut self) {
+        for &peer in &self.hot {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.link.rouse();
+            entry.is_blocked = false;
+        }
+        self.events_due = Instant::default();
+        self.may_sleep = false;
+    }
+
+    /// Says `farewell` to every peer, and lets go of everything.
+    pub fn close(&mut self, farewell: Farewell) {
+        self.entries.values_mut().for_each(|entry| entry.link.say_farewell(farewell));
+        self.switchboard.close();
+        self.entries = RankMap::default();
+        self.hot.clear();
+        self.by_key.clear();
+        self.remains.clear();
+    }
+}
+
+fn unblocked(sent: Sent) -> Option<Sent> {
+    (sent != Sent::Blocked).then_some(sent)
+}

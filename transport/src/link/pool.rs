@@ -1,0 +1,168 @@
+//! The memory that an endpoint sends from: one segment, which its peers map piece by piece.
+
+use super::loan::Shelf;
+use super::{FreeList, Growth, Loan};
+use crate::config::Settings;
+use crate::layout::Extent;
+use crate::platform::{Access, Host, Memory, Note, SystemError};
+
+/// Pieces start on a multiple of the largest page size, so that each can be mapped on its own. The
+/// gaps are never backed by memory.
+const PIECE_ALIGN: u64 = 64 << 10;
+
+/// The most pieces in a pool, and so the most mappings that a peer can cause.
+pub(super) const MAX_PIECES: usize = 1 << 14;
+
+/// Space for one body, in one of the two sizes. It is not `Clone`, so it has one user at a time.
+#[derive(Debug)]
+pub(super) struct Fragment {
+    class: usize,
+    piece: usize,
+    at: usize,
+}
+
+/// A segment, and how much of it has been cut into pieces.
+pub(super) struct Arena<H: Host> {
+    pub(super) host: H,
+    pub(super) segment: H::Segment,
+    end: u64,
+    pieces: usize,
+}
+
+impl<H: Host> Arena<H> {
+    /// Cuts a new piece, and backs it with memory.
+    pub(super) fn cut(&mut self, len: usize) -> Result<Extent, SystemError> {
+        if self.pieces == MAX_PIECES {
+            return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
+        }
+        self.host.reserve(&self.segment, self.end, len)?;
+        let piece = Extent { offset: self.end, len: len as u64 };
+        self.end = (piece.offset + piece.len).next_multiple_of(PIECE_ALIGN);
+        self.pieces += 1;
+        Ok(piece)
+    }
+}
+
+struct Class {
+    fragment_len: usize,
+    list: FreeList<Fragment>,
+}
+
+/// The fragments and loans of one endpoint, shared by all its links.
+pub struct Pool<H: Host> {
+    arena: Arena<H>,
+    /// The pieces that hold fragments.
+    pieces: Vec<(Extent, H::Memory)>,
+    /// Eager, then max.
+    classes: [Class; 2],
+    shelf: Shelf,
+}
+
+impl<H: Host> Pool<H> {
+    /// A pool that holds no memory until it is used.
+    pub fn new(host: &H, settings: &Settings) -> Result<Self, SystemError> {
+        let growth = Growth {
+            first: settings.free_list_num,
+            step: settings.free_list_inc,
+            cap: settings.free_list_max,
+        };
+        let lens = [settings.eager_limit.min(settings.max_frag_size), settings.max_frag_size];
+        Ok(Self {
+            arena: Arena { host: host.clone(), segment: host.create()?, end: 0, pieces: 0 },
+            pieces: Vec::new(),
+            classes: lens
+                .map(|len| Class { fragment_len: len as usize, list: FreeList::new(growth) }),
+            shelf: Shelf::new(settings.max_loan_memory),
+        })
+    }
+
+    /// What peers are given to map.
+    pub fn segment(&self) -> &H::Segment {
+        &self.arena.segment
+    }
+
+    /// The longest body that a fragment holds.
+    pub fn max_body(&self) -> usize {
+        self.classes[1].fragment_len
+    }
+
+    /// How many fragments are not on a free list.
+    pub fn fragments_out(&self) -> u32 {
+        self.classes.iter().map(|class| class.list.in_use()).sum()
+    }
+
+    #[inline]
+    fn class_of(&self, len: usize) -> usize {
+        usize::from(len > self.classes[0].fragment_len)
+    }
+
+    /// Whether a fragment for `len` bytes is there for the taking.
+    #[inline]
+    pub(super) fn has_spare(&self, len: usize) -> bool {
+        self.classes[self.class_of(len)].list.has_spare()
+    }
+
+    /// Whether the fragments for `len` bytes are all out, and there are some.
+    #[inline]
+    pub(super) fn is_used_up(&self, len: usize) -> bool {
+        let list = &self.classes[self.class_of(len)].list;
+        !list.has_spare() && list.in_use() > 0
+    }
+
+    /// Takes a fragment for `len` bytes. See [`FreeList::take`].
+    #[inline]
+    pub(super) fn take(
+        &mut self,
+        len: usize,
+        holds_none: bool,
+    ) -> Result<Option<Fragment>, SystemError> {
+        let class = self.class_of(len);
+        let Self { arena, pieces, classes, .. } = self;
+        // Fragments do not share a cache line.
+        let stride = classes[class].fragment_len.next_multiple_of(64);
+        let fragment = classes[class].list.take(holds_none, |count| {
+            let too_big = SystemError::out_of_memory("map a step of the fragment pool");
+            let len = stride.checked_mul(count as usize).ok_or(too_big)?;
+            let extent = arena.cut(len)?;
+            let memory = arena.host.map(&arena.segment, extent.offset, len, Access::Write)?;
+            let piece = pieces.len();
+            pieces.push((extent, memory.ok_or(too_big)?));
+            arena.host.note(Note::PoolGrew);
+            Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
+        })?;
+        if fragment.is_none() {
+            arena.host.note(Note::PoolExhausted);
+        }
+        Ok(fragment)
+    }
+
+    /// Copies `body` into `fragment`. Gives the piece that it is in, and where it now lies.
+    #[inline]
+    pub(super) fn fill(&self, fragment: &Fragment, body: &[u8]) -> (Extent, Extent) {
+        assert!(body.len() <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
+        let (piece, memory) = &self.pieces[fragment.piece];
+        memory.write(fragment.at, body);
+        let part = piece.part(fragment.at as u64, body.len() as u64);
+        (*piece, part.expect("a fragment lies within its piece"))
+    }
+
+    #[inline]
+    pub(super) fn put(&mut self, fragment: Fragment) {
+        self.classes[fragment.class].list.put(fragment);
+    }
+
+    /// A loan of `len` bytes, unless too much memory is lent out.
+    pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
+        self.shelf.take(&mut self.arena, len)
+    }
+
+    /// Whether a loan of `len` bytes could be made from memory that is already there.
+    pub(super) fn has_spare_loan(&self, len: usize) -> bool {
+        self.shelf.has_spare(len)
+    }
+
+    /// Whether `loan` came from this pool.
+    pub fn owns(&self, loan: &Loan) -> bool {
+        self.shelf.owns(loan)
+    }
+}

@@ -1,0 +1,81 @@
+//! What the core tells a watching platform.
+
+use std::fmt;
+
+use crate::{Rank, Tag};
+
+/// A rare path that has just run. The rank in each is the peer concerned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Note {
+    /// A link is ready for use.
+    LinkUp(Rank),
+    /// A link has ended.
+    LinkDown(Rank),
+    /// Both ends dialed at once, and one gave way.
+    DialsCrossed(Rank),
+    /// A FIFO had no room for an entry.
+    FifoFull(Rank),
+    /// A FIFO went from its last slot to its first.
+    FifoWrapped(Rank),
+    /// A free list grew by a step.
+    PoolGrew,
+    /// A free list at its cap had no fragment to give.
+    PoolExhausted,
+    /// An idle link is no longer polled.
+    Parked(Rank),
+    /// A sleeping peer was woken.
+    Rang(Rank),
+    /// A send found the receiver's cap on unmatched messages in its way.
+    OutOfCredit(Rank),
+    /// A peer left, or gave up, in the middle of a message.
+    MessageCutShort(Rank),
+    /// The reliable layer sent a frame again.
+    Retransmitted(Rank),
+    /// The endpoint is about to sleep.
+    Sleeping(Wait),
+}
+
+/// What a sleeping endpoint waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Wait {
+    /// The job's other ranks.
+    Join,
+    /// A link to this peer.
+    Link(Rank),
+    /// Room to send to this peer.
+    Room(Rank),
+    /// A message with this source and tag, where `None` is any.
+    Message(Option<Rank>, Option<Tag>),
+    /// This peer's part in a barrier.
+    Barrier(Rank),
+    /// Lent memory.
+    Loan,
+    /// Sends that have not gone out.
+    Flush,
+    /// Something for a callback to do.
+    Callback,
+    /// A moment in time.
+    Time,
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Join => write!(f, "the other ranks to join"),
+            Self::Link(peer) => write!(f, "a link to rank {peer}"),
+            Self::Room(peer) => write!(f, "room to send to rank {peer}"),
+            Self::Message(source, tag) => {
+                write!(f, "a message")?;
+                source.map_or(Ok(()), |source| write!(f, " from rank {source}"))?;
+                tag.map_or(Ok(()), |tag| write!(f, " with tag {tag}"))
+            }
+            Self::Barrier(peer) => write!(f, "rank {peer} in a barrier"),
+            Self::Loan => write!(f, "lent memory to come back"),
+            Self::Flush => write!(f, "its sends to go out"),
+            Self::Callback => write!(f, "a callback to run"),
+            Self::Time => write!(f, "time to pass"),
+        }
+    }
+}

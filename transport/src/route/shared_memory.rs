@@ -1,0 +1,89 @@
+//! The links of the core, as a transport.
+
+use std::task::Waker;
+
+use super::{Farewell, Header, Local, Look, Profile, Sent, Sink, Token, Transport, Usage};
+use crate::link::Mesh;
+use crate::platform::{Address, Host, Instant, SystemError};
+use crate::{Cause, Loan, Rank};
+
+impl<H: Host> Transport for Mesh<H> {
+    fn profile(&self) -> Profile {
+        Profile {
+            name: "shared memory",
+            exclusivity: self.settings().exclusivity,
+            latency: self.settings().latency,
+            max_body_bytes: self.pool().max_body(),
+        }
+    }
+
+    fn reaches(&self, peer: Rank) -> bool {
+        self.reaches(peer)
+    }
+
+    fn connect(&mut self, peer: Rank) {
+        self.connect(peer);
+    }
+
+    fn disconnect(&mut self, peer: Rank, cause: Cause) {
+        self.disconnect(peer, cause);
+    }
+
+    fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+        self.send(peer, header, body, token)
+    }
+
+    fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
+        self.poll(now, look, sink)
+    }
+
+    fn is_drained(&mut self, peer: Rank) -> bool {
+        self.is_drained(peer)
+    }
+
+    fn is_flushed(&self) -> bool {
+        true
+    }
+
+    fn doze(&mut self, _rings_come_as_events: &Waker) {
+        self.doze();
+    }
+
+    fn alarm(&self) -> Instant {
+        self.alarm()
+    }
+
+    fn rouse(&mut self) {
+        self.rouse();
+    }
+
+    fn close(&mut self, farewell: Farewell) {
+        self.close(farewell);
+    }
+
+    fn local(&mut self) -> Option<&mut dyn Local> {
+        Some(self)
+    }
+}
+
+impl<H: Host> Local for Mesh<H> {
+    fn watch(&mut self, peer: Rank) {
+        self.watch(peer);
+    }
+
+    fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
+        self.listen(address)
+    }
+
+    fn call(&mut self, address: Address) -> Option<Rank> {
+        self.call(address)
+    }
+
+    fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
+        self.loan(len)
+    }
+
+    fn usage(&mut self, peer: Option<Rank>) -> Usage {
+        self.usage(peer)
+    }
+}

@@ -1,0 +1,152 @@
+//! Which transport carries each peer's frames.
+
+use std::cmp::Reverse;
+use std::task::Waker;
+
+use super::loopback::Loopback;
+use super::{Farewell, Local, Look, Sink, Terms, Transport};
+use crate::Rank;
+use crate::link::Mesh;
+use crate::platform::{Host, Instant};
+
+/// Puts something around the shared-memory transport.
+pub type Wrapper = Box<dyn FnOnce(Box<dyn Transport>) -> Box<dyn Transport> + Send>;
+
+/// An endpoint's transports, beyond the two that every endpoint has.
+#[derive(Default)]
+pub struct Wiring {
+    /// Goes around shared memory, and below the reliable layer if that is on.
+    pub wrapper: Option<Wrapper>,
+    /// Further transports. The two ends of a route must rank them alike.
+    pub others: Vec<Box<dyn Transport>>,
+}
+
+enum SharedMemory<H: Host> {
+    /// Only this has the short cuts.
+    Bare(Box<Mesh<H>>),
+    Wrapped(Box<dyn Transport>),
+}
+
+/// An index into the list of transports in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Route(usize);
+
+impl Route {
+    /// Shared memory, bare or not.
+    pub const SHARED_MEMORY: Self = Self(0);
+    const LOOPBACK: Self = Self(1);
+    const FIRST_OTHER: usize = 2;
+}
+
+/// The transports of one endpoint.
+pub struct Routes<H: Host> {
+    shared_memory: SharedMemory<H>,
+    loopback: Loopback,
+    /// Those further transports that are the best for some rank.
+    others: Vec<Box<dyn Transport>>,
+    waker: Waker,
+}
+
+impl<H: Host> Routes<H> {
+    /// The routes of `rank` in a job of `size`.
+    pub fn new(host: &H, mesh: Mesh<H>, wiring: Wiring, rank: Rank, size: u32) -> Self {
+        let loopback = Loopback::new(rank, Terms::from(mesh.settings()));
+        let shared_memory = match wiring.wrapper {
+            None => SharedMemory::Bare(Box::new(mesh)),
+            Some(wrap) => SharedMemory::Wrapped(wrap(Box::new(mesh))),
+        };
+        let mut routes =
+            Self { shared_memory, loopback, others: wiring.others, waker: host.waker() };
+        if !routes.others.is_empty() {
+            let mut is_used = vec![false; Route::FIRST_OTHER + routes.others.len()];
+            (0..size)
+                .filter_map(|peer| routes.choose(Rank(peer)))
+                .for_each(|Route(i)| is_used[i] = true);
+            let mut is_used = is_used.into_iter().skip(Route::FIRST_OTHER);
+            routes.others.retain(|_| is_used.next() == Some(true));
+        }
+        routes
+    }
+
+    /// The best transport that reaches `peer`: the most exclusive, then the quickest, then the first.
+    pub fn choose(&mut self, peer: Rank) -> Option<Route> {
+        let reaching = self.all().enumerate().filter(|(_, transport)| transport.reaches(peer));
+        let profiles = reaching.map(|(index, transport)| (index, transport.profile()));
+        let best =
+            profiles.min_by_key(|(_, profile)| (Reverse(profile.exclusivity), profile.latency));
+        best.map(|(index, _)| Route(index))
+    }
+
+    /// The transport that `route` names.
+    #[inline]
+    pub fn transport(&mut self, route: Route) -> &mut dyn Transport {
+        match route {
+            Route::SHARED_MEMORY => self.shared_memory.transport(),
+            Route::LOOPBACK => &mut self.loopback,
+            Route(index) => &mut self.others[index - Route::FIRST_OTHER],
+        }
+    }
+
+    /// The shared-memory links, unless something is wrapped around them.
+    #[inline(always)]
+    pub fn bare(&mut self) -> Option<&mut Mesh<H>> {
+        match &mut self.shared_memory {
+            SharedMemory::Bare(mesh) => Some(mesh),
+            SharedMemory::Wrapped(_) => None,
+        }
+    }
+
+    /// What only shared memory does.
+    pub fn local(&mut self) -> &mut dyn Local {
+        self.shared_memory.transport().local().expect("a wrapper passes `local` on")
+    }
+
+    fn all(&mut self) -> impl Iterator<Item = &mut dyn Transport> {
+        let others = self.others.iter_mut().map(|other| other as &mut dyn Transport);
+        [self.shared_memory.transport(), &mut self.loopback].into_iter().chain(others)
+    }
+
+    /// See [`Transport::poll`].
+    #[inline]
+    pub fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
+        let mut has_news = !self.loopback.is_idle() && self.loopback.poll(now, look, sink);
+        has_news |= self.shared_memory.transport().poll(now, look, sink);
+        self.others.iter_mut().fold(has_news, |any, other| other.poll(now, look, sink) || any)
+    }
+
+    /// See [`Transport::is_flushed`].
+    pub fn is_flushed(&mut self) -> bool {
+        self.all().all(|transport| transport.is_flushed())
+    }
+
+    /// See [`Transport::doze`].
+    pub fn doze(&mut self) {
+        let waker = self.waker.clone();
+        self.all().for_each(|transport| transport.doze(&waker));
+    }
+
+    /// See [`Transport::alarm`].
+    pub fn alarm(&mut self) -> Instant {
+        self.all().map(|transport| transport.alarm()).min().unwrap_or(Instant::NEVER)
+    }
+
+    /// See [`Transport::rouse`].
+    pub fn rouse(&mut self) {
+        self.all().for_each(Transport::rouse);
+    }
+
+    /// See [`Transport::close`].
+    pub fn close(&mut self, farewell: Farewell) {
+        self.all().for_each(|transport| transport.close(farewell));
+    }
+}
+
+impl<H: Host> SharedMemory<H> {
+    #[inline]
+    fn transport(&mut self) -> &mut dyn Transport {
+        match self {
+            Self::Bare(mesh) => mesh.as_mut(),
+            Self::Wrapped(transport) => transport.as_mut(),
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What an endpoint needs of a way to reach peers.
+
+use std::task::Waker;
+
+use super::{Farewell, Header, Look, Sent, Sink, Token, Usage};
+use crate::platform::{Address, Instant, SystemError};
+use crate::{Cause, Rank};
+
+/// What a transport says of itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Profile {
+    /// Its name, for people.
+    pub name: &'static str,
+    /// Among the transports that reach a peer, the highest exclusivity wins,
+    pub exclusivity: u32,
+    /// and then the lowest latency.
+    pub latency: u32,
+    /// The longest body of a frame.
+    pub max_body_bytes: usize,
+}
+
+/// Moves frames of bounded size to and from peers, in order. No call blocks.
+///
+/// Splitting, matching and flow control sit above it. To sleep, an endpoint calls
+/// [`doze`](Self::doze), tries once more all that it waits for, sleeps until
+/// [`alarm`](Self::alarm) if that brought nothing, and calls [`rouse`](Self::rouse).
+pub trait Transport: Send {
+    /// What it says of itself. This never changes.
+    fn profile(&self) -> Profile;
+
+    /// Whether it can reach `peer`.
+    fn reaches(&self, peer: Rank) -> bool;
+
+    /// Sees to it that `peer` comes [up](Sink::up) or goes [down](Sink::down). Peers also come up
+    /// by their own doing.
+    fn connect(&mut self, peer: Rank);
+
+    /// Sees to it that `peer` goes down with `cause`, and tells it so.
+    fn disconnect(&mut self, peer: Rank, cause: Cause);
+
+    /// Sends a frame to a peer that is up. Only a frame with a `token` can be [`Sent::Pending`].
+    fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent;
+
+    /// Gives `sink` what has arrived, acts on the time, and says whether anything happened.
+    fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool;
+
+    /// Whether `peer` has taken every frame sent so far. If not, a sleep ends when it takes more.
+    fn is_drained(&mut self, peer: Rank) -> bool;
+
+    /// Whether all that was sent can be received even if this process now dies.
+    fn is_flushed(&self) -> bool;
+
+    /// Sees to it that news ends the coming sleep, through `waker` or through the host's events.
+    fn doze(&mut self, waker: &Waker);
+
+    /// When the coming sleep must end, if no news ends it.
+    fn alarm(&self) -> Instant;
+
+    /// The sleep is over.
+    fn rouse(&mut self);
+
+    /// Says `farewell` to every peer. No other call follows.
+    fn close(&mut self, farewell: Farewell);
+
+    /// The shared-memory transport, if this is it or wraps it.
+    fn local(&mut self) -> Option<&mut dyn Local>;
+}
+
+/// What only the shared-memory transport does, and no wrapper needs to see.
+pub trait Local {
+    /// Sees to it that `peer` goes down when it leaves, without making a link.
+    fn watch(&mut self, peer: Rank);
+
+    /// Takes guests' calls at `address`. `false` if another process does.
+    fn listen(&mut self, address: &Address) -> Result<bool, SystemError>;
+
+    /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
+    /// have. `None` if there is no room for another peer.
+    fn call(&mut self, address: Address) -> Option<Rank>;
+
+    /// A loan of `len` bytes, unless too much is lent out.
+    fn loan(&mut self, len: usize) -> Result<Option<crate::Loan>, SystemError>;
+
+    /// What `peer`, or all peers together, have of the pool.
+    fn usage(&mut self, peer: Option<Rank>) -> Usage;
+}
+
+/// Lets a wrapper that is generic over its transport wrap a boxed one.
+impl<T: Transport + ?Sized> Transport for Box<T> {
+    fn profile(&self) -> Profile {
+        (**self).profile()
+    }
+
+    fn reaches(&self, peer: Rank) -> bool {
+        (**self).reaches(peer)
+    }
+
+    fn connect(&mut self, peer: Rank) {
+        (**self).connect(peer);
+    }
+
+    fn disconnect(&mut self, peer: Rank, cause: Cause) {
+        (**self).disconnect(peer, cause);
+    }
+
+    fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+        (**self).send(peer, header, body, token)
+    }
+
+    fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
+        (**self).poll(now, look, sink)
+    }
+
+    fn is_drained(&mut self, peer: Rank) -> bool {
+        (**self).is_drained(peer)
+    }
+
+    fn is_flushed(&self) -> bool {
+        (**self).is_flushed()
+    }
+
+    fn doze(&mut self, waker: &Waker) {
+        (**self).doze(waker);
+    }
+
+    fn alarm(&self) -> Instant {
+        (**self).alarm()
+    }
+
+    fn rouse(&mut self) {
+        (**self).rouse();
+    }
+
+    fn close(&mut self, farewell: Farewell) {
+        (**self).close(farewell);
+    }
+
+    fn local(&mut self) -> Option<&mut dyn Local> {
+        (**self).local()
+    }
+}
