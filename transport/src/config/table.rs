@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::domain::{Count, Directory, Domain, Size, Switch, Time};
 use crate::layout::{Descriptor, Geometry, Terms};
+use crate::route::reliable::MAX_WINDOW;
 
 /// A row of the table.
 #[derive(Debug)]
@@ -86,6 +87,15 @@ settings! {
     socket_dir: Option<PathBuf> = None, Directory,
         "Where processes meet. Empty means abstract sockets, which reach one network namespace.";
 
+    reliable: bool = false, Switch,
+        "Whether frames get checksums and are repeated until acknowledged. Both ends must have it on.";
+    reliable_window: u32 = 64, Count(1..=MAX_WINDOW),
+        "Frames to one peer that may be unacknowledged.";
+    reliable_timeout: Duration = Duration::from_millis(1), Time,
+        "The wait for an acknowledgement. It doubles with each retry, up to 32 times this.";
+    reliable_retries: u32 = 50, Count(0..=1_000_000),
+        "Copies of a frame that a peer may take without a word, before it counts as unreachable.";
+
     add_procs_cutoff: u32 = 16, Count(0..=u32::MAX),
         "A job of up to this many ranks makes its links at start-up, a larger one on first use.";
     max_procs: u32 = 1 << 16, Count(1..=1 << 16),
@@ -105,6 +115,7 @@ impl From<&Settings> for Terms {
         Self {
             max_message_bytes: settings.max_message_size.min(isize::MAX as u64),
             credit_bytes: settings.max_unmatched,
+            is_reliable: settings.reliable,
         }
     }
 }

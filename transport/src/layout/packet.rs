@@ -88,6 +88,8 @@ pub struct Terms {
     pub max_message_bytes: u64,
     /// The credit that a sender starts with.
     pub credit_bytes: u64,
+    /// Whether it has the reliable layer on.
+    pub is_reliable: bool,
 }
 
 /// Why bytes are not a packet.
@@ -120,6 +122,7 @@ impl Packet {
                 .word(has_heavy_fence.into())
                 .wide(terms.max_message_bytes)
                 .wide(terms.credit_bytes)
+                .word(terms.is_reliable.into())
                 .wide(cookie.address as u64)
                 .wide(cookie.value),
             Self::Go { instance, link_all } => to.word(3).wide(instance).word(link_all.into()),
@@ -157,7 +160,11 @@ impl Packet {
             2 => Self::Greeting(Greeting {
                 geometry: Geometry::new(from.word()?, from.word()?)?,
                 has_heavy_fence: from.word()? & 1 != 0,
-                terms: Terms { max_message_bytes: from.wide()?, credit_bytes: from.wide()? },
+                terms: Terms {
+                    max_message_bytes: from.wide()?,
+                    credit_bytes: from.wide()?,
+                    is_reliable: from.word()? & 1 != 0,
+                },
                 cookie: match (from.wide(), from.wide()?) {
                     (Some(address), value) => Cookie { address, value },
                     (None, _) => Cookie::default(),

@@ -1,11 +1,13 @@
 //! Transports, and the choice of one for each peer.
 
 mod loopback;
+pub mod reliable;
 mod shared_memory;
 mod table;
 mod transport;
 
 pub use crate::layout::{AckStatus, Farewell, Header, Kind, Terms};
 pub use crate::link::{Body, Look, Sent, Sink, Token, Usage, Verdict};
+pub use reliable::Reliable;
 pub use table::{Route, Routes, Wiring, Wrapper};
 pub use transport::{Local, Profile, Transport};

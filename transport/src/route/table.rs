@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::task::Waker;
 
 use super::loopback::Loopback;
-use super::{Farewell, Local, Look, Sink, Terms, Transport};
+use super::{Farewell, Local, Look, Reliable, Sink, Terms, Transport};
 use crate::Rank;
 use crate::link::Mesh;
 use crate::platform::{Host, Instant};
@@ -51,10 +51,7 @@ impl<H: Host> Routes<H> {
     /// The routes of `rank` in a job of `size`.
     pub fn new(host: &H, mesh: Mesh<H>, wiring: Wiring, rank: Rank, size: u32) -> Self {
         let loopback = Loopback::new(rank, Terms::from(mesh.settings()));
-        let shared_memory = match wiring.wrapper {
-            None => SharedMemory::Bare(Box::new(mesh)),
-            Some(wrap) => SharedMemory::Wrapped(wrap(Box::new(mesh))),
-        };
+        let shared_memory = SharedMemory::new(host, mesh, wiring.wrapper);
         let mut routes =
             Self { shared_memory, loopback, others: wiring.others, waker: host.waker() };
         if !routes.others.is_empty() {
@@ -142,6 +139,19 @@ impl<H: Host> Routes<H> {
 }
 
 impl<H: Host> SharedMemory<H> {
+    fn new(host: &H, mesh: Mesh<H>, wrapper: Option<Wrapper>) -> Self {
+        let (host, settings) = (host.clone(), mesh.settings().clone());
+        let note = move |note| host.note(note);
+        match (wrapper, settings.reliable) {
+            (None, false) => Self::Bare(Box::new(mesh)),
+            (None, true) => Self::Wrapped(Box::new(Reliable::new(mesh, &settings, note))),
+            (Some(wrap), false) => Self::Wrapped(wrap(Box::new(mesh))),
+            (Some(wrap), true) => {
+                Self::Wrapped(Box::new(Reliable::new(wrap(Box::new(mesh)), &settings, note)))
+            }
+        }
+    }
+
     #[inline]
     fn transport(&mut self) -> &mut dyn Transport {
         match self {

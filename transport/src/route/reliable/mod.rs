@@ -1,0 +1,331 @@
+//! Reliable delivery over a transport that drops, damages, duplicates, delays and reorders frames.
+//!
+//! Each direction of a link is a stream of numbered frames. A damaged frame counts as lost. The
+//! receiver keeps those that come early, and acknowledges all up to the first gap: in its next frame
+//! if it sends one before it next finds the stream idle, else in a frame for the purpose. The sender
+//! repeats only its oldest frame: at once when it hears of a gap, and otherwise on a timer.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `envelope` | a frame's bytes and its checksum |
+//! | `outbox` | the sender's window, timer and retries |
+//! | `inbox` | the receiver's order, and when it acknowledges |
+
+mod envelope;
+mod inbox;
+mod outbox;
+#[cfg(test)]
+mod tests;
+
+use std::task::Waker;
+use std::time::Duration;
+
+pub use envelope::{Ack, Data, Envelope};
+use inbox::Inbox;
+use outbox::Outbox;
+
+use super::{AckStatus, Body, Farewell, Header, Local, Look, Profile, Sent, Sink, Terms, Token};
+use super::{Transport, Verdict};
+use crate::config::Settings;
+use crate::ids::RankMap;
+use crate::platform::{Instant, Note};
+use crate::{Cause, Rank};
+
+/// The most frames that any sender has unacknowledged, and so the most that a receiver keeps.
+pub const MAX_WINDOW: u32 = 256;
+
+/// A frame's place in its stream. It wraps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sequence(pub u32);
+
+impl Sequence {
+    /// Just before the wrap, so that every stream crosses it, and not only one in a long run.
+    pub const FIRST: Self = Self(u32::MAX - 3);
+
+    /// The place `frames` later.
+    #[inline]
+    pub fn plus(self, frames: u32) -> Self {
+        Self(self.0.wrapping_add(frames))
+    }
+
+    /// How far this is past `other`. `None` if it is before.
+    #[inline]
+    fn past(self, other: Self) -> Option<u32> {
+        u32::try_from(self.0.wrapping_sub(other.0).cast_signed()).ok()
+    }
+}
+
+/// Both streams of one link.
+struct Peer {
+    outbox: Outbox,
+    inbox: Inbox,
+    /// A frame has arrived in this poll.
+    is_talking: bool,
+    /// The transport below had no room for a copy or an acknowledgement.
+    is_blocked: bool,
+    /// It is in [`Streams::busy`].
+    is_busy: bool,
+}
+
+/// All but the transport, so that a poll can borrow the two apart.
+#[derive(Default)]
+struct Streams {
+    /// The peers that have the layer on as well. Others' frames pass through.
+    peers: RankMap<Peer>,
+    /// Those with something to acknowledge, or to be acknowledged.
+    busy: Vec<Rank>,
+    spares: Vec<Envelope>,
+    scratch: Envelope,
+}
+
+/// A transport that delivers each frame intact, once and in order, or reports its peer
+/// [unreachable](Cause::Unreachable).
+pub struct Reliable<T> {
+    below: T,
+    streams: Streams,
+    window: u32,
+    timeout: Duration,
+    max_retries: u32,
+    note: Box<dyn Fn(Note) + Send>,
+}
+
+impl<T: Transport> Reliable<T> {
+    /// Wraps `below`, whose frames must be longer than [`Envelope::OVERHEAD`].
+    pub fn new(below: T, settings: &Settings, note: impl Fn(Note) + Send + 'static) -> Self {
+        Self {
+            below,
+            streams: Streams::default(),
+            window: settings.reliable_window,
+            timeout: settings.reliable_timeout.max(Duration::from_micros(1)),
+            max_retries: settings.reliable_retries,
+            note: Box::new(note),
+        }
+    }
+
+    /// Moves every timer on, and says whether one has run out.
+    fn tick(&mut self, now: Instant) -> bool {
+        let mut has_timed_out = false;
+        for &rank in &self.streams.busy {
+            let outbox = &mut self.streams.peers.get_mut(rank).expect("busy peers are up").outbox;
+            outbox.tick(now, self.timeout, || self.below.is_drained(rank));
+            has_timed_out |= outbox.has_timed_out(now);
+        }
+        has_timed_out
+    }
+
+    /// Sends the copies and the acknowledgements that are due.
+    fn attend(&mut self, now: Instant) {
+        let Streams { peers, busy, scratch, .. } = &mut self.streams;
+        busy.retain(|&rank| {
+            let peer = peers.get_mut(rank).expect("busy peers are up");
+            let Peer { outbox, inbox, .. } = peer;
+            if outbox.has_timed_out(now) && outbox.retry() > self.max_retries {
+                self.below.disconnect(rank, Cause::Unreachable);
+                return true;
+            }
+            let is_talking = std::mem::take(&mut peer.is_talking);
+            if let Some(copy) = outbox.to_resend() {
+                copy.reseal(inbox.ack());
+                peer.is_blocked = !post(&mut self.below, rank, copy, inbox);
+                if !peer.is_blocked {
+                    outbox.resent();
+                    (self.note)(Note::Retransmitted(rank));
+                }
+            } else if inbox.owes_ack() && (!is_talking || inbox.is_ack_pressing()) {
+                scratch.seal(None, inbox.ack());
+                peer.is_blocked = !post(&mut self.below, rank, scratch, inbox);
+            } else {
+                peer.is_blocked = false;
+            }
+            peer.is_busy = outbox.len() > 0 || inbox.owes_ack();
+            peer.is_busy
+        });
+    }
+}
+
+/// Sends a frame that carries the latest acknowledgement of `inbox`, if there is room.
+#[inline]
+fn post(below: &mut impl Transport, to: Rank, envelope: &Envelope, inbox: &mut Inbox) -> bool {
+    let (header, body) = envelope.parts();
+    let is_sent = below.send(to, header, body, None) != Sent::Blocked;
+    if is_sent {
+        inbox.acknowledged();
+    }
+    is_sent
+}
+
+impl Peer {
+    #[inline]
+    fn enlist(&mut self, rank: Rank, busy: &mut Vec<Rank>) {
+        if !std::mem::replace(&mut self.is_busy, true) {
+            busy.push(rank);
+        }
+    }
+}
+
+impl<T: Transport> Transport for Reliable<T> {
+    fn profile(&self) -> Profile {
+        let below = self.below.profile();
+        Profile { max_body_bytes: below.max_body_bytes - Envelope::OVERHEAD, ..below }
+    }
+
+    fn reaches(&self, peer: Rank) -> bool {
+        self.below.reaches(peer)
+    }
+
+    fn connect(&mut self, peer: Rank) {
+        self.below.connect(peer);
+    }
+
+    fn disconnect(&mut self, peer: Rank, cause: Cause) {
+        self.below.disconnect(peer, cause);
+    }
+
+    fn send(&mut self, to: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+        let Streams { peers, busy, spares, .. } = &mut self.streams;
+        let Some(peer) = peers.get_mut(to) else { return self.below.send(to, header, body, token) };
+        if peer.outbox.len() >= self.window {
+            return Sent::Blocked;
+        }
+        let mut envelope = spares.pop().unwrap_or_default();
+        let sequence = peer.outbox.next_sequence();
+        envelope.seal(Some(Data { sequence, header, body }), peer.inbox.ack());
+        if !post(&mut self.below, to, &envelope, &mut peer.inbox) {
+            spares.push(envelope);
+            return Sent::Blocked;
+        }
+        peer.outbox.push(envelope, token);
+        peer.enlist(to, busy);
+        if token.is_some() { Sent::Pending } else { Sent::Done }
+    }
+
+    fn poll(&mut self, now: Instant, look: Look, above: &mut dyn Sink) -> bool {
+        // A peer is found silent only by a poll that would have heard it.
+        let must_hear_all = self.tick(now);
+        let look = if must_hear_all { Look::Complete } else { look };
+        let mut sink = Unsealing { streams: &mut self.streams, above, must_hear_all };
+        let has_news = self.below.poll(now, look, &mut sink);
+        self.attend(now);
+        has_news
+    }
+
+    fn is_drained(&mut self, peer: Rank) -> bool {
+        match self.streams.peers.get(peer) {
+            Some(peer) => peer.outbox.len() == 0,
+            None => self.below.is_drained(peer),
+        }
+    }
+
+    fn is_flushed(&self) -> bool {
+        self.streams.busy_peers().all(|peer| peer.outbox.len() == 0) && self.below.is_flushed()
+    }
+
+    fn doze(&mut self, waker: &Waker) {
+        self.below.doze(waker);
+    }
+
+    fn alarm(&self) -> Instant {
+        let alarm_of = |peer: &Peer| match peer.inbox.owes_ack() && !peer.is_blocked {
+            true => Instant::default(),
+            false => peer.outbox.alarm(),
+        };
+        self.streams.busy_peers().map(alarm_of).fold(self.below.alarm(), Instant::min)
+    }
+
+    fn rouse(&mut self) {
+        self.below.rouse();
+    }
+
+    fn close(&mut self, farewell: Farewell) {
+        let Streams { peers, busy, scratch, .. } = &mut self.streams;
+        // If this last word is lost, the farewell ends the peer's wait instead.
+        for &rank in &*busy {
+            let inbox = &mut peers.get_mut(rank).expect("busy peers are up").inbox;
+            if inbox.owes_ack() {
+                scratch.seal(None, inbox.ack());
+                post(&mut self.below, rank, scratch, inbox);
+            }
+        }
+        self.below.close(farewell);
+    }
+
+    fn local(&mut self) -> Option<&mut dyn Local> {
+        self.below.local()
+    }
+}
+
+impl Streams {
+    fn busy_peers(&self) -> impl Iterator<Item = &Peer> {
+        self.busy.iter().filter_map(|&rank| self.peers.get(rank))
+    }
+}
+
+/// Stands between the transport below and the sink above, for one poll.
+struct Unsealing<'a> {
+    streams: &'a mut Streams,
+    above: &'a mut dyn Sink,
+    must_hear_all: bool,
+}
+
+impl Sink for Unsealing<'_> {
+    fn up(&mut self, rank: Rank, terms: Terms) {
+        if terms.is_reliable {
+            let (outbox, inbox) = (Outbox::new(), Inbox::new());
+            let peer = Peer { outbox, inbox, is_talking: false, is_blocked: false, is_busy: false };
+            self.streams.peers.insert(rank, peer);
+        }
+        self.above.up(rank, terms);
+    }
+
+    fn frame(&mut self, from: Rank, header: Header, body: &mut dyn Body) -> Verdict {
+        let Streams { peers, busy, spares, scratch } = &mut *self.streams;
+        let Some(peer) = peers.get_mut(from) else { return self.above.frame(from, header, body) };
+        if !scratch.fill(header, body) {
+            return Ok(AckStatus::Delivered);
+        }
+        let (data, ack) = scratch.open();
+        peer.enlist(from, busy);
+        peer.outbox.settle(ack, |envelope, token| {
+            if spares.len() < MAX_WINDOW as usize {
+                spares.push(envelope);
+            }
+            if let Some(token) = token {
+                self.above.completed(from, token, AckStatus::Delivered);
+            }
+        })?;
+        peer.is_talking |= data.is_some();
+        match data {
+            None => {}
+            Some(data) if peer.inbox.expects(&data) => {
+                deliver(self.above, from, data)?;
+                while let Some(early) = peer.inbox.advance() {
+                    deliver(self.above, from, early.open().0.expect("only data is set aside"))?;
+                }
+            }
+            Some(Data { sequence, .. }) => peer.inbox.set_aside(sequence, scratch)?,
+        }
+        Ok(AckStatus::Delivered)
+    }
+
+    fn completed(&mut self, peer: Rank, token: Token, status: AckStatus) {
+        self.above.completed(peer, token, status);
+    }
+
+    fn down(&mut self, rank: Rank, cause: Cause) {
+        self.streams.peers.remove(rank);
+        self.streams.busy.retain(|&other| other != rank);
+        self.above.down(rank, cause);
+    }
+
+    fn is_satisfied(&self) -> bool {
+        !self.must_hear_all && self.above.is_satisfied()
+    }
+}
+
+#[inline]
+fn deliver(above: &mut dyn Sink, from: Rank, mut data: Data<'_>) -> Result<(), Cause> {
+    match above.frame(from, data.header, &mut data.body)? {
+        AckStatus::Delivered => Ok(()),
+        AckStatus::UnknownType => Err(Cause::Corrupt("a reliable frame of unknown type")),
+    }
+}
