@@ -15,7 +15,7 @@ use super::segment::Segment;
 use super::socket::{Listener, Wire};
 use super::{MappedBuffer, Mapping, SystemError, cannot};
 use crate::platform::{
-    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Posted, Site,
+    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, Posted, Site,
 };
 
 /// One endpoint's descriptors.
@@ -26,6 +26,7 @@ pub struct LinuxHost {
     socket_dir: Option<Arc<Path>>,
     cookie: Arc<[u8; 8]>,
     has_membarrier: bool,
+    observer: Option<Arc<dyn Fn(Note) + Send + Sync>>,
 }
 
 impl LinuxHost {
@@ -38,7 +39,13 @@ impl LinuxHost {
             socket_dir: socket_dir.map(Arc::from),
             cookie: Arc::new(random().to_le_bytes()),
             has_membarrier: membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok(),
+            observer: None,
         })
+    }
+
+    /// Tells `observer` of each rare path that runs, for a trace.
+    pub fn with_observer(self, observer: impl Fn(Note) + Send + Sync + 'static) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 }
 
@@ -185,5 +192,12 @@ impl Host for LinuxHost {
 
     fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {
         wire.read_peer(address, into)
+    }
+
+    #[inline]
+    fn note(&self, note: Note) {
+        if let Some(observer) = &self.observer {
+            observer(note);
+        }
     }
 }

@@ -124,7 +124,7 @@ impl<T: Transport> Reliable<T> {
                 return true;
             }
             let is_talking = std::mem::take(&mut peer.is_talking);
-            if let Some(copy) = outbox.to_resend() {
+            if let Some(copy) = outbox.due_copy() {
                 copy.reseal(inbox.ack());
                 peer.is_blocked = !post(&mut self.below, rank, copy, inbox);
                 if !peer.is_blocked {

@@ -136,7 +136,7 @@ impl Outbox {
 
     /// The frame to send again, if any.
     #[inline]
-    pub(super) fn to_resend(&mut self) -> Option<&mut Envelope> {
+    pub(super) fn due_copy(&mut self) -> Option<&mut Envelope> {
         self.frames.front_mut().filter(|_| self.timer == Timer::Resend).map(|(frame, _)| frame)
     }
 
