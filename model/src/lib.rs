@@ -1,1 +1,24 @@
-//! The platforms on which shmlink is checked.
+//! Runs shmlink, and programs built on it, in a seeded simulator and under loom.
+//!
+//! Start with [`Simulation`]. [`Model`] is for the protocols of shmlink's own core.
+
+mod kernel;
+mod on_loom;
+mod seam;
+mod sim;
+
+use std::any::Any;
+
+#[doc(hidden)]
+pub use on_loom::{Loom, LoomHost, Model};
+pub use seam::Resource;
+pub use sim::{
+    At, Coverage, Event, Failure, Fault, FaultKind, Outcome, Race, Run, Schedule, Sim, SimHost,
+    Simulation, Touch, Waiter, What,
+};
+
+/// The message of a panic.
+fn text_of(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("a panic with no message").to_owned()
+}

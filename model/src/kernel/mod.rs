@@ -1,0 +1,123 @@
+//! The operating system that both checking platforms run on: processes, threads, a clock, wires and
+//! segments, as plain data.
+//!
+//! Nothing here blocks, chooses a thread or knows what a thread has seen. Where a call orders
+//! memory, it carries a *stamp* `S` from one thread to another, and the checker gives that meaning.
+
+mod segments;
+mod tasks;
+mod wires;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use shmlink::platform::{Address, Instant, Key};
+
+pub use segments::Region;
+pub use tasks::{Blocker, TaskId};
+pub use wires::Item;
+
+/// Tells runs apart, so that a handle which outlives its run does nothing in a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunId(u64);
+
+/// The state of the whole machine. A process is known by its rank.
+pub struct Kernel<S> {
+    pub(crate) run: RunId,
+    pub(crate) now: Instant,
+    /// Whether a blocked task has been made ready since this was last cleared.
+    pub(crate) has_woken: bool,
+    /// Counts what moves a job on: things published, packets sent and tasks finished.
+    pub(crate) advances: u64,
+    processes: Vec<Process>,
+    tasks: Vec<tasks::Task<S>>,
+    locks: Vec<tasks::LockState<S>>,
+    ends: Vec<wires::End<S>>,
+    listeners: Vec<wires::Listener>,
+    addresses: BTreeMap<Address, usize>,
+    segments: Vec<segments::Segment>,
+    regions_made: usize,
+    nonces_drawn: u64,
+}
+
+#[derive(Default)]
+struct Process {
+    has_ended: bool,
+    stalled_until: Instant,
+    tasks: Vec<TaskId>,
+    /// Keys with news that has been neither reported nor taken.
+    events: Vec<Key>,
+    is_woken: bool,
+}
+
+impl<S: Clone> Kernel<S> {
+    pub(crate) fn new(processes: usize) -> Self {
+        static RUNS: AtomicU64 = AtomicU64::new(0);
+        Self {
+            run: RunId(RUNS.fetch_add(1, Ordering::Relaxed)),
+            now: Instant::default(),
+            has_woken: false,
+            advances: 0,
+            processes: (0..processes).map(|_| Process::default()).collect(),
+            tasks: Vec::new(),
+            locks: Vec::new(),
+            ends: Vec::new(),
+            listeners: Vec::new(),
+            addresses: BTreeMap::new(),
+            segments: Vec::new(),
+            regions_made: 0,
+            nonces_drawn: 0,
+        }
+    }
+
+    pub(crate) fn nonce(&mut self) -> u64 {
+        self.nonces_drawn += 1;
+        self.nonces_drawn.wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    }
+
+    pub(crate) fn is_alive(&self, process: usize) -> bool {
+        !self.processes[process].has_ended
+    }
+
+    /// Closes all that `process` holds, and readies its tasks so that they can unwind. `stamps`
+    /// cover what it wrote.
+    pub(crate) fn end_process(&mut self, process: usize, stamps: &[S]) {
+        self.processes[process].has_ended = true;
+        self.processes[process].stalled_until = Instant::default();
+        self.close_all(process, stamps);
+        self.wake(process, |_| true);
+    }
+
+    /// None of the process's tasks is ready before `until`.
+    pub(crate) fn stall(&mut self, process: usize, until: Instant) {
+        self.processes[process].stalled_until = until;
+    }
+
+    pub(crate) fn is_stalled(&self, process: usize) -> bool {
+        self.processes[process].stalled_until > self.now
+    }
+
+    pub(crate) fn take_events(&mut self, process: usize, keys: &mut Vec<Key>) {
+        keys.append(&mut self.processes[process].events);
+        self.processes[process].is_woken = false;
+    }
+
+    /// What a host's waker does.
+    pub(crate) fn end_sleep(&mut self, process: usize) {
+        self.processes[process].is_woken = true;
+        self.wake(process, |blocker| blocker == Blocker::Events);
+    }
+
+    fn raise(&mut self, process: usize, key: Key) {
+        if !self.processes[process].events.contains(&key) {
+            self.processes[process].events.push(key);
+        }
+        self.wake(process, |blocker| blocker == Blocker::Events);
+    }
+
+    /// As with epoll, news that has been taken is not reported. A stale event would end a sleep,
+    /// and could hide a lost wake-up.
+    fn withdraw(&mut self, process: usize, key: Key) {
+        self.processes[process].events.retain(|&other| other != key);
+    }
+}

@@ -1,0 +1,73 @@
+//! Sparse segments: only the ranges that were reserved exist.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Kernel, RunId};
+use crate::seam::Bytes;
+
+#[derive(Default)]
+pub(super) struct Segment {
+    /// By their offsets. They never overlap.
+    regions: BTreeMap<u64, Arc<Region>>,
+    is_shared: bool,
+}
+
+/// One reserved range of a segment.
+pub struct Region {
+    pub(crate) run: RunId,
+    /// Regions are numbered from 0 as they are made.
+    pub(crate) id: usize,
+    segment: usize,
+    /// Its payload. The checker keeps its words.
+    pub(crate) bytes: Bytes,
+}
+
+impl<S: Clone> Kernel<S> {
+    pub(crate) fn create_segment(&mut self) -> usize {
+        self.segments.push(Segment::default());
+        self.segments.len() - 1
+    }
+
+    pub(super) fn share(&mut self, segment: usize) {
+        self.segments[segment].is_shared = true;
+    }
+
+    /// Whether `process` has one thread, and no other process can have `region`.
+    pub(crate) fn is_private(&self, region: &Region, process: usize) -> bool {
+        !self.segments[region.segment].is_shared && self.tasks_of(process).len() == 1
+    }
+
+    /// `false` if the range lies partly within an earlier one. Linux allows that, but then a
+    /// mapping could span regions, and no slice could stand for it.
+    pub(crate) fn reserve(&mut self, segment: usize, offset: u64, len: usize) -> bool {
+        if self.locate(segment, offset, len).is_some() {
+            return true;
+        }
+        let Some(end) = offset.checked_add(len as u64) else { return false };
+        let regions = &mut self.segments[segment].regions;
+        let last = regions.range(..end).next_back();
+        if last.is_some_and(|(start, region)| start + region.bytes.len() as u64 > offset) {
+            return false;
+        }
+        let region =
+            Region { run: self.run, id: self.regions_made, segment, bytes: Bytes::new(len) };
+        regions.insert(offset, Arc::new(region));
+        self.regions_made += 1;
+        true
+    }
+
+    /// The region that holds a range of `segment`, and where in the region that range lies.
+    pub(crate) fn locate(
+        &self,
+        segment: usize,
+        offset: u64,
+        len: usize,
+    ) -> Option<(Arc<Region>, Range<usize>)> {
+        let (start, region) = self.segments[segment].regions.range(..=offset).next_back()?;
+        let at = usize::try_from(offset - start).ok()?;
+        let end = at.checked_add(len).filter(|&end| end <= region.bytes.len())?;
+        Some((Arc::clone(region), at..end))
+    }
+}

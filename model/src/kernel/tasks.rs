@@ -1,0 +1,164 @@
+//! Threads, what they block on, and the clock that moves on when all of them do.
+
+use shmlink::platform::Instant;
+
+use super::Kernel;
+
+/// A thread of some process. Tasks are numbered from 0 as they are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskId(pub usize);
+
+/// What ends a task's wait, apart from its deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    /// Its process has events, or has been woken.
+    Events,
+    /// It is unparked.
+    Unpark,
+    /// This lock is free.
+    Lock(usize),
+    /// This task has finished.
+    Join(TaskId),
+    /// The gate opens, which lets a model's ranks start together.
+    Gate,
+}
+
+pub(super) struct Task<S> {
+    process: usize,
+    /// The task is ready from then on.
+    ready_at: Instant,
+    blocker: Option<Blocker>,
+    /// One for each unpark that no park has yet used up.
+    unparks: Vec<S>,
+    finished: Option<S>,
+}
+
+pub(super) struct LockState<S> {
+    is_held: bool,
+    last_unlock: Option<S>,
+}
+
+impl<S: Clone> Kernel<S> {
+    pub(crate) fn add_task(&mut self, process: usize) -> TaskId {
+        let (task, ready_at) = (TaskId(self.tasks.len()), Instant::default());
+        self.tasks.push(Task { process, ready_at, blocker: None, unparks: vec![], finished: None });
+        self.processes[process].tasks.push(task);
+        self.has_woken = true;
+        task
+    }
+
+    pub(crate) fn finish_task(&mut self, task: TaskId, stamp: S) {
+        self.tasks[task.0].finished = Some(stamp);
+        self.tasks[task.0].ready_at = Instant::NEVER;
+        self.advances += 1;
+        self.wake(self.process_of(task), |blocker| blocker == Blocker::Join(task));
+    }
+
+    /// The stamp that `task` finished with, if it has.
+    pub(crate) fn last_stamp(&self, task: TaskId) -> Option<S> {
+        self.tasks[task.0].finished.clone()
+    }
+
+    pub(crate) fn process_of(&self, task: TaskId) -> usize {
+        self.tasks[task.0].process
+    }
+
+    /// All the tasks that `process` has ever had.
+    pub(crate) fn tasks_of(&self, process: usize) -> &[TaskId] {
+        &self.processes[process].tasks
+    }
+
+    pub(crate) fn unfinished_tasks(&self) -> impl Iterator<Item = TaskId> {
+        (0..self.tasks.len()).filter(|&index| self.tasks[index].finished.is_none()).map(TaskId)
+    }
+
+    fn ready_at(&self, task: &Task<S>) -> Instant {
+        task.ready_at.max(self.processes[task.process].stalled_until)
+    }
+
+    pub(crate) fn is_ready(&self, task: TaskId) -> bool {
+        let ready_at = self.ready_at(&self.tasks[task.0]);
+        ready_at <= self.now && ready_at != Instant::NEVER
+    }
+
+    pub(crate) fn ready_tasks(&self) -> impl Iterator<Item = TaskId> {
+        (0..self.tasks.len()).map(TaskId).filter(|&task| self.is_ready(task))
+    }
+
+    /// What `task` is blocked on, if it is.
+    pub(crate) fn blocker_of(&self, task: TaskId) -> Option<Blocker> {
+        self.tasks[task.0].blocker.filter(|_| self.tasks[task.0].ready_at > self.now)
+    }
+
+    /// Moves the clock on until a task is ready. `false` if none ever will be.
+    pub(crate) fn idle(&mut self) -> bool {
+        let first = self.tasks.iter().map(|task| self.ready_at(task)).min();
+        let Some(first) = first.filter(|&first| first != Instant::NEVER) else { return false };
+        self.now = self.now.max(first);
+        true
+    }
+
+    /// Marks `task` as blocked, unless its wait is already over. Says whether it did.
+    ///
+    /// An ended process still waits for its locks, because its destructors need what they guard.
+    pub(crate) fn block(&mut self, task: TaskId, blocker: Blocker, until: Instant) -> bool {
+        let process = &self.processes[self.process_of(task)];
+        let is_over = match blocker {
+            Blocker::Lock(lock) => !self.locks[lock].is_held,
+            _ if process.has_ended => true,
+            Blocker::Events => process.is_woken || !process.events.is_empty(),
+            Blocker::Unpark => !self.tasks[task.0].unparks.is_empty(),
+            Blocker::Join(other) => self.tasks[other.0].finished.is_some(),
+            Blocker::Gate => false,
+        };
+        let must_block = !is_over && until > self.now;
+        if must_block {
+            self.tasks[task.0].ready_at = until;
+            self.tasks[task.0].blocker = Some(blocker);
+        }
+        must_block
+    }
+
+    pub(super) fn wake(&mut self, process: usize, is_ended: impl Fn(Blocker) -> bool) {
+        for task in &self.processes[process].tasks {
+            let task = &mut self.tasks[task.0];
+            if task.finished.is_none() && task.blocker.take_if(|&mut on| is_ended(on)).is_some() {
+                task.ready_at = Instant::default();
+                self.has_woken = true;
+            }
+        }
+    }
+
+    pub(crate) fn open_gate(&mut self) {
+        (0..self.processes.len()).for_each(|process| self.wake(process, |on| on == Blocker::Gate));
+    }
+
+    pub(crate) fn unpark(&mut self, task: TaskId, stamp: S) {
+        let unparked = &mut self.tasks[task.0];
+        unparked.unparks.push(stamp);
+        if unparked.finished.is_none() && unparked.blocker == Some(Blocker::Unpark) {
+            unparked.ready_at = Instant::default();
+            self.has_woken = true;
+        }
+    }
+
+    pub(crate) fn take_unparks(&mut self, task: TaskId) -> Vec<S> {
+        std::mem::take(&mut self.tasks[task.0].unparks)
+    }
+
+    pub(crate) fn add_lock(&mut self) -> usize {
+        self.locks.push(LockState { is_held: false, last_unlock: None });
+        self.locks.len() - 1
+    }
+
+    /// Takes `lock` if it is free, and gives the stamp of its last holder, if it had one.
+    pub(crate) fn try_lock(&mut self, lock: usize) -> Option<Option<S>> {
+        let state = &mut self.locks[lock];
+        (!std::mem::replace(&mut state.is_held, true)).then(|| state.last_unlock.take())
+    }
+
+    pub(crate) fn unlock(&mut self, process: usize, lock: usize, stamp: S) {
+        self.locks[lock] = LockState { is_held: false, last_unlock: Some(stamp) };
+        self.wake(process, |blocker| blocker == Blocker::Lock(lock));
+    }
+}

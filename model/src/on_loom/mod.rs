@@ -1,0 +1,247 @@
+//! The platform on which loom tries every interleaving of a small model.
+
+mod model;
+
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use loom::cell::UnsafeCell;
+use loom::sync::Mutex;
+use loom::sync::atomic::{AtomicU32, fence};
+use loom::thread::Thread;
+use rustc_hash::FxHashMap;
+use shmlink::platform::{Instant, Platform, Seam, Site};
+
+use crate::kernel::{Kernel, Region, TaskId};
+use crate::seam::{Checker, Fence, Mapping, ModelHost, ModelThreads, ordering_of};
+pub use model::Model;
+
+/// Payload is tracked by the line. Two parties that shared one would raise a false alarm.
+const LINE_BYTES: usize = 64;
+const MAX_WORDS: usize = 48;
+const MAX_LINES: usize = 96;
+const STACK_BYTES: usize = 256 << 10;
+/// Longer than any spin, so that a wait spins once and then sleeps.
+const RELAX_TIME: Duration = Duration::from_micros(500);
+
+/// The platform of a [`Model`].
+#[derive(Debug)]
+pub enum Loom {}
+
+/// A rank's handle on [`Loom`].
+pub type LoomHost = ModelHost<Loom>;
+
+impl Platform for Loom {}
+
+// SAFETY: each region has bytes of its own, and a mapping reaches only its range of one region.
+#[allow(unsafe_code)]
+unsafe impl Seam for Loom {
+    type Memory = Mapping<Self>;
+    type Host = LoomHost;
+    type Threads = ModelThreads<Self>;
+}
+
+/// Passes what one thread has seen to the next thread that passes through it.
+#[derive(Clone, Default)]
+pub struct Turnstile(Rc<Mutex<()>>);
+
+impl Turnstile {
+    fn pass(&self) {
+        drop(self.0.lock());
+    }
+}
+
+/// loom objects that are made before the threads, and given a place on first use. loom counts
+/// making one as a write, so one made later would race with its other users.
+struct Stock<T> {
+    spare: Vec<Rc<T>>,
+    placed: FxHashMap<(usize, usize), Rc<T>>,
+}
+
+impl<T: Default> Stock<T> {
+    fn new(len: usize) -> Self {
+        Self { spare: (0..len).map(|_| Rc::default()).collect(), placed: FxHashMap::default() }
+    }
+
+    fn at(&mut self, region: &Region, at: usize) -> Rc<T> {
+        let take = || self.spare.pop().expect("the model uses too much shared memory");
+        Rc::clone(self.placed.entry((region.id, at)).or_insert_with(take))
+    }
+}
+
+/// One execution of a model.
+struct World {
+    model: Model,
+    kernel: Kernel<Turnstile>,
+    /// Every system call changes it, so that loom tries them in every order. It orders no memory.
+    syscalls: Rc<AtomicU32>,
+    words: Stock<AtomicU32>,
+    lines: Stock<UnsafeCell<()>>,
+    /// One for each task. Its light fences pass through its own, and a heavy one through them all.
+    light_fences: Vec<Turnstile>,
+    suspended: Vec<(TaskId, Thread)>,
+}
+
+thread_local!(static WORLD: RefCell<Option<World>> = const { RefCell::new(None) });
+loom::thread_local!(static TASK: Cell<TaskId> = Cell::new(TaskId(0)));
+
+impl World {
+    fn new(model: Model) -> Self {
+        Self {
+            kernel: Kernel::new(model.ranks),
+            syscalls: Rc::default(),
+            words: Stock::new(MAX_WORDS),
+            lines: Stock::new(MAX_LINES),
+            light_fences: Vec::new(),
+            suspended: Vec::new(),
+            model,
+        }
+    }
+
+    /// `call` must not let loom switch threads. A failed execution is left alone, because loom
+    /// aborts if a destructor touches it.
+    fn with<R>(call: impl FnOnce(&mut Self, TaskId) -> R) -> Option<R> {
+        if std::thread::panicking() {
+            return None;
+        }
+        WORLD.with_borrow_mut(|world| Some(call(world.as_mut()?, TASK.with(Cell::get))))
+    }
+
+    /// Like [`with`](Self::with), if the caller's process is alive.
+    fn alive<R>(call: impl FnOnce(&mut Self, TaskId) -> R) -> Option<R> {
+        Self::with(|world, me| {
+            world.kernel.is_alive(world.kernel.process_of(me)).then(|| call(world, me))
+        })?
+    }
+
+    fn resume_ready(&mut self) {
+        let ready = self.suspended.extract_if(.., |(task, _)| self.kernel.is_ready(*task));
+        ready.for_each(|(_, thread)| thread.unpark());
+    }
+
+    /// The caller is about to stop running. Time passes only if no other task can run.
+    fn hand_over(&mut self) {
+        let is_stuck = !self.kernel.idle() && !self.suspended.is_empty();
+        assert!(!is_stuck, "deadlock: every thread waits, and nothing will wake it");
+        self.resume_ready();
+    }
+}
+
+impl Loom {
+    /// Ends the calling rank as `kill -9` would. Whatever it still does has no effect.
+    pub fn crash() {
+        let Some(stamp) = Self::stamp() else { return };
+        Self::step();
+        Self::kernel(|kernel, me| kernel.end_process(kernel.process_of(me), &[stamp]));
+    }
+
+    fn word(region: &Region, at: usize, site: Site) -> Option<(Rc<AtomicU32>, Ordering)> {
+        World::alive(|world, _| {
+            (world.words.at(region, at), ordering_of(site, world.model.weakened))
+        })
+    }
+}
+
+impl Checker for Loom {
+    type Stamp = Turnstile;
+
+    fn kernel<R>(call: impl FnOnce(&mut Kernel<Turnstile>, TaskId) -> R) -> Option<R> {
+        World::with(|world, me| {
+            let result = call(&mut world.kernel, me);
+            world.resume_ready();
+            result
+        })
+    }
+
+    fn step() {
+        if let Some(syscalls) = World::alive(|world, _| Rc::clone(&world.syscalls)) {
+            syscalls.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    fn suspend() {
+        let must_park = World::with(|world, me| {
+            world.suspended.push((me, loom::thread::current()));
+            world.hand_over();
+        });
+        if must_park.is_some() {
+            loom::thread::park();
+        }
+    }
+
+    fn start(task: TaskId, run: impl FnOnce() + Send + 'static) {
+        World::with(|world, _| world.light_fences.push(Turnstile::default()));
+        let thread = loom::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
+            TASK.with(|me| me.set(task));
+            run();
+            let Some(stamp) = Self::stamp() else { return };
+            Self::step();
+            World::with(|world, _| {
+                world.kernel.finish_task(task, stamp);
+                world.hand_over();
+            });
+        });
+        thread.expect("loom reports no errors here");
+    }
+
+    fn relax() {
+        if World::alive(|world, _| world.kernel.now = world.kernel.now + RELAX_TIME).is_some() {
+            World::with(|world, _| world.resume_ready());
+            loom::thread::yield_now();
+        }
+    }
+
+    fn now() -> Instant {
+        World::alive(|world, _| world.kernel.now).unwrap_or(Instant::NEVER)
+    }
+
+    fn stamp() -> Option<Turnstile> {
+        World::with(|_, _| Turnstile::default()).inspect(Turnstile::pass)
+    }
+
+    fn absorb(stamp: &Turnstile) {
+        stamp.pass();
+    }
+
+    fn load(region: &Region, at: usize, site: Site) -> u32 {
+        Self::word(region, at, site).map_or(0, |(word, ordering)| word.load(ordering))
+    }
+
+    fn store(region: &Region, at: usize, value: u32, site: Site) {
+        if let Some((word, ordering)) = Self::word(region, at, site) {
+            word.store(value, ordering);
+        }
+    }
+
+    fn fence(kind: Fence, site: Site) {
+        let turnstiles = World::alive(|world, me| match kind {
+            _ if world.model.weakened == Some(site) => None,
+            Fence::Light => Some(world.light_fences[me.0..=me.0].to_vec()),
+            Fence::Full => Some(Vec::new()),
+            Fence::Heavy => Some(world.light_fences.clone()),
+        });
+        let Some(turnstiles) = turnstiles.flatten() else { return };
+        if kind != Fence::Light {
+            fence(site.ordering());
+        }
+        turnstiles.iter().for_each(Turnstile::pass);
+    }
+
+    fn touch(region: &Region, range: Range<usize>, is_write: bool) -> bool {
+        let check = |world: &mut World, _| {
+            for line in range.start / LINE_BYTES..range.end.div_ceil(LINE_BYTES) {
+                let cell = world.lines.at(region, line);
+                if is_write { cell.with_mut(|_| ()) } else { cell.with(|_| ()) }
+            }
+            region.run == world.kernel.run
+        };
+        World::alive(check) == Some(true)
+    }
+
+    fn has_heavy_fence(_process: usize) -> bool {
+        World::with(|world, _| world.model.has_heavy_fences) == Some(true)
+    }
+}

@@ -1,0 +1,272 @@
+//! [`Host`] on the kernel.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+
+use shmlink::platform::{
+    Access, Address, Dialed, Fetched, Host, Instant, Key, MAX_PACKET_BYTES, Note, Posted, Site,
+    SystemError,
+};
+
+use super::memory::ModelBuffer;
+use super::{Checker, Fence, Mapping, Mishap, Resource, block, releasing, syscall, within};
+use crate::kernel::{Blocker, Item, Kernel, RunId};
+
+// Linux's numbers, which are the same on all its architectures.
+const ESRCH: i32 = 3;
+const ENOMEM: i32 = 12;
+const EINVAL: i32 = 22;
+const EMFILE: i32 = 24;
+const ENOSPC: i32 = 28;
+
+const RUN_IS_OVER: SystemError = SystemError::new("use a host outside its run", ESRCH);
+
+/// Something that the kernel of one run knows by its number.
+struct Handle<C> {
+    run: RunId,
+    index: usize,
+    checker: PhantomData<fn() -> C>,
+}
+
+impl<C> Handle<C> {
+    /// Another thing in the same run.
+    fn sibling(&self, index: usize) -> Self {
+        Self { index, ..*self }
+    }
+}
+
+/// One process's handle on a checking platform.
+pub struct ModelHost<C>(Handle<C>);
+
+/// Shared memory that can be handed over.
+pub struct Segment<C>(Handle<C>);
+
+/// Holds an address until it is dropped.
+pub struct Listener<C: Checker>(Handle<C>);
+
+/// One end of a connection.
+pub struct Wire<C: Checker>(Handle<C>);
+
+impl<C> Clone for ModelHost<C> {
+    fn clone(&self) -> Self {
+        Self(Handle { ..self.0 })
+    }
+}
+
+impl<C: Checker> Drop for Listener<C> {
+    fn drop(&mut self) {
+        let Handle { run, index, .. } = self.0;
+        releasing::<C, _>(run, |kernel, stamp| kernel.close_listener(index, &[stamp]));
+    }
+}
+
+impl<C: Checker> Drop for Wire<C> {
+    fn drop(&mut self) {
+        let Handle { run, index, .. } = self.0;
+        releasing::<C, _>(run, |kernel, stamp| kernel.close_end(index, &[stamp]));
+    }
+}
+
+impl<C: Checker> Wake for Handle<C> {
+    fn wake(self: Arc<Self>) {
+        syscall::<C, _>(self.run, |kernel| kernel.end_sleep(self.index));
+    }
+}
+
+impl<C: Checker> ModelHost<C> {
+    pub(crate) fn new(run: RunId, process: usize) -> Self {
+        Self(Handle { run, index: process, checker: PhantomData })
+    }
+
+    /// A call that no other process can notice, so none needs a turn before it.
+    fn local<R>(&self, call: impl FnOnce(&mut Kernel<C::Stamp>) -> R) -> Result<R, SystemError> {
+        within::<C, R>(self.0.run, |kernel, _| call(kernel)).ok_or(RUN_IS_OVER)
+    }
+
+    fn syscall<R>(&self, call: impl FnOnce(&mut Kernel<C::Stamp>) -> R) -> Result<R, SystemError> {
+        syscall::<C, R>(self.0.run, call).ok_or(RUN_IS_OVER)
+    }
+
+    fn send(&self, wire: &Wire<C>, item: Item) -> bool {
+        let send = |kernel: &mut Kernel<_>, stamp| kernel.send(wire.0.index, item, &[stamp]);
+        releasing::<C, _>(self.0.run, send) == Some(true)
+    }
+
+    fn mapping(
+        &self,
+        segment: &Segment<C>,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Mapping<C>>, SystemError> {
+        let place = self.local(|kernel| kernel.locate(segment.0.index, offset, len))?;
+        Ok(place.map(|place| Mapping::new(place, access)))
+    }
+}
+
+fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
+    if !C::suffers(Mishap::Refusal(resource)) {
+        return Ok(());
+    }
+    Err(match resource {
+        Resource::Segment => SystemError::new("make a segment", EMFILE),
+        Resource::Memory => SystemError::new("back a segment with memory", ENOSPC),
+        Resource::Mapping => SystemError::new("map a segment", ENOMEM),
+        Resource::Link => SystemError::new("make a socket", EMFILE),
+    })
+}
+
+impl<C: Checker> Host for ModelHost<C> {
+    type Memory = Mapping<C>;
+    type Buffer = ModelBuffer<C>;
+    type Segment = Segment<C>;
+    type Listener = Listener<C>;
+    type Wire = Wire<C>;
+
+    const POLLS_PER_CLOCK: u32 = 1;
+
+    fn now(&self) -> Instant {
+        C::now()
+    }
+
+    fn nonce(&self) -> u64 {
+        self.local(Kernel::nonce).unwrap_or_default()
+    }
+
+    fn is_forked(&self) -> bool {
+        false
+    }
+
+    fn relax(&self) {
+        C::relax();
+    }
+
+    fn yield_core(&self) {
+        C::relax();
+    }
+
+    fn sleep(&self, until: Instant) {
+        C::step();
+        if !C::suffers(Mishap::EarlyWake) {
+            block::<C>(Blocker::Events, until);
+        }
+    }
+
+    fn waker(&self) -> Waker {
+        Arc::new(self.clone().0).into()
+    }
+
+    fn events(&self, keys: &mut Vec<Key>) {
+        syscall::<C, _>(self.0.run, |kernel| kernel.take_events(self.0.index, keys));
+    }
+
+    fn has_heavy_fence(&self) -> bool {
+        C::has_heavy_fence(self.0.index)
+    }
+
+    fn heavy_fence(&self, site: Site) {
+        C::fence(if self.has_heavy_fence() { Fence::Heavy } else { Fence::Full }, site);
+    }
+
+    fn create(&self) -> Result<Segment<C>, SystemError> {
+        request::<C>(Resource::Segment)?;
+        Ok(Segment(self.0.sibling(self.local(Kernel::create_segment)?)))
+    }
+
+    fn reserve(&self, segment: &Segment<C>, offset: u64, len: usize) -> Result<(), SystemError> {
+        request::<C>(Resource::Memory)?;
+        let is_reserved = self.local(|kernel| kernel.reserve(segment.0.index, offset, len))?;
+        is_reserved.then_some(()).ok_or(SystemError::new("model ranges that overlap", EINVAL))
+    }
+
+    fn release(&self, segment: &Segment<C>, offset: u64, len: usize) {
+        if let Ok(Some(mapping)) = self.mapping(segment, offset, len, Access::Write) {
+            mapping.zero();
+        }
+    }
+
+    fn map(
+        &self,
+        segment: &Segment<C>,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Mapping<C>>, SystemError> {
+        request::<C>(Resource::Mapping)?;
+        self.mapping(segment, offset, len, access)
+    }
+
+    fn map_buffer(
+        &self,
+        segment: &Segment<C>,
+        offset: u64,
+        len: usize,
+    ) -> Result<ModelBuffer<C>, SystemError> {
+        let mapping = self.map(segment, offset, len, Access::Write)?;
+        mapping.map(ModelBuffer).ok_or(SystemError::new("map a range that is not reserved", EINVAL))
+    }
+
+    fn listen(&self, address: &Address) -> Result<Option<(Key, Listener<C>)>, SystemError> {
+        self.syscall(|kernel| {
+            let listener = kernel.listen(self.0.index, address)?;
+            Some((kernel.key_of_listener(listener), Listener(self.0.sibling(listener))))
+        })
+    }
+
+    fn accept(&self, listener: &Listener<C>) -> Result<Option<(Key, Wire<C>)>, SystemError> {
+        self.syscall(|kernel| {
+            let end = kernel.accept(listener.0.index)?;
+            Some((kernel.key_of_end(end), Wire(self.0.sibling(end))))
+        })
+    }
+
+    fn dial(&self, address: &Address) -> Result<Dialed<Wire<C>>, SystemError> {
+        request::<C>(Resource::Link)?;
+        if C::suffers(Mishap::Busy) {
+            return Ok(Dialed::Busy);
+        }
+        self.syscall(|kernel| match kernel.dial(self.0.index, address) {
+            Some(end) => Dialed::Connected(kernel.key_of_end(end), Wire(self.0.sibling(end))),
+            None => Dialed::Absent,
+        })
+    }
+
+    fn post(
+        &self,
+        wire: &Wire<C>,
+        packet: &[u8],
+        segments: &[&Segment<C>],
+    ) -> Result<Posted, SystemError> {
+        assert!(packet.len() >= 2 && segments.len() <= 2, "a packet that a wire cannot carry");
+        if C::suffers(Mishap::Busy) {
+            return Ok(Posted::Busy);
+        }
+        let bytes = packet[..packet.len().min(MAX_PACKET_BYTES)].to_vec();
+        let item = Item::Packet(bytes, segments.iter().map(|segment| segment.0.index).collect());
+        Ok(if self.send(wire, item) { Posted::Sent } else { Posted::HungUp })
+    }
+
+    fn ring(&self, wire: &Wire<C>) {
+        self.send(wire, Item::Ring);
+    }
+
+    fn fetch(&self, wire: &Wire<C>) -> Result<Fetched<Segment<C>>, SystemError> {
+        let Some((item, stamps)) = self.syscall(|kernel| kernel.fetch(wire.0.index))? else {
+            return Ok(Fetched::Empty);
+        };
+        stamps.iter().for_each(C::absorb);
+        Ok(match item {
+            Item::Packet(bytes, segments) => {
+                let segments = segments.into_iter().map(|index| Segment(self.0.sibling(index)));
+                Fetched::Packet(bytes, segments.collect())
+            }
+            Item::Ring => Fetched::Ring,
+            Item::HangUp => Fetched::HungUp,
+        })
+    }
+
+    fn note(&self, note: Note) {
+        C::note(note);
+    }
+}

@@ -1,0 +1,159 @@
+//! Mappings, which ask the checker before every access.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
+
+use shmlink::platform::{Access, Buffer, Memory, Site};
+
+use super::{Checker, Fence};
+use crate::kernel::Region;
+
+/// A region's payload: zeroed at first, and aligned to 16 as loans are promised to be.
+pub struct Bytes {
+    cells: Box<[UnsafeCell<u128>]>,
+    len: usize,
+}
+
+// SAFETY: a mapping copies bytes in or out only with the checker's leave, which it gives only on
+// the one real thread that all tasks of the region's run share. Slices follow the seam's rules.
+unsafe impl Sync for Bytes {}
+
+impl Bytes {
+    pub(crate) fn new(len: usize) -> Self {
+        // Zeroed integers come from the allocator untouched, so large pools cost only what is used.
+        let zeros = Box::into_raw(vec![0u128; len.div_ceil(16)].into_boxed_slice());
+        // SAFETY: the pointer comes from a box, and `UnsafeCell<T>` has the layout of `T`.
+        Self { cells: unsafe { Box::from_raw(zeros as *mut [UnsafeCell<u128>]) }, len }
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.len
+    }
+
+    /// The word at `at`, for a checker that keeps a word's first value here.
+    pub(crate) fn word(&self, at: usize) -> u32 {
+        // SAFETY: the bytes are in bounds, and checkers call this only on their run's thread.
+        unsafe { self.slice(at..at + 4).cast::<u32>().read_unaligned() }
+    }
+
+    pub(crate) fn set_word(&self, at: usize, value: u32) {
+        // SAFETY: as in `word`. No slice covers a word, since words are never payload.
+        unsafe { self.slice(at..at + 4).cast::<u32>().write_unaligned(value) }
+    }
+
+    fn slice(&self, range: Range<usize>) -> *mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.len);
+        let start = UnsafeCell::raw_get(self.cells.as_ptr()).cast::<u8>();
+        std::ptr::slice_from_raw_parts_mut(start.wrapping_add(range.start), range.len())
+    }
+}
+
+/// A range of a segment, as one process sees it.
+pub struct Mapping<C> {
+    region: Arc<Region>,
+    range: Range<usize>,
+    access: Access,
+    checker: PhantomData<fn() -> C>,
+}
+
+impl<C> Clone for Mapping<C> {
+    fn clone(&self) -> Self {
+        Self { region: Arc::clone(&self.region), range: self.range.clone(), ..*self }
+    }
+}
+
+impl<C: Checker> Mapping<C> {
+    pub(super) fn new((region, range): (Arc<Region>, Range<usize>), access: Access) -> Self {
+        Self { region, range, access, checker: PhantomData }
+    }
+
+    /// Where `len` bytes at `at` lie in the region.
+    fn locate(&self, at: usize, len: usize, is_write: bool) -> Range<usize> {
+        let fits = at.checked_add(len).is_some_and(|end| end <= self.range.len());
+        assert!(fits, "{len} bytes at {at} are outside a mapping of {}", self.range.len());
+        assert!(!is_write || self.access == Access::Write, "a write to a read-only mapping");
+        self.range.start + at..self.range.start + at + len
+    }
+
+    fn word(&self, at: usize, is_write: bool) -> usize {
+        let at = self.locate(at, 4, is_write).start;
+        assert!(at.is_multiple_of(4), "a word at {at} is not aligned");
+        at
+    }
+
+    /// The bytes, and whether the checker lets the access go ahead.
+    fn payload(&self, at: usize, len: usize, is_write: bool) -> (*mut [u8], bool) {
+        let range = self.locate(at, len, is_write);
+        let is_allowed = len > 0 && C::touch(&self.region, range.clone(), is_write);
+        (self.region.bytes.slice(range), is_allowed)
+    }
+
+    pub(super) fn zero(&self) {
+        if let (bytes, true) = self.payload(0, self.range.len(), true) {
+            // SAFETY: as in `write`.
+            unsafe { &mut *bytes }.fill(0);
+        }
+    }
+}
+
+impl<C: Checker> Memory for Mapping<C> {
+    fn len_bytes(&self) -> usize {
+        self.range.len()
+    }
+
+    fn load(&self, at: usize, site: Site) -> u32 {
+        C::load(&self.region, self.word(at, false), site)
+    }
+
+    fn store(&self, at: usize, value: u32, site: Site) {
+        C::store(&self.region, self.word(at, true), value, site);
+    }
+
+    fn read(&self, at: usize, into: &mut [u8]) {
+        if let (bytes, true) = self.payload(at, into.len(), false) {
+            // SAFETY: the bytes are in bounds, and no other task runs during the copy.
+            into.copy_from_slice(unsafe { &*bytes });
+        }
+    }
+
+    fn write(&self, at: usize, from: &[u8]) {
+        if let (bytes, true) = self.payload(at, from.len(), true) {
+            // SAFETY: the bytes are in bounds, no other task runs during the copy, and the checker
+            // has found every earlier access to them, views included, to happen before this one.
+            unsafe { &mut *bytes }.copy_from_slice(from);
+        }
+    }
+
+    fn view(&self, len: usize) -> &[u8] {
+        assert!(self.access == Access::Read, "a view of a writable mapping");
+        // SAFETY: the bytes are in bounds and live as long as `self`. By the seam's contract their
+        // owner does not write to them while the slice lives.
+        unsafe { &*self.payload(0, len, false).0 }
+    }
+
+    fn fence(site: Site) {
+        C::fence(Fence::Full, site);
+    }
+
+    fn light_fence(site: Site) {
+        C::fence(Fence::Light, site);
+    }
+}
+
+/// The only writable mapping of its range.
+pub struct ModelBuffer<C>(pub(super) Mapping<C>);
+
+impl<C: Checker> Buffer for ModelBuffer<C> {
+    fn bytes(&self, len: usize) -> &[u8] {
+        // SAFETY: the bytes are in bounds, and writing to them takes `&mut self`.
+        unsafe { &*self.0.payload(0, len, false).0 }
+    }
+
+    fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
+        // SAFETY: the bytes are in bounds and have no other writable mapping. By the seam's
+        // contract no peer views them until they are lent.
+        unsafe { &mut *self.0.payload(0, len, true).0 }
+    }
+}

@@ -1,0 +1,144 @@
+//! shmlink's seam, written once over the kernel and a [`Checker`].
+
+mod host;
+#[allow(unsafe_code)]
+mod memory;
+mod threads;
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::atomic::Ordering;
+
+use shmlink::platform::{Instant, Note, Site};
+
+use crate::kernel::{Blocker, Kernel, Region, RunId, TaskId};
+pub use host::ModelHost;
+pub use memory::{Bytes, Mapping};
+pub use threads::ModelThreads;
+
+/// What loom and the simulator each do their own way: choose a thread, and judge memory accesses.
+///
+/// All threads of a run take turns on one thread of the real system. Outside a run, and for a
+/// process that has ended, every call does nothing.
+pub trait Checker: Sized + 'static {
+    /// All that a thread had seen at some point.
+    type Stamp: Clone;
+
+    /// Runs `call` on the kernel, for the calling task. No other task runs meanwhile.
+    fn kernel<R>(call: impl FnOnce(&mut Kernel<Self::Stamp>, TaskId) -> R) -> Option<R>;
+    /// Comes before a system call. Other tasks may run.
+    fn step();
+    /// Runs other tasks until the calling one, which the kernel has blocked, is ready.
+    fn suspend();
+    /// Starts `task`, which has seen all that the calling task has.
+    fn start(task: TaskId, run: impl FnOnce() + Send + 'static);
+    /// A fruitless turn of a spin loop. Time passes.
+    fn relax();
+    /// The time, as the calling task sees it.
+    fn now() -> Instant;
+
+    /// The releasing half of a synchronisation.
+    fn stamp() -> Option<Self::Stamp>;
+    /// The acquiring half.
+    fn absorb(stamp: &Self::Stamp);
+    /// Reads a word.
+    fn load(region: &Region, at: usize, site: Site) -> u32;
+    /// Writes a word.
+    fn store(region: &Region, at: usize, value: u32, site: Site);
+    /// Orders the accesses around it.
+    fn fence(fence: Fence, site: Site);
+    /// Checks an access to payload for a race, and says whether it may go ahead.
+    fn touch(region: &Region, range: Range<usize>, is_write: bool) -> bool;
+    /// Whether `process` can issue heavy fences and rely on light ones.
+    fn has_heavy_fence(process: usize) -> bool;
+
+    /// Whether the system now does something that it may do at any time, but seldom does.
+    fn suffers(_mishap: Mishap) -> bool {
+        false
+    }
+
+    /// Hears from the core.
+    fn note(_note: Note) {}
+}
+
+/// Which fences a fence orders against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// Heavy ones.
+    Light,
+    /// Full and heavy ones.
+    Full,
+    /// All.
+    Heavy,
+}
+
+/// What the seam allows the system to do at any time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mishap {
+    /// A sleep ends for no reason.
+    EarlyWake,
+    /// A dial or a post has to be tried again.
+    Busy,
+    /// A call fails.
+    Refusal(Resource),
+}
+
+/// Something that the system can refuse a rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Resource {
+    /// A new segment of shared memory.
+    Segment,
+    /// Memory to back a segment.
+    Memory,
+    /// A mapping of a segment.
+    Mapping,
+    /// A connection to another rank.
+    Link,
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Segment => "a segment",
+            Self::Memory => "memory",
+            Self::Mapping => "a mapping",
+            Self::Link => "a connection",
+        })
+    }
+}
+
+/// The ordering of `site` in a run that weakens `weakened`.
+pub(crate) fn ordering_of(site: Site, weakened: Option<Site>) -> Ordering {
+    if weakened == Some(site) { Ordering::Relaxed } else { site.ordering() }
+}
+
+/// Runs `call` on the kernel of `run`, if that run is in progress.
+fn within<C: Checker, R>(
+    run: RunId,
+    call: impl FnOnce(&mut Kernel<C::Stamp>, TaskId) -> R,
+) -> Option<R> {
+    C::kernel(|kernel, task| (kernel.run == run).then(|| call(kernel, task))).flatten()
+}
+
+/// A system call that other processes can notice.
+fn syscall<C: Checker, R>(run: RunId, call: impl FnOnce(&mut Kernel<C::Stamp>) -> R) -> Option<R> {
+    C::step();
+    within::<C, R>(run, |kernel, _| call(kernel))
+}
+
+/// A system call that passes on all that the caller has seen.
+fn releasing<C: Checker, R>(
+    run: RunId,
+    call: impl FnOnce(&mut Kernel<C::Stamp>, C::Stamp) -> R,
+) -> Option<R> {
+    let stamp = C::stamp()?;
+    syscall::<C, R>(run, |kernel| call(kernel, stamp))
+}
+
+/// Blocks the calling task, unless its wait is already over.
+fn block<C: Checker>(blocker: Blocker, until: Instant) {
+    if C::kernel(|kernel, task| kernel.block(task, blocker, until)) == Some(true) {
+        C::suspend();
+    }
+}

@@ -1,0 +1,60 @@
+//! What a simulation does to its ranks.
+
+use std::fmt;
+use std::time::Duration;
+
+use shmlink::Rank;
+
+use crate::Resource;
+
+/// When a fault strikes. A rank's *steps* are its accesses to shared memory and its system calls.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum At {
+    /// Just before the rank's step with this number. Its first step after it has joined is 0.
+    Step(u64),
+    /// At a step that the seed draws. To count the rank's steps, the program first runs once more,
+    /// without this fault.
+    Random,
+    /// At each step in turn, in a run of its own. A single [`run`](crate::Simulation::run) draws
+    /// one, as for `Random`.
+    EveryStep,
+}
+
+/// What happens to a rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// It dies, as by `kill -9`.
+    Kill,
+    /// It stops, as by `SIGSTOP`, and goes on after this long.
+    Stall(Duration),
+    /// Its next request for this fails.
+    Refuse(Resource),
+}
+
+/// A fault that struck. [`At::Step`] with its step makes it strike there again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// Whom it struck.
+    pub rank: Rank,
+    /// At which of that rank's steps.
+    pub step: u64,
+    /// What it did.
+    pub kind: FaultKind,
+}
+
+impl fmt::Display for FaultKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Kill => write!(f, "is killed"),
+            Self::Stall(duration) => write!(f, "is stopped for {duration:?}"),
+            Self::Refuse(resource) => write!(f, "is refused {resource}"),
+        }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} {} at its step {}", self.rank, self.kind, self.step)
+    }
+}

@@ -1,0 +1,31 @@
+//! The simulator: whole jobs on one thread, from one seed.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `simulation`, `series`, `check` | the builder, the runs that it stands for, and their verdict |
+//! | `run`, `failure`, `fault`, `coverage` | what a run reports |
+//! | `platform`, `world` | steps, time, faults, and runs that get stuck |
+//! | `schedule`, `temper` | what the seed decides |
+//! | `view`, `words`, `races` | weak memory |
+
+mod coverage;
+mod failure;
+mod fault;
+mod platform;
+mod races;
+mod run;
+mod schedule;
+mod series;
+mod simulation;
+mod temper;
+mod view;
+mod words;
+mod world;
+
+pub use coverage::Coverage;
+pub use failure::{Failure, Race, Touch, Waiter};
+pub use fault::{At, Fault, FaultKind};
+pub use platform::{Sim, SimHost};
+pub use run::{Event, Outcome, Run, What};
+pub use schedule::Schedule;
+pub use simulation::Simulation;

@@ -1,0 +1,103 @@
+//! Vector clocks: what each task knows of the others' pasts.
+
+use std::rc::Rc;
+
+use crate::kernel::TaskId;
+
+/// A stretch of one task's life between two of its releases. Epochs count from 1.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Epoch {
+    task: u32,
+    count: u32,
+}
+
+impl Epoch {
+    pub(super) fn task(self) -> TaskId {
+        TaskId(self.task as usize)
+    }
+}
+
+/// The last epochs of one task that another knows of.
+///
+/// Sequentially consistent fences rule out stale values, but make nothing happen before anything
+/// else. With one count for both, as in loom, any two fences would hide the races around them.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    happened: u32,
+    visible: u32,
+}
+
+/// What is known of each task.
+#[derive(Clone, Default)]
+pub(super) struct View(Vec<Known>);
+
+/// A task's view at one of its releases.
+#[derive(Clone)]
+pub struct Stamp {
+    epoch: Epoch,
+    known: Rc<[Known]>,
+}
+
+impl View {
+    /// The view of a task that has just started.
+    pub(super) fn of(task: TaskId) -> Self {
+        let mut known = vec![Known::default(); task.0 + 1];
+        known[task.0] = Known { happened: 1, visible: 1 };
+        Self(known)
+    }
+
+    /// The epoch that `owner`, whose view this is, is in.
+    pub(super) fn epoch(&self, owner: TaskId) -> Epoch {
+        Epoch { task: owner.0 as u32, count: self.0[owner.0].happened }
+    }
+
+    pub(super) fn end_epoch(&mut self, owner: TaskId) {
+        let next = self.0[owner.0].happened + 1;
+        self.0[owner.0] = Known { happened: next, visible: next };
+    }
+
+    pub(super) fn release(&mut self, owner: TaskId) -> Stamp {
+        let stamp = Stamp { epoch: self.epoch(owner), known: self.0.as_slice().into() };
+        self.end_epoch(owner);
+        stamp
+    }
+
+    pub(super) fn acquire(&mut self, stamp: &Stamp) {
+        if !self.follows(stamp.epoch) {
+            self.join(&stamp.known);
+        }
+    }
+
+    pub(super) fn acquire_all(&mut self, other: &Self) {
+        self.join(&other.0);
+    }
+
+    fn join(&mut self, other: &[Known]) {
+        for (ours, theirs) in self.beside(other) {
+            ours.happened = ours.happened.max(theirs.happened);
+            ours.visible = ours.visible.max(theirs.visible);
+        }
+    }
+
+    /// From now on no word reads older here than it may in `other`.
+    pub(super) fn catch_up(&mut self, other: &Self) {
+        for (ours, theirs) in self.beside(&other.0) {
+            ours.visible = ours.visible.max(theirs.visible);
+        }
+    }
+
+    fn beside<'a>(&mut self, other: &'a [Known]) -> impl Iterator<Item = (&mut Known, &'a Known)> {
+        self.0.resize(self.0.len().max(other.len()), Known::default());
+        self.0.iter_mut().zip(other)
+    }
+
+    /// Whether all of `epoch` happened before now.
+    pub(super) fn follows(&self, epoch: Epoch) -> bool {
+        self.0.get(epoch.task as usize).is_some_and(|known| known.happened >= epoch.count)
+    }
+
+    /// Whether the values that words had in `epoch` are the oldest that they can have now.
+    pub(super) fn sees(&self, epoch: Epoch) -> bool {
+        self.0.get(epoch.task as usize).is_some_and(|known| known.visible >= epoch.count)
+    }
+}
