@@ -140,6 +140,27 @@ pub enum Error {
         other_size: u32,
     },
 
+    /// The launcher has gone away, or what it says makes no sense. The text gives the cause.
+    #[error("cannot start up: {0}")]
+    StartUp(String),
+
+    /// Some of the job's ranks are on other machines, and `allow_unreachable` is off.
+    #[error(
+        "only {reached} of the job's {size} ranks are on this machine, and nothing reaches the \
+         others; set SHMLINK_ALLOW_UNREACHABLE=on to let each machine's ranks talk among themselves"
+    )]
+    #[non_exhaustive]
+    SpansMachines {
+        /// How many ranks this one reaches, itself included.
+        reached: u32,
+        /// How many ranks the job has.
+        size: u32,
+    },
+
+    /// A child job could not be started. The text gives the cause.
+    #[error("cannot spawn: {0}")]
+    Spawn(String),
+
     /// Another live process listens on this name.
     #[error("another process already listens on {name:?}")]
     #[non_exhaustive]

@@ -19,5 +19,6 @@ mod ids;
 pub use config::Config;
 pub use error::{Cause, Error};
 pub use ids::{Rank, Tag};
+pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
 pub use platform::{Instant, Linux, Platform, SystemError};

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::job::Launcher;
+
 /// The values that one setting allows.
 pub(super) trait Domain<T> {
     /// `text` has no space at either end.
@@ -118,5 +120,23 @@ impl Domain<Option<PathBuf>> for Directory {
 
     fn show(&self, path: &Option<PathBuf>) -> String {
         path.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+    }
+}
+
+/// A launcher, or none to have it detected.
+pub(super) struct Bootstrap;
+
+impl Domain<Option<Launcher>> for Bootstrap {
+    fn parse(&self, text: &str) -> Option<Option<Launcher>> {
+        let mut choices = Launcher::DETECTED.map(Some).into_iter().chain([None]);
+        choices.find(|choice| self.show(choice).eq_ignore_ascii_case(text))
+    }
+
+    fn allowed(&self) -> String {
+        format!("one of auto, {}", Launcher::DETECTED.map(Launcher::name).join(", "))
+    }
+
+    fn show(&self, launcher: &Option<Launcher>) -> String {
+        launcher.map_or("auto", Launcher::name).to_owned()
     }
 }

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::domain::{Count, Directory, Domain, Size, Switch, Time};
+use super::domain::{Bootstrap, Count, Directory, Domain, Size, Switch, Time};
+use crate::job::Launcher;
 use crate::layout::{Descriptor, Geometry, Terms};
 use crate::route::reliable::MAX_WINDOW;
 
@@ -96,6 +97,8 @@ settings! {
     reliable_retries: u32 = 50, Count(0..=1_000_000),
         "Copies of a frame that a peer may take without a word, before it counts as unreachable.";
 
+    bootstrap: Option<Launcher> = None, Bootstrap,
+        "The launcher that `init` listens to. With auto, the environment tells.";
     add_procs_cutoff: u32 = 16, Count(0..=u32::MAX),
         "A job of up to this many ranks makes its links at start-up, a larger one on first use.";
     max_procs: u32 = 1 << 16, Count(1..=1 << 16),

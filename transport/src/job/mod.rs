@@ -1,1 +1,32 @@
-//! Who is in the job, and how a process finds that out.
+//! Who the processes of a job are, and how each of them finds that out.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `launcher` | which launcher started this process |
+//! | `bootstrap`, `card` | learning which ranks share this machine |
+//! | `pmi`, `variables` | the two ways in which launchers say so |
+//! | `facts` | what start-up reports to the program |
+//! | `name`, `group` | processes of any job, and ordered sets of them |
+
+mod bootstrap;
+mod card;
+mod facts;
+mod group;
+mod launcher;
+mod name;
+pub mod pmi;
+mod variables;
+
+pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, meet};
+pub use card::Card;
+pub use facts::{Job, ThreadLevel};
+pub use group::Group;
+pub use launcher::{Contact, Launcher, is_launched, place};
+pub use name::{Name, Sentinel};
+pub use variables::{Environment, Variables};
+
+/// Start-up cannot go on, for the reason given as to `format!`.
+macro_rules! start_up_error {
+    ($($cause:tt)*) => { $crate::Error::StartUp(format!($($cause)*)) };
+}
+pub(crate) use start_up_error;

@@ -4,6 +4,7 @@ mod fork;
 mod host;
 mod memory;
 mod poller;
+mod process;
 mod segment;
 mod socket;
 mod threads;
@@ -14,6 +15,7 @@ use rustix::io::Errno;
 
 pub use host::LinuxHost;
 pub use memory::{MappedBuffer, Mapping};
+pub use process::{Tether, inherited_socket, machine_id};
 
 use super::{Platform, Seam, SystemError};
 

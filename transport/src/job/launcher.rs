@@ -1,0 +1,122 @@
+//! Which launcher started this process.
+
+use std::time::Duration;
+
+use super::pmi::Client;
+use super::{Bootstrap, Environment, Seat, Variables, start_up_error};
+use crate::config::Settings;
+use crate::{Error, Rank};
+
+/// What tells a process its rank.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Launcher {
+    /// Another shmlink job, which started this one itself.
+    Spawn,
+    /// PyTorch's `torchrun`.
+    Torchrun,
+    /// Open MPI's `mpirun`.
+    OpenMpi,
+    /// Any PMI-1 server: MPICH's `mpiexec`, `srun --mpi=pmi2`, `shmlink launch`.
+    Pmi,
+    /// `srun`, without PMI-1.
+    Slurm,
+    /// Nothing: the job has one rank.
+    Alone,
+    /// The program itself.
+    Program,
+}
+
+/// Step numbers from here up stand for a batch script, an interactive shell and the like.
+const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
+
+impl Launcher {
+    /// Those that start-up chooses from. Launchers start each other and pass their variables on,
+    /// so the one that is usually innermost comes first.
+    pub const DETECTED: [Self; 6] =
+        [Self::Spawn, Self::Torchrun, Self::OpenMpi, Self::Pmi, Self::Slurm, Self::Alone];
+
+    /// Its name in the setting `bootstrap`.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Spawn => "spawn",
+            Self::Torchrun => "torchrun",
+            Self::OpenMpi => "openmpi",
+            Self::Pmi => "pmi",
+            Self::Slurm => "slurm",
+            Self::Alone => "alone",
+            Self::Program => "program",
+        }
+    }
+
+    /// The variables of which any one gives it away.
+    pub const fn markers(self) -> &'static [&'static str] {
+        match self {
+            Self::Spawn => &[Variables::SPAWN_PARENT],
+            Self::Torchrun => &["TORCHELASTIC_RUN_ID"],
+            Self::OpenMpi => &["OMPI_COMM_WORLD_RANK"],
+            Self::Pmi => &["PMI_FD", "PMI_PORT"],
+            Self::Slurm => &["SLURM_STEP_ID"],
+            Self::Alone | Self::Program => &[],
+        }
+    }
+
+    /// The one that the setting forces, or else the first whose variables are there.
+    pub fn choose(forced: Option<Self>, env: &Environment) -> Self {
+        let detected = || Self::DETECTED.into_iter().find(|launcher| launcher.is_in(env));
+        forced.or_else(detected).unwrap_or(Self::Alone)
+    }
+
+    fn is_in(self, env: &Environment) -> bool {
+        // A batch script has a rank and a number of tasks too, but nobody has started the others.
+        let is_step = |step: &str| step.parse().is_ok_and(|n: u32| n < FIRST_SPECIAL_SLURM_STEP);
+        let mut values = self.markers().iter().filter_map(|marker| env.get(marker));
+        values.any(|value| self != Self::Slurm || is_step(value))
+    }
+}
+
+/// This process's way to its launcher.
+pub enum Contact {
+    /// A conversation.
+    Pmi(Client),
+    /// All that the launcher has to say.
+    Variables(Variables),
+}
+
+impl Contact {
+    /// Finds the launcher, and greets it if it listens. `timeout` is for each of its answers.
+    pub fn make(
+        forced: Option<Launcher>,
+        env: &Environment,
+        timeout: Duration,
+    ) -> Result<Self, Error> {
+        let launcher = Launcher::choose(forced, env);
+        let contact = match launcher {
+            Launcher::Pmi => Client::connect(env, timeout).map(Self::Pmi),
+            _ => Variables::read(launcher, env).map(Self::Variables),
+        };
+        contact.map_err(|error| match error {
+            Error::StartUp(cause) => start_up_error!("{cause} (bootstrap: {})", launcher.name()),
+            other => other,
+        })
+    }
+
+    /// This process's place.
+    pub fn seat(&self) -> &Seat {
+        match self {
+            Self::Pmi(client) => client.seat(),
+            Self::Variables(variables) => variables.seat(),
+        }
+    }
+}
+
+/// Whether a launcher started this process.
+pub fn is_launched(settings: &Settings) -> bool {
+    Launcher::choose(settings.bootstrap, &Environment::of_process()) != Launcher::Alone
+}
+
+/// This process's rank and its job's size, for a program that starts no endpoint in that job.
+pub fn place(settings: &Settings) -> Result<(Rank, u32), Error> {
+    let env = Environment::of_process();
+    let contact = Contact::make(settings.bootstrap, &env, settings.join_timeout)?;
+    Ok((contact.seat().rank, contact.seat().size))
+}
