@@ -1,0 +1,345 @@
+//! The event loop, and when the job ends.
+//!
+//! One failure makes others: peers find the rank gone, and may well exit before it does. The blame
+//! therefore goes to the failed rank that *left* first, by finalizing, hanging up or ending. An
+//! endpoint leaves the launcher before it leaves its peers, so that order is the true one.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::time::{Duration, Instant};
+
+use rustix::event::Timespec;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
+use shmlink::job::pmi::MAX_LINE_BYTES;
+
+use super::output::Output;
+use super::process::{Ending, Place, Process};
+use super::program::{self, MAX_RANKS, Program};
+use super::server::{Action, Id, Server};
+use super::signals::{self, Signals};
+use super::{NO_VERDICT, complain};
+
+/// A PMI socket, two pipes, a pidfd and a tether.
+const DESCRIPTORS_PER_RANK: u64 = 5;
+const SPARE_DESCRIPTORS: u64 = 64;
+/// In epoll. Rank `id` has `2 * id` for its socket, and the next for its end.
+const SIGNALS: u64 = u64::MAX;
+
+pub(super) struct Policy {
+    pub(super) keep_going: bool,
+    pub(super) pin: bool,
+    pub(super) grace: Duration,
+}
+
+struct Rank {
+    /// Such as `rank 3 of job 1`.
+    label: String,
+    process: Process,
+    socket: Option<UnixStream>,
+    unread: Vec<u8>,
+    /// How many ranks had left before it did.
+    left: Option<usize>,
+    /// The launcher has signalled it because of another rank, so its end is no failure of its own.
+    is_doomed: bool,
+}
+
+struct Failure {
+    left: usize,
+    status: u8,
+    text: String,
+}
+
+pub(super) struct Supervisor {
+    policy: Policy,
+    epoll: OwnedFd,
+    signals: Signals,
+    output: Output,
+    server: Server,
+    ranks: BTreeMap<Id, Rank>,
+    started: usize,
+    departures: usize,
+    failure: Option<Failure>,
+    kill_at: Option<Instant>,
+}
+
+impl Supervisor {
+    pub(super) fn new(policy: Policy) -> io::Result<Self> {
+        let supervisor = Self {
+            policy,
+            epoll: epoll::create(CreateFlags::CLOEXEC)?,
+            signals: signals::catch()?,
+            output: Output::new()?,
+            server: Server::default(),
+            ranks: BTreeMap::new(),
+            started: 0,
+            departures: 0,
+            failure: None,
+            kill_at: None,
+        };
+        supervisor.watch(supervisor.signals.get_read(), SIGNALS)?;
+        Ok(supervisor)
+    }
+
+    /// Gives the launcher's exit status.
+    pub(super) fn run(mut self, programs: &[Program]) -> io::Result<u8> {
+        if let Err(error) = self.start_job(programs, Vec::new()) {
+            complain(&error);
+            return Ok(match error.kind() {
+                ErrorKind::NotFound => 127,
+                ErrorKind::PermissionDenied => 126,
+                _ => NO_VERDICT,
+            });
+        }
+        while !self.ranks.is_empty() {
+            for event in self.wait()? {
+                match (event, (event / 2) as Id) {
+                    (SIGNALS, _) => self.pass_on_signals(),
+                    (_, id) if event % 2 == 0 => _ = self.hear(id),
+                    (_, id) => self.reap(id)?,
+                }
+                self.reply();
+            }
+            if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
+                self.kill_all();
+            }
+        }
+        self.output.finish();
+        if let Some(failure) = self.failure.as_ref().filter(|_| !self.policy.keep_going) {
+            complain(&failure.text);
+        }
+        Ok(self.failure.map_or(0, |failure| failure.status))
+    }
+
+    fn watch(&self, source: impl AsFd, event: u64) -> io::Result<()> {
+        Ok(epoll::add(&self.epoll, source, EventData::new_u64(event), EventFlags::IN)?)
+    }
+
+    /// Events come in the order in which they happened.
+    fn wait(&self) -> io::Result<Vec<u64>> {
+        let left = self.kill_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let left = left.and_then(|left| Timespec::try_from(left).ok());
+        match epoll::wait(&self.epoll, &mut [MaybeUninit::uninit(); 256], left.as_ref()) {
+            Ok((events, _)) => Ok(events.iter().map(|event| event.data.u64()).collect()),
+            Err(Errno::INTR) => Ok(Vec::new()),
+            Err(errno) => Err(errno.into()),
+        }
+    }
+
+    /// Starts all of a job's ranks, or leaves none.
+    fn start_job(&mut self, programs: &[Program], values: Vec<(String, String)>) -> io::Result<()> {
+        let size = program::total(programs);
+        make_room(self.ranks.len() as u64 + size)?;
+        let (first, job) = (self.started, self.server.add_job(size as u32, values));
+        let each = programs.iter().enumerate();
+        let each = each.flat_map(|pair| std::iter::repeat_n(pair, pair.1.count as usize));
+        for ((application, program), rank) in each.zip(0..) {
+            let (id, of_job) = (
+                self.started,
+                if job == 0 { String::new() } else { format!(" of spawned job {job}") },
+            );
+            self.started += 1;
+            self.server.add_client(id, job, rank, application);
+            let core = self.policy.pin.then_some(id);
+            let place = Place { rank, size: size as u32, is_spawned: job > 0, core };
+            if let Err(error) = self.start_rank(id, format!("rank {rank}{of_job}"), program, &place)
+            {
+                for id in first..=id {
+                    self.server.remove_client(id);
+                    self.ranks.remove(&id).map(|rank| rank.process.reap()).transpose()?;
+                }
+                let text = format!("cannot start {:?} as rank {rank}: {error}", program.path);
+                return Err(io::Error::new(error.kind(), text));
+            }
+        }
+        Ok(())
+    }
+
+    fn start_rank(
+        &mut self,
+        id: Id,
+        label: String,
+        program: &Program,
+        place: &Place,
+    ) -> io::Result<()> {
+        let (process, socket) = Process::start(program, place, &mut self.output)?;
+        self.watch(&socket, 2 * id as u64)?;
+        self.watch(&process, 2 * id as u64 + 1)?;
+        let (socket, unread) = (Some(socket), Vec::new());
+        self.ranks
+            .insert(id, Rank { label, process, socket, unread, left: None, is_doomed: false });
+        Ok(())
+    }
+
+    /// Acts on what a rank has written. Says whether there was anything.
+    fn hear(&mut self, id: Id) -> bool {
+        let Some(Rank { socket: Some(socket), unread, .. }) = self.ranks.get_mut(&id) else {
+            return false;
+        };
+        let mut chunk = [0; 4096];
+        match socket.read(&mut chunk) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return false,
+            Ok(0) | Err(_) => self.hang_up(id, None),
+            Ok(len) => unread.extend_from_slice(&chunk[..len]),
+        }
+        while let Some(Rank { unread, .. }) = self.ranks.get_mut(&id) {
+            let Some(end) = unread.iter().position(|&byte| byte == b'\n') else {
+                if unread.len() > MAX_LINE_BYTES {
+                    self.hang_up(id, Some(format!("a line of over {MAX_LINE_BYTES} bytes")));
+                }
+                break;
+            };
+            let line: Vec<_> = unread.drain(..=end).collect();
+            self.act_on(id, &line[..end]);
+        }
+        true
+    }
+
+    fn act_on(&mut self, id: Id, line: &[u8]) {
+        match self.server.hear(id, line) {
+            Ok(Action::Reply) => {}
+            Ok(Action::Leave) => _ = self.depart(id),
+            Ok(Action::Abort(status)) => {
+                self.blame(id, Ending::Aborted(status));
+                self.ranks.entry(id).and_modify(|rank| rank.doom(Signal::TERM));
+                self.end_job();
+            }
+            Ok(Action::Spawn(_)) if self.kill_at.is_some() => {
+                self.server.spawned(id, Err("the job is ending".into()));
+            }
+            Ok(Action::Spawn(spawn)) => {
+                let outcome = self.start_job(&spawn.programs, spawn.values);
+                self.server.spawned(id, outcome.map_err(|error| error.to_string()));
+            }
+            Err(nonsense) => self.hang_up(id, Some(nonsense)),
+        }
+    }
+
+    fn reply(&mut self) {
+        while !self.server.replies.is_empty() {
+            for (id, line) in std::mem::take(&mut self.server.replies) {
+                // A socket holds many replies, so one that is full belongs to no working client.
+                let socket = self.ranks.get_mut(&id).and_then(|rank| rank.socket.as_mut());
+                if socket.is_some_and(|s| s.write_all(format!("{line}\n").as_bytes()).is_err()) {
+                    self.hang_up(id, None);
+                }
+            }
+        }
+    }
+
+    fn hang_up(&mut self, id: Id, nonsense: Option<String>) {
+        self.depart(id);
+        let Some(rank) = self.ranks.get_mut(&id) else { return };
+        (rank.socket, rank.unread) = (None, Vec::new());
+        if let Some(nonsense) = nonsense {
+            complain(format_args!("hanging up on {}, which sent {nonsense}", rank.label));
+        }
+    }
+
+    /// Gives the rank's place in the order of leaving.
+    fn depart(&mut self, id: Id) -> usize {
+        self.server.remove_client(id);
+        self.departures += 1;
+        let now = self.departures;
+        self.ranks.get_mut(&id).map_or(now, |rank| *rank.left.get_or_insert(now))
+    }
+
+    fn reap(&mut self, id: Id) -> io::Result<()> {
+        // Its last words may be an abort.
+        self.hear(id);
+        let left = self.depart(id);
+        let Some(Rank { label, process, is_doomed, .. }) = self.ranks.remove(&id) else {
+            return Ok(());
+        };
+        let ending = process.reap()?;
+        if ending.status() != 0 && !is_doomed {
+            self.record(Failure {
+                left,
+                status: ending.status(),
+                text: format!("{label} {ending}"),
+            });
+            if !self.policy.keep_going {
+                self.end_job();
+            }
+        }
+        Ok(())
+    }
+
+    fn blame(&mut self, id: Id, ending: Ending) {
+        let left = self.depart(id);
+        if let Some(Rank { label, is_doomed: false, .. }) = self.ranks.get(&id) {
+            self.record(Failure {
+                left,
+                status: ending.status(),
+                text: format!("{label} {ending}"),
+            });
+        }
+    }
+
+    fn record(&mut self, failure: Failure) {
+        if self.policy.keep_going {
+            complain(&failure.text);
+        }
+        if self.failure.as_ref().is_none_or(|first| failure.left < first.left) {
+            self.failure = Some(failure);
+        }
+    }
+
+    /// Ranks that have left are on their way out, perhaps with the status that started it all.
+    /// After a signal from outside, all of them already know.
+    fn end_job(&mut self) {
+        if self.kill_at.is_none() {
+            self.kill_at = Some(Instant::now() + self.policy.grace);
+            let running = self.ranks.values_mut().filter(|rank| rank.left.is_none());
+            running.for_each(|rank| rank.doom(Signal::TERM));
+        }
+    }
+
+    fn kill_all(&mut self) {
+        for rank in self.ranks.values_mut() {
+            rank.is_doomed |= self.failure.is_some();
+            rank.process.signal(Signal::KILL);
+        }
+    }
+
+    fn pass_on_signals(&mut self) {
+        for signal in self.signals.pending().filter_map(Signal::from_named_raw) {
+            // A process in a session of its own ignores a terminal's request to stop.
+            let signal = if signal == Signal::TSTP { Signal::STOP } else { signal };
+            self.ranks.values().for_each(|rank| rank.process.signal(signal));
+            if signal == Signal::STOP {
+                let _ = kill_process(getpid(), Signal::STOP);
+            } else if signals::ENDING.contains(&signal) {
+                self.kill_at.get_or_insert(Instant::now() + self.policy.grace);
+            }
+        }
+    }
+}
+
+impl Rank {
+    fn doom(&mut self, signal: Signal) {
+        self.is_doomed = true;
+        self.process.signal(signal);
+    }
+}
+
+/// Raises the limit on descriptors to what `ranks` ranks need, here and among themselves.
+fn make_room(ranks: u64) -> io::Result<()> {
+    let needed = ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if ranks > MAX_RANKS.into() {
+        return Err(io::Error::other(format!(
+            "{ranks} ranks are more than the {MAX_RANKS} allowed"
+        )));
+    }
+    if let Some(most) = maximum.filter(|&most| most < needed) {
+        let text = format!("{ranks} ranks need {needed} descriptors, and `ulimit -Hn` is {most}");
+        return Err(io::Error::other(text));
+    }
+    let current = current.map(|current| current.max(needed));
+    Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)
+}
