@@ -10,18 +10,19 @@ use std::time::Duration;
 
 use loom::cell::UnsafeCell;
 use loom::sync::Mutex;
-use loom::sync::atomic::{AtomicU32, fence};
+use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use loom::thread::Thread;
 use rustc_hash::FxHashMap;
 use shmlink::platform::{Instant, Platform, Seam, Site};
 
 use crate::kernel::{Kernel, Region, TaskId};
-use crate::seam::{Checker, Fence, Mapping, ModelHost, ModelThreads, ordering_of};
+use crate::seam::{CellAccess, Checker, Fence, Mapping, ModelHost, ModelThreads, ordering_of};
 pub use model::Model;
 
 /// Payload is tracked by the line. Two parties that shared one would raise a false alarm.
 const LINE_BYTES: usize = 64;
 const MAX_WORDS: usize = 48;
+const MAX_CELLS: usize = 4;
 const MAX_LINES: usize = 96;
 const STACK_BYTES: usize = 256 << 10;
 /// Longer than any spin, so that a wait spins once and then sleeps.
@@ -79,6 +80,7 @@ struct World {
     /// Every system call changes it, so that loom tries them in every order. It orders no memory.
     syscalls: Rc<AtomicU32>,
     words: Stock<AtomicU32>,
+    cells: Stock<AtomicU64>,
     lines: Stock<UnsafeCell<()>>,
     /// One for each task. Its light fences pass through its own, and a heavy one through them all.
     light_fences: Vec<Turnstile>,
@@ -94,6 +96,7 @@ impl World {
             kernel: Kernel::new(model.ranks),
             syscalls: Rc::default(),
             words: Stock::new(MAX_WORDS),
+            cells: Stock::new(MAX_CELLS),
             lines: Stock::new(MAX_LINES),
             light_fences: Vec::new(),
             suspended: Vec::new(),
@@ -213,6 +216,26 @@ impl Checker for Loom {
     fn store(region: &Region, at: usize, value: u32, site: Site) {
         if let Some((word, ordering)) = Self::word(region, at, site) {
             word.store(value, ordering);
+        }
+    }
+
+    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64 {
+        let found = World::alive(|world, _| {
+            (world.cells.at(region, at), ordering_of(site, world.model.weakened))
+        });
+        let Some((cell, ordering)) = found else { return 0 };
+        match access {
+            CellAccess::Load => cell.load(ordering),
+            CellAccess::Store(value) => {
+                cell.store(value, ordering);
+                0
+            }
+            CellAccess::Update(width, update) => {
+                let on_failure =
+                    if ordering == Ordering::Relaxed { ordering } else { Ordering::Acquire };
+                let old = cell.fetch_update(ordering, on_failure, |old| update.apply(width, old));
+                old.unwrap_or_else(|old| old)
+            }
         }
     }
 

@@ -5,9 +5,9 @@ use std::marker::PhantomData;
 use std::ops::Range;
 use std::sync::Arc;
 
-use shmlink::platform::{Access, Buffer, Memory, Site};
+use shmlink::platform::{Access, Buffer, Memory, Site, Update, Width};
 
-use super::{Checker, Fence};
+use super::{CellAccess, Checker, Fence};
 use crate::kernel::Region;
 
 /// A region's payload: zeroed at first, and aligned to 16 as loans are promised to be.
@@ -83,6 +83,12 @@ impl<C: Checker> Mapping<C> {
         at
     }
 
+    fn cell(&self, at: usize, width: Width, access: CellAccess, site: Site) -> u64 {
+        let at = self.locate(at, width.bytes(), true).start;
+        assert!(at.is_multiple_of(width.bytes()), "a cell at {at} is not aligned");
+        C::cell(&self.region, at, access, site)
+    }
+
     /// The bytes, and whether the checker lets the access go ahead.
     fn payload(&self, at: usize, len: usize, is_write: bool) -> (*mut [u8], bool) {
         let range = self.locate(at, len, is_write);
@@ -99,6 +105,8 @@ impl<C: Checker> Mapping<C> {
 }
 
 impl<C: Checker> Memory for Mapping<C> {
+    const HAS_WIDE_ATOMICS: bool = true;
+
     fn len_bytes(&self) -> usize {
         self.range.len()
     }
@@ -109,6 +117,18 @@ impl<C: Checker> Memory for Mapping<C> {
 
     fn store(&self, at: usize, value: u32, site: Site) {
         C::store(&self.region, self.word(at, true), value, site);
+    }
+
+    fn load_cell(&self, at: usize, width: Width, site: Site) -> u64 {
+        self.cell(at, width, CellAccess::Load, site)
+    }
+
+    fn store_cell(&self, at: usize, width: Width, value: u64, site: Site) {
+        self.cell(at, width, CellAccess::Store(width.cut(value)), site);
+    }
+
+    fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64 {
+        self.cell(at, width, CellAccess::Update(width, update), site)
     }
 
     fn read(&self, at: usize, into: &mut [u8]) {

@@ -9,7 +9,7 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
-use shmlink::platform::{Instant, Note, Site};
+use shmlink::platform::{Instant, Note, Site, Update, Width};
 
 use crate::kernel::{Blocker, Kernel, Region, RunId, TaskId};
 pub use host::ModelHost;
@@ -45,6 +45,8 @@ pub trait Checker: Sized + 'static {
     fn load(region: &Region, at: usize, site: Site) -> u32;
     /// Writes a word.
     fn store(region: &Region, at: usize, value: u32, site: Site);
+    /// Accesses a cell, and gives what it held. A store gives 0.
+    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64;
     /// Orders the accesses around it.
     fn fence(fence: Fence, site: Site);
     /// Checks an access to payload for a race, and says whether it may go ahead.
@@ -59,6 +61,17 @@ pub trait Checker: Sized + 'static {
 
     /// Hears from the core.
     fn note(_note: Note) {}
+}
+
+/// What is done to a cell of one-sided memory. Every cell starts as 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellAccess {
+    /// Reads it.
+    Load,
+    /// Writes this.
+    Store(u64),
+    /// Reads its newest value and changes it, in one step.
+    Update(Width, Update),
 }
 
 /// Which fences a fence orders against.

@@ -9,10 +9,13 @@ use rand::RngExt;
 use shmlink::platform::{Instant, Note, Platform, Seam, Site};
 
 use super::view::Stamp;
+use super::words::Spot;
 use super::world::{Thread, Turn, World};
 use super::{Failure, Fault, FaultKind, Race, Touch, What, schedule};
 use crate::kernel::{Blocker, Kernel, Region, TaskId};
-use crate::seam::{Checker, Fence, Mapping, Mishap, ModelHost, ModelThreads, ordering_of};
+use crate::seam::{
+    CellAccess, Checker, Fence, Mapping, Mishap, ModelHost, ModelThreads, ordering_of,
+};
 
 /// The platform of a [`Simulation`](crate::Simulation).
 ///
@@ -263,22 +266,30 @@ impl Checker for Sim {
     }
 
     fn load(region: &Region, at: usize, site: Site) -> u32 {
-        approach(region);
-        let load = |world: &mut World| {
-            let ordering = world.pass(site);
-            let World { words, rng, temper, kernel, me, .. } = world;
-            let lag = |most: usize| {
-                if temper.stale.comes_up(rng) {
-                    rng.random_range(1..=most as u32) as usize
-                } else {
-                    0
+        within(region, |world| load(world, Spot::word(region, at), site)) as u32
+    }
+
+    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64 {
+        within(region, |world| {
+            let (who, spot) = ((world.me, world.kernel.now), Spot::cell(region, at));
+            let (old, has_changed) = match access {
+                CellAccess::Load => return load(world, spot, site),
+                CellAccess::Store(value) => {
+                    let ordering = world.pass(site);
+                    world.words.store(who, spot, ordering, value);
+                    (0, true)
+                }
+                CellAccess::Update(width, update) => {
+                    let ordering = world.pass(site);
+                    let change = |old| update.apply(width, old);
+                    let old = world.words.update(who, spot, ordering, change);
+                    (old, change(old).is_some_and(|new| new != old))
                 }
             };
-            let value = words.load((*me, kernel.now), (region, at), ordering, lag);
-            world.digest(value.into());
-            value
-        };
-        alive(|world| (region.run == world.kernel.run).then(|| load(world))).flatten().unwrap_or(0)
+            world.digest(old);
+            world.kernel.advances += u64::from(has_changed);
+            old
+        })
     }
 
     fn store(region: &Region, at: usize, value: u32, site: Site) {
@@ -291,7 +302,8 @@ impl Checker for Sim {
                 return region.bytes.set_word(at, value);
             }
             let ordering = world.pass(site);
-            world.words.store((world.me, world.kernel.now), (region, at), ordering, value);
+            let who = (world.me, world.kernel.now);
+            world.words.store(who, Spot::word(region, at), ordering, value.into());
             // Relaxed sites publish nothing, and a rank that naps in vain keeps passing one.
             if site.ordering() != Ordering::Relaxed {
                 world.kernel.advances += 1;
@@ -303,8 +315,9 @@ impl Checker for Sim {
     fn fence(fence: Fence, site: Site) {
         Self::step();
         alive(|world| {
-            if world.pass(site) != Ordering::Relaxed {
-                world.words.fence(world.me, fence);
+            let ordering = world.pass(site);
+            if ordering != Ordering::Relaxed {
+                world.words.fence(world.me, fence, ordering);
             }
         });
     }
@@ -351,4 +364,21 @@ impl Checker for Sim {
     fn note(note: Note) {
         Self::note(note);
     }
+}
+
+/// A step that accesses `region`. It gives 0 to a rank that is dead.
+fn within(region: &Region, access: impl FnOnce(&mut World) -> u64) -> u64 {
+    approach(region);
+    alive(|world| (region.run == world.kernel.run).then(|| access(world))).flatten().unwrap_or(0)
+}
+
+fn load(world: &mut World, spot: Spot, site: Site) -> u64 {
+    let ordering = world.pass(site);
+    let World { words, rng, temper, kernel, me, .. } = world;
+    let lag = |most: usize| {
+        if temper.stale.comes_up(rng) { rng.random_range(1..=most as u32) as usize } else { 0 }
+    };
+    let value = words.load((*me, kernel.now), spot, ordering, lag);
+    world.digest(value);
+    value
 }

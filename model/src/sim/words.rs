@@ -21,13 +21,30 @@ const MAX_DELAY: Duration = Duration::from_millis(1);
 
 /// One value that a word has had.
 struct Version {
-    value: u32,
+    value: u64,
     stored_at: Instant,
     /// `None` for the value that the word had when it was first shared.
     writer: Option<Epoch>,
     /// Each reader's first look. Whoever sees that cannot read an older value either.
     readers: Vec<Epoch>,
     released: Option<Stamp>,
+}
+
+/// A word or a cell, and what it held when it was first shared.
+#[derive(Clone, Copy)]
+pub(super) struct Spot {
+    key: (usize, usize),
+    first: u64,
+}
+
+impl Spot {
+    pub(super) fn word(region: &Region, at: usize) -> Self {
+        Self { key: (region.id, at), first: region.bytes.word(at).into() }
+    }
+
+    pub(super) fn cell(region: &Region, at: usize) -> Self {
+        Self { key: (region.id, at), first: 0 }
+    }
 }
 
 #[derive(Default)]
@@ -66,12 +83,12 @@ impl Words {
     pub(super) fn load(
         &mut self,
         (task, now): (TaskId, Instant),
-        (region, at): (&Region, usize),
+        Spot { key, first }: Spot,
         ordering: Ordering,
         lag: impl FnOnce(usize) -> usize,
-    ) -> u32 {
-        let Some(versions) = self.versions.get_mut(&(region.id, at)) else {
-            return region.bytes.word(at);
+    ) -> u64 {
+        let Some(versions) = self.versions.get_mut(&key) else {
+            return first;
         };
         let Thread { view, unacquired, .. } = &mut self.threads[task.0];
         let hides_older = |version: &Version| {
@@ -95,12 +112,12 @@ impl Words {
     pub(super) fn store(
         &mut self,
         (task, now): (TaskId, Instant),
-        (region, at): (&Region, usize),
+        Spot { key, first }: Spot,
         ordering: Ordering,
-        value: u32,
+        value: u64,
     ) {
-        let versions = self.versions.entry((region.id, at)).or_insert_with(|| {
-            let (value, stored_at) = (region.bytes.word(at), Instant::default());
+        let versions = self.versions.entry(key).or_insert_with(|| {
+            let (value, stored_at) = (first, Instant::default());
             [Version { value, stored_at, writer: None, readers: vec![], released: None }].into()
         });
         let Thread { view, fenced, .. } = &mut self.threads[task.0];
@@ -114,9 +131,29 @@ impl Words {
         versions.push_back(Version { value, stored_at: now, writer, readers, released });
     }
 
-    /// A sequentially consistent fence.
-    pub(super) fn fence(&mut self, task: TaskId, fence: Fence) {
+    /// Reads the newest value, and stores what `change` makes of it. A relaxed one ends a release
+    /// sequence here, which the standard's does not: that only allows more stale values.
+    pub(super) fn update(
+        &mut self,
+        who: (TaskId, Instant),
+        spot: Spot,
+        ordering: Ordering,
+        change: impl FnOnce(u64) -> Option<u64>,
+    ) -> u64 {
+        let old = self.load(who, spot, ordering, |_| 0);
+        if let Some(new) = change(old) {
+            self.store(who, spot, ordering, new);
+        }
+        old
+    }
+
+    pub(super) fn fence(&mut self, task: TaskId, fence: Fence, ordering: Ordering) {
         let Thread { view, unacquired, fenced } = &mut self.threads[task.0];
+        match ordering {
+            Ordering::Acquire => return view.acquire_all(unacquired),
+            Ordering::Release => return *fenced = Some(view.release(task)),
+            _ => {}
+        }
         if fence == Fence::Light {
             view.catch_up(&self.heavy);
             self.light.catch_up(view);

@@ -1,17 +1,20 @@
 //! Shared memory, as the protocol sees it.
 
-use super::Site;
+use super::{Site, Update, Width};
 
 /// A mapping of shared memory. Clones share the mapping, which lasts as long as any of them.
 ///
-/// A byte is either part of an atomic word or payload, and keeps that role for good. Words are
-/// little-endian on every machine. Offsets count bytes from the start of the mapping.
+/// A byte is part of an atomic word, part of a cell, or payload, and keeps that role for good. Words
+/// and cells are little-endian on every machine. Offsets count bytes from the start of the mapping.
 ///
 /// # Panics
 ///
 /// Every access panics if it is out of bounds, if a word is not aligned, or if it writes to a
 /// read-only mapping. Offsets that come from a peer are checked before they get here.
 pub trait Memory: Clone + Send + Sync + 'static {
+    /// Whether cells of eight bytes are atomic.
+    const HAS_WIDE_ATOMICS: bool;
+
     /// The length of the mapping.
     fn len_bytes(&self) -> usize;
 
@@ -20,6 +23,15 @@ pub trait Memory: Clone + Send + Sync + 'static {
 
     /// Writes the word at `at`, with the ordering of `site`.
     fn store(&self, at: usize, value: u32, site: Site);
+
+    /// Reads a cell of a writable mapping.
+    fn load_cell(&self, at: usize, width: Width, site: Site) -> u64;
+
+    /// Writes as much of `value` as the cell holds.
+    fn store_cell(&self, at: usize, width: Width, value: u64, site: Site);
+
+    /// Changes an atomic cell in one step, and gives what it held.
+    fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64;
 
     /// Copies payload out. The copy never changes afterwards, whatever a peer does.
     fn read(&self, at: usize, into: &mut [u8]);

@@ -4,6 +4,7 @@
 //! [`Host`], and other threads only through [`Threads`]. [`Linux`] implements the three for
 //! production, and `shmlink-model` implements them to check the very same code.
 
+mod cell;
 mod error;
 mod host;
 #[allow(unsafe_code)]
@@ -14,6 +15,7 @@ mod site;
 mod threads;
 mod time;
 
+pub use cell::{Update, Width};
 pub use error::SystemError;
 pub use host::{Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
 pub use linux::Linux;

@@ -9,7 +9,8 @@ use std::{ptr, slice};
 
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::platform::{Access, Buffer, Memory, Site};
+use super::cells;
+use crate::platform::{Access, Buffer, Memory, Site, Update, Width};
 
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
@@ -54,9 +55,18 @@ impl Mapping {
         // target, so it is sound on a read-only mapping too.
         unsafe { &*self.range(at, 4, limit).cast::<AtomicU32>() }
     }
+
+    #[inline(always)]
+    fn cell(&self, at: usize, width: Width) -> *mut u8 {
+        let cell = self.range(at, width.bytes(), self.writable_len);
+        assert!(cell.addr().is_multiple_of(width.bytes()), "misaligned cell");
+        cell
+    }
 }
 
 impl Memory for Mapping {
+    const HAS_WIDE_ATOMICS: bool = cells::HAS_WIDE_ATOMICS;
+
     #[inline(always)]
     fn len_bytes(&self) -> usize {
         self.len
@@ -75,6 +85,24 @@ impl Memory for Mapping {
     #[inline(always)]
     fn store(&self, at: usize, value: u32, site: Site) {
         self.word(at, self.writable_len).store(value.to_le(), site.ordering());
+    }
+
+    #[inline(always)]
+    fn load_cell(&self, at: usize, width: Width, site: Site) -> u64 {
+        // SAFETY: `cell` has checked alignment, bounds and access, and a cell keeps its role.
+        unsafe { cells::load(self.cell(at, width), width, site.ordering()) }
+    }
+
+    #[inline(always)]
+    fn store_cell(&self, at: usize, width: Width, value: u64, site: Site) {
+        // SAFETY: as in `load_cell`.
+        unsafe { cells::store(self.cell(at, width), width, value, site.ordering()) }
+    }
+
+    #[inline(always)]
+    fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64 {
+        // SAFETY: as in `load_cell`.
+        unsafe { cells::update(self.cell(at, width), width, update, site.ordering()) }
     }
 
     #[inline(always)]

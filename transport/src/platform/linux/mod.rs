@@ -1,5 +1,6 @@
 //! The production platform. All of the crate's `unsafe` code is in this folder.
 
+mod cells;
 mod fork;
 mod host;
 mod memory;

@@ -1,0 +1,55 @@
+//! Cells: the elements of one-sided memory, which any process may write at any time.
+
+/// The size of a cell. A cell is aligned to it, and is only ever accessed whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Width {
+    /// 8 bits.
+    One = 1,
+    /// 16 bits.
+    Two = 2,
+    /// 32 bits.
+    Four = 4,
+    /// 64 bits. Without [wide atomics](super::Memory::HAS_WIDE_ATOMICS), two halves that can tear.
+    Eight = 8,
+}
+
+impl Width {
+    /// How many bytes it is.
+    pub const fn bytes(self) -> usize {
+        self as usize
+    }
+
+    /// The part of `value` that a cell holds.
+    pub const fn cut(self, value: u64) -> u64 {
+        value & (u64::MAX >> (64 - 8 * self as u32))
+    }
+}
+
+/// An atomic change to a cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Update {
+    /// Adds this, and wraps.
+    Add(u64),
+    /// Stores this.
+    Swap(u64),
+    /// Stores `new` if the cell holds `expected`.
+    CompareSwap {
+        /// What the cell must hold.
+        expected: u64,
+        /// What it then gets.
+        new: u64,
+    },
+}
+
+impl Update {
+    /// What a cell that holds `old` gets, if anything.
+    #[inline]
+    pub fn apply(self, width: Width, old: u64) -> Option<u64> {
+        let new = match self {
+            Self::Add(step) => Some(old.wrapping_add(step)),
+            Self::Swap(new) => Some(new),
+            Self::CompareSwap { expected, new } => (old == width.cut(expected)).then_some(new),
+        };
+        new.map(|new| width.cut(new))
+    }
+}

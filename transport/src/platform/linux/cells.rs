@@ -1,0 +1,88 @@
+//! Cells as atomics, so that no race on one is undefined behaviour.
+//!
+//! Every function here is safe to call with a pointer to a cell of that width which is aligned,
+//! writable, mapped during the call, and accessed by nothing in this process but these functions.
+
+#![allow(clippy::unnecessary_cast, reason = "one body serves every width")]
+
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, Ordering};
+
+use crate::platform::{Update, Width};
+
+pub(super) const HAS_WIDE_ATOMICS: bool = cfg!(target_has_atomic = "64");
+
+/// Runs `$body` with `$cell` as the atomic, and `$int` as the integer, of a width.
+macro_rules! by_width {
+    ($at:expr, $width:expr, |$cell:ident: $int:ident| $body:expr, $halves:expr) => {
+        match $width {
+            Width::One => by_width!(@ $at, AtomicU8, u8, $cell, $int, $body),
+            Width::Two => by_width!(@ $at, AtomicU16, u16, $cell, $int, $body),
+            Width::Four => by_width!(@ $at, AtomicU32, u32, $cell, $int, $body),
+            #[cfg(target_has_atomic = "64")]
+            Width::Eight => by_width!(@ $at, std::sync::atomic::AtomicU64, u64, $cell, $int, $body),
+            #[cfg(not(target_has_atomic = "64"))]
+            Width::Eight => $halves,
+        }
+    };
+    (@ $at:expr, $atomic:ty, $type:ty, $cell:ident, $int:ident, $body:expr) => {{
+        type $int = $type;
+        // SAFETY: the caller's promise.
+        let $cell = unsafe { <$atomic>::from_ptr($at.cast()) };
+        $body
+    }};
+}
+
+/// # Safety
+///
+/// See the module.
+#[inline(always)]
+pub(super) unsafe fn load(at: *mut u8, width: Width, order: Ordering) -> u64 {
+    by_width!(at, width, |cell: Int| Int::from_le(cell.load(order)) as u64, {
+        // SAFETY: on this target each half is a cell of its own.
+        let half = |at| unsafe { load(at, Width::Four, order) };
+        half(at) | half(at.wrapping_add(4)) << 32
+    })
+}
+
+/// # Safety
+///
+/// See the module.
+#[inline(always)]
+pub(super) unsafe fn store(at: *mut u8, width: Width, value: u64, order: Ordering) {
+    by_width!(at, width, |cell: Int| cell.store((value as Int).to_le(), order), {
+        // SAFETY: on this target each half is a cell of its own.
+        let half = |at, value| unsafe { store(at, Width::Four, value, order) };
+        half(at, value);
+        half(at.wrapping_add(4), value >> 32);
+    })
+}
+
+/// # Safety
+///
+/// See the module.
+#[inline(always)]
+pub(super) unsafe fn update(at: *mut u8, width: Width, update: Update, order: Ordering) -> u64 {
+    let on_failure = if order == Ordering::Relaxed { order } else { Ordering::Acquire };
+    by_width!(
+        at,
+        width,
+        |cell: Int| {
+            let stored = |value: u64| (value as Int).to_le();
+            let old = match update {
+                Update::Add(step) if cfg!(target_endian = "little") => {
+                    Ok(cell.fetch_add(stored(step), order))
+                }
+                // The processor's own addition would carry towards the wrong end.
+                Update::Add(_) => cell.fetch_update(order, on_failure, |old| {
+                    update.apply(width, Int::from_le(old) as u64).map(stored)
+                }),
+                Update::Swap(new) => Ok(cell.swap(stored(new), order)),
+                Update::CompareSwap { expected, new } => {
+                    cell.compare_exchange(stored(expected), stored(new), order, on_failure)
+                }
+            };
+            Int::from_le(old.unwrap_or_else(|old| old)) as u64
+        },
+        panic!("64-bit atomics are refused at allocation on this target")
+    )
+}
