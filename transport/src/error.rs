@@ -92,6 +92,14 @@ pub enum Error {
         limit: u32,
     },
 
+    /// Loans that nobody has dropped take up all that a setting allows.
+    #[error("loans that are still held take up all that {setting} allows")]
+    #[non_exhaustive]
+    LoansHeld {
+        /// The setting.
+        setting: &'static str,
+    },
+
     /// The receive could never end, because only this rank itself could send the message.
     #[error("no message matches, and there is no other rank that could send one")]
     NoSender,
@@ -260,8 +268,7 @@ pub enum Cause {
 
 impl Cause {
     /// Whether the peer left in good order, as far as anyone can tell.
-    #[doc(hidden)]
-    pub fn is_clean(self) -> bool {
+    pub(crate) fn is_clean(self) -> bool {
         matches!(self, Self::Exited | Self::Absent | Self::Disconnected)
     }
 }

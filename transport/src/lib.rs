@@ -3,6 +3,8 @@
 #[doc(hidden)]
 pub mod config;
 #[doc(hidden)]
+pub mod endpoint;
+#[doc(hidden)]
 pub mod job;
 #[doc(hidden)]
 pub mod layout;
@@ -17,6 +19,7 @@ mod error;
 mod ids;
 
 pub use config::Config;
+pub use endpoint::{Any, Counters, Endpoint, Message, Responder, Status, Unsent};
 pub use error::{Cause, Error};
 pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};

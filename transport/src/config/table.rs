@@ -75,9 +75,9 @@ settings! {
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";
     max_unmatched: u64 = 64 * MIB, Size(KIB..=1024 * TIB),
-        "Memory for one peer's messages that no receive has asked for. Each counts 128 bytes extra.";
+        "Memory for one peer's messages that no receive has asked for. Each counts 256 bytes extra.";
     max_queued: u32 = 1024, Count(1..=1 << 20),
-        "Non-blocking sends to one peer that may wait for room.";
+        "Sends to one peer that were started, and whose completions have not run.";
     max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
         "Memory for this process's loans. Each is rounded up to a power of two.";
 

@@ -72,6 +72,8 @@ impl Kind {
     pub const LENT: Self = Self(8);
     /// A frame of the reliable layer, whose body holds any of the others.
     pub const RELIABLE: Self = Self(9);
+    /// Leave to send what was offered. The body is the offer's number on this link, from 1.
+    pub const CLEAR: Self = Self(10);
 }
 
 /// All of a frame but its body.

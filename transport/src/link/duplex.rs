@@ -6,7 +6,7 @@ use super::bell::Bell;
 use super::lease::Backchannel;
 use super::peer_pool::PeerPool;
 use super::tickets::{Held, Tickets};
-use super::{Body, Consumer, Halves, Loan, Nonsense, Pool, Producer, Sent, Sink, Token};
+use super::{Body, Consumer, Halves, Loan, Nonsense, Pool, Producer, Sent, Sink, Token, Usage};
 use crate::layout::{
     AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
     Wants,
@@ -314,6 +314,16 @@ impl<H: Host> Link<H> {
         self.tickets.reap(pool);
     }
 
+    /// What has not been taken back.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            fragments_out: self.tickets.fragments_out(),
+            loans_out: self.tickets.loans_out(),
+            is_full: self.tickets.loans_out() >= self.tickets.max_loans(),
+            can_read_peer: self.can_read_peer,
+        }
+    }
+
     /// How many fragments, and how many loans, have not been taken back.
     pub fn outstanding(&self) -> (u32, u32) {
         (self.tickets.fragments_out(), self.tickets.loans_out())
@@ -371,6 +381,10 @@ pub(super) struct Remains<H: Host> {
 }
 
 impl<H: Host> Remains<H> {
+    pub(super) fn loans_out(&self) -> u32 {
+        self.tickets.loans_out()
+    }
+
     /// Takes back what the peer has let go. Gives the remains back if it still holds something,
     /// having asked to be rung when that changes.
     pub(super) fn settle(mut self, host: &H, pool: &mut Pool<H>) -> Option<Self> {

@@ -15,7 +15,7 @@ impl From<Nonsense> for Cause {
 }
 
 /// Names a frame whose sender wants to hear of its completion.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(pub u64);
 
 /// The outcome of a send.

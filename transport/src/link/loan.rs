@@ -46,6 +46,11 @@ impl Loan {
         (piece, Extent { len: self.len as u64, ..piece })
     }
 
+    /// Its length, without a look at its bytes.
+    pub(crate) fn len_bytes(&self) -> usize {
+        self.len
+    }
+
     /// Shortens the loan to `len` bytes. It does nothing if the loan is already that short.
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);

@@ -40,6 +40,8 @@ pub struct Usage {
     pub fragments_out: u32,
     /// Loans not yet back.
     pub loans_out: u32,
+    /// Whether the link has all the loans that it may.
+    pub is_full: bool,
     /// Whether the link's probe of cross-process copy succeeded.
     pub can_read_peer: bool,
 }
@@ -223,7 +225,7 @@ impl<H: Host> Mesh<H> {
         }
         let loan = self.pool.loan(len)?;
         if loan.is_none() {
-            let holds_loans = |entry: &Entry<H>| entry.link.outstanding().1 > 0;
+            let holds_loans = |entry: &Entry<H>| entry.link.usage().loans_out > 0;
             let holders = self.entries.iter().filter(|(_, entry)| holds_loans(entry));
             for holder in holders.map(|(peer, _)| peer).collect::<Vec<_>>() {
                 self.attempt(holder, |_, _| Ok(None::<()>));
@@ -249,17 +251,15 @@ impl<H: Host> Mesh<H> {
     pub fn usage(&mut self, peer: Option<Rank>) -> Usage {
         self.reap_all();
         let Some(peer) = peer else {
-            let loans_out = self.entries.iter().map(|(_, entry)| entry.link.outstanding().1).sum();
+            let live = self.entries.iter().map(|(_, entry)| entry.link.usage().loans_out);
+            let loans_out = live.chain(self.remains.values().map(Remains::loans_out)).sum();
             return Usage {
                 fragments_out: self.pool.fragments_out(),
                 loans_out,
-                can_read_peer: false,
+                ..Usage::default()
             };
         };
-        self.entries.get(peer).map_or_else(Usage::default, |Entry { link, .. }| {
-            let (fragments_out, loans_out) = link.outstanding();
-            Usage { fragments_out, loans_out, can_read_peer: link.can_read_peer() }
-        })
+        self.entries.get(peer).map_or_else(Usage::default, |entry| entry.link.usage())
     }
 
     /// Gives `sink` what has arrived, taking the hot links in turn. Says whether anything had.

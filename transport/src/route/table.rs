@@ -5,9 +5,9 @@ use std::task::Waker;
 
 use super::loopback::Loopback;
 use super::{Farewell, Local, Look, Reliable, Sink, Terms, Transport};
-use crate::Rank;
 use crate::link::Mesh;
 use crate::platform::{Host, Instant};
+use crate::{Loan, Rank};
 
 /// Puts something around the shared-memory transport.
 pub type Wrapper = Box<dyn FnOnce(Box<dyn Transport>) -> Box<dyn Transport> + Send>;
@@ -91,6 +91,22 @@ impl<H: Host> Routes<H> {
             SharedMemory::Bare(mesh) => Some(mesh),
             SharedMemory::Wrapped(_) => None,
         }
+    }
+
+    /// Whether `loan` can be read in place at the end of `route`.
+    pub fn can_lend(&mut self, route: Route, loan: &Loan) -> bool {
+        route == Route::SHARED_MEMORY && self.bare().is_some_and(|mesh| mesh.pool().owns(loan))
+    }
+
+    /// The longest body of a frame on `route`.
+    #[inline]
+    pub fn max_body_bytes(&mut self, route: Route) -> usize {
+        self.transport(route).profile().max_body_bytes
+    }
+
+    /// Whether nothing is on its way from this rank to itself.
+    pub fn is_loopback_idle(&self) -> bool {
+        self.loopback.is_idle()
     }
 
     /// What only shared memory does.

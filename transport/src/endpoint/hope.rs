@@ -1,0 +1,87 @@
+//! Whether a receive that has found nothing could still succeed.
+
+use super::pattern::Everyone;
+use super::peers::Standing;
+use super::{Endpoint, Members, Patience, Pattern};
+use crate::platform::Platform;
+use crate::route::Route;
+use crate::{Error, Rank};
+
+impl<P: Platform> Endpoint<P> {
+    /// Fails if the receive must not wait. Otherwise a sleep will end when that changes.
+    pub(super) fn check_hope(
+        &mut self,
+        pattern: Pattern,
+        senders: Option<&dyn Members>,
+        patience: Patience,
+    ) -> Result<(), Error> {
+        let concerns = |rank| senders.is_none_or(|members| members.index_of(rank).is_some());
+        let mut stuck = None;
+        if let Some(source) = pattern.source {
+            self.desk.peers.named(source)?;
+            if self.could_send(source, &mut stuck) {
+                return Ok(());
+            }
+        } else {
+            self.desk.peers.take_crash(concerns).map_or(Ok(()), Err)?;
+            if self.could_anyone_send(senders, &mut stuck) {
+                return Ok(());
+            }
+        }
+        // Only a rank that has nothing left to do knows that it will not send to itself. And a
+        // caller that only looks in may be about to receive what the sender is stuck behind.
+        let itself = self.desk.peers.get(self.rank).map(|peer| &peer.outbox);
+        let is_spent =
+            itself.is_none_or(|outbox| outbox.is_empty()) && self.routes.is_loopback_idle();
+        let is_spent = is_spent || self.is_dozing;
+        let departure =
+            self.desk.peers.last_departure(concerns).filter(|_| pattern.source.is_none());
+        match (stuck, departure) {
+            (Some(rank), _) if patience != Patience::None && (rank != self.rank || is_spent) => {
+                Err(self.desk.peers.unmatched_full(rank))
+            }
+            (None, Some(departure)) if is_spent => Err(departure),
+            (None, None) if is_spent && patience == Patience::Endless => Err(Error::NoSender),
+            _ => Ok(()),
+        }
+    }
+
+    /// One possible sender is enough, so a large job costs no more than a small one. Each rank
+    /// starts the search after itself, so that they do not all watch the same one.
+    fn could_anyone_send(
+        &mut self,
+        senders: Option<&dyn Members>,
+        stuck: &mut Option<Rank>,
+    ) -> bool {
+        let size = self.size;
+        let job = Everyone(size);
+        let members = senders.unwrap_or(&job);
+        let start = members.index_of(self.rank).unwrap_or(0);
+        let mut ranks = (start..members.count()).chain(0..start).map(|index| members.at(index));
+        if senders.is_none() && self.is_listening || ranks.any(|rank| self.could_send(rank, stuck))
+        {
+            return true;
+        }
+        let guests = self.desk.peers.iter().map(|(rank, _)| rank).filter(|rank| rank.0 >= size);
+        senders.is_none()
+            && guests.collect::<Vec<_>>().into_iter().any(|g| self.could_send(g, stuck))
+    }
+
+    /// Whether `rank` is another rank that could send a message. If so, its departure will be seen.
+    fn could_send(&mut self, rank: Rank, stuck: &mut Option<Rank>) -> bool {
+        let Ok(route) = self.route_to(rank) else { return false };
+        let peer = self.desk.peers.meet(rank);
+        if peer.ledger.is_stuck() {
+            *stuck = Some(rank);
+            return false;
+        }
+        if rank == self.rank {
+            return false;
+        }
+        if peer.standing == Standing::Unlinked && route == Route::SHARED_MEMORY {
+            peer.standing = Standing::Watched;
+            self.routes.local().watch(rank);
+        }
+        route == Route::SHARED_MEMORY || self.reach(rank).is_ok()
+    }
+}

@@ -1,0 +1,359 @@
+//! How frames become messages, and where each message goes: to its tag's handler, to the receive
+//! that is waiting, or among the unmatched.
+
+use std::collections::BTreeSet;
+
+use super::callbacks::Callbacks;
+use super::credit::Cost;
+use super::message::{AlignedBytes, Payload};
+use super::peers::{Peers, Standing};
+use super::{Context, Envelope, Message, Pattern, Status, Unmatched};
+use crate::layout::{AckStatus, Header, Kind, Terms, unpack};
+use crate::link::{Body, Nonsense, Sink, Token, Verdict};
+use crate::platform::{Host, Note};
+use crate::{Cause, Error, Rank, SystemError};
+
+/// A correct peer is at most two steps ahead in each barrier that it is in.
+const MAX_SIGNALS: usize = 4096;
+
+/// All of an endpoint that arriving frames act on.
+pub(super) struct Desk {
+    pub(super) peers: Peers,
+    pub(super) unmatched: Unmatched,
+    pub(super) callbacks: Callbacks,
+    /// Peers that have made an offer, which may since have ended.
+    pub(super) offerers: BTreeSet<Rank>,
+    pub(super) max_message_bytes: u64,
+    /// The endpoint is being finalized. It drops what arrives, so that no sender waits for it.
+    pub(super) is_closing: bool,
+}
+
+impl Desk {
+    /// Gives leave for the offers that `is_wanted` picks.
+    pub(super) fn ask_for(&mut self, is_wanted: impl Fn(Envelope) -> bool) {
+        self.offerers.retain(|&rank| {
+            self.peers.consider_offer(rank, &is_wanted);
+            self.peers.get(rank).is_some_and(|peer| peer.ledger.is_stuck())
+        });
+    }
+
+    /// Removes the oldest unmatched message that `pattern` matches.
+    pub(super) fn take(&mut self, pattern: Pattern) -> Option<Message> {
+        let message = self.unmatched.take(pattern)?;
+        self.peers.release(message.source(), Cost::of_message(&message));
+        Some(message)
+    }
+}
+
+/// A split message that has begun to arrive.
+pub(super) struct Assembly {
+    envelope: Envelope,
+    len: usize,
+    arrived: usize,
+    /// `None` while its parts go straight into the buffer of the receive that is waiting.
+    bytes: Option<AlignedBytes>,
+}
+
+/// What a receive wants of its message.
+pub(super) enum Target<'a> {
+    Buffer(&'a mut [u8]),
+    Message,
+    /// Only to hear of it.
+    Status,
+}
+
+/// How a wait for a message ends.
+pub(super) enum Found {
+    Copied(Status),
+    Message(Message),
+    /// The message may be among the unmatched. Look there.
+    Unmatched,
+}
+
+/// The receive that is waiting, if any.
+pub(super) struct Posted<'a> {
+    pub(super) pattern: Option<Pattern>,
+    pub(super) target: Target<'a>,
+    /// Whether a split message may go straight into the buffer.
+    pub(super) may_bind: bool,
+    /// The peer whose split message does.
+    pub(super) bound: Option<Rank>,
+    pub(super) found: Option<Found>,
+    /// Whether a peer has left or got stuck, so that the wait may have become hopeless.
+    pub(super) has_doubts: bool,
+}
+
+impl<'a> Posted<'a> {
+    #[inline]
+    pub(super) fn new(pattern: Pattern, target: Target<'a>, may_bind: bool) -> Self {
+        Self { pattern: Some(pattern), target, may_bind, ..Self::nothing() }
+    }
+
+    #[inline]
+    pub(super) fn nothing() -> Self {
+        let target = Target::Status;
+        Self { pattern: None, target, may_bind: false, bound: None, found: None, has_doubts: true }
+    }
+
+    /// Leaves every frame where it is.
+    pub(super) fn satisfied() -> Self {
+        Self { found: Some(Found::Unmatched), ..Self::nothing() }
+    }
+
+    #[inline]
+    fn wants(&self, envelope: Envelope) -> bool {
+        let is_open = self.found.is_none() && self.bound.is_none();
+        is_open && self.pattern.is_some_and(|pattern| pattern.matches(envelope))
+    }
+
+    #[inline]
+    fn buffer(&mut self, len: usize) -> Option<&mut [u8]> {
+        let Target::Buffer(buffer) = &mut self.target else { return None };
+        buffer.get_mut(..len)
+    }
+
+    /// Takes over the split message that is arriving from `source`, if it is the one wanted.
+    pub(super) fn adopt(&mut self, desk: &mut Desk, source: Rank) {
+        if let Some(assembly) = desk.peers.get_mut(source).and_then(|peer| peer.assembly.as_mut())
+            && self.wants(assembly.envelope)
+            && !desk.callbacks.handles(assembly.envelope)
+            && let Some(buffer) = self.buffer(assembly.len)
+            && let Some(bytes) = assembly.bytes.take()
+        {
+            buffer[..bytes.len()].copy_from_slice(&bytes);
+            self.bound = Some(source);
+        }
+    }
+
+    /// The inverse of [`adopt`](Self::adopt), so that a receive which gives up loses nothing.
+    /// Fails with the peer whose message there is no memory for.
+    pub(super) fn spill(&mut self, desk: &mut Desk) -> Result<(), (Rank, SystemError)> {
+        let Some(source) = self.bound.take() else { return Ok(()) };
+        let assembly = desk.peers.meet(source).assembly.as_mut().expect("it is bound");
+        let arrived = self.buffer(assembly.arrived).expect("the buffer holds the whole message");
+        let mut bytes = AlignedBytes::default();
+        let room = bytes.grow(arrived.len(), assembly.len).map_err(|error| (source, error))?;
+        room.copy_from_slice(arrived);
+        assembly.bytes = Some(bytes);
+        Ok(())
+    }
+}
+
+/// The endpoint as a transport's sink.
+pub(super) struct Intake<'a, 'b, H> {
+    pub(super) host: &'a H,
+    pub(super) desk: &'a mut Desk,
+    pub(super) posted: &'a mut Posted<'b>,
+}
+
+impl<H: Host> Intake<'_, '_, H> {
+    /// Checks the start of a message, and charges for it.
+    #[inline]
+    fn admit(&mut self, envelope: Envelope, len: u64, cost: Cost) -> Result<usize, Nonsense> {
+        let len = self.check_length(len)?;
+        let peer = self.desk.peers.meet(envelope.peer);
+        if peer.assembly.is_some() {
+            return Err(Nonsense("a message in the middle of another"));
+        }
+        peer.ledger.hold(envelope, cost).map(|()| len)
+    }
+
+    #[inline]
+    fn check_length(&self, len: u64) -> Result<usize, Nonsense> {
+        let is_allowed = len <= self.desk.max_message_bytes;
+        is_allowed.then_some(len as usize).ok_or(Nonsense("a message beyond max_message_size"))
+    }
+
+    /// The waiting receive's buffer, if the message is to go there.
+    #[inline]
+    fn buffer_for(&mut self, envelope: Envelope, len: usize) -> Option<&mut [u8]> {
+        let is_wanted = self.posted.wants(envelope) && !self.desk.callbacks.handles(envelope);
+        self.posted.buffer(len).filter(|_| is_wanted)
+    }
+
+    #[inline]
+    fn whole(
+        &mut self,
+        envelope: Envelope,
+        is_lent: bool,
+        body: &mut dyn Body,
+    ) -> Result<(), Cause> {
+        let len = body.len_bytes() as u64;
+        let cost = if is_lent { Cost::LENT } else { Cost::of(len) };
+        let len = self.admit(envelope, len, cost)?;
+        if let Some(buffer) = self.buffer_for(envelope, len) {
+            body.copy_to(buffer);
+            self.copied(envelope, len, cost);
+        } else if is_lent {
+            let lease = body.lease().ok_or(Nonsense("a lent message that is in no loan"))?;
+            self.file(envelope, len, Payload::Lent(lease));
+        } else {
+            self.file(envelope, len, Payload::copy_of(body)?);
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, envelope: Envelope, len: u64) -> Result<(), Nonsense> {
+        let len = self.admit(envelope, len, Cost::of(len))?;
+        let is_bound = self.posted.may_bind && self.buffer_for(envelope, len).is_some();
+        self.posted.bound = self.posted.bound.or(is_bound.then_some(envelope.peer));
+        let bytes = (!is_bound).then(AlignedBytes::default);
+        let assembly = Assembly { envelope, len, arrived: 0, bytes };
+        self.desk.peers.meet(envelope.peer).assembly = Some(assembly);
+        Ok(())
+    }
+
+    fn part(&mut self, source: Rank, body: &mut dyn Body) -> Result<(), Cause> {
+        let place = &mut self.desk.peers.meet(source).assembly;
+        let assembly = place.as_mut().filter(|a| body.len_bytes() <= a.len - a.arrived);
+        let assembly = assembly.ok_or(Nonsense("a part that belongs to no message"))?;
+        let (start, end) = (assembly.arrived, assembly.arrived + body.len_bytes());
+        let into = match &mut assembly.bytes {
+            Some(bytes) => bytes.grow(end - start, assembly.len)?,
+            // The buffer is gone only if a spill has failed, which ends the link.
+            None => match self.posted.bound.filter(|&bound| bound == source) {
+                Some(_) => &mut self.posted.buffer(end).expect("it holds the message")[start..],
+                None => return Err(SystemError::out_of_memory("hold a message").into()),
+            },
+        };
+        body.copy_to(into);
+        assembly.arrived = end;
+        match place.take_if(|assembly| assembly.arrived == assembly.len) {
+            Some(Assembly { envelope, len, bytes: Some(bytes), .. }) => {
+                self.file(envelope, len, Payload::Large(bytes));
+            }
+            Some(Assembly { envelope, len, .. }) => {
+                self.copied(envelope, len, Cost::of(len as u64))
+            }
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Forgets the message that `source` has begun or offered.
+    fn cut_short(&mut self, source: Rank) {
+        let peer = self.desk.peers.meet(source);
+        peer.ledger.withdrawn();
+        if let Some(assembly) = peer.assembly.take() {
+            self.host.note(Note::MessageCutShort(source));
+            self.desk.peers.release(source, Cost::of(assembly.len as u64));
+        }
+        if self.posted.bound.take_if(|&mut bound| bound == source).is_some() {
+            self.posted.found = Some(Found::Unmatched);
+        }
+    }
+
+    fn offer(&mut self, envelope: Envelope, len: u64) -> Result<(), Nonsense> {
+        self.check_length(len)?;
+        let Desk { peers, callbacks, offerers, is_closing, .. } = &mut *self.desk;
+        peers.meet(envelope.peer).ledger.offered(envelope, Cost::of(len));
+        let is_wanted = *is_closing || callbacks.handles(envelope) || self.posted.wants(envelope);
+        peers.consider_offer(envelope.peer, |_| is_wanted);
+        offerers.insert(envelope.peer);
+        self.posted.has_doubts = true;
+        Ok(())
+    }
+
+    fn signal(&mut self, source: Rank, context: Context, value: u64) -> Result<(), Nonsense> {
+        let signals = &mut self.desk.peers.meet(source).signals;
+        if signals.len() == MAX_SIGNALS {
+            return Err(Nonsense("more steps of barriers than it can be ahead"));
+        }
+        signals.push_back((context, value));
+        Ok(())
+    }
+
+    /// The whole message is in the waiting receive's buffer.
+    #[inline]
+    fn copied(&mut self, Envelope { peer: source, tag, .. }: Envelope, len: usize, cost: Cost) {
+        self.desk.peers.meet(source).counters.received(len);
+        self.desk.peers.release(source, cost);
+        self.posted.bound = None;
+        self.posted.found = Some(Found::Copied(Status { source, tag, len }));
+    }
+
+    /// The whole message is in `payload`.
+    #[inline]
+    fn file(&mut self, envelope: Envelope, len: usize, payload: Payload) {
+        let Envelope { context, peer: source, tag } = envelope;
+        let message = Message { source, tag, payload };
+        let Desk { peers, unmatched, callbacks, is_closing, .. } = &mut *self.desk;
+        peers.meet(source).counters.received(len);
+        let is_wanted = self.posted.wants(envelope);
+        if callbacks.handles(envelope) {
+            callbacks.deliver(message);
+        } else if *is_closing {
+            peers.release(source, Cost::of_message(&message));
+        } else if is_wanted && matches!(self.posted.target, Target::Message) {
+            peers.release(source, Cost::of_message(&message));
+            self.posted.found = Some(Found::Message(message));
+        } else {
+            unmatched.push(context, message);
+            if is_wanted {
+                self.posted.found = Some(Found::Unmatched);
+            }
+        }
+    }
+}
+
+/// The body of a frame that is not a message's bytes.
+fn value(body: &mut dyn Body) -> Result<u64, Nonsense> {
+    let mut entry = [0; 8];
+    let is_entry = body.len_bytes() == entry.len();
+    is_entry
+        .then(|| body.copy_to(&mut entry))
+        .and_then(|()| unpack(entry))
+        .ok_or(Nonsense("a control frame of the wrong length"))
+}
+
+impl<H: Host> Sink for Intake<'_, '_, H> {
+    fn up(&mut self, rank: Rank, terms: Terms) {
+        let peer = self.desk.peers.meet(rank);
+        peer.standing = Standing::Up;
+        peer.outbox.purse.add(terms.credit_bytes);
+        peer.outbox.max_message_bytes = terms.max_message_bytes.min(self.desk.max_message_bytes);
+    }
+
+    fn frame(&mut self, peer: Rank, header: Header, body: &mut dyn Body) -> Verdict {
+        let envelope = Envelope::of(peer, header);
+        match header.kind {
+            Kind::WHOLE | Kind::LENT => self.whole(envelope, header.kind == Kind::LENT, body)?,
+            Kind::BEGIN => self.begin(envelope, value(body)?)?,
+            Kind::PART => self.part(peer, body)?,
+            Kind::ABORT => self.cut_short(peer),
+            Kind::OFFER => self.offer(envelope, value(body)?)?,
+            Kind::CLEAR => self.desk.peers.meet(peer).outbox.purse.cleared(value(body)? as u32),
+            Kind::CREDIT => self.desk.peers.meet(peer).outbox.purse.add(value(body)?),
+            Kind::SIGNAL => self.signal(peer, envelope.context, value(body)?)?,
+            _ => return Ok(AckStatus::UnknownType),
+        }
+        Ok(AckStatus::Delivered)
+    }
+
+    fn completed(&mut self, rank: Rank, token: Token, status: AckStatus) {
+        if let Some(completion) = self.desk.peers.meet(rank).outbox.completions.remove(&token) {
+            let outcome = (status == AckStatus::Delivered).then_some(());
+            self.desk.callbacks.complete(rank, completion, outcome.ok_or(Error::Rejected { rank }));
+        }
+    }
+
+    fn down(&mut self, rank: Rank, cause: Cause) {
+        self.cut_short(rank);
+        let Desk { peers, callbacks, offerers, .. } = &mut *self.desk;
+        let peer = peers.meet(rank);
+        for completion in std::mem::take(&mut peer.outbox).completions.into_values() {
+            callbacks.complete(rank, completion, Err(Error::PeerGone { rank, cause }));
+        }
+        if peer.standing != Standing::Unlinked {
+            callbacks.report_gone(rank, cause);
+        }
+        peers.depart(rank, cause);
+        offerers.remove(&rank);
+        self.posted.has_doubts = true;
+    }
+
+    #[inline]
+    fn is_satisfied(&self) -> bool {
+        self.posted.found.is_some()
+    }
+}

@@ -1,0 +1,137 @@
+//! How an endpoint starts.
+
+use std::collections::BTreeSet;
+use std::task::Poll;
+
+use super::callbacks::Callbacks;
+use super::intake::Desk;
+use super::peers::{Peers, Standing};
+use super::wait::{Clock, Company};
+use super::{Endpoint, Patience, Unmatched};
+use crate::config::Settings;
+use crate::layout::Terms;
+use crate::link::{Mesh, Roll};
+use crate::platform::linux::LinuxHost;
+use crate::platform::{Platform, Wait};
+use crate::route::{Routes, Wiring};
+use crate::{Cause, Config, Error, Rank};
+
+impl Endpoint {
+    /// Joins the job `name` as `rank` of `size`, with no launcher, and waits for its other ranks.
+    ///
+    /// The name may be any text. It is private to this user, and free again once the job has ended,
+    /// however it ended.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::JoinTimeout`], [`Error::RankTaken`], [`Error::SizeMismatch`], [`Error::NoSuchRank`],
+    /// [`Error::TooManyPeers`], [`Error::BadSetting`], [`Error::System`], and [`Error::PeerGone`] if
+    /// a rank dies meanwhile.
+    pub fn join(name: &str, rank: Rank, size: u32) -> Result<Self, Error> {
+        Self::join_with(name, rank, size, &Config::new())
+    }
+
+    /// Like [`join`](Self::join), with settings.
+    ///
+    /// # Errors
+    ///
+    /// Those of `join`.
+    pub fn join_with(name: &str, rank: Rank, size: u32, config: &Config) -> Result<Self, Error> {
+        Self::join_wired(name, rank, size, config, Wiring::default())
+    }
+
+    /// Like [`join_with`](Self::join_with), with further transports.
+    #[doc(hidden)]
+    pub fn join_wired(
+        name: &str,
+        rank: Rank,
+        size: u32,
+        config: &Config,
+        wiring: Wiring,
+    ) -> Result<Self, Error> {
+        let settings = config.resolve()?;
+        check_local_size(size as usize, &settings)?;
+        let roll = Roll { job: name.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
+        Self::join_on(LinuxHost::new(settings.socket_dir.as_deref())?, roll, &settings, wiring)
+    }
+}
+
+fn check_local_size(size: usize, settings: &Settings) -> Result<(), Error> {
+    if size > settings.max_procs as usize {
+        return Err(Error::TooManyPeers { limit: settings.max_procs, setting: "max_procs" });
+    }
+    Ok(())
+}
+
+impl<P: Platform> Endpoint<P> {
+    /// Joins a job on any platform.
+    #[doc(hidden)]
+    pub fn join_on(
+        host: P::Host,
+        roll: Roll,
+        settings: &Settings,
+        wiring: Wiring,
+    ) -> Result<Self, Error> {
+        let (rank, size) = (roll.rank, roll.size);
+        if rank.0 >= size {
+            return Err(Error::NoSuchRank { rank, size });
+        }
+        check_local_size(roll.locals.len(), settings)?;
+        let membership =
+            roll.call(&host, size <= settings.add_procs_cutoff, settings.join_timeout)?;
+        let to_link = membership.link_all.then(|| membership.roll.clone());
+        let mesh = Mesh::new(&host, membership, settings)?;
+        let mut endpoint = Self {
+            routes: Routes::new(&host, mesh, wiring, rank, size),
+            desk: Desk {
+                peers: Peers::new(size, settings.max_unmatched),
+                unmatched: Unmatched::default(),
+                callbacks: Callbacks::default(),
+                offerers: BTreeSet::new(),
+                max_message_bytes: Terms::from(settings).max_message_bytes,
+                is_closing: false,
+            },
+            host,
+            rank,
+            size,
+            clock: Clock::default(),
+            company: Company::None,
+            activity: 0,
+            tokens: 0,
+            is_dozing: false,
+            is_listening: false,
+            is_closed: false,
+            barriers: Default::default(),
+            settings: settings.clone(),
+        };
+        endpoint.enter()?;
+        to_link.map_or(Ok(()), |roll| endpoint.link_all(&roll))?;
+        Ok(endpoint)
+    }
+
+    fn link_all(&mut self, roll: &Roll) -> Result<(), Error> {
+        let mut missing: Vec<_> = roll.neighbours().collect();
+        let waited = self.settings.join_timeout;
+        let linked = self.wait_until(Wait::Join, Patience::For(waited), |this| {
+            while let Some(&rank) = missing.last() {
+                // Every link is started before the first is awaited.
+                missing.iter().for_each(|&other| _ = this.reach(other));
+                match this.desk.peers.meet(rank).standing {
+                    // Only a link tells of these, so the rank had joined before it left.
+                    Standing::Up | Standing::Gone(Cause::Exited | Cause::Crashed) => missing.pop(),
+                    Standing::Gone(Cause::Disconnected | Cause::Corrupt(_)) => missing.pop(),
+                    Standing::Gone(cause) => {
+                        return Poll::Ready(Err(Error::PeerGone { rank, cause }));
+                    }
+                    _ => return Poll::Pending,
+                };
+            }
+            Poll::Ready(Ok(()))
+        });
+        if linked != Err(Error::Timeout) {
+            return linked;
+        }
+        missing.retain(|&rank| self.desk.peers.meet(rank).standing == Standing::Linking);
+        Err(Error::JoinTimeout { job: roll.job.clone(), waited, missing })
+    }
+}
