@@ -14,7 +14,7 @@ use crate::link::{Mesh, Roll};
 use crate::platform::linux::LinuxHost;
 use crate::platform::{Platform, Wait};
 use crate::route::{Routes, Wiring};
-use crate::{Cause, Config, Error, Rank};
+use crate::{Cause, Config, Error, Job, Rank};
 
 impl Endpoint {
     /// Joins the job `name` as `rank` of `size`, with no launcher, and waits for its other ranks.
@@ -63,6 +63,18 @@ fn check_local_size(size: usize, settings: &Settings) -> Result<(), Error> {
     Ok(())
 }
 
+fn check_reach(roll: &Roll, wiring: &Wiring, settings: &Settings) -> Result<(), Error> {
+    let is_local = |rank| roll.locals.binary_search(&rank).is_ok();
+    let is_reached = |&rank: &Rank| is_local(rank) || wiring.others.iter().any(|t| t.reaches(rank));
+    if !settings.allow_unreachable && roll.locals.len() < roll.size as usize {
+        let reached = (0..roll.size).map(Rank).filter(is_reached).count() as u32;
+        if reached < roll.size {
+            return Err(Error::SpansMachines { reached, size: roll.size });
+        }
+    }
+    Ok(())
+}
+
 impl<P: Platform> Endpoint<P> {
     /// Joins a job on any platform.
     #[doc(hidden)]
@@ -77,6 +89,8 @@ impl<P: Platform> Endpoint<P> {
             return Err(Error::NoSuchRank { rank, size });
         }
         check_local_size(roll.locals.len(), settings)?;
+        check_reach(&roll, &wiring, settings)?;
+        let job = Job::joined(&roll);
         let membership =
             roll.call(&host, size <= settings.add_procs_cutoff, settings.join_timeout)?;
         let to_link = membership.link_all.then(|| membership.roll.clone());
@@ -103,6 +117,8 @@ impl<P: Platform> Endpoint<P> {
             is_closed: false,
             barriers: Default::default(),
             settings: settings.clone(),
+            job,
+            launcher: None,
         };
         endpoint.enter()?;
         to_link.map_or(Ok(()), |roll| endpoint.link_all(&roll))?;

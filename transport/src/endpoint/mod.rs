@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
+//! | `init`, `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
 //! | `wait` | the one loop in which they all wait |
 //! | `hope` | whether a receive could still succeed |
 //! | `outbox`, `intake` | messages into frames, and frames into messages |
@@ -15,6 +15,7 @@ mod counters;
 mod credit;
 mod guests;
 mod hope;
+mod init;
 mod intake;
 mod join;
 mod loans;
@@ -42,6 +43,7 @@ pub use unmatched::Unmatched;
 pub use wait::Patience;
 
 use crate::config::Settings;
+use crate::job::{Job, pmi};
 use crate::layout::Farewell;
 use crate::platform::{Host, Instant, Linux, Platform, Wait};
 use crate::route::Routes;
@@ -70,6 +72,9 @@ pub struct Endpoint<P: Platform = Linux> {
     is_closed: bool,
     barriers: FxHashMap<Context, barrier::Unfinished>,
     pub(crate) settings: Settings,
+    job: Job,
+    /// Dropped last, because it tells the launcher that this rank is done.
+    pub(crate) launcher: Option<pmi::Client>,
 }
 
 impl<P: Platform> Endpoint<P> {

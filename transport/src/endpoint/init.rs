@@ -1,0 +1,147 @@
+//! Start-up under a launcher, or beside another runtime.
+
+use std::fmt::Display;
+
+use super::Endpoint;
+use crate::config::Settings;
+use crate::job::{
+    self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Variables,
+    start_up_error,
+};
+use crate::link::Roll;
+use crate::platform::linux::{LinuxHost, machine_id};
+use crate::platform::{Host, Platform};
+use crate::route::Wiring;
+use crate::{Config, Error, Job, Rank, Tag};
+
+impl Endpoint {
+    /// Joins the job that a launcher started, and waits for its other ranks on this machine. With no
+    /// launcher, the process is a job of one.
+    ///
+    /// It knows MPICH's `mpiexec`, Open MPI's `mpirun`, `srun`, `torchrun` and `shmlink launch`. Under
+    /// a launcher, a process calls it once.
+    ///
+    /// ```
+    /// let endpoint = shmlink::Endpoint::init()?;
+    /// println!("rank {} of {}", endpoint.rank(), endpoint.size());
+    /// endpoint.finalize()?;
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::StartUp`], [`Error::SpansMachines`], and those of [`join`](Self::join).
+    pub fn init() -> Result<Self, Error> {
+        Self::init_with(&Config::new())
+    }
+
+    /// Like [`init`](Self::init), with settings.
+    ///
+    /// # Errors
+    ///
+    /// Those of `init`.
+    pub fn init_with(config: &Config) -> Result<Self, Error> {
+        let settings = config.resolve()?;
+        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+        Self::init_wired(host, &settings, Wiring::default())
+    }
+
+    /// Like [`init`](Self::init), on a given host and with further transports.
+    #[doc(hidden)]
+    pub fn init_wired(host: LinuxHost, settings: &Settings, wiring: Wiring) -> Result<Self, Error> {
+        let env = Environment::of_process();
+        let machine = machine_id(settings.socket_dir.is_some());
+        match Contact::make(settings.bootstrap, &env, settings.join_timeout)? {
+            Contact::Pmi(mut client) => {
+                let mut endpoint = Self::init_on(host, &mut client, machine, settings, wiring)?;
+                endpoint.launcher = Some(client);
+                Ok(endpoint)
+            }
+            Contact::Variables(mut variables) => match among_neighbours(&variables, settings) {
+                Some(mut all_gather) => {
+                    Self::init_on(host, &mut all_gather, machine, settings, wiring)
+                }
+                None => Self::init_on(host, &mut variables, machine, settings, wiring),
+            },
+        }
+    }
+
+    /// Starts as `rank` of `size` in a program that already has MPI, or another runtime.
+    ///
+    /// `all_gather` is called once, with bytes that have the same length at every rank. It gives
+    /// those of all ranks, one after another.
+    ///
+    /// ```
+    /// use shmlink::{Config, Endpoint, Rank};
+    ///
+    /// let all_gather = |own: &[u8]| Ok::<_, std::io::Error>(own.to_vec()); // in a job of one
+    /// let endpoint = Endpoint::init_by_all_gather(Rank(0), 1, &Config::new(), all_gather)?;
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`init`](Self::init). An error from `all_gather` becomes [`Error::StartUp`].
+    pub fn init_by_all_gather<E: Display>(
+        rank: Rank,
+        size: u32,
+        config: &Config,
+        all_gather: impl FnOnce(&[u8]) -> Result<Vec<u8>, E>,
+    ) -> Result<Self, Error> {
+        let settings = config.resolve()?;
+        let seat = Seat::new(Launcher::Program, "gathered", rank, size)?;
+        let mut all_gather = Some(all_gather);
+        let gather = |own: &[u8]| {
+            let all = all_gather.take().expect("a bootstrap exchanges once")(own);
+            let all = all.map_err(|error| start_up_error!("the all-gather failed: {error}"))?;
+            Ok(all.chunks(own.len()).map(<[u8]>::to_vec).collect())
+        };
+        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+        let machine = machine_id(settings.socket_dir.is_some());
+        let mut bootstrap = AllGather { seat, members: size, gather };
+        Self::init_on(host, &mut bootstrap, machine, &settings, Wiring::default())
+    }
+}
+
+/// In a job across machines, a launcher's variables say how many ranks are here but not which. So
+/// those ranks form a job of their own for a moment, and tell each other.
+fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl Bootstrap + use<>> {
+    let (job, rank, size) = variables.local_job()?;
+    let (seat, settings) = (variables.seat().clone(), settings.clone());
+    let job_size = seat.size;
+    let gather = move |own: &[u8]| {
+        if !settings.allow_unreachable {
+            return Err(Error::SpansMachines { reached: size, size: job_size });
+        }
+        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+        let roll = Roll { job: job.clone(), rank, size, locals: (0..size).map(Rank).collect() };
+        let mut local: Endpoint = Endpoint::join_on(host, roll, &settings, Wiring::default())?;
+        (0..size).try_for_each(|to| local.send(Rank(to), Tag(0), own))?;
+        let all = (0..size).map(|from| Ok(local.recv(Rank(from), Tag(0))?.to_vec())).collect();
+        local.finalize().and(all)
+    };
+    Some(AllGather { seat, members: size, gather })
+}
+
+impl<P: Platform> Endpoint<P> {
+    /// Starts on any platform, from any bootstrap. Processes with equal `machine`s can link.
+    #[doc(hidden)]
+    pub fn init_on(
+        host: P::Host,
+        bootstrap: &mut impl Bootstrap,
+        machine: u64,
+        settings: &Settings,
+        wiring: Wiring,
+    ) -> Result<Self, Error> {
+        let card = Card { rank: bootstrap.seat().rank, machine, nonce: host.nonce() };
+        let roll = job::meet(bootstrap, &card)?;
+        let mut endpoint = Self::join_on(host, roll, settings, wiring)?;
+        endpoint.job.adopt(bootstrap.seat().clone());
+        Ok(endpoint)
+    }
+
+    /// What start-up learned about the job.
+    pub fn job(&self) -> &Job {
+        &self.job
+    }
+}
