@@ -1,4 +1,38 @@
 //! Messages between processes on one Linux machine, over shared memory.
+//!
+//! A *job* is a set of processes, its *ranks*. Each has one [`Endpoint`], through which it sends
+//! bytes under a [`Tag`], and receives by source and tag.
+//!
+//! ```
+//! use shmlink::{Any, Endpoint, Error, Rank, Tag};
+//!
+//! fn run(me: Rank, other: Rank) -> Result<(), Error> {
+//!     let mut endpoint = Endpoint::join("crate-example", me, 2)?;
+//!     endpoint.send(other, Tag(7), b"hello")?;
+//!     let message = endpoint.recv(Any, Tag(7))?;
+//!     assert_eq!((&*message, message.source()), (&b"hello"[..], other));
+//!     endpoint.finalize()
+//! }
+//! # let other = std::thread::spawn(|| run(Rank(1), Rank(0)));
+//! # run(Rank(0), Rank(1))?;
+//! # other.join().unwrap()?;
+//! # Ok::<(), Error>(())
+//! ```
+//!
+//! # Promises
+//!
+//! - Messages from one sender arrive whole, once and in order, whatever their sizes.
+//! - A message whose `send` has returned can be received, even if the sender is then killed.
+//! - A call that names a peer who has left fails with [`Error::PeerGone`], after that peer's last
+//!   message. A stopped peer is alive.
+//! - Every queue has a limit, which a [`Config`] sets, and pushes back when it is full.
+//! - A peer that writes nonsense ends its own link, and no other.
+//! - Nothing is left behind, even if every rank is killed.
+//!
+//! # Checking a program
+//!
+//! A function that is generic over [`Platform`], and that waits and tells the time only through its
+//! endpoint, also runs in the seeded simulator of the `shmlink-model` package.
 
 #[doc(hidden)]
 pub mod config;

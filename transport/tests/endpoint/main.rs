@@ -8,6 +8,7 @@ mod guests;
 mod joining;
 mod loans;
 mod messages;
+mod settings;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};

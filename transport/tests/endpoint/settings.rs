@@ -1,0 +1,90 @@
+//! Settings, as people type them.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use shmlink::config::{SETTINGS, Settings};
+use shmlink::{Config, Error};
+
+use crate::{assert_matches, config};
+
+#[test]
+fn one_value_has_many_spellings() {
+    let spellings: [(&str, &[&str]); 4] = [
+        ("max_frag_size", &["4096", "4k", "4K", "4KiB", "4 KiB", " 4 kib ", "4kB", "4_096"]),
+        ("fifo_size", &["1024", " 1024\t", "1_024", "+1024"]),
+        ("spin_time", &["2ms", "2 ms", "2MS", "2000us", "2000µs", "0.002s"]),
+        ("reliable", &["on", "ON", "True", "yes", "1"]),
+    ];
+    for (name, values) in spellings {
+        let clean = config(&[(name, values[0])]).without_env();
+        assert_ne!(clean, Settings::default());
+        for value in values {
+            assert_eq!(config(&[(name, value)]).without_env(), clean, "{name}={value}");
+        }
+    }
+}
+
+#[test]
+fn one_name_has_many_spellings() {
+    for name in ["fifo_size", "FIFO_SIZE", " fifo-size ", "SHMLINK_FIFO_SIZE"] {
+        assert_eq!(config(&[(name, "7")]).without_env().fifo_size, 7);
+    }
+    assert_matches!(Config::new().set("fifo", 7), Err(Error::UnknownSetting { .. }));
+}
+
+#[test]
+fn a_bad_value_is_named_with_what_is_allowed() {
+    for value in ["0", "-1", "65537", "many", "", "1.5", "99999999999999999999999"] {
+        let error = Config::new().set("fifo_size", value).unwrap_err().to_string();
+        let allowed = "it must be a whole number from 1 to 65536";
+        assert_eq!(error, format!("fifo_size cannot be {value:?}: {allowed}"));
+    }
+    assert_matches!(Config::new().set("spin_time", 50), Err(Error::BadSetting { .. }));
+    assert_matches!(Config::new().set("eager_limit", "4 KiX"), Err(Error::BadSetting { .. }));
+}
+
+#[test]
+fn every_default_can_be_typed_as_it_is_shown() {
+    for setting in SETTINGS {
+        let shown = (setting.show)(&Settings::default());
+        assert_eq!(config(&[(setting.name, &shown)]).without_env(), Settings::default());
+    }
+}
+
+#[test]
+#[cfg_attr(not(target_pointer_width = "64"), ignore = "starts itself, so it cannot be emulated")]
+fn the_environment_yields_to_a_config_and_warns_once_of_an_unknown_name() {
+    const CHILD: &str = "SHMLINK_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let settings = Config::new().resolve().unwrap();
+        assert_eq!((settings.fifo_size, settings.eager_limit), (32, 1024));
+        assert_eq!(config(&[("fifo_size", "16")]).resolve().unwrap().fifo_size, 16);
+        return;
+    }
+    let child = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
+        .envs([(CHILD, "1"), ("SHMLINK_FIFO_SIZE", "32"), ("SHMLINK_EAGER_LIMIT", " 1 KiB")])
+        .env("SHMLINK_WARP", "9")
+        .output()
+        .unwrap();
+    let warning = "shmlink: ignoring SHMLINK_WARP, which names no setting\n";
+    assert_eq!((child.status.success(), &*String::from_utf8_lossy(&child.stderr)), (true, warning));
+}
+
+#[test]
+fn the_manual_lists_the_table() {
+    let mut table = String::from("| setting | default | meaning | allowed |\n|---|---|---|---|\n");
+    for setting in SETTINGS {
+        let (default, allowed) = ((setting.show)(&Settings::default()), (setting.allowed)());
+        let (name, meaning) = (setting.name, setting.meaning);
+        writeln!(table, "| `{name}` | {default} | {meaning} | {allowed} |").unwrap();
+    }
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/settings.md");
+    let manual = std::fs::read_to_string(path).unwrap();
+    let prose = manual.split("| setting |").next().unwrap();
+    if std::env::var_os("SHMLINK_TEST_BLESS").is_some() {
+        return std::fs::write(path, format!("{prose}{table}")).unwrap();
+    }
+    assert_eq!(manual[prose.len()..], table, "run this with SHMLINK_TEST_BLESS=1 to update it");
+}
