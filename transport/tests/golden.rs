@@ -1,0 +1,141 @@
+//! Pins every byte that crosses between processes. The images in `golden/` follow
+//! `docs/layout.md`, and hold on every machine. A release that changes one needs a new layout
+//! version.
+
+use shmlink::layout::{AckStatus, Farewell, Geometry, Greeting, Header, Hello, Kind, Packet};
+use shmlink::layout::{Purpose, Refusal, Terms};
+use shmlink::link::{Body, Halves, Link, Pool, Sent, Sides, Sink, Token, Verdict};
+use shmlink::platform::linux::{LinuxHost, Mapping};
+use shmlink::platform::{Access, Address, Cookie, Dialed, Fetched, Host, Memory};
+use shmlink::route::reliable::{Ack, Data, Envelope, Sequence};
+use shmlink::{Cause, Config, Rank};
+
+const HEADER: Header = Header { kind: Kind::WHOLE, context: 0x0a0b_0c0d, tag: 0x0102_0304 };
+
+/// The section `[name]` of the images. Each line is `OFFSET: BYTES`, and all else is zero.
+fn image(name: &str) -> Vec<u8> {
+    let images = include_str!("golden/images.txt");
+    let (_, section) = images.split_once(&format!("[{name}]\n")).unwrap();
+    let mut image = Vec::new();
+    for line in section.lines().take_while(|line| !line.is_empty()) {
+        let (at, hex) = line.split('#').next().unwrap().split_once(':').unwrap();
+        let at = at.trim().parse().unwrap();
+        assert!(at >= image.len(), "{name}: {line}");
+        image.resize(at, 0);
+        let hex: String = hex.split_whitespace().collect();
+        let byte = |at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap();
+        image.extend((0..hex.len()).step_by(2).map(byte));
+    }
+    image
+}
+
+#[track_caller]
+fn assert_image(name: &str, bytes: &[u8]) {
+    let image = image(name);
+    for (index, (found, pinned)) in bytes.chunks(4).zip(image.chunks(4)).enumerate() {
+        assert_eq!(found, pinned, "{name}, at {}", 4 * index);
+    }
+    assert_eq!(bytes.len(), image.len(), "the length of {name}");
+}
+
+fn greeting() -> Greeting {
+    Greeting {
+        geometry: Geometry::new(8, 2).unwrap(),
+        has_heavy_fence: true,
+        terms: Terms { max_message_bytes: 5 << 32, credit_bytes: 0x1122_3344, is_reliable: true },
+        cookie: Cookie { address: 0xbfff_f000, value: 0x0123_4567_89ab_cdef },
+    }
+}
+
+#[test]
+fn packets_have_their_pinned_bytes() {
+    let instance = 0x1112_1314_1516_1718;
+    let hello = Hello { purpose: Purpose::Member, rank: Rank(258), size: 1000, instance };
+    for (name, packet) in [
+        ("hello", Packet::Hello(hello)),
+        ("greeting", Packet::Greeting(greeting())),
+        ("go", Packet::Go { instance, link_all: true }),
+        ("refusal of size", Packet::Refusal(Refusal::Size(1000))),
+        ("refusal when full", Packet::Refusal(Refusal::Full)),
+        ("refusal", Packet::Refusal(Refusal::Unwilling)),
+    ] {
+        assert_image(name, &packet.encode());
+        assert_eq!(Packet::decode(&image(name)), Ok(packet));
+    }
+}
+
+#[test]
+fn a_reliable_frame_has_its_pinned_bytes() {
+    let mut envelope = Envelope::default();
+    let data = Data { sequence: Sequence::FIRST, header: HEADER, body: b"data" };
+    envelope.seal(Some(data), Ack { next: Sequence(7), has_gap: true });
+    let (header, body) = envelope.parts();
+    assert_eq!(header, Header { kind: Kind(9), context: 0xffff_fffc, tag: 7 });
+    assert_image("reliable body", body);
+}
+
+struct Accept;
+
+impl Sink for Accept {
+    fn up(&mut self, _: Rank, _: Terms) {}
+    fn frame(&mut self, _: Rank, _: Header, _: &mut dyn Body) -> Verdict {
+        Ok(AckStatus::Delivered)
+    }
+    fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
+    fn down(&mut self, _: Rank, _: Cause) {}
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}
+
+/// Both ends of a link, with their pools and their halves.
+fn link() -> [(Link<LinuxHost>, Pool<LinuxHost>, Mapping); 2] {
+    let host = LinuxHost::new(None).unwrap();
+    let address = Address(format!("golden {}", host.nonce()));
+    let (_, listener) = host.listen(&address).unwrap().unwrap();
+    let Dialed::Connected(_, caller) = host.dial(&address).unwrap() else { panic!("no listener") };
+    let wires = [caller, host.accept(&listener).unwrap().unwrap().1];
+
+    let (greeting, settings) = (greeting(), Config::new().without_env());
+    let len = greeting.geometry.len_bytes();
+    let ends = wires.map(|wire| {
+        let (segment, pool) = (host.create().unwrap(), Pool::new(&host, &settings).unwrap());
+        host.reserve(&segment, 0, len).unwrap();
+        let ours = host.map(&segment, 0, len, Access::Write).unwrap().unwrap();
+        Halves::format(&ours, greeting.geometry);
+        host.post(&wire, b"half and pool", &[&segment, pool.segment()]).unwrap();
+        (wire, pool, ours)
+    });
+    ends.map(|(wire, pool, ours)| {
+        let Fetched::Packet(_, mut segments) = host.fetch(&wire).unwrap() else {
+            panic!("no post")
+        };
+        let theirs = host.map(&segments[0], 0, len, Access::Read).unwrap().unwrap();
+        let (halves, their_pool) = (Halves { ours: ours.clone(), theirs }, segments.remove(1));
+        let sides = Sides { wire, halves, ours: greeting, theirs: greeting, their_pool };
+        (Link::new(&host, Rank(0), sides, 1), pool, ours)
+    })
+}
+
+#[test]
+fn the_halves_of_a_used_link_have_their_pinned_bytes() {
+    let [(mut sender, mut pool, forth), (mut receiver, mut unused, back)] = link();
+    let counted: Vec<u8> = (1..=200).collect();
+    for len in [2, 50, 200] {
+        assert_eq!(sender.send(&mut pool, HEADER, &counted[..len], None), Ok(Sent::Done));
+    }
+    let loan = pool.loan(5).unwrap().unwrap().into();
+    let lent = Header { kind: Kind::LENT, ..HEADER };
+    assert_eq!(sender.lend(&mut pool, lent, &loan), Ok(Sent::Done));
+    assert_eq!(receiver.poll(&mut unused, &mut Accept), Ok(true));
+
+    sender.doze(true);
+    receiver.doze(false);
+    receiver.say_farewell(Farewell::Disconnected);
+    drop(receiver);
+    for (name, half) in [("sender's half", forth), ("receiver's half", back)] {
+        let mut bytes = vec![0; half.len_bytes()];
+        half.read(0, &mut bytes);
+        assert_image(name, &bytes);
+    }
+}
