@@ -14,7 +14,7 @@ pub use on_loom::{Loom, LoomHost, Model};
 pub use seam::Resource;
 pub use sim::{
     At, Coverage, Event, Failure, Fault, FaultKind, Outcome, Race, Run, Schedule, Sim, SimHost,
-    Simulation, Touch, Waiter, What,
+    Simulation, Summary, Touch, Waiter, What,
 };
 
 /// The message of a panic.

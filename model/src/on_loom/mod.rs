@@ -141,6 +141,14 @@ impl Loom {
         Self::kernel(|kernel, me| kernel.end_process(kernel.process_of(me), &[stamp]));
     }
 
+    /// Drops `value` with no effect on any rank. An endpoint that said farewell, or hung up, would
+    /// end a sleep that nothing else does, and so hide a lost wake-up.
+    pub fn abandon<T>(value: T) {
+        let world = WORLD.take();
+        drop(value);
+        WORLD.set(world);
+    }
+
     fn word(region: &Region, at: usize, site: Site) -> Option<(Rc<AtomicU32>, Ordering)> {
         World::alive(|world, _| {
             (world.words.at(region, at), ordering_of(site, world.model.weakened))

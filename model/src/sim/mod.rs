@@ -8,6 +8,7 @@
 //! | `schedule`, `temper` | what the seed decides |
 //! | `view`, `words`, `races` | weak memory |
 
+mod check;
 mod coverage;
 mod failure;
 mod fault;
@@ -22,6 +23,7 @@ mod view;
 mod words;
 mod world;
 
+pub use check::Summary;
 pub use coverage::Coverage;
 pub use failure::{Failure, Race, Touch, Waiter};
 pub use fault::{At, Fault, FaultKind};

@@ -58,10 +58,8 @@ impl<T: Send + 'static> Series<T> {
         plans: &[Plan],
         program: &Program<T>,
         seed: u64,
-    ) -> Result<Self, Box<Run<T>>> {
-        check_setup(rules, plans).map_err(|why| {
-            Box::new(Run { failure: Some(Failure::Setup(why)), ..Run::empty(seed) })
-        })?;
+    ) -> Result<Self, Failure> {
+        check_setup(rules, plans).map_err(Failure::Setup)?;
         let mut series = Self {
             rules: rules.clone(),
             program: Arc::clone(program),
@@ -171,8 +169,13 @@ impl<T: Send + 'static> Iterator for Series<T> {
 }
 
 impl<T> Series<T> {
+    /// Holds the sweeping fault at `step`. `false` if none sweeps.
+    pub(super) fn pin(&mut self, step: u64) -> bool {
+        let swept = self.sweep.take().and(self.faults.last_mut());
+        swept.map(|fault| fault.step = step).is_some()
+    }
+
     /// The step from which the sweeping fault could strike in the last run.
-    #[expect(dead_code, reason = "for replays")]
     pub(super) fn swept_step(&self) -> Option<u64> {
         self.sweep.as_ref().and(self.faults.last()).map(|fault| fault.step)
     }
@@ -207,6 +210,10 @@ fn check_setup(rules: &Rules, plans: &[Plan]) -> Result<(), String> {
 }
 
 impl<T> Run<T> {
+    pub(super) fn refused(seed: u64, failure: Failure) -> Self {
+        Self { failure: Some(failure), ..Self::empty(seed) }
+    }
+
     fn empty(seed: u64) -> Self {
         Self {
             seed,

@@ -5,9 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+use shmlink::link::Roll;
 use shmlink::platform::Site;
 use shmlink::route::Wiring;
-use shmlink::{Config, Rank};
+use shmlink::{Config, Endpoint, Rank};
 
 use super::series::{Plan, Program, Series};
 use super::world::Rules;
@@ -19,9 +20,22 @@ use crate::Resource;
 /// All its ranks run on the calling thread, one step at a time. A seed decides every choice, so it
 /// gives the same run in any build. That holds for a program that waits and tells time only through
 /// its endpoint, and that uses no randomness of the system's, as a `HashMap`'s order does.
+///
+/// ```
+/// use shmlink::{Endpoint, Error, Platform, Rank, Tag};
+/// use shmlink_model::Simulation;
+///
+/// fn pass_on<P: Platform>(mut endpoint: Endpoint<P>) -> Result<(), Error> {
+///     let (Rank(me), size) = (endpoint.rank(), endpoint.size());
+///     endpoint.send(Rank((me + 1) % size), Tag(0), b"token")?;
+///     assert_eq!(&*endpoint.recv(Rank((me + size - 1) % size), Tag(0))?, b"token");
+///     endpoint.finalize()
+/// }
+///
+/// Simulation::new(3).seeds(0..50).check(pass_on);
+/// ```
 #[derive(Clone)]
 #[must_use = "a simulation does nothing until it is run or checked"]
-#[expect(dead_code, reason = "the endpoint takes these")]
 pub struct Simulation {
     pub(super) rules: Rules,
     pub(super) seeds: Range<u64>,
@@ -111,6 +125,23 @@ impl Simulation {
         self
     }
 
+    /// Runs `program` on every rank, once. This prints nothing and does not panic if the run fails.
+    pub fn run<T: Send + 'static>(
+        &self,
+        seed: u64,
+        program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
+    ) -> Run<T> {
+        self.first_run(seed, &self.joined(program))
+    }
+
+    /// Every run: one for each seed, or many with [`At::EveryStep`] or [`Schedule::Exhaustive`].
+    pub fn runs<T: Send + 'static>(
+        &self,
+        program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
+    ) -> impl Iterator<Item = Run<T>> {
+        self.all_runs(self.joined(program))
+    }
+
     /// Like `run`, for ranks that join by themselves. Steps count from the start.
     #[doc(hidden)]
     pub fn run_hosts<T: Send + 'static>(
@@ -130,20 +161,45 @@ impl Simulation {
         self.all_runs(bare(program))
     }
 
+    pub(super) fn joined<T>(
+        &self,
+        program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
+    ) -> Program<T> {
+        let (size, settings) = (self.rules.ranks, self.config.without_env());
+        let Self { wiring, has_faults_during_join, .. } = self.clone();
+        Arc::new(move |rank, host, seed| {
+            if has_faults_during_join {
+                Sim::count_steps();
+            }
+            let locals = (0..size).map(Rank).collect();
+            let roll = Roll { job: "simulation".to_owned(), rank, size, locals };
+            match Endpoint::join_on(host, roll, &settings, wiring(rank, seed)) {
+                Ok(endpoint) => {
+                    Sim::pass_gate();
+                    Sim::count_steps();
+                    Outcome::Returned(program(endpoint))
+                }
+                Err(error) => Outcome::NotJoined(error),
+            }
+        })
+    }
+
     fn first_run<T: Send + 'static>(&self, seed: u64, program: &Program<T>) -> Run<T> {
         let once = |&(rank, kind, at): &Plan| {
             (rank, kind, if at == At::EveryStep { At::Random } else { at })
         };
         let plans: Vec<_> = self.plans.iter().map(once).collect();
-        Series::new(&self.rules, &plans, program, seed)
-            .map_or_else(|refused| *refused, |mut series| series.next().expect("a seed has a run"))
+        Series::new(&self.rules, &plans, program, seed).map_or_else(
+            |why| Run::refused(seed, why),
+            |mut series| series.next().expect("a seed has a run"),
+        )
     }
 
     fn all_runs<T: Send + 'static>(&self, program: Program<T>) -> impl Iterator<Item = Run<T>> {
         self.seeds.clone().flat_map(move |seed| {
             let (series, refused) = match Series::new(&self.rules, &self.plans, &program, seed) {
                 Ok(series) => (Some(series), None),
-                Err(refused) => (None, Some(*refused)),
+                Err(why) => (None, Some(Run::refused(seed, why))),
             };
             series.into_iter().flatten().chain(refused)
         })
