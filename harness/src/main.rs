@@ -1,3 +1,5 @@
 //! The `shmlink` command.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    shmlink_harness::command::main()
+}

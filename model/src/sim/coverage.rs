@@ -9,7 +9,8 @@ use shmlink::platform::Note;
 pub struct Coverage(Vec<(Note, u64)>);
 
 impl Coverage {
-    pub(super) fn add(&mut self, note: Note, times: u64) {
+    #[doc(hidden)]
+    pub fn add(&mut self, note: Note, times: u64) {
         match self.0.iter_mut().find(|(kind, _)| discriminant(kind) == discriminant(&note)) {
             Some((_, count)) => *count += times,
             None => self.0.push((note, times)),

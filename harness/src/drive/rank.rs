@@ -1,0 +1,110 @@
+//! One rank on a real process, and what it tells whoever watches the run.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use serde::{Deserialize, Serialize};
+use shmlink::link::Roll;
+use shmlink::platform::linux::LinuxHost;
+use shmlink::{Endpoint, Error, Rank};
+
+use crate::check::{Doing, Ledger};
+use crate::journal::{Journal, Mishap, Stage};
+use crate::plan::Plan;
+use crate::scenarios::perform;
+use crate::trace::Event;
+
+/// A rank's ledger as it stands. One goes out at each [heartbeat], and one at the end.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Bulletin {
+    pub(super) ledger: Ledger,
+    /// Those since the last bulletin.
+    pub(super) events: Vec<Event>,
+    /// What the watcher is now to do to the rank.
+    pub(super) cue: Option<Mishap>,
+}
+
+/// Ledgers grow with the job, so a large one sends them less often.
+pub(super) fn heartbeat(plan: &Plan) -> Duration {
+    Duration::from_millis(100) * plan.ranks.div_ceil(32)
+}
+
+/// The same for all processes on a machine.
+pub(super) fn now() -> u64 {
+    let now = clock_gettime(ClockId::Monotonic);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}
+
+struct Process<F> {
+    /// Locked while a bulletin is made, so that they go out in order.
+    outlet: Mutex<F>,
+}
+
+impl<F: FnMut(Bulletin)> Process<F> {
+    fn publish(&self, journal: &Journal, cue: Option<Mishap>) {
+        let mut outlet = self.outlet.lock().unwrap_or_else(PoisonError::into_inner);
+        let (ledger, events) = journal.copy_out();
+        outlet(Bulletin { ledger, events, cue });
+    }
+}
+
+impl<F: FnMut(Bulletin) + Send> Stage for Process<F> {
+    fn now(&self) -> u64 {
+        now()
+    }
+
+    fn is_alive(&self) -> bool {
+        true
+    }
+
+    /// The rank goes on meanwhile, so the signal finds it at any instruction.
+    fn cue(&self, journal: &Journal, mishap: Mishap, _: u32) {
+        self.publish(journal, Some(mishap));
+    }
+
+    fn perish(&self, journal: &Journal) -> ! {
+        self.publish(journal, None);
+        loop {
+            thread::park();
+        }
+    }
+}
+
+/// Joins `job` and plays `rank`'s part. A thread gives `outlet` bulletins until the process ends.
+pub(crate) fn play(
+    plan: &Plan,
+    job: &str,
+    rank: Rank,
+    keeps_events: bool,
+    outlet: impl FnMut(Bulletin) + Send + 'static,
+) {
+    let process = Arc::new(Process { outlet: Mutex::new(outlet) });
+    let journal = Journal::new(Arc::clone(&process) as _, plan, rank, keeps_events);
+    let beat = (Arc::clone(&process), journal.clone(), heartbeat(plan));
+    thread::spawn(move || {
+        let (process, journal, period) = beat;
+        loop {
+            thread::sleep(period);
+            process.publish(&journal, None);
+        }
+    });
+    match join(plan, job, &journal) {
+        Ok(endpoint) => {
+            perform(endpoint, &Arc::new(plan.clone()), &journal, plan.scenario.on_processes)
+        }
+        Err(error) => journal.fail_with(&error),
+    }
+    journal.is_doing(Doing::Done);
+    process.publish(&journal, None);
+}
+
+fn join(plan: &Plan, job: &str, journal: &Journal) -> Result<Endpoint, Error> {
+    let (settings, observer) = (plan.resolved_settings(), journal.clone());
+    let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+    let host = host.with_observer(move |note| observer.note(note));
+    let (rank, size) = (journal.rank, plan.ranks);
+    let roll = Roll { job: job.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
+    Endpoint::join_on(host, roll, &settings, journal.wiring(plan))
+}
