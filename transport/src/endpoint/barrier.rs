@@ -2,7 +2,8 @@
 //! waits for the one 2^*k* places before. After log *n* rounds, each has heard from all.
 //!
 //! Signals need no credit, so no flood holds them up. A member that finds another gone passes that
-//! on in place of its remaining signals, so that every survivor fails and none waits.
+//! on at every distance, so that every survivor fails and none waits: in this barrier, or in the
+//! next for those who got through this one.
 
 use std::task::Poll;
 use std::time::Duration;
@@ -82,8 +83,7 @@ impl<P: Platform> Endpoint<P> {
             None => 0,
         };
         let distances = (0..u32::BITS).map(|round| 1 << round).filter(|&d| d < count);
-        let mut distances = distances.filter(|&distance| distance >= signalled);
-        while let Some(distance) = distances.next() {
+        for distance in distances.clone().filter(|&distance| distance >= signalled) {
             let (to, from) = (after(distance), after(count - distance));
             if distance > signalled {
                 if let Err(error @ Error::Unreachable { .. }) = self.reach(to) {
@@ -96,8 +96,7 @@ impl<P: Platform> Endpoint<P> {
                 Ok(()) => {}
                 Err(Error::PeerGone { rank, cause }) => {
                     let signal = Signal::gone(rank, cause);
-                    distances
-                        .for_each(|later| self.desk.peers.tell(after(later), header, signal.0));
+                    distances.for_each(|each| self.desk.peers.tell(after(each), header, signal.0));
                     self.pump();
                     self.barriers.insert(context, Unfinished::Broken(signal));
                     return Err(Error::PeerGone { rank, cause });

@@ -36,8 +36,9 @@ impl<P: Platform> Endpoint<P> {
         let is_spent = is_spent || self.is_dozing;
         let departure =
             self.desk.peers.last_departure(concerns).filter(|_| pattern.source.is_none());
+        let names_another = pattern.source.is_some_and(|source| source != self.rank);
         match (stuck, departure) {
-            (Some(rank), _) if patience != Patience::None && (rank != self.rank || is_spent) => {
+            (Some(rank), _) if patience != Patience::None && (names_another || is_spent) => {
                 Err(self.desk.peers.unmatched_full(rank))
             }
             (None, Some(departure)) if is_spent => Err(departure),
