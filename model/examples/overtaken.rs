@@ -107,6 +107,9 @@ mod tests {
         let command = found.iter().position(|line| line.contains("cargo test")).unwrap();
         let seed =
             found[command].split(['=', ' ']).find(|word| word.parse::<u64>().is_ok()).unwrap();
-        assert_eq!(report(seed)[..=command], found[..=command]);
+        let replayed = report(seed);
+        assert_eq!(replayed[0], found[0]);
+        let last_events = &found[2..=command];
+        assert!(replayed.windows(last_events.len()).any(|lines| lines == last_events));
     }
 }

@@ -105,6 +105,11 @@ impl<S: Clone> Kernel<S> {
         true
     }
 
+    /// Whether something that `from` sent is yet to be fetched.
+    pub(crate) fn holds_unfetched(&self, from: usize) -> bool {
+        !self.ends[from ^ 1].inbox.is_empty()
+    }
+
     pub(crate) fn fetch(&mut self, end: usize) -> Option<Arrival<S>> {
         let End { owner, is_open, ref mut inbox, .. } = self.ends[end];
         if !is_open {

@@ -21,6 +21,8 @@ pub use model::Model;
 
 /// Payload is tracked by the line. Two parties that shared one would raise a false alarm.
 const LINE_BYTES: usize = 64;
+/// loom has five threads, of which the first only starts the others.
+const MAX_TASKS: usize = 4;
 const MAX_WORDS: usize = 48;
 const MAX_CELLS: usize = 4;
 const MAX_LINES: usize = 96;
@@ -82,7 +84,8 @@ struct World {
     words: Stock<AtomicU32>,
     cells: Stock<AtomicU64>,
     lines: Stock<UnsafeCell<()>>,
-    /// One for each task. Its light fences pass through its own, and a heavy one through them all.
+    /// One for each task, started or not. Its light fences pass through its own, and a heavy one
+    /// through them all.
     light_fences: Vec<Turnstile>,
     suspended: Vec<(TaskId, Thread)>,
 }
@@ -98,7 +101,7 @@ impl World {
             words: Stock::new(MAX_WORDS),
             cells: Stock::new(MAX_CELLS),
             lines: Stock::new(MAX_LINES),
-            light_fences: Vec::new(),
+            light_fences: (0..MAX_TASKS).map(|_| Turnstile::default()).collect(),
             suspended: Vec::new(),
             model,
         }
@@ -126,8 +129,8 @@ impl World {
     }
 
     /// The caller is about to stop running. Time passes only if no other task can run.
-    fn hand_over(&mut self) {
-        let is_stuck = !self.kernel.idle() && !self.suspended.is_empty();
+    fn hand_over(&mut self, will_wait: bool) {
+        let is_stuck = !self.kernel.idle() && (will_wait || !self.suspended.is_empty());
         assert!(!is_stuck, "deadlock: every thread waits, and nothing will wake it");
         self.resume_ready();
     }
@@ -175,16 +178,18 @@ impl Checker for Loom {
 
     fn suspend() {
         let must_park = World::with(|world, me| {
-            world.suspended.push((me, loom::thread::current()));
-            world.hand_over();
+            world.hand_over(true);
+            // loom would lose the unpark of a thread that had yielded, if it were its own.
+            let must_park = !world.kernel.is_ready(me);
+            world.suspended.extend(must_park.then(|| (me, loom::thread::current())));
+            must_park
         });
-        if must_park.is_some() {
+        if must_park == Some(true) {
             loom::thread::park();
         }
     }
 
     fn start(task: TaskId, run: impl FnOnce() + Send + 'static) {
-        World::with(|world, _| world.light_fences.push(Turnstile::default()));
         let thread = loom::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             TASK.with(|me| me.set(task));
             run();
@@ -192,7 +197,7 @@ impl Checker for Loom {
             Self::step();
             World::with(|world, _| {
                 world.kernel.finish_task(task, stamp);
-                world.hand_over();
+                world.hand_over(false);
             });
         });
         thread.expect("loom reports no errors here");

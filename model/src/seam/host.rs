@@ -239,7 +239,8 @@ impl<C: Checker> Host for ModelHost<C> {
         segments: &[&Segment<C>],
     ) -> Result<Posted, SystemError> {
         assert!(packet.len() >= 2 && segments.len() <= 2, "a packet that a wire cannot carry");
-        if C::suffers(Mishap::Busy) {
+        let is_behind = self.local(|kernel| kernel.holds_unfetched(wire.0.index))?;
+        if (is_behind || !segments.is_empty()) && C::suffers(Mishap::Busy) {
             return Ok(Posted::Busy);
         }
         let bytes = packet[..packet.len().min(MAX_PACKET_BYTES)].to_vec();

@@ -12,6 +12,7 @@ use super::{Coverage, Outcome, Run, Sim, Simulation};
 const SEED: &str = "SHMLINK_TEST_SEED";
 const STEP: &str = "SHMLINK_TEST_STEP";
 const EVENTS_SHOWN: usize = 12;
+const EVENTS_SHOWN_IN_REPLAY: usize = 2000;
 
 /// What a check that passed has covered.
 #[derive(Clone, Debug, Default)]
@@ -33,7 +34,7 @@ impl Simulation {
     ///
     /// At the first run that fails. The message ends with a command that replays it: that sets
     /// `SHMLINK_TEST_SEED`, and `SHMLINK_TEST_STEP` for [`EveryStep`](crate::At::EveryStep), to
-    /// pick one run.
+    /// pick one run. The replay shows more of its events.
     #[track_caller]
     pub fn check<T: Send + 'static, E: Debug + Send + 'static>(
         &self,
@@ -84,7 +85,8 @@ impl Simulation {
                 let verdict =
                     run.failure.as_ref().map_or_else(|| judge(&run), |f| Err(f.to_string()));
                 if let Err(why) = verdict {
-                    panic!("{}", report(&run, &why, series.swept_step().or(only_step)));
+                    let shown = only_seed.map_or(EVENTS_SHOWN, |_| EVENTS_SHOWN_IN_REPLAY);
+                    panic!("{}", report(&run, &why, series.swept_step().or(only_step), shown));
                 }
                 summary.runs += 1;
                 summary.steps += run.steps;
@@ -110,11 +112,11 @@ fn number_in(variable: &str) -> Option<u64> {
     number
 }
 
-fn report<T>(run: &Run<T>, why: &str, step: Option<u64>) -> String {
+fn report<T>(run: &Run<T>, why: &str, step: Option<u64>, events: usize) -> String {
     let mut text = format!("seed {} fails: {why}\n", run.seed);
     run.faults.iter().for_each(|fault| _ = writeln!(text, "In this run {fault}."));
     text.push_str("The last events:\n");
-    let last = &run.events[run.events.len().saturating_sub(EVENTS_SHOWN)..];
+    let last = &run.events[run.events.len().saturating_sub(events)..];
     last.iter().for_each(|event| _ = writeln!(text, "{event}"));
     let _ = write!(text, "Replay it with:\n    {SEED}={}", run.seed);
     if let Some(step) = step {

@@ -191,6 +191,10 @@ impl World {
             self.last_advance = (advances, self.kernel.now, 0);
         }
         self.last_advance.2 += 1;
+        if self.last_advance.2 == LIVELOCK_STEPS / 2 {
+            // Whoever still waits for something will say so again.
+            self.kernel.ready_tasks().for_each(|task| self.threads[task.0].wait = None);
+        }
         if self.last_advance.2 > LIVELOCK_STEPS {
             self.fail(Failure::Livelock(self.waiters()));
         }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use shmlink::Rank;
-use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Instant, Memory, Posted, Site};
+use shmlink::platform::{Host, Instant, Memory, Site};
 use shmlink_model::{Failure, Model, Outcome, Schedule, Simulation};
 
+use crate::support;
 use Op::{Fence, Heavy, Light, Load, Read, Store, Write};
 
 const RELAXED_STORE: Site = Site::NapAnnounce;
@@ -34,41 +35,8 @@ type Threads = &'static [&'static [Op]];
 /// What the loads of all threads returned, in order.
 type Outcomes = BTreeSet<Vec<u32>>;
 
-/// Rank 0 makes a segment and hands it to the others.
 fn share<H: Host>(rank: Rank, ranks: usize, host: &H) -> H::Memory {
-    let address = Address("litmus".to_owned());
-    let pause = || host.sleep(host.now() + std::time::Duration::from_micros(1));
-    let segment = if rank == Rank(0) {
-        let (_, listener) = host.listen(&address).unwrap().unwrap();
-        let segment = host.create().unwrap();
-        host.reserve(&segment, 0, 128).unwrap();
-        let mut wires = Vec::new();
-        while wires.len() + 1 < ranks {
-            host.events(&mut Vec::new());
-            match host.accept(&listener).unwrap() {
-                Some((_, wire)) => wires.push(wire),
-                None => host.sleep(Instant::NEVER),
-            }
-        }
-        for wire in wires {
-            while host.post(&wire, b"go", &[&segment]).unwrap() == Posted::Busy {}
-        }
-        segment
-    } else {
-        let wire = loop {
-            match host.dial(&address).unwrap() {
-                Dialed::Connected(_, wire) => break wire,
-                _ => pause(),
-            }
-        };
-        loop {
-            match host.fetch(&wire).unwrap() {
-                Fetched::Packet(_, mut segments) => break segments.remove(0),
-                _ => host.sleep(Instant::NEVER),
-            }
-        }
-    };
-    host.map(&segment, 0, 128, Access::Write).unwrap().unwrap()
+    support::map(host, &support::share((rank, ranks), host, 128, |_| ()), 0, 128)
 }
 
 fn perform<H: Host>(host: &H, memory: &H::Memory, ops: &[Op]) -> Vec<u32> {

@@ -1,4 +1,11 @@
 //! The checks of shmlink's core, and of the checkers themselves. They are one program, so that
 //! they are linked once and share the cores.
 
+mod faults;
 mod litmus;
+mod protocols;
+mod reference;
+mod regressions;
+mod simulator;
+mod support;
+mod traffic;

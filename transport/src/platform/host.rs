@@ -51,6 +51,7 @@ pub enum Posted {
     /// The packet and its segments can be fetched, even if this process now dies.
     Sent,
     /// The system holds too many packets or segments. Try again later: no event will say when.
+    /// A packet without segments meets this only behind others that have not been fetched.
     Busy,
     /// The other end is closed. What it posted before can still be fetched.
     HungUp,

@@ -1,0 +1,190 @@
+//! Whole endpoints, which sleep as soon as they have to wait. A lost wake-up is a deadlock.
+
+use shmlink::link::Roll;
+use shmlink::platform::{Seam, Threads};
+use shmlink::route::Wiring;
+use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
+use shmlink_model::{Loom, LoomHost, Model};
+
+use super::{Bounds, Explored};
+use crate::support::{body, config};
+
+type End = Endpoint<Loom>;
+
+const SENDER: Rank = Rank(0);
+const RECEIVER: Rank = Rank(1);
+const TAG: Tag = Tag(0);
+const SMALL: usize = 8;
+const FRAGMENT: usize = 60;
+/// Two fragments.
+const SPLIT: usize = 100;
+const LAZY_LINKS: &str = "add_procs_cutoff=0";
+
+pub fn a_sleeping_receiver_is_woken(bounds: Bounds) -> Explored {
+    stream(bounds.model(2), "", &[SMALL; 2])
+}
+
+pub fn a_sleeping_receiver_is_woken_with_full_fences(bounds: Bounds) -> Explored {
+    stream(bounds.model(2).heavy_fences(false), "", &[SMALL; 2])
+}
+
+pub fn a_sender_that_sleeps_for_room_is_woken(bounds: Bounds) -> Explored {
+    stream(bounds.model(2), "fifo_size=1", &[SMALL; 2])
+}
+
+pub fn a_sender_that_sleeps_for_a_fragment_is_woken(bounds: Bounds) -> Explored {
+    stream(bounds.model(2), "free_list_max=1", &[FRAGMENT; 2])
+}
+
+/// Three messages use up the credit.
+pub fn a_sender_that_sleeps_for_credit_is_woken(bounds: Bounds) -> Explored {
+    stream(bounds.model(2), "max_unmatched=1k", &[SMALL; 4])
+}
+
+pub fn small_and_split_messages_keep_their_order(bounds: Bounds) -> Explored {
+    stream(bounds.model(2), "free_list_max=1", &[SMALL, SPLIT, SMALL])
+}
+
+fn stream(model: Model, settings: &str, lens: &'static [usize]) -> Explored {
+    explore(model, 2, settings, move |mut end| {
+        for (index, &len) in lens.iter().enumerate() {
+            match end.rank() {
+                SENDER => end.send(RECEIVER, TAG, &body(index, len)).unwrap(),
+                _ => assert_eq!(*end.recv(SENDER, TAG).unwrap(), body(index, len)),
+            }
+        }
+        Loom::abandon(end);
+    })
+}
+
+/// There is memory for one loan.
+pub fn a_loan_dropped_on_another_thread_wakes_its_sender(bounds: Bounds) -> Explored {
+    type T = <Loom as Seam>::Threads;
+    explore(bounds.model(2), 2, "max_loan_memory=4k", |mut end| {
+        if end.rank() == SENDER {
+            lend(&mut end, 0);
+            end.loan(SMALL).unwrap().fill(0);
+        } else {
+            let message = end.recv(SENDER, TAG).unwrap();
+            T::join(T::spawn("reader", move || assert_eq!(*message, body(0, SMALL))).unwrap());
+        }
+        Loom::abandon(end);
+    })
+}
+
+pub fn a_loan_is_not_reused_while_a_disconnected_peer_reads_it(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, "max_loan_memory=4k", |mut end| {
+        if end.rank() == SENDER {
+            lend(&mut end, 0);
+            end.disconnect(RECEIVER).unwrap();
+            end.loan(SMALL).unwrap().fill(0);
+        } else {
+            let message = end.recv(SENDER, TAG).unwrap();
+            assert_eq!(cause(end.recv(SENDER, TAG)), Cause::Disconnected);
+            assert_eq!(*message, body(0, SMALL));
+        }
+        Loom::abandon(end);
+    })
+}
+
+fn lend(end: &mut End, index: usize) {
+    let mut loan = end.loan(SMALL).unwrap();
+    loan.copy_from_slice(&body(index, SMALL));
+    end.send_loan(RECEIVER, TAG, loan).unwrap();
+}
+
+pub fn two_senders_reach_one_receiver(bounds: Bounds) -> Explored {
+    explore(bounds.model(3), 3, "", |mut end| {
+        if let Rank(me @ 1..) = end.rank() {
+            end.send(Rank(0), TAG, &body(me as usize, SMALL)).unwrap();
+        } else {
+            let mut messages = [(); 2].map(|()| end.recv(Any, Any).unwrap());
+            messages.sort_by_key(|message| message.source());
+            assert_eq!(messages.map(|message| message.to_vec()), [body(1, SMALL), body(2, SMALL)]);
+        }
+        Loom::abandon(end);
+    })
+}
+
+/// The third message goes in whichever fragment is back first.
+pub fn fragments_come_back_from_two_peers_in_any_order(bounds: Bounds) -> Explored {
+    explore(bounds.model(3), 3, "free_list_num=2 free_list_max=2", |mut end| {
+        for (index, to) in [1, 2, 1].map(Rank).into_iter().enumerate() {
+            if end.rank() == SENDER {
+                end.send(to, TAG, &body(index, FRAGMENT)).unwrap();
+            } else if end.rank() == to {
+                assert_eq!(*end.recv(SENDER, TAG).unwrap(), body(index, FRAGMENT));
+            }
+        }
+        Loom::abandon(end);
+    })
+}
+
+pub fn ranks_that_dial_each_other_get_one_link(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, LAZY_LINKS, |mut end| {
+        let (me, other) = (end.rank().0, 1 - end.rank().0);
+        end.send(Rank(other), TAG, &body(me as usize, SMALL)).unwrap();
+        assert_eq!(*end.recv(Rank(other), TAG).unwrap(), body(other as usize, SMALL));
+        Loom::abandon(end);
+    })
+}
+
+pub fn a_link_made_on_first_use_outlives_its_sender(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, LAZY_LINKS, |mut end| {
+        if end.rank() == SENDER {
+            return end.send(RECEIVER, TAG, &body(0, FRAGMENT)).unwrap();
+        }
+        assert_eq!(*end.recv(Any, TAG).unwrap(), body(0, FRAGMENT));
+        assert_eq!(cause(end.recv(Any, TAG)), Cause::Exited);
+    })
+}
+
+pub fn a_rank_that_leaves_without_a_link_is_noticed(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, LAZY_LINKS, |mut end| {
+        if end.rank() == RECEIVER {
+            assert_eq!(cause(end.recv(SENDER, TAG)), Cause::Absent);
+        }
+    })
+}
+
+pub fn a_crash_comes_after_the_last_message(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, "", |mut end| {
+        if end.rank() == SENDER {
+            end.send(RECEIVER, TAG, &body(0, FRAGMENT)).unwrap();
+            return Loom::crash();
+        }
+        assert_eq!(*end.recv(SENDER, TAG).unwrap(), body(0, FRAGMENT));
+        assert_eq!(cause(end.recv(SENDER, TAG)), Cause::Crashed);
+    })
+}
+
+pub fn ranks_join_in_any_order(bounds: Bounds) -> Explored {
+    let join = joiner(2, "");
+    bounds.model(2).explore(|_, host| host, move |rank, host| drop(join(rank, host)))
+}
+
+fn cause<T>(outcome: Result<T, Error>) -> Cause {
+    match outcome.map(drop) {
+        Err(Error::PeerGone { cause, .. }) => cause,
+        other => panic!("{other:?}, where the peer should be gone"),
+    }
+}
+
+fn joiner(size: u32, settings: &str) -> impl Fn(Rank, LoomHost) -> End + use<> {
+    let small = "fifo_size=4 max_in_flight=4 max_frag_size=64 spin_time=0s";
+    let settings = config(&format!("{small} {settings}")).without_env();
+    move |rank, host| {
+        let locals = (0..size).map(Rank).collect();
+        let roll = Roll { job: "model".to_owned(), rank, size, locals };
+        Endpoint::join_on(host, roll, &settings, Wiring::default()).unwrap()
+    }
+}
+
+fn explore(
+    model: Model,
+    size: u32,
+    settings: &str,
+    body: impl Fn(End) + Send + Sync + 'static,
+) -> Explored {
+    model.explore(joiner(size, settings), move |_, end| body(end))
+}

@@ -1,0 +1,187 @@
+//! Fragments, loans and farewells, on links whose ends spin. A sleep would lend them orderings.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use shmlink::layout::{AckStatus, Farewell, Header, Kind, Terms};
+use shmlink::link::{Body, Lease, Look, Mesh, Roll, Sent, Sink, Token, Verdict};
+use shmlink::platform::{Host, Instant};
+use shmlink::{Cause, Rank};
+use shmlink_model::LoomHost;
+
+use super::{Bounds, Explored};
+use crate::support::{body, config};
+
+const SENDER: Rank = Rank(0);
+const RECEIVER: Rank = Rank(1);
+const HEADER: Header = Header::of(Kind::WHOLE);
+/// Too long for a slot.
+const FRAGMENT: usize = 60;
+
+pub fn a_fragment_is_reused_only_after_its_return(bounds: Bounds) -> Explored {
+    pool_of(bounds, "free_list_max=1", 1, 2)
+}
+
+pub fn a_free_list_grows_to_its_cap_and_is_then_reused(bounds: Bounds) -> Explored {
+    pool_of(bounds, "free_list_num=1 free_list_inc=1 free_list_max=2", 2, 4)
+}
+
+fn pool_of(bounds: Bounds, settings: &'static str, cap: u32, frames: usize) -> Explored {
+    explore(bounds, settings, move |rank, end| {
+        if rank == RECEIVER {
+            return (0..frames).for_each(|index| end.expect(index, FRAGMENT));
+        }
+        for index in 0..frames {
+            end.send(RECEIVER, index, FRAGMENT, None);
+            assert!(end.mesh.pool().fragments_out() <= cap);
+        }
+        end.spin(|end| end.mesh.usage(None).fragments_out == 0);
+    })
+}
+
+/// There is memory for two loans. The third is written while the first is still being read.
+pub fn loans_come_back_out_of_order(bounds: Bounds) -> Explored {
+    explore(bounds, "max_loan_memory=8k", |rank, end| {
+        if rank == RECEIVER {
+            end.spin(|end| end.news.leases.len() == 2);
+            assert_eq!(*end.news.leases.pop().unwrap(), body(1, 8));
+            end.spin(|end| end.news.leases.len() == 2);
+            assert_eq!(*end.news.leases[0], body(0, 8));
+            assert_eq!(*end.news.leases[1], body(2, 8));
+            return;
+        }
+        for index in 0..3 {
+            let mut loan = None;
+            end.spin(|end| {
+                loan = end.mesh.loan(8).unwrap();
+                loan.is_some()
+            });
+            let mut loan = loan.unwrap();
+            loan.copy_from_slice(&body(index, 8));
+            assert_eq!(end.mesh.lend(RECEIVER, HEADER, &Arc::new(loan)), Sent::Done);
+        }
+    })
+}
+
+pub fn each_fragment_completes_once(bounds: Bounds) -> Explored {
+    explore(bounds, "free_list_max=2", |rank, end| {
+        if rank == RECEIVER {
+            return (0..2).for_each(|index| end.expect(index, FRAGMENT));
+        }
+        (0..2).for_each(|index| end.send(RECEIVER, index, FRAGMENT, Some(Token(index as u64))));
+        end.spin(|end| end.news.completed.len() >= 2);
+        end.poll();
+        end.news.completed.sort();
+        assert_eq!(end.news.completed, [0, 1]);
+    })
+}
+
+pub fn the_last_frame_precedes_the_farewell(bounds: Bounds) -> Explored {
+    explore(bounds, "", |rank, end| {
+        if rank == SENDER {
+            (0..2).for_each(|index| end.send(RECEIVER, index, 8, None));
+            return end.mesh.close(Farewell::Exited);
+        }
+        end.spin(|end| end.news.down.is_some());
+        assert_eq!(end.news.down, Some(Cause::Exited));
+        assert_eq!(end.news.frames, [body(0, 8), body(1, 8)], "a frame was lost");
+    })
+}
+
+/// Links two ranks, and then explores `body`.
+fn explore(
+    bounds: Bounds,
+    settings: &str,
+    body: impl Fn(Rank, &mut End) + Send + Sync + 'static,
+) -> Explored {
+    let settings = config(&format!("fifo_size=4 max_in_flight=4 max_frag_size=64 {settings}"));
+    let settings = settings.without_env();
+    let link = move |rank, host: LoomHost| {
+        let roll = Roll { job: "model".to_owned(), rank, size: 2, locals: vec![SENDER, RECEIVER] };
+        let membership = roll.call(&host, false, Duration::from_secs(1)).unwrap();
+        let mesh = Mesh::new(&host, membership, &settings).unwrap();
+        let mut end = End { mesh, host, news: News::default() };
+        if rank != SENDER {
+            end.mesh.connect(SENDER);
+        }
+        loop {
+            end.mesh.rouse();
+            end.poll();
+            if end.news.is_up {
+                return end;
+            }
+            end.host.sleep(Instant::NEVER);
+        }
+    };
+    bounds.model(2).explore(link, move |rank, mut end| body(rank, &mut end))
+}
+
+struct End {
+    mesh: Mesh<LoomHost>,
+    host: LoomHost,
+    news: News,
+}
+
+impl End {
+    /// Time stands still, so that the mesh makes no system call.
+    fn poll(&mut self) -> bool {
+        self.mesh.poll(Instant::default(), Look::Quick, &mut self.news)
+    }
+
+    fn spin(&mut self, mut is_done: impl FnMut(&mut Self) -> bool) {
+        while !is_done(self) {
+            if !self.poll() {
+                self.host.relax();
+            }
+        }
+    }
+
+    fn send(&mut self, peer: Rank, index: usize, len: usize, token: Option<Token>) {
+        self.spin(|end| end.mesh.send(peer, HEADER, &body(index, len), token) != Sent::Blocked);
+    }
+
+    fn expect(&mut self, index: usize, len: usize) {
+        self.spin(|end| !end.news.frames.is_empty());
+        assert_eq!(self.news.frames.pop_front(), Some(body(index, len)));
+    }
+}
+
+#[derive(Default)]
+struct News {
+    is_up: bool,
+    frames: VecDeque<Vec<u8>>,
+    leases: Vec<Lease>,
+    completed: Vec<u64>,
+    down: Option<Cause>,
+}
+
+impl Sink for News {
+    fn up(&mut self, _: Rank, _: Terms) {
+        self.is_up = true;
+    }
+
+    fn frame(&mut self, _: Rank, _: Header, body: &mut dyn Body) -> Verdict {
+        if let Some(lease) = body.lease() {
+            self.leases.push(lease);
+        } else {
+            let mut bytes = vec![0; body.len_bytes()];
+            body.copy_to(&mut bytes);
+            self.frames.push_back(bytes);
+        }
+        Ok(AckStatus::Delivered)
+    }
+
+    fn completed(&mut self, _: Rank, token: Token, status: AckStatus) {
+        assert_eq!(status, AckStatus::Delivered);
+        self.completed.push(token.0);
+    }
+
+    fn down(&mut self, _: Rank, cause: Cause) {
+        self.down = Some(cause);
+    }
+
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,102 @@
+//! A loom model of each concurrent protocol, on the code that ships.
+//!
+//! Every FIFO starts two slots before its cursor wraps, so each model that sends three entries
+//! crosses the wrap.
+
+mod endpoints;
+mod fifo;
+mod links;
+
+use shmlink::platform::Site;
+use shmlink_model::Model;
+
+use crate::support::depth;
+
+/// The number of executions, or the message of the first that failed.
+type Explored = Result<u64, String>;
+
+/// What a model is told by whoever runs it.
+#[derive(Clone, Copy)]
+struct Bounds {
+    preemptions: usize,
+    weakened: Option<Site>,
+}
+
+impl Bounds {
+    /// The ranks have light fences. Full ones, on every send, would hide a missing ordering.
+    fn model(self, ranks: u32) -> Model {
+        let model = Model::new(ranks).preemptions(self.preemptions).heavy_fences(true);
+        self.weakened.map_or(model, |site| model.weaken(site))
+    }
+}
+
+/// A model that must fail when this site alone is weakened.
+struct Proof {
+    site: Site,
+    name: &'static str,
+    model: fn(Bounds) -> Explored,
+    preemptions: usize,
+}
+
+/// For each model: its preemptions, the fewest executions that it may pass with, and the sites that
+/// it shows to be needed.
+macro_rules! models {
+    ($($file:ident::$name:ident: $preemptions:literal, $least:literal, [$($site:ident),*];)*) => {
+        $(#[test]
+        fn $name() {
+            let bounds = Bounds { preemptions: $preemptions + depth() as usize, weakened: None };
+            let executions = $file::$name(bounds).unwrap_or_else(|message| panic!("{message}"));
+            println!("{}: {executions} executions", stringify!($name));
+            assert!(executions >= $least, "only {executions} executions");
+        })*
+
+        const PROOFS: &[Proof] = &[$($(Proof {
+            site: Site::$site,
+            name: stringify!($name),
+            model: $file::$name,
+            preemptions: $preemptions,
+        },)*)*];
+    };
+}
+
+models! {
+    fifo::a_fifo_of_one_slot_is_full_and_empty_in_turn: 3, 300, [SlotPublish, SlotPoll];
+    fifo::a_fifo_keeps_its_order_across_the_wrap: 3, 2000, [ProgressPublish, ProgressRead];
+    fifo::lazy_freeing_never_strands_the_producer: 2, 400, [];
+    fifo::an_entry_of_two_slots_arrives_whole_across_the_end: 2, 1000, [];
+    links::a_fragment_is_reused_only_after_its_return: 2, 100, [AckPublish, AckRead];
+    links::a_free_list_grows_to_its_cap_and_is_then_reused: 2, 5000, [];
+    links::loans_come_back_out_of_order: 2, 100, [];
+    links::each_fragment_completes_once: 2, 100, [];
+    links::the_last_frame_precedes_the_farewell: 3, 400, [FarewellPublish, FarewellRead];
+    endpoints::a_sleeping_receiver_is_woken: 2, 100, [NapFence, RingFence];
+    endpoints::a_sleeping_receiver_is_woken_with_full_fences: 2, 80, [NapFence, RingFence];
+    endpoints::a_sender_that_sleeps_for_room_is_woken: 2, 1000, [NapFence, RingFence];
+    endpoints::a_sender_that_sleeps_for_a_fragment_is_woken: 2, 1000, [];
+    endpoints::a_sender_that_sleeps_for_credit_is_woken: 1, 3000, [];
+    endpoints::a_loan_dropped_on_another_thread_wakes_its_sender: 1, 40, [];
+    endpoints::small_and_split_messages_keep_their_order: 1, 600, [];
+    endpoints::two_senders_reach_one_receiver: 1, 60, [];
+    endpoints::fragments_come_back_from_two_peers_in_any_order: 1, 4000, [];
+    endpoints::ranks_that_dial_each_other_get_one_link: 1, 70, [];
+    endpoints::a_link_made_on_first_use_outlives_its_sender: 2, 300, [];
+    endpoints::a_rank_that_leaves_without_a_link_is_noticed: 2, 6, [];
+    endpoints::a_crash_comes_after_the_last_message: 2, 20, [];
+    endpoints::a_loan_is_not_reused_while_a_disconnected_peer_reads_it: 1, 30, [];
+    endpoints::ranks_join_in_any_order: 1, 20, [];
+}
+
+#[test]
+fn every_ordering_is_needed() {
+    for site in Site::ordered() {
+        let proofs: Vec<_> = PROOFS.iter().filter(|proof| proof.site == site).collect();
+        assert!(!proofs.is_empty(), "no model is listed for {site}");
+        for &Proof { name, model, preemptions, .. } in proofs {
+            let Err(message) = model(Bounds { preemptions, weakened: Some(site) }) else {
+                panic!("{name} passes with {site} weakened");
+            };
+            let broken = ["Causality violation", "deadlock", "was lost"];
+            assert!(broken.iter().any(|kind| message.contains(kind)), "{site}: {message}");
+        }
+    }
+}
