@@ -13,3 +13,21 @@ need_packages() {
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
         apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
+
+# Installs this version of a program from crates.io, unless it is there.
+need_crate() {
+    cargo install --quiet --locked --debug "$1" --version "$2"
+}
+
+# Puts the source of this toolchain's standard library where `cargo -Zbuild-std` will look.
+need_rust_source() {
+    local version prefix library=lib/rustlib/src/rust/library
+    prefix=$(rustc --print sysroot)
+    [[ -d $prefix/$library ]] && return
+    # Without `rustup component add rust-src`, conda-forge has the same files.
+    version=$(rustc --version | cut -d' ' -f2)
+    prefix=$PWD/target/rust-src-$version
+    [[ -d $prefix/$library ]] ||
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge --no-deps "rust-src=$version"
+    export __CARGO_TESTS_ONLY_SRC_ROOT=$prefix/$library
+}

@@ -1,4 +1,4 @@
-//! Pins every byte that crosses between processes. The images in `golden/` follow
+//! Pins every byte that crosses between processes. The images in `images.txt` follow
 //! `docs/layout.md`, and hold on every machine. A release that changes one needs a new layout
 //! version.
 
@@ -14,7 +14,7 @@ const HEADER: Header = Header { kind: Kind::WHOLE, context: 0x0a0b_0c0d, tag: 0x
 
 /// The section `[name]` of the images. Each line is `OFFSET: BYTES`, and all else is zero.
 fn image(name: &str) -> Vec<u8> {
-    let images = include_str!("golden/images.txt");
+    let images = include_str!("images.txt");
     let (_, section) = images.split_once(&format!("[{name}]\n")).unwrap();
     let mut image = Vec::new();
     for line in section.lines().take_while(|line| !line.is_empty()) {

@@ -1,0 +1,39 @@
+//! Catches an allocation whose size a peer chose, even if it fails or is never touched.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
+
+struct Watchful;
+
+#[global_allocator]
+static ALLOCATOR: Watchful = Watchful;
+
+// SAFETY: every block comes from `System` and goes back to it, with the caller's layout.
+unsafe impl GlobalAlloc for Watchful {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        LARGEST.set(LARGEST.get().max(layout.size()));
+        // SAFETY: the caller's promise.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        // SAFETY: the caller's promise.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// Runs `work`, and panics if this thread has asked for more than `limit_bytes` at once meanwhile.
+pub fn at_most(limit_bytes: usize, work: impl FnOnce()) {
+    LARGEST.set(0);
+    work();
+    let largest = LARGEST.get();
+    assert!(largest <= limit_bytes, "an allocation of {largest} bytes");
+}
+
+#[test]
+#[should_panic = "an allocation of 4097 bytes"]
+fn growth_past_the_limit_is_caught() {
+    at_most(4096, || std::hint::black_box(vec![0_u8; 1]).reserve_exact(4096));
+}

@@ -1,0 +1,121 @@
+//! What several targets are made of.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use arbitrary::{Arbitrary, Unstructured};
+use shmlink::config::Settings;
+use shmlink::layout::{AckStatus, Header, Terms};
+use shmlink::link::{Body, Lease, Roll, Sink, Token, Verdict};
+use shmlink::route::Wiring;
+use shmlink::{Cause, Endpoint, Error, Rank};
+
+use crate::solo::{Solo, SoloHost};
+
+/// No script sends a quarter of this, so a larger allocation was sized by a claim.
+pub const MAX_ALLOCATION_BYTES: usize = 8 << 20;
+const MAX_STEPS: usize = 128;
+
+/// For a wait that may well run out.
+pub const BRIEF: Duration = Duration::from_millis(8);
+/// For a wait that must not.
+pub const AMPLE: Duration = Duration::from_secs(20);
+
+/// Reads an input as a set-up and then steps, so that a change to one step leaves the others alone.
+pub fn script<'a, S: Arbitrary<'a>, T: Arbitrary<'a>>(input: &'a [u8]) -> (S, VecDeque<T>) {
+    const TOTAL: &str = "missing bytes count as zeros";
+    let mut input = Unstructured::new(input);
+    let setup = input.arbitrary().expect(TOTAL);
+    let steps = std::iter::from_fn(|| (!input.is_empty()).then(|| input.arbitrary().expect(TOTAL)));
+    (setup, steps.take(MAX_STEPS).collect())
+}
+
+/// Settings so small that a few steps reach each limit.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub struct Sizes([u8; 5]);
+
+impl Sizes {
+    pub fn settings(self) -> Settings {
+        let [slots, lazy, tickets, pool, cap] = self.0.map(u32::from);
+        let mut settings = Settings::default();
+        settings.fifo_size = [4, 1, 2, 3, 8, 9, 16, 40][slots as usize % 8];
+        settings.fifo_lazy_free = 1 + lazy % 40;
+        settings.max_in_flight = 2 + tickets % 7;
+        (settings.eager_limit, settings.max_frag_size) = (128, 1024);
+        settings.free_list_num = 1 + pool % 2;
+        settings.free_list_inc = 1 + pool / 2 % 2;
+        settings.free_list_max = 1 + pool / 4 % 6;
+        settings.max_unmatched = [ROOMY_BYTES, 1 << 10, 4 << 10][cap as usize % 3];
+        settings.max_queued = 8;
+        settings.max_loan_memory = 32 << 10;
+        settings.spin_time = Duration::ZERO;
+        settings.add_procs_cutoff = 0;
+        settings
+    }
+}
+
+/// A cap on unmatched messages that no script reaches.
+pub const ROOMY_BYTES: u64 = 4 << 20;
+
+/// A length that is as likely to fit a slot as a fragment, or neither.
+#[derive(Arbitrary, Clone, Copy, Debug)]
+pub struct Len(u16);
+
+impl Len {
+    pub fn get(self) -> usize {
+        usize::from(self.0 >> 2) % [64, 256, 1100, 5000][usize::from(self.0 & 3)]
+    }
+
+    /// Bytes that differ from place to place, and from one `number` to the next.
+    pub fn bytes(self, number: u32) -> Vec<u8> {
+        let byte = |at: u32| ((at ^ number << 13).wrapping_mul(2_654_435_761) >> 24) as u8;
+        (0..self.get() as u32).map(byte).collect()
+    }
+}
+
+pub fn roll(job: &str, rank: u32, size: u32) -> Roll {
+    Roll { job: job.to_owned(), rank: Rank(rank), size, locals: (0..size).map(Rank).collect() }
+}
+
+pub fn join(host: &SoloHost, roll: Roll, settings: &Settings) -> Result<Endpoint<Solo>, Error> {
+    Endpoint::join_on(host.clone(), roll, settings, Wiring::default())
+}
+
+/// A sink that takes everything, and keeps it.
+#[derive(Default)]
+pub struct Heard {
+    pub is_up: bool,
+    pub frames: Vec<(Header, Vec<u8>)>,
+    pub leases: Vec<Lease>,
+    pub tokens: Vec<u64>,
+    pub down: Option<Cause>,
+}
+
+impl Sink for Heard {
+    fn up(&mut self, _: Rank, _: Terms) {
+        self.is_up = true;
+    }
+
+    fn frame(&mut self, _: Rank, header: Header, body: &mut dyn Body) -> Verdict {
+        assert!(self.is_up && self.down.is_none(), "a frame with no link");
+        let mut bytes = vec![0; body.len_bytes()];
+        match body.lease() {
+            Some(lease) => self.leases.push(lease),
+            None => body.copy_to(&mut bytes),
+        }
+        self.frames.push((header, bytes));
+        Ok(AckStatus::Delivered)
+    }
+
+    fn completed(&mut self, _: Rank, Token(token): Token, _: AckStatus) {
+        self.tokens.push(token);
+    }
+
+    fn down(&mut self, _: Rank, cause: Cause) {
+        self.down = Some(cause);
+    }
+
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,59 @@
+//! A PMI-1 launcher that answers anything. Start-up fails with a reason, or gives a roll that makes
+//! sense. Lines and mappings are also checked on their own.
+
+use std::io::Write;
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use shmlink::Rank;
+use shmlink::job::pmi::{Client, Greeting, Line, Mapping};
+use shmlink::job::{Bootstrap, MAX_RANKS};
+
+use crate::allocations;
+use crate::card::{check_start_up, own_card};
+
+/// A socket holds this much without a reader, and it is twice the longest line.
+const MAX_INPUT_BYTES: usize = 16 << 10;
+
+/// Deals the first ranks out one by one.
+fn check_mapping(text: &str) {
+    let Some(mapping) = Mapping::parse(text) else { return };
+    let numbers: Vec<u32> = text.split(['(', ',', ')']).filter_map(|n| n.parse().ok()).collect();
+    let blocks = numbers.chunks(3).filter(|block| block[2] > 0).cycle();
+    let nodes = blocks.flat_map(|b| (b[0]..b[0] + b[1]).flat_map(|n| (0..b[2]).map(move |_| n)));
+    for (rank, node) in (0..64).zip(nodes) {
+        assert_eq!(mapping.node_of(Rank(rank)), node, "rank {rank} in {text}");
+    }
+    mapping.node_of(Rank(u32::MAX));
+}
+
+/// Runs one input: a byte that chooses the greeting, and then all that the launcher says.
+pub fn run(input: &[u8]) {
+    let Some((&choice, said)) = input[..input.len().min(MAX_INPUT_BYTES)].split_first() else {
+        return;
+    };
+    for line in said.split(|&byte| byte == b'\n').filter_map(|line| Line::parse(line).ok()) {
+        assert_eq!(Line::parse(line.to_string().as_bytes()).as_ref(), Ok(&line));
+        line.get("value").into_iter().for_each(check_mapping);
+    }
+
+    let (mut launcher, socket) = UnixStream::pair().unwrap();
+    launcher.write_all(said).unwrap();
+    launcher.shutdown(Shutdown::Write).unwrap();
+    let greeting = match choice % 4 {
+        3 => Greeting::Id(0),
+        rank => Greeting::Known(Rank(rank.into()), 3),
+    };
+    // A launcher is believed about the job's size, up to the stated limit.
+    allocations::at_most(size_of::<Rank>() * MAX_RANKS as usize, || {
+        match Client::greet(socket, greeting, Duration::ZERO) {
+            Ok(mut client) => {
+                let card = own_card(client.seat().rank);
+                check_start_up(&mut client, &card);
+                let _ = client.spawn(&["program"], "/", 1, "parent");
+            }
+            Err(error) => assert!(matches!(error, shmlink::Error::StartUp(_)), "{error}"),
+        }
+    });
+}

@@ -1,0 +1,303 @@
+//! A live link whose peer sends any frames, and overwrites any of its shared bytes, between the
+//! endpoint's calls and while they sleep. Afterwards the endpoint's other link must still work.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::hint::black_box;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use arbitrary::Arbitrary;
+use shmlink::config::Settings;
+use shmlink::layout::{Farewell, Header, Hello, Kind, Packet, Purpose, pack};
+use shmlink::link::{Look, Mesh, Roll, Sent};
+use shmlink::platform::{Dialed, Host, Memory};
+use shmlink::{Any, Cause, Endpoint, Message, Rank, Tag};
+
+use crate::allocations;
+use crate::parts::{AMPLE, BRIEF, Heard, Len, MAX_ALLOCATION_BYTES, Sizes, join, roll, script};
+use crate::solo::{self, Solo, SoloHost, TURN};
+
+const SIZE: u32 = 3;
+const VICTIM: Rank = Rank(0);
+const SCRIBBLER: Rank = Rank(1);
+const BYSTANDER: Rank = Rank(2);
+/// Scripts use the tags below this one.
+const LAST_WORD: Tag = Tag(3);
+
+#[derive(Arbitrary, Debug)]
+enum Step {
+    Victim(Call),
+    Scribbler(Act),
+}
+
+#[derive(Arbitrary, Debug)]
+enum Call {
+    Send { len: Len, waits: bool },
+    StartSend(Len),
+    Lend(Len),
+    Receive { from_any: bool, tag: u8, waits: bool },
+    ReceiveInto { from_any: bool, tag: u8, waits: bool, room: Len },
+    Probe,
+    DropMessages,
+    Echo { tag: u8 },
+    Progress,
+    Barrier,
+    Count,
+    Disconnect,
+}
+
+#[derive(Arbitrary, Debug)]
+enum Act {
+    /// Overwrites a word of its half, or of a piece of its pool.
+    Scribble {
+        mapping: u8,
+        word: u16,
+        ink: Ink,
+    },
+    Message {
+        tag: u8,
+        len: Len,
+    },
+    Frame {
+        head: Head,
+        len: Len,
+    },
+    Control {
+        head: Head,
+        value: u64,
+        shift: u8,
+    },
+    Lend {
+        head: Head,
+        len: Len,
+    },
+    Poll,
+    ReturnLoans,
+    Doze,
+    Leave {
+        says_so: bool,
+    },
+}
+
+#[derive(Arbitrary, Clone, Copy, Debug)]
+enum Ink {
+    Word(u32),
+    /// Near the truth, as a cursor or a length that is almost right.
+    Add(i8),
+    Flip(u8),
+}
+
+#[derive(Arbitrary, Debug)]
+struct Head {
+    kind: u8,
+    context: u8,
+    tag: u8,
+}
+
+impl From<Head> for Header {
+    fn from(Head { kind, context, tag }: Head) -> Self {
+        // The library's own message spaces lie at both ends of the range.
+        let context = i32::from(context.cast_signed() >> 5).cast_unsigned();
+        Self { kind: Kind(kind % 32), context, tag: tag_of(tag).0 }
+    }
+}
+
+fn tag_of(byte: u8) -> Tag {
+    Tag(u32::from(byte) % LAST_WORD.0)
+}
+
+/// A rank that is only links, so that it keeps none of an endpoint's rules.
+struct Bare {
+    host: SoloHost,
+    mesh: Mesh<SoloHost>,
+    heard: Heard,
+}
+
+impl Bare {
+    fn new(job: &str, rank: Rank, settings: &Settings) -> Self {
+        let (host, roll) = (SoloHost::new(), roll(job, rank.0, SIZE));
+        let alone = Roll { locals: vec![rank], ..roll.clone() };
+        let mut membership = alone.call(&host, false, BRIEF).unwrap();
+        membership.roll = roll;
+        let mesh = Mesh::new(&host, membership, settings).unwrap();
+        Self { host, mesh, heard: Heard::default() }
+    }
+
+    fn poll(&mut self) {
+        self.mesh.poll(solo::pass(TURN), Look::Complete, &mut self.heard);
+    }
+
+    fn act(&mut self, act: Act) {
+        let mesh = &mut self.mesh;
+        match act {
+            Act::Scribble { mapping, word, ink } => {
+                let writable = &self.host.record().writable;
+                let memory = &writable[usize::from(mapping) % writable.len()];
+                let (at, mut old) = (usize::from(word) % (memory.len_bytes() / 4) * 4, [0; 4]);
+                memory.read(at, &mut old);
+                let new = match (ink, u32::from_le_bytes(old)) {
+                    (Ink::Word(new), _) => new,
+                    (Ink::Add(more), old) => old.wrapping_add_signed(more.into()),
+                    (Ink::Flip(bit), old) => old ^ 1 << (bit % 32),
+                };
+                memory.write(at, &new.to_le_bytes());
+            }
+            Act::Message { tag, len } => {
+                self.act(Act::Frame { head: Head { kind: Kind::WHOLE.0, context: 0, tag }, len });
+            }
+            Act::Frame { head, len } => {
+                let body = &len.bytes(0)[..len.get().min(mesh.pool().max_body())];
+                let _ = mesh.send(VICTIM, head.into(), body, None);
+            }
+            Act::Control { head, value, shift } => {
+                let _ = mesh.send(VICTIM, head.into(), &pack(value >> (shift % 64)), None);
+            }
+            Act::Lend { head, len } => {
+                if let Some(loan) = mesh.loan(len.get()).unwrap() {
+                    let _ = mesh.lend(VICTIM, head.into(), &Arc::new(loan));
+                }
+            }
+            Act::Poll => self.poll(),
+            Act::ReturnLoans => self.heard.leases.clear(),
+            Act::Doze => mesh.doze(),
+            Act::Leave { says_so: true } => mesh.close(Farewell::Exited),
+            Act::Leave { says_so: false } => mesh.disconnect(VICTIM, Cause::Disconnected),
+        }
+    }
+}
+
+struct Victim {
+    endpoint: Endpoint<Solo>,
+    messages: Vec<Message>,
+}
+
+impl Victim {
+    /// Leads a roll call, at which stand-ins answer for the other ranks.
+    fn new(job: &str, settings: &Settings) -> Self {
+        let (host, mut wires) = (SoloHost::new(), Vec::new());
+        let (leader, stand_in) = (host.clone(), SoloHost::new());
+        let answer = move || {
+            let address = leader.record().listened[0].clone();
+            let Ok(Dialed::Connected(_, wire)) = stand_in.dial(&address) else { return false };
+            let rank = Rank(1 + wires.len() as u32);
+            let hello = Hello { purpose: Purpose::RollCall, rank, size: SIZE, instance: 0 };
+            stand_in.post(&wire, &Packet::Hello(hello).encode(), &[]).unwrap();
+            wires.push(wire);
+            true
+        };
+        let endpoint = solo::meanwhile(answer, || join(&host, roll(job, VICTIM.0, SIZE), settings));
+        Self { endpoint: endpoint.unwrap(), messages: Vec::new() }
+    }
+
+    fn link_with(&mut self, other: Bare, rank: Rank) -> Rc<RefCell<Bare>> {
+        let other = Rc::new(RefCell::new(other));
+        solo::meanwhile(polling(&other), || self.endpoint.prepare(rank)).unwrap();
+        other.borrow_mut().poll();
+        other
+    }
+
+    /// Any error will do, but the call must return.
+    fn call(&mut self, call: Call) -> Result<(), shmlink::Error> {
+        let Self { endpoint, messages } = self;
+        let source = |from_any: bool| (!from_any).then_some(SCRIBBLER);
+        let wanted = |tag: u8| (tag >= 128).then(|| tag_of(tag));
+        match call {
+            Call::Send { len, waits: false } => {
+                endpoint.try_send(SCRIBBLER, Tag(0), &len.bytes(0))?
+            }
+            Call::Send { len, .. } => {
+                endpoint.send_timeout(SCRIBBLER, Tag(0), &len.bytes(0), BRIEF)?
+            }
+            Call::StartSend(len) => endpoint.start_send(SCRIBBLER, Tag(0), len.bytes(0), drop)?,
+            Call::Lend(len) => {
+                let loan = endpoint.loan_timeout(len.get(), BRIEF)?;
+                endpoint.send_loan_timeout(SCRIBBLER, Tag(0), loan, BRIEF)?;
+            }
+            Call::Receive { from_any, tag, waits } => messages.push(match waits {
+                true => endpoint.recv_timeout(source(from_any), wanted(tag), BRIEF)?,
+                false => endpoint.try_recv(source(from_any), wanted(tag))?,
+            }),
+            Call::ReceiveInto { from_any, tag, waits, room } => {
+                let (source, tag, buffer) = (source(from_any), wanted(tag), &mut room.bytes(0));
+                let status = match waits {
+                    true => endpoint.recv_into_timeout(source, tag, buffer, BRIEF)?,
+                    false => endpoint.try_recv_into(source, tag, buffer)?,
+                };
+                assert!(status.len() <= buffer.len() && status.source() == SCRIBBLER);
+            }
+            Call::Probe => assert_eq!(endpoint.try_probe(Any, Any)?.source(), SCRIBBLER),
+            Call::DropMessages => messages.drain(..).for_each(|m| _ = black_box(m.to_vec())),
+            Call::Echo { tag } => endpoint.on_message(tag_of(tag), |responder, message| {
+                let _ = responder.start_send(message.source(), Tag(0), &message[..], drop);
+            }),
+            Call::Progress => _ = endpoint.progress_timeout(BRIEF)?,
+            Call::Barrier => endpoint.barrier_timeout(BRIEF)?,
+            Call::Count => _ = endpoint.counters(SCRIBBLER)?,
+            Call::Disconnect => endpoint.disconnect(SCRIBBLER)?,
+        }
+        Ok(())
+    }
+
+    /// Messages in a slot and in both sizes of fragment go each way.
+    fn talk_with(&mut self, bystander: &Rc<RefCell<Bare>>) {
+        let header = Header { kind: Kind::WHOLE, context: 0, tag: LAST_WORD.0 };
+        for body in [1, 100, 700].map(|len| vec![len as u8; len]) {
+            let send = || self.endpoint.send_timeout(BYSTANDER, LAST_WORD, &body, AMPLE);
+            solo::meanwhile(polling(bystander), send).unwrap();
+            let mut bystander = bystander.borrow_mut();
+            bystander.poll();
+            assert!(bystander.heard.frames.contains(&(header, body.clone())));
+            // The three replies fit the least credit that the victim gives.
+            let reply = &body[..body.len().min(130)];
+            while bystander.mesh.send(VICTIM, header, reply, None) == Sent::Blocked {
+                self.endpoint.progress().unwrap();
+            }
+            assert_eq!(*self.endpoint.recv_timeout(BYSTANDER, LAST_WORD, AMPLE).unwrap(), *reply);
+        }
+    }
+}
+
+fn polling(rank: &Rc<RefCell<Bare>>) -> impl FnMut() -> bool + 'static {
+    let rank = Rc::clone(rank);
+    move || {
+        rank.borrow_mut().poll();
+        true
+    }
+}
+
+/// Runs one input.
+pub fn run(input: &[u8]) {
+    let ((ours, theirs), steps): ((Sizes, Sizes), VecDeque<Step>) = script(input);
+    allocations::at_most(MAX_ALLOCATION_BYTES, || {
+        let job = solo::new_run();
+        let mut victim = Victim::new(&job, &ours.settings());
+        let scribbler = victim.link_with(Bare::new(&job, SCRIBBLER, &theirs.settings()), SCRIBBLER);
+        let bystander = Bare::new(&job, BYSTANDER, &Settings::default());
+        let bystander = victim.link_with(bystander, BYSTANDER);
+
+        let steps = Rc::new(RefCell::new(steps));
+        let next = || steps.borrow_mut().pop_front();
+        let (ahead, sleepless) = (Rc::clone(&steps), Rc::clone(&scribbler));
+        let interject = move || {
+            let mut steps = ahead.borrow_mut();
+            match steps.pop_front() {
+                Some(Step::Scribbler(act)) => sleepless.borrow_mut().act(act),
+                other => {
+                    other.into_iter().for_each(|step| steps.push_front(step));
+                    return false;
+                }
+            }
+            true
+        };
+        solo::meanwhile(interject, || {
+            while let Some(step) = next() {
+                match step {
+                    Step::Victim(call) => _ = victim.call(call),
+                    Step::Scribbler(act) => scribbler.borrow_mut().act(act),
+                }
+            }
+        });
+        victim.talk_with(&bystander);
+    });
+}

@@ -1,0 +1,186 @@
+//! Linux with every rank on one thread and a clock of its own, so that an input takes the same
+//! course each time and a time-out costs no time. Memory and sockets are real.
+
+use std::cell::{Cell, RefCell};
+use std::process;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Waker;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use shmlink::platform::linux::{LinuxHost, MappedBuffer, Mapping};
+use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Key, Posted, Seam, Site};
+use shmlink::{Instant, Linux, Platform, SystemError};
+
+pub type Segment = <LinuxHost as Host>::Segment;
+pub type Listener = <LinuxHost as Host>::Listener;
+pub type Wire = <LinuxHost as Host>::Wire;
+
+/// Every nonce, so that a rank needs no roll call to know its job's instance.
+pub const NONCE: u64 = 7;
+
+/// What a look at the clock takes, so that a loop which never sleeps still meets its deadline.
+const TICK: Duration = Duration::from_micros(10);
+/// What a turn of the other ranks takes: as long as an endpoint goes without asking for events.
+pub const TURN: Duration = Duration::from_millis(1);
+/// A sleeper that so many turns have not woken sleeps to its deadline.
+const TURNS_PER_SLEEP: u32 = 64;
+
+/// Gives the other ranks a turn, and says whether they may have more to do.
+type Others = Box<dyn FnMut() -> bool>;
+
+thread_local! {
+    static NOW: Cell<Instant> = Cell::default();
+    static OTHERS: RefCell<Option<Others>> = RefCell::default();
+}
+
+/// Lets `time` pass, and says what time it then is.
+pub fn pass(time: Duration) -> Instant {
+    NOW.set(NOW.get() + time);
+    NOW.get()
+}
+
+/// Runs `work`. Whenever it sleeps, `others` takes turns until it wakes or they return `false`.
+pub fn meanwhile<T>(others: impl FnMut() -> bool + 'static, work: impl FnOnce() -> T) -> T {
+    let outer = OTHERS.replace(Some(Box::new(others)));
+    let outcome = work();
+    OTHERS.set(outer);
+    outcome
+}
+
+/// Sets the clock back, and gives a name that no other run has.
+pub fn new_run() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    NOW.set(Instant::default());
+    format!("fuzz {:010} {:010}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+pub enum Solo {}
+
+// SAFETY: all memory is that of `Linux`.
+#[allow(unsafe_code)]
+unsafe impl Seam for Solo {
+    type Memory = Mapping;
+    type Host = SoloHost;
+    type Threads = <Linux as Seam>::Threads;
+}
+
+impl Platform for Solo {}
+
+/// What a host has done so far.
+#[derive(Default)]
+pub struct Record {
+    /// All that it has mapped for writing: its halves, and the pieces of its pool.
+    pub writable: Vec<Mapping>,
+    pub listened: Vec<Address>,
+    pub last_dialed: Option<Address>,
+}
+
+/// It has no cross-process copy, since its peers' private memory is the fuzzer's own.
+#[derive(Clone)]
+pub struct SoloHost {
+    linux: LinuxHost,
+    record: Arc<Mutex<Record>>,
+}
+
+impl SoloHost {
+    pub fn new() -> Self {
+        Self { linux: LinuxHost::new(None).unwrap(), record: Arc::default() }
+    }
+
+    pub fn record(&self) -> MutexGuard<'_, Record> {
+        self.record.lock().unwrap()
+    }
+
+    fn is_woken(&self) -> bool {
+        poll(&mut [PollFd::new(&self.linux, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+    }
+}
+
+macro_rules! as_on_linux {
+    ($(fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {
+        $(fn $name(&self, $($argument: $type),*) $(-> $result)? {
+            self.linux.$name($($argument),*)
+        })*
+    };
+}
+
+impl Host for SoloHost {
+    type Memory = Mapping;
+    type Buffer = MappedBuffer;
+    type Segment = Segment;
+    type Listener = Listener;
+    type Wire = Wire;
+
+    const POLLS_PER_CLOCK: u32 = 1;
+
+    fn now(&self) -> Instant {
+        pass(TICK)
+    }
+
+    fn nonce(&self) -> u64 {
+        NONCE
+    }
+
+    fn relax(&self) {}
+
+    fn yield_core(&self) {}
+
+    fn sleep(&self, until: Instant) {
+        let mut others = OTHERS.take();
+        for _ in 0..TURNS_PER_SLEEP {
+            if self.is_woken() || pass(TURN) >= until || !others.as_mut().is_some_and(|turn| turn())
+            {
+                break;
+            }
+        }
+        OTHERS.set(others);
+        if !self.is_woken() {
+            assert_ne!(until, Instant::NEVER, "a sleep that nothing will end");
+            NOW.set(NOW.get().max(until));
+        }
+    }
+
+    fn has_heavy_fence(&self) -> bool {
+        false
+    }
+
+    fn heavy_fence(&self, _: Site) {}
+
+    fn map(
+        &self,
+        segment: &Segment,
+        offset: u64,
+        len: usize,
+        access: Access,
+    ) -> Result<Option<Mapping>, SystemError> {
+        let mapping = self.linux.map(segment, offset, len, access)?;
+        self.record().writable.extend(mapping.clone().filter(|_| access == Access::Write));
+        Ok(mapping)
+    }
+
+    fn listen(&self, address: &Address) -> Result<Option<(Key, Listener)>, SystemError> {
+        self.record().listened.push(address.clone());
+        self.linux.listen(address)
+    }
+
+    fn dial(&self, address: &Address) -> Result<Dialed<Wire>, SystemError> {
+        self.record().last_dialed = Some(address.clone());
+        self.linux.dial(address)
+    }
+
+    as_on_linux! {
+        fn is_forked() -> bool;
+        fn waker() -> Waker;
+        fn events(keys: &mut Vec<Key>);
+        fn create() -> Result<Segment, SystemError>;
+        fn reserve(segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError>;
+        fn release(segment: &Segment, offset: u64, len: usize);
+        fn map_buffer(segment: &Segment, offset: u64, len: usize) -> Result<MappedBuffer, SystemError>;
+        fn accept(listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError>;
+        fn post(wire: &Wire, packet: &[u8], segments: &[&Segment]) -> Result<Posted, SystemError>;
+        fn ring(wire: &Wire);
+        fn fetch(wire: &Wire) -> Result<Fetched<Segment>, SystemError>;
+    }
+}

@@ -1,0 +1,5 @@
+//! What processes share means the same to each, whatever its word size, byte order and addresses.
+
+mod golden;
+mod packing;
+mod translation;
