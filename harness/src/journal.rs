@@ -1,5 +1,6 @@
 //! What one rank writes down, where its callbacks, its injector and its driver can all reach it.
 
+use std::mem::discriminant;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use serde::{Deserialize, Serialize};
@@ -7,7 +8,6 @@ use shmlink::config::Settings;
 use shmlink::platform::Note;
 use shmlink::route::Wiring;
 use shmlink::{Cause, Error, Rank, Tag};
-use shmlink_model::Coverage;
 
 use crate::check::{Arrivals, Doing, Ledger, MessageId, Traffic, Violation};
 use crate::inject::{Fault, Strike};
@@ -49,7 +49,8 @@ pub(crate) struct Journal {
 pub(crate) struct Book {
     pub(crate) ledger: Ledger,
     pub(crate) arrivals: Arrivals,
-    coverage: Coverage,
+    /// One note of each kind, and how many there were like it.
+    coverage: Vec<(Note, u64)>,
     timeline: Option<Timeline>,
 }
 
@@ -59,7 +60,7 @@ impl Journal {
         let book = Book {
             ledger: Ledger::default(),
             arrivals: Arrivals::new(traffic.clone(), rank, plan.ranks),
-            coverage: Coverage::default(),
+            coverage: Vec::new(),
             timeline: keeps_events.then(Timeline::default),
         };
         Self {
@@ -101,14 +102,18 @@ impl Journal {
     /// Counts a rare path of a real process. The simulator counts its own.
     pub(crate) fn note(&self, note: Note) {
         let mut book = self.open();
-        book.coverage.add(note, 1);
+        match book.coverage.iter_mut().find(|(kind, _)| discriminant(kind) == discriminant(&note)) {
+            Some((_, count)) => *count += 1,
+            None => book.coverage.push((note, 1)),
+        }
         self.record(&mut book, || What::of_note(note));
     }
 
     /// The ledger, and the events since the last call.
     pub(crate) fn copy_out(&self) -> (Ledger, Vec<Event>) {
         let mut book = self.open();
-        let ledger = Ledger { coverage: book.coverage.iter().collect(), ..book.ledger.clone() };
+        let coverage = book.coverage.iter().map(|&(note, count)| (note.name(), count)).collect();
+        let ledger = Ledger { coverage, ..book.ledger.clone() };
         (ledger, book.timeline.as_mut().map(Timeline::take).unwrap_or_default())
     }
 

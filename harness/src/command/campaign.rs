@@ -38,13 +38,13 @@ pub(super) struct Summary {
     elapsed: Duration,
 }
 
-/// Gives `each` the reports in turn, until it has had enough. It may print.
+/// Gives `each` the reports in turn, until it has had enough. To print, it must suspend the bar.
 pub(super) fn run(
     request: &Request,
     seeds: Seeds,
     threads: usize,
-    mut each: impl FnMut(&Report) -> ControlFlow<()>,
-    prints: impl Fn(&Report) -> bool,
+    keeps_events: bool,
+    mut each: impl FnMut(&Report, &ProgressBar) -> ControlFlow<()>,
 ) -> Summary {
     let style =
         ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} seeds, {eta} left");
@@ -58,7 +58,7 @@ pub(super) fn run(
             scope.spawn(move || {
                 while let Some(place) = next_place() {
                     let report =
-                        drive::run(&request.plan(seeds.first + place * seeds.stride), false);
+                        drive::run(&request.plan(seeds.first + place * seeds.stride), keeps_events);
                     if sender.send((place, report)).is_err() {
                         break;
                     }
@@ -71,9 +71,7 @@ pub(super) fn run(
             early.insert(place, report);
             while let Some(report) = early.remove(&summary.runs) {
                 summary.add(&report);
-                let flow =
-                    if prints(&report) { bar.suspend(|| each(&report)) } else { each(&report) };
-                if flow.is_break() {
+                if each(&report, &bar).is_break() {
                     return;
                 }
             }

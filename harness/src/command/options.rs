@@ -56,6 +56,10 @@ pub(super) struct Options {
     #[arg(long, requires = "seeds")]
     pub(super) keep_going: bool,
 
+    /// Show a simulated failure as it was found
+    #[arg(long)]
+    pub(super) no_shrink: bool,
+
     /// How many seeds to simulate at a time [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     pub(super) threads: Option<u16>,

@@ -8,6 +8,7 @@ use indicatif::{DecimalBytes, HumanCount};
 use crate::check::Totals;
 use crate::drive::{Report, Verdict};
 use crate::plan::{On, Plan, show_size};
+use crate::trace::Trace;
 
 /// Lines under a heading, each with a label.
 pub(super) struct Block(String);
@@ -82,7 +83,7 @@ pub(super) fn heading(plan: &Plan) -> String {
 }
 
 /// One run. `shrunk` is the smallest that was found to fail in the same way.
-pub(super) fn verdict(report: &Report, shrunk: Option<&Report>) -> String {
+pub(super) fn verdict(report: &Report, shrunk: Option<&Report>, trace: Option<&Trace>) -> String {
     let Report { plan, totals, elapsed, .. } = report;
     let mut block = Block::new(report.verdict(), &heading(plan));
     if let Some(violation) = &report.violation {
@@ -105,10 +106,14 @@ pub(super) fn verdict(report: &Report, shrunk: Option<&Report>) -> String {
         block.row("speed", format!("{rates}{elapsed:.2?}"));
     }
     if report.verdict() == Verdict::Fail {
-        let last = report.events.iter().rev().take(12).rev();
-        let last: Vec<_> =
-            last.map(|event| format!("rank {} {}", event.rank, event.what)).collect();
-        block.row("last events", last.join("\n"));
+        if let Some(small) = shrunk.filter(|small| small.plan.arguments() != plan.arguments()) {
+            let faults = small.totals.dropped + small.totals.corrupted + small.totals.disturbed;
+            let ranks = count(small.plan.ranks.into(), "rank");
+            let (messages, faults) = (count(small.totals.sent, "message"), count(faults, "fault"));
+            block.row("shrunk to", format!("{ranks}, {messages}, {faults}"));
+            small.violation.iter().for_each(|violation| block.row("", &violation.text));
+        }
+        trace.iter().for_each(|trace| block.row("last events", trace));
         block.row("replay", shrunk.unwrap_or(report).plan.command_line());
     }
     block.finish()

@@ -2,14 +2,19 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `sim` | a run in the simulator |
+//! | `sim`, `shrink` | a run in the simulator, and the smallest that fails like it |
 //! | `processes` | a run on processes that this one starts |
+//! | `launched` | a run on a launcher's processes |
 //! | `rank` | one real rank, and what it tells whoever watches |
 //! | `watch` | when a run of real ranks is over, or hangs |
 
+pub(crate) mod launched;
 pub(crate) mod processes;
-pub(crate) mod rank;
-pub(crate) mod sim;
+mod rank;
+#[cfg(feature = "sim")]
+mod shrink;
+#[cfg(feature = "sim")]
+mod sim;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -45,7 +50,7 @@ pub(crate) struct Simulated {
     pub(crate) weakened_site_ran: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Verdict {
     Pass,
@@ -93,8 +98,28 @@ impl Report {
 pub(crate) fn run(plan: &Plan, keeps_events: bool) -> Report {
     match plan.on {
         On::Processes => processes::run(plan, keeps_events),
+        #[cfg(feature = "sim")]
         On::Sim => sim::run(plan, keeps_events),
+        #[cfg(not(feature = "sim"))]
+        On::Sim => {
+            let text = "this command was built without the feature `sim`";
+            Report::new(
+                plan,
+                &[],
+                Some(Violation::new(Kind::Refused, shmlink::Rank(0), text)),
+                Vec::new(),
+            )
+        }
     }
+}
+
+#[cfg(feature = "sim")]
+pub(crate) use shrink::shrink;
+
+/// Only a simulated run can be shrunk.
+#[cfg(not(feature = "sim"))]
+pub(crate) fn shrink(_: &Report) -> Option<Report> {
+    None
 }
 
 /// A name that no other job has, even one in another pid namespace.

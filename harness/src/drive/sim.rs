@@ -84,17 +84,8 @@ pub(crate) fn run(plan: &Plan, keeps_events: bool) -> Report {
 /// The simulator has stopped the run. The judge knows more about messages, and less about the rest.
 fn explain(failure: &Failure, judged: Option<Violation>) -> Violation {
     let met_earlier = judged.clone().filter(|judged| judged.at != u64::MAX && !judged.is_echo);
-    met_earlier.unwrap_or_else(|| match failure {
-        Failure::Race(race) => {
-            let text = format!("{}, and {}; nothing orders the two", race.earlier, race.later);
-            Violation::new(Kind::Race, race.later.rank, text).with_peer(race.earlier.rank)
-        }
-        Failure::Panic { rank, .. } => Violation::new(Kind::Crash, *rank, failure),
-        Failure::Deadlock(waiters) | Failure::Livelock(waiters) => {
-            let first = waiters.first().map_or(Rank(0), |waiter| waiter.rank);
-            let judged = judged.filter(|judged| judged.peer.is_some() && !judged.is_echo);
-            judged.unwrap_or_else(|| Violation::new(Kind::Hang, first, failure))
-        }
-        _ => Violation::new(Kind::Refused, Rank(0), failure),
-    })
+    let found = Violation::of_failure(failure);
+    let explains_a_hang =
+        |judged: &Violation| found.kind == Kind::Hang && judged.peer.is_some() && !judged.is_echo;
+    met_earlier.or(judged.filter(explains_a_hang)).unwrap_or(found)
 }

@@ -150,9 +150,7 @@ impl Faults {
         Endpoint::join_wired(job, rank, size, config, self.wiring(rank, seed))
     }
 
-    /// These faults for one rank of a simulation:
-    /// `Simulation::new(2).wiring(move |rank, seed| faults.wiring(rank, seed))`.
-    pub fn wiring(&self, rank: Rank, seed: u64) -> Wiring {
+    pub(crate) fn wiring(&self, rank: Rank, seed: u64) -> Wiring {
         let mut wiring = Wiring::default();
         // Even an idle wrapper would turn the short cuts of bare shared memory off.
         if !self.is_empty() {
@@ -175,11 +173,13 @@ impl Faults {
         ]
     }
 
+    pub(crate) fn is_random(&self) -> bool {
+        self.ceiling > 0
+            || self.probabilities().into_iter().any(|(_, probability)| probability > 0.0)
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
-        let is_possible = |(_, probability): (_, f64)| probability > 0.0;
-        self.ceiling == 0
-            && self.listed.is_empty()
-            && !self.probabilities().into_iter().any(is_possible)
+        !self.is_random() && self.listed.is_empty()
     }
 }
 

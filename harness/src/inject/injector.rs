@@ -43,7 +43,7 @@ struct Backlog {
 }
 
 /// Injects [`Faults`] into what a transport sends.
-pub struct Injector<T> {
+pub(super) struct Injector<T> {
     below: T,
     faults: Faults,
     rank: Rank,
@@ -58,7 +58,7 @@ pub struct Injector<T> {
 
 impl<T: Transport> Injector<T> {
     /// Wraps the transport of `rank`. One seed gives each of its frames the same fate in every run.
-    pub fn new(below: T, faults: Faults, rank: Rank, seed: u64) -> Self {
+    pub(super) fn new(below: T, faults: Faults, rank: Rank, seed: u64) -> Self {
         let mut dice = Dice::new(faults.clone(), rank, seed);
         let (messages_begun, backlogs) = Default::default();
         Self {

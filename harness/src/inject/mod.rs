@@ -1,7 +1,7 @@
 //! Seeded faults, for the frames that an endpoint sends.
 //!
 //! [`Faults`] says what can happen. It goes around an endpoint on a real process with
-//! [`Faults::join`], and around each of a simulation's with [`Faults::wiring`].
+//! [`Faults::join`], and around each of a simulation's with [`Inject::inject`].
 //!
 //! ```
 //! use shmlink::{Config, Error, Rank, Tag};
@@ -30,9 +30,12 @@
 mod dice;
 mod faults;
 mod injector;
+#[cfg(feature = "sim")]
+mod simulated;
 #[cfg(test)]
 mod tests;
 
 pub use faults::{Fault, Faults, Strike, Target};
-#[doc(hidden)]
-pub use injector::Injector;
+use injector::Injector;
+#[cfg(feature = "sim")]
+pub use simulated::Inject;

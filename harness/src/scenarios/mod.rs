@@ -13,7 +13,6 @@ mod swarm;
 
 use shmlink::Linux;
 use shmlink::platform::Site;
-use shmlink_model::Sim;
 
 pub(crate) use ending::perform;
 pub(crate) use player::{Played, Player};
@@ -27,7 +26,8 @@ pub(crate) struct Scenario {
     pub(crate) name: &'static str,
     pub(crate) summary: &'static str,
     pub(crate) on_processes: fn(&mut Player<Linux>) -> Played,
-    pub(crate) on_sim: fn(&mut Player<Sim>) -> Played,
+    #[cfg(feature = "sim")]
+    pub(crate) on_sim: fn(&mut Player<shmlink_model::Sim>) -> Played,
     /// Unless the user says otherwise.
     pub(crate) ranks: u32,
     pub(crate) min_ranks: u32,
@@ -52,6 +52,7 @@ macro_rules! scenario {
             name: $name,
             summary: $summary,
             on_processes: $play,
+            #[cfg(feature = "sim")]
             on_sim: $play,
             ranks: 4,
             min_ranks: 1,

@@ -5,7 +5,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 use shmlink::platform::Note;
-use shmlink_model::FaultKind;
 
 use crate::check::MessageId;
 use crate::inject::{Fault, Target};
@@ -38,6 +37,9 @@ pub(crate) enum What {
     /// Holds what the rank waits for.
     Sleep(String),
     Woke,
+    Rang {
+        peer: u32,
+    },
     /// A rare path, and the peer concerned. The text goes on from the rank's name.
     Note {
         text: String,
@@ -52,6 +54,21 @@ pub(crate) enum What {
 }
 
 impl What {
+    /// The other rank concerned.
+    pub(super) fn peer(&self) -> Option<u32> {
+        match *self {
+            Self::Send { id, .. } => Some(id.to),
+            Self::Receive { id, .. } => Some(id.from),
+            Self::Fault { to: peer, .. } | Self::Rang { peer } => Some(peer),
+            Self::Note { peer, .. } => peer,
+            _ => None,
+        }
+    }
+
+    pub(super) fn sends(&self, message: MessageId) -> bool {
+        matches!(*self, Self::Send { id, .. } if id == message)
+    }
+
     /// `None` for what is too common to be worth showing.
     pub(crate) fn of_note(note: Note) -> Option<Self> {
         let (text, peer) = match note {
@@ -59,7 +76,7 @@ impl What {
             Note::LinkDown(peer) => (format!("ends its link to rank {peer}"), Some(peer)),
             Note::FifoFull(peer) => (format!("finds the FIFO to rank {peer} full"), Some(peer)),
             Note::PoolExhausted => ("has no fragment left".to_owned(), None),
-            Note::Rang(peer) => (format!("wakes rank {peer}"), Some(peer)),
+            Note::Rang(peer) => return Some(Self::Rang { peer: peer.0 }),
             Note::OutOfCredit(peer) => (format!("has no credit with rank {peer}"), Some(peer)),
             Note::MessageCutShort(peer) => {
                 (format!("drops half a message of rank {peer}"), Some(peer))
@@ -72,20 +89,26 @@ impl What {
 }
 
 impl Event {
-    pub(crate) fn of_simulator(event: &shmlink_model::Event) -> Option<Self> {
-        use shmlink_model::What as Simulated;
-        let what = match &event.what {
-            Simulated::Note(note) => What::of_note(*note)?,
-            Simulated::Mark(text) => What::Mark(text.clone()),
-            Simulated::Woke => What::Woke,
-            Simulated::Fault(FaultKind::Kill) => What::Killed,
-            Simulated::Fault(FaultKind::Stall(_)) => What::Stalled,
-            Simulated::Fault(other) => What::Note { text: other.to_string(), peer: None },
-            Simulated::Resumed => What::Resumed,
-            Simulated::Exited => What::Exited,
-            _ => return None,
-        };
-        Some(Self { at: event.time.as_nanos(), rank: event.rank.0, what })
+    /// The message that this is a fault in.
+    pub(super) fn strikes(&self) -> Option<MessageId> {
+        match self.what {
+            What::Fault {
+                to, target: Target::Message(number) | Target::PartOf(number), ..
+            } => Some(MessageId { from: self.rank, to, number }),
+            _ => None,
+        }
+    }
+
+    /// A rank that keeps finding the same thing is shown doing so once.
+    pub(super) fn repeats(&self, earlier: &Self) -> bool {
+        matches!(self.what, What::Note { .. })
+            && (self.rank, &self.what) == (earlier.rank, &earlier.what)
+    }
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} {}", self.rank, self.what)
     }
 }
 
@@ -104,6 +127,7 @@ impl fmt::Display for What {
             }
             Self::Sleep(wait) => write!(f, "sleeps, waiting for {wait}"),
             Self::Woke => write!(f, "wakes"),
+            Self::Rang { peer } => write!(f, "wakes rank {peer}"),
             Self::Note { text, .. } => write!(f, "{text}"),
             Self::Mark(text) => write!(f, "marks: {text}"),
             Self::Killed => write!(f, "is killed"),
@@ -121,11 +145,8 @@ pub(crate) struct Timeline(VecDeque<Event>);
 impl Timeline {
     const MAX_EVENTS: usize = 50_000;
 
-    /// A rank that keeps finding the same thing is shown doing so once.
     pub(crate) fn push(&mut self, event: Event) {
-        if matches!(event.what, What::Note { .. })
-            && self.0.back().is_some_and(|last| last.what == event.what)
-        {
+        if self.0.back().is_some_and(|last| event.repeats(last)) {
             return;
         }
         if self.0.len() == Self::MAX_EVENTS {

@@ -9,8 +9,7 @@ use shmlink::platform::Note;
 pub struct Coverage(Vec<(Note, u64)>);
 
 impl Coverage {
-    #[doc(hidden)]
-    pub fn add(&mut self, note: Note, times: u64) {
+    pub(super) fn add(&mut self, note: Note, times: u64) {
         match self.0.iter_mut().find(|(kind, _)| discriminant(kind) == discriminant(&note)) {
             Some((_, count)) => *count += times,
             None => self.0.push((note, times)),
@@ -25,8 +24,7 @@ impl Coverage {
 
     /// The kinds that occurred, in the order of their names, such as `fifo-full`.
     pub fn iter(&self) -> impl Iterator<Item = (String, u64)> + use<> {
-        let mut named: Vec<_> =
-            self.0.iter().map(|&(note, count)| (name_of(note), count)).collect();
+        let mut named: Vec<_> = self.0.iter().map(|&(note, count)| (note.name(), count)).collect();
         named.sort();
         named.into_iter()
     }
@@ -35,16 +33,4 @@ impl Coverage {
     pub fn merge(&mut self, other: &Self) {
         other.0.iter().for_each(|&(note, times)| self.add(note, times));
     }
-}
-
-/// Derived from the variant's name, so that a new kind of note needs no change here.
-pub(super) fn name_of(note: Note) -> String {
-    let mut name = String::new();
-    for letter in format!("{note:?}").chars().take_while(char::is_ascii_alphanumeric) {
-        if letter.is_ascii_uppercase() && !name.is_empty() {
-            name.push('-');
-        }
-        name.push(letter.to_ascii_lowercase());
-    }
-    name
 }

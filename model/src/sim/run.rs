@@ -6,7 +6,6 @@ use std::time::Duration;
 use shmlink::platform::{Instant, Note};
 use shmlink::{Error, Rank};
 
-use super::coverage::name_of;
 use super::{Coverage, Failure, Fault, FaultKind};
 
 /// One run of a program, in which each rank returns a `T`.
@@ -98,7 +97,7 @@ impl fmt::Display for Event {
         write!(f, "{:>12.3?}  rank {} ", self.time - Instant::default(), self.rank)?;
         match &self.what {
             What::Note(Note::Sleeping(wait)) => write!(f, "sleeps, waiting for {wait}"),
-            What::Note(note) => write!(f, "notes {}", name_of(*note)),
+            What::Note(note) => write!(f, "notes {}", note.name()),
             What::Mark(text) => write!(f, "marks: {text}"),
             What::Woke => write!(f, "wakes"),
             What::Fault(kind) => write!(f, "{kind}"),

@@ -337,6 +337,10 @@ impl<H: Host> Sink for Intake<'_, '_, H> {
         }
     }
 
+    fn stranded(&mut self, rank: Rank, cause: Cause) {
+        self.desk.peers.stranded.get_or_insert((rank, cause));
+    }
+
     fn down(&mut self, rank: Rank, cause: Cause) {
         self.cut_short(rank);
         let Desk { peers, callbacks, offerers, .. } = &mut *self.desk;

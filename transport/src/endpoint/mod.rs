@@ -113,13 +113,15 @@ impl<P: Platform> Endpoint<P> {
     ///
     /// # Errors
     ///
-    /// Only those of every call.
+    /// Those of `flush`. The endpoint has left the job all the same.
     pub fn finalize(mut self) -> Result<(), Error> {
         self.desk.is_closing = true;
         self.desk.ask_for(|_| true);
-        self.flush()?;
-        self.complete_unacknowledged();
-        Ok(())
+        let flushed = self.flush();
+        if matches!(flushed, Ok(()) | Err(Error::PeerGone { .. })) {
+            self.complete_unacknowledged();
+        }
+        flushed
     }
 
     fn check_open(&self) -> Result<(), Error> {

@@ -51,12 +51,23 @@ pub(super) struct Peers {
     departed: VecDeque<(Rank, Cause)>,
     /// Crashes that no receive from any source has reported, oldest first.
     unreported: VecDeque<(Rank, Cause)>,
+    /// The first peer since the last flush whose link ended with frames unacknowledged.
+    pub(super) stranded: Option<(Rank, Cause)>,
 }
 
 impl Peers {
     pub(super) fn new(size: u32, max_unmatched: u64) -> Self {
-        let (known, backlog, departed, unreported) = Default::default();
-        Self { known, backlog, size, max_unmatched, guests_end: size, departed, unreported }
+        let (known, backlog, departed, unreported, stranded) = Default::default();
+        Self {
+            known,
+            backlog,
+            size,
+            max_unmatched,
+            guests_end: size,
+            departed,
+            unreported,
+            stranded,
+        }
     }
 
     #[inline(always)]

@@ -70,7 +70,10 @@ impl<P: Platform> Endpoint<P> {
     ///
     /// # Errors
     ///
-    /// [`Error::UnmatchedFull`] if a message to oneself can never go.
+    /// - [`Error::PeerGone`] if, since the last flush, a link under the reliable layer has ended
+    ///   with messages unacknowledged, as when the retries ran out. The other peers' messages are
+    ///   flushed all the same. A peer that has exited or crashed is no failure.
+    /// - [`Error::UnmatchedFull`] if a message to oneself can never go.
     pub fn flush(&mut self) -> Result<(), Error> {
         self.enter()?;
         self.wait_until(Wait::Flush, Patience::Endless, |this| {
@@ -81,7 +84,9 @@ impl<P: Platform> Endpoint<P> {
             }
             let is_flushed = !peers.backlog().iter().any(is_queued) && this.routes.is_flushed();
             if is_flushed { Poll::Ready(Ok(())) } else { Poll::Pending }
-        })
+        })?;
+        let stranded = self.desk.peers.stranded.take();
+        stranded.map_or(Ok(()), |(rank, cause)| Err(Error::PeerGone { rank, cause }))
     }
 
     /// A send in any message space.

@@ -79,6 +79,10 @@ pub trait Sink {
     /// A frame that was [pending](Sent::Pending) has been acknowledged.
     fn completed(&mut self, peer: Rank, token: Token, status: AckStatus);
 
+    /// `peer` is about to go down with `cause`, although it may be alive, and it has not
+    /// acknowledged all the frames that were kept for it.
+    fn stranded(&mut self, _peer: Rank, _cause: Cause) {}
+
     /// Nothing more will come from `peer`.
     fn down(&mut self, peer: Rank, cause: Cause);
 

@@ -36,6 +36,20 @@ pub enum Note {
     Sleeping(Wait),
 }
 
+impl Note {
+    /// The name of its kind, such as `fifo-full`. It is derived, so a new kind needs no line here.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars().take_while(char::is_ascii_alphanumeric) {
+            if letter.is_ascii_uppercase() && !name.is_empty() {
+                name.push('-');
+            }
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+}
+
 /// What a sleeping endpoint waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]

@@ -312,7 +312,11 @@ impl Sink for Unsealing<'_> {
     }
 
     fn down(&mut self, rank: Rank, cause: Cause) {
-        self.streams.peers.remove(rank);
+        let is_owed = self.streams.peers.remove(rank).is_some_and(|peer| peer.outbox.len() > 0);
+        // A peer that has left needs nothing more, and its last acknowledgement may be what is lost.
+        if is_owed && !matches!(cause, Cause::Exited | Cause::Crashed) {
+            self.above.stranded(rank, cause);
+        }
         self.streams.busy.retain(|&other| other != rank);
         self.above.down(rank, cause);
     }
