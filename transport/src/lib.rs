@@ -51,6 +51,7 @@ pub mod route;
 
 mod error;
 mod ids;
+mod sharing;
 
 pub use config::Config;
 pub use endpoint::{Any, Counters, Endpoint, Message, Responder, Status, Unsent};
@@ -59,3 +60,6 @@ pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
 pub use platform::{Instant, Linux, Platform, SystemError};
+#[cfg(feature = "tokio")]
+pub use sharing::AsyncEndpoint;
+pub use sharing::{ProgressThread, SharedEndpoint};

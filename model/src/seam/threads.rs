@@ -1,6 +1,7 @@
 //! [`Threads`] on the kernel.
 
 use std::marker::PhantomData;
+use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Wake, Waker};
 
@@ -44,6 +45,10 @@ impl<C: Checker> Threads for ModelThreads<C> {
             block::<C>(Blocker::Join(task), Instant::NEVER);
             C::kernel(|kernel, _| kernel.last_stamp(task)).flatten().iter().for_each(C::absorb);
         }
+    }
+
+    fn id() -> NonZeroUsize {
+        NonZeroUsize::MIN.saturating_add(C::kernel(|_, task| task.0).unwrap_or(usize::MAX))
     }
 
     fn unparker() -> Waker {

@@ -49,7 +49,7 @@ impl Callbacks {
     }
 
     #[inline]
-    fn has_due(&self) -> bool {
+    pub(super) fn has_due(&self) -> bool {
         !(self.completed.is_empty() && self.arrived.is_empty() && self.gone.is_empty())
     }
 
@@ -121,6 +121,7 @@ impl<P: Platform> Endpoint<P> {
             self.desk.callbacks.deliver(message);
         }
         self.desk.ask_for(|envelope| pattern.matches(envelope));
+        self.activity += 1;
     }
 
     /// Gives the messages with `tag` back to the receives.
@@ -134,6 +135,7 @@ impl<P: Platform> Endpoint<P> {
                 callbacks.deliver(message);
             }
         }
+        self.activity += 1;
     }
 
     /// Calls `handler` for each peer that leaves, after the handlers of its last messages. It covers

@@ -343,6 +343,7 @@ impl<H: Host> Sink for Intake<'_, '_, H> {
 
     fn down(&mut self, rank: Rank, cause: Cause) {
         self.cut_short(rank);
+        self.host.note(Note::Gone(rank, cause));
         let Desk { peers, callbacks, offerers, .. } = &mut *self.desk;
         let peer = peers.meet(rank);
         for completion in std::mem::take(&mut peer.outbox).completions.into_values() {

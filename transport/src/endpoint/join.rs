@@ -113,6 +113,8 @@ impl<P: Platform> Endpoint<P> {
             activity: 0,
             tokens: 0,
             is_dozing: false,
+            dozed_at: None,
+            is_shared: false,
             is_listening: false,
             is_closed: false,
             barriers: Default::default(),

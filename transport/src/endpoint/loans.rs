@@ -23,6 +23,12 @@ pub struct Unsent {
     pub loan: Loan,
 }
 
+impl Unsent {
+    pub(crate) fn new(error: Error, loan: Arc<Loan>) -> Self {
+        Self { error, loan: Arc::into_inner(loan).expect("only a link would have kept it") }
+    }
+}
+
 impl From<Unsent> for Error {
     fn from(unsent: Unsent) -> Self {
         unsent.error
@@ -134,14 +140,19 @@ impl<P: Platform> Endpoint<P> {
         Ok(true)
     }
 
-    fn loan_within(&mut self, len: usize, patience: Patience) -> Result<Loan, Error> {
+    pub(crate) fn try_loan(&mut self, len: usize) -> Result<Loan, Error> {
         self.enter()?;
         let (limit, setting) = (self.settings.max_loan_memory, "max_loan_memory");
         if len as u64 > limit {
             return Err(Error::TooLong { len: len as u64, limit, setting });
         }
-        if let Some(loan) = self.routes.local().loan(len)? {
-            return Ok(loan);
+        self.routes.local().loan(len)?.ok_or(Error::WouldBlock)
+    }
+
+    fn loan_within(&mut self, len: usize, patience: Patience) -> Result<Loan, Error> {
+        match self.try_loan(len) {
+            Err(Error::WouldBlock) => {}
+            outcome => return outcome,
         }
         let loan = self.wait_until(Wait::Loan, patience, |this| {
             // Counted first, so that whatever came back by then is there for the taking.
@@ -154,7 +165,7 @@ impl<P: Platform> Endpoint<P> {
                 None => Poll::Pending,
             }
         });
-        loan.map_err(|error| held_if_late(error, setting))
+        loan.map_err(Self::why_no_loan)
     }
 
     fn send_loan_within(
@@ -165,16 +176,21 @@ impl<P: Platform> Endpoint<P> {
     ) -> Result<(), Unsent> {
         let loan = Arc::new(loan);
         let sent = self.enter().and_then(|()| self.send_cargo(to, Cargo::Loan(&loan), patience));
-        sent.map_err(|error| {
-            let is_full =
-                error == Error::Timeout && self.routes.local().usage(Some(to.peer)).is_full;
-            let error =
-                if is_full { held_if_late(error, "the receiver's max_in_flight") } else { error };
-            Unsent { error, loan: Arc::into_inner(loan).expect("only a link would have kept it") }
-        })
+        sent.map_err(|error| Unsent::new(self.why_unsent(to.peer, error), loan))
     }
-}
 
-fn held_if_late(error: Error, setting: &'static str) -> Error {
-    if error == Error::Timeout { Error::LoansHeld { setting } } else { error }
+    /// Names the cause of a time-out.
+    pub(crate) fn why_no_loan(error: Error) -> Error {
+        if error == Error::Timeout {
+            Error::LoansHeld { setting: "max_loan_memory" }
+        } else {
+            error
+        }
+    }
+
+    /// Names the cause of a time-out, if that is the loans which `to` holds.
+    pub(crate) fn why_unsent(&mut self, to: Rank, error: Error) -> Error {
+        let is_full = error == Error::Timeout && self.routes.local().usage(Some(to)).is_full;
+        if is_full { Error::LoansHeld { setting: "the receiver's max_in_flight" } } else { error }
+    }
 }

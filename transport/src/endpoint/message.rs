@@ -12,7 +12,7 @@ use crate::{Rank, SystemError, Tag};
 ///
 /// They are a private copy, unless the sender sent a [`Loan`](crate::Loan). Those are read in
 /// place, and go back when the message is dropped: on any thread, in any order, and even after the
-/// sender's death or the endpoint's drop.
+/// sender's death or the endpoint's drop. In a forked child, reading a lent message panics.
 pub struct Message {
     pub(crate) source: Rank,
     pub(super) tag: Tag,

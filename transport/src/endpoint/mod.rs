@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `init`, `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
 //! | `wait` | the one loop in which they all wait |
+//! | `outside`, `wish` | the same for those who wait elsewhere: event loops, and threads that share it |
 //! | `hope` | whether a receive could still succeed |
 //! | `outbox`, `intake` | messages into frames, and frames into messages |
 //! | `credit`, `unmatched` | messages that come early: their cap, and their store |
@@ -21,12 +22,14 @@ mod join;
 mod loans;
 mod message;
 mod outbox;
+mod outside;
 mod pattern;
 mod peers;
 mod receive;
 mod send;
 mod unmatched;
 mod wait;
+mod wish;
 
 use std::fmt;
 use std::task::Poll;
@@ -40,7 +43,9 @@ pub use loans::Unsent;
 pub use message::{Message, Status};
 pub use pattern::{Any, Context, Envelope, Members, Pattern};
 pub use unmatched::Unmatched;
+pub(crate) use wait::Company;
 pub use wait::Patience;
+pub(crate) use wish::{Parcel, Wish};
 
 use crate::config::Settings;
 use crate::job::{Job, pmi};
@@ -68,6 +73,10 @@ pub struct Endpoint<P: Platform = Linux> {
     tokens: u64,
     /// This turn is the last before a sleep.
     is_dozing: bool,
+    /// The activity when a doze began that outlasts its call.
+    dozed_at: Option<u64>,
+    /// It lies under a lock, so no call may wait.
+    pub(crate) is_shared: bool,
     is_listening: bool,
     is_closed: bool,
     barriers: FxHashMap<Context, barrier::Unfinished>,
@@ -115,21 +124,36 @@ impl<P: Platform> Endpoint<P> {
     ///
     /// Those of `flush`. The endpoint has left the job all the same.
     pub fn finalize(mut self) -> Result<(), Error> {
+        let flushed = self.start_closing();
+        self.finish_closing(flushed)
+    }
+
+    /// Drops whatever arrives from now on, and flushes.
+    pub(crate) fn start_closing(&mut self) -> Result<(), Error> {
         self.desk.is_closing = true;
         self.desk.ask_for(|_| true);
-        let flushed = self.flush();
+        self.flush()
+    }
+
+    /// Runs the completions that are left, if the flush has ended, and leaves.
+    pub(crate) fn finish_closing(&mut self, flushed: Result<(), Error>) -> Result<(), Error> {
         if matches!(flushed, Ok(()) | Err(Error::PeerGone { .. })) {
             self.complete_unacknowledged();
         }
+        self.leave();
         flushed
     }
 
-    fn check_open(&self) -> Result<(), Error> {
+    pub(crate) fn check_open(&self) -> Result<(), Error> {
         match (self.host.is_forked(), self.is_closed) {
             (true, _) => Err(Error::Forked),
             (_, true) => Err(Error::Closed),
             _ => Ok(()),
         }
+    }
+
+    pub(crate) fn leave(&mut self) {
+        self.close(if std::thread::panicking() { Farewell::Panicked } else { Farewell::Exited });
     }
 
     pub(crate) fn close(&mut self, farewell: Farewell) {
@@ -143,7 +167,7 @@ impl<P: Platform> Endpoint<P> {
 
 impl<P: Platform> Drop for Endpoint<P> {
     fn drop(&mut self) {
-        self.close(if std::thread::panicking() { Farewell::Panicked } else { Farewell::Exited });
+        self.leave();
     }
 }
 

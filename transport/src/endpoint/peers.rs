@@ -149,6 +149,10 @@ impl Peers {
         self.unreported.remove(place).map(|(rank, cause)| Error::PeerGone { rank, cause })
     }
 
+    pub(super) fn has_crash(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
     pub(super) fn last_departure(&self, concerns: impl Fn(Rank) -> bool) -> Option<Error> {
         let &(rank, cause) = self.departed.iter().rfind(|&&(rank, _)| concerns(rank))?;
         Some(Error::PeerGone { rank, cause })

@@ -265,6 +265,7 @@ impl<P: Platform> Endpoint<P> {
         patience: Patience,
     ) -> Result<Found, Error> {
         let pattern = posted.pattern.expect("a receive has a pattern");
+        let patience = self.allowed(patience);
         if self.desk.unmatched.peek(pattern).is_some() {
             return Ok(Found::Unmatched);
         }

@@ -77,16 +77,24 @@ impl<P: Platform> Endpoint<P> {
     pub fn flush(&mut self) -> Result<(), Error> {
         self.enter()?;
         self.wait_until(Wait::Flush, Patience::Endless, |this| {
-            let peers = &this.desk.peers;
-            let is_queued = |&rank| peers.get(rank).is_some_and(|p| !p.outbox.queue.is_empty());
-            if is_queued(&this.rank) {
+            if this.has_queued(this.rank) {
                 this.check_not_stuck_on_itself(this.rank)?;
             }
-            let is_flushed = !peers.backlog().iter().any(is_queued) && this.routes.is_flushed();
-            if is_flushed { Poll::Ready(Ok(())) } else { Poll::Pending }
-        })?;
+            this.poll_flush()
+        })
+    }
+
+    pub(super) fn poll_flush(&mut self) -> Poll<Result<(), Error>> {
+        let has_queued = self.desk.peers.backlog().iter().any(|&to| self.has_queued(to));
+        if has_queued || !self.routes.is_flushed() {
+            return Poll::Pending;
+        }
         let stranded = self.desk.peers.stranded.take();
-        stranded.map_or(Ok(()), |(rank, cause)| Err(Error::PeerGone { rank, cause }))
+        Poll::Ready(stranded.map_or(Ok(()), |(rank, cause)| Err(Error::PeerGone { rank, cause })))
+    }
+
+    fn has_queued(&self, to: Rank) -> bool {
+        self.desk.peers.get(to).is_some_and(|peer| !peer.outbox.queue.is_empty())
     }
 
     /// A send in any message space.

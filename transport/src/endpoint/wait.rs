@@ -55,7 +55,7 @@ impl Clock {
     const MAX_STRIDE: u32 = 16;
     const PERIOD: Duration = Duration::from_millis(1);
 
-    fn read(&mut self, host: &impl Host) -> Instant {
+    pub(super) fn read(&mut self, host: &impl Host) -> Instant {
         let (last, now) = (self.now, host.now());
         let is_brisk = now - last < Self::PERIOD / 4;
         self.stride = if is_brisk { Self::MAX_STRIDE.min(self.stride + 1) } else { 0 };
@@ -66,7 +66,7 @@ impl Clock {
 
 /// Learns from the length of a yield who else wants this core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Company {
+pub(crate) enum Company {
     /// Nobody, so spinning is free.
     None,
     /// Someone who soon gives it back, like a peer. Spinning only delays that peer.
@@ -83,7 +83,7 @@ impl Company {
     const GRUDGE: Duration = Duration::from_millis(50);
 
     /// Spins or yields after `idle` without news. `false` if it is better to sleep.
-    fn pause(&mut self, host: &impl Host, now: Instant, idle: Duration) -> bool {
+    pub(crate) fn pause(&mut self, host: &impl Host, now: Instant, idle: Duration) -> bool {
         match *self {
             Self::None | Self::Greedy { .. } if idle < Self::SPIN => return true,
             Self::Greedy { until } if now < until => return false,
@@ -124,6 +124,12 @@ impl<P: Platform> Endpoint<P> {
     /// Makes the next call check whether the endpoint is open.
     pub(super) fn stop_clock(&mut self) {
         self.clock.calls_left = 0;
+    }
+
+    /// Nobody waits while holding a shared endpoint's lock.
+    #[inline]
+    pub(super) fn allowed(&self, patience: Patience) -> Patience {
+        if self.is_shared { Patience::None } else { patience }
     }
 
     /// How many polls to take between two looks at the clock.
@@ -172,6 +178,7 @@ impl<P: Platform> Endpoint<P> {
         posted: &mut Posted<'a>,
         mut attempt: impl FnMut(&mut Self, &mut Posted<'a>) -> Poll<Result<T, Error>>,
     ) -> Result<T, Error> {
+        let patience = self.allowed(patience);
         let (mut deadline, mut idle_since) = (None, None);
         let mut look = Look::Quick;
         loop {

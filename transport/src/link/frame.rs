@@ -32,12 +32,14 @@ pub enum Sent {
 }
 
 /// How hard a poll looks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Look {
     /// Only where that costs no system call, unless one is due anyway.
     Quick,
     /// Wherever a frame whose send has returned could be.
     Complete,
+    /// That, and at every event, so that none is left to end the next sleep.
+    Woken,
 }
 
 /// The body of a frame that has arrived. It can be copied only once.

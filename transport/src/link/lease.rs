@@ -59,6 +59,11 @@ pub(super) trait Lent: Send + Sync {
 
 impl<H: Host> Lent for Piece<H> {
     fn view(&self, len: usize) -> &[u8] {
+        // Once the parent has returned the loan, its bytes would change under the child's eyes.
+        assert!(
+            !self.back.host.is_forked(),
+            "a forked child cannot read its parent's lent message"
+        );
         self.memory.view(len)
     }
 

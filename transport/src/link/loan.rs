@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
 
 use super::pool::Arena;
 use crate::layout::Extent;
@@ -12,6 +13,8 @@ use crate::platform::{Buffer, Host, SystemError};
 ///
 /// It comes from [`Endpoint::loan`](crate::Endpoint::loan), is aligned to at least 16 bytes, and
 /// holds zeros or the bytes of an earlier loan. Dropping it unsent publishes nothing.
+///
+/// Its memory is not copied by `fork`, so reading or writing it in the child panics.
 #[must_use = "a loan does nothing until it is sent"]
 pub struct Loan {
     /// `None` only while it is dropped.
@@ -27,10 +30,19 @@ struct Block {
 
 /// Blocks that nobody is using. A loan may come home from any thread.
 #[derive(Default)]
-struct Returned(Mutex<Vec<Block>>);
+struct Returned(Mutex<Home>);
+
+#[derive(Default)]
+struct Home {
+    blocks: Vec<Block>,
+    /// Of an endpoint that has found no room. No peer rings it for a loan that was never sent.
+    waiter: Option<Waker>,
+    /// The waiter has been woken since the endpoint last dozed.
+    has_woken: bool,
+}
 
 impl Returned {
-    fn lock(&self) -> MutexGuard<'_, Vec<Block>> {
+    fn lock(&self) -> MutexGuard<'_, Home> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -73,9 +85,31 @@ impl DerefMut for Loan {
     }
 }
 
+impl AsRef<[u8]> for Loan {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl AsMut<[u8]> for Loan {
+    fn as_mut(&mut self) -> &mut [u8] {
+        self
+    }
+}
+
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.home.lock().extend(self.block.take());
+        // In a forked child, the lock may belong to a thread that was not copied.
+        let Some(block) = self.block.take().filter(|block| !block.buffer.is_forked()) else {
+            return;
+        };
+        let mut home = self.home.lock();
+        home.blocks.push(block);
+        if let Some(waiter) = home.waiter.take() {
+            home.has_woken = true;
+            drop(home);
+            waiter.wake();
+        }
     }
 }
 
@@ -109,7 +143,17 @@ impl Shelf {
     }
 
     pub(super) fn has_spare(&self, len: usize) -> bool {
-        self.returned.lock().iter().any(|block| block.piece.len == self.block_len(len))
+        self.returned.lock().blocks.iter().any(|block| block.piece.len == self.block_len(len))
+    }
+
+    /// The endpoint is about to try once more for all that it waits for.
+    pub(super) fn doze(&self) {
+        self.returned.lock().has_woken = false;
+    }
+
+    /// Whether a block that was waited for has come home since the doze.
+    pub(super) fn has_woken(&self) -> bool {
+        self.returned.lock().has_woken
     }
 
     /// `len` is at most the cap.
@@ -119,7 +163,7 @@ impl Shelf {
         len: usize,
     ) -> Result<Option<Loan>, SystemError> {
         let block_len = self.block_len(len);
-        let reused = take_block(&mut self.returned.lock(), block_len);
+        let reused = take_block(&mut self.returned.lock().blocks, block_len);
         let block = match reused {
             Some(block) => block,
             None if self.make_room(arena, block_len) => self.back(arena, block_len)?,
@@ -128,10 +172,16 @@ impl Shelf {
         Ok(Some(Loan { block: Some(block), len, home: Arc::clone(&self.returned) }))
     }
 
-    /// Hollows out idle blocks until `len` more bytes fit under the cap, if they can.
+    /// Hollows out idle blocks until `len` more bytes fit under the cap. If they cannot, the next
+    /// block to come home ends the endpoint's sleep.
     fn make_room<H: Host>(&mut self, arena: &Arena<H>, len: u64) -> bool {
         while self.backed_bytes + len > self.cap_bytes {
-            let Some(block) = self.returned.lock().pop() else { return false };
+            let mut home = self.returned.lock();
+            let Some(block) = home.blocks.pop() else {
+                home.waiter.get_or_insert_with(|| arena.host.waker());
+                return false;
+            };
+            drop(home);
             arena.host.release(&arena.segment, block.piece.offset, block.piece.len as usize);
             self.backed_bytes -= block.piece.len;
             self.hollow.push(block);

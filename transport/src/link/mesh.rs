@@ -220,7 +220,7 @@ impl<H: Host> Mesh<H> {
 
     /// A loan of `len` bytes. If too much is lent out, a sleep ends when some comes back.
     pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
-        if !self.pool.has_spare_loan(len) {
+        if !self.pool.shelf().has_spare(len) {
             self.reap_all();
         }
         let loan = self.pool.loan(len)?;
@@ -266,7 +266,7 @@ impl<H: Host> Mesh<H> {
     pub fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
         let may_hide_frames =
             || self.hot.len() < self.by_key.len() || self.switchboard.is_greeting();
-        let is_due = now >= self.events_due.min(self.switchboard.alarm());
+        let is_due = look == Look::Woken || now >= self.events_due.min(self.switchboard.alarm());
         let mut has_news =
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
 
@@ -381,12 +381,13 @@ impl<H: Host> Mesh<H> {
             entry.link.doze(entry.is_blocked);
         }
         self.host.heavy_fence(Site::NapFence);
+        self.pool.shelf().doze();
         self.may_sleep = true;
     }
 
     /// When a sleep must end, if no event ends it.
     pub fn alarm(&self) -> Instant {
-        if self.may_sleep && self.ended.is_empty() {
+        if self.may_sleep && self.ended.is_empty() && !self.pool.shelf().has_woken() {
             self.switchboard.alarm()
         } else {
             Instant::default()

@@ -156,9 +156,8 @@ impl<H: Host> Pool<H> {
         self.shelf.take(&mut self.arena, len)
     }
 
-    /// Whether a loan of `len` bytes could be made from memory that is already there.
-    pub(super) fn has_spare_loan(&self, len: usize) -> bool {
-        self.shelf.has_spare(len)
+    pub(super) fn shelf(&self) -> &Shelf {
+        &self.shelf
     }
 
     /// Whether `loan` came from this pool.

@@ -245,7 +245,10 @@ impl<H: Host> Switchboard<H> {
                 }
                 Ok(None) => return,
                 // The caller keeps its place in the queue until a descriptor is free.
-                Err(_) => return self.retry_soon(),
+                Err(error) => {
+                    self.host.note(Note::CallDeferred(error));
+                    return self.retry_soon();
+                }
             }
         }
     }

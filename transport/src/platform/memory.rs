@@ -60,4 +60,9 @@ pub trait Buffer: Send + Sync + 'static {
 
     /// The first `len` bytes, to write to.
     fn bytes_mut(&mut self, len: usize) -> &mut [u8];
+
+    /// Whether this is a forked child's copy, which has no bytes.
+    fn is_forked(&self) -> bool {
+        false
+    }
 }

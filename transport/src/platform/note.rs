@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::{Rank, Tag};
+use super::SystemError;
+use crate::{Cause, Rank, Tag};
 
 /// A rare path that has just run. The rank in each is the peer concerned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -12,6 +13,10 @@ pub enum Note {
     LinkUp(Rank),
     /// A link has ended.
     LinkDown(Rank),
+    /// A peer has left, with or without a link.
+    Gone(Rank, Cause),
+    /// A caller could not be accepted, and keeps its place in the queue.
+    CallDeferred(SystemError),
     /// Both ends dialed at once, and one gave way.
     DialsCrossed(Rank),
     /// A FIFO had no room for an entry.

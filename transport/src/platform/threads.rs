@@ -1,5 +1,6 @@
 //! Threads within one process, as the protocol sees them.
 
+use std::num::NonZeroUsize;
 use std::task::Waker;
 
 use super::{Instant, SystemError};
@@ -16,6 +17,9 @@ pub trait Threads: 'static {
 
     /// Waits until `thread` has returned or panicked.
     fn join(thread: Self::Thread);
+
+    /// A number that no other live thread of this process has.
+    fn id() -> NonZeroUsize;
 
     /// Ends the calling thread's current or next [`park`](Self::park).
     fn unparker() -> Waker;

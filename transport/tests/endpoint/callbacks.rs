@@ -29,7 +29,7 @@ fn a_handler_replies_and_each_send_completes_once() {
         let lengths = [0, 8, 3000, 200_000, 40, 5000];
         for len in lengths {
             let done = done.clone();
-            endpoint.start_send(Rank(0), Tag(1), &bytes(len), move |sent| {
+            endpoint.start_send(Rank(0), Tag(1), &bytes(len)[..], move |sent| {
                 done.send((len, sent)).unwrap()
             })?;
         }

@@ -3,12 +3,16 @@
 mod barriers;
 mod callbacks;
 mod departures;
+mod event_loop;
 mod flow;
 mod guests;
 mod joining;
 mod loans;
 mod messages;
 mod settings;
+mod sharing;
+#[cfg(feature = "tokio")]
+mod tasks;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};

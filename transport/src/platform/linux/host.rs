@@ -5,6 +5,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 use rustix::thread::{MembarrierCommand, membarrier};
@@ -46,6 +47,21 @@ impl LinuxHost {
     /// Tells `observer` of each rare path that runs, for a trace.
     pub fn with_observer(self, observer: impl Fn(Note) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Makes the descriptor readable at `moment`, or before.
+    pub(crate) fn wake_at(&self, moment: Instant) -> Result<(), SystemError> {
+        match (moment != Instant::NEVER).then(|| moment - self.now()) {
+            Some(Duration::ZERO) => self.waker().wake(),
+            Some(delay) => self.poller.wake_after(delay)?,
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Gets the descriptor that [`wake_at`](Self::wake_at) needs, so that it cannot fail later.
+    pub(crate) fn prepare_timer(&self) -> Result<(), SystemError> {
+        self.poller.timer().map(drop)
     }
 }
 
@@ -153,7 +169,7 @@ impl Host for LinuxHost {
         offset: u64,
         len: usize,
     ) -> Result<MappedBuffer, SystemError> {
-        segment.map_buffer(offset, len)
+        MappedBuffer::new(segment.map_buffer(offset, len)?, &self.poller.fork)
     }
 
     fn listen(&self, address: &Address) -> Result<Option<(Key, Listener)>, SystemError> {
@@ -196,6 +212,8 @@ impl Host for LinuxHost {
 
     #[inline]
     fn note(&self, note: Note) {
+        #[cfg(feature = "tracing")]
+        super::trace::emit(note);
         if let Some(observer) = &self.observer {
             observer(note);
         }

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
 use std::{ptr, slice};
 
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::MmapRaw;
 
 use super::cells;
-use crate::platform::{Access, Buffer, Memory, Site, Update, Width};
+use crate::platform::{Access, Memory, Site, Update, Width};
 
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
@@ -160,21 +160,5 @@ unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
         33..=64 => ends(32),
         // SAFETY: the caller's promise.
         _ => unsafe { ptr::copy_nonoverlapping(from, into, len) },
-    }
-}
-
-/// The one writable mapping of a loan's buffer.
-#[derive(Debug)]
-pub struct MappedBuffer(pub(super) MmapMut);
-
-impl Buffer for MappedBuffer {
-    #[inline]
-    fn bytes(&self, len: usize) -> &[u8] {
-        &self.0[..len]
-    }
-
-    #[inline]
-    fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
-        &mut self.0[..len]
     }
 }

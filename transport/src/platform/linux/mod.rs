@@ -1,22 +1,30 @@
 //! The production platform. All of the crate's `unsafe` code is in this folder.
 
+mod buffer;
 mod cells;
 mod fork;
 mod host;
 mod memory;
 mod poller;
 mod process;
+#[cfg(feature = "tokio")]
+mod reactor;
 mod segment;
 mod socket;
 mod threads;
+#[cfg(feature = "tracing")]
+mod trace;
 
 use std::io;
 
 use rustix::io::Errno;
 
+pub use buffer::MappedBuffer;
 pub use host::LinuxHost;
-pub use memory::{MappedBuffer, Mapping};
+pub use memory::Mapping;
 pub use process::{Tether, inherited_socket, machine_id};
+#[cfg(feature = "tokio")]
+pub(crate) use reactor::Reactor;
 
 use super::{Platform, Seam, SystemError};
 

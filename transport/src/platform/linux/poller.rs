@@ -2,12 +2,13 @@
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::task::Wake;
 use std::time::Duration;
 
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use rustix::time::{self, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags};
 
 use super::fork::ForkDetector;
 use super::{SystemError, cannot};
@@ -20,8 +21,10 @@ const EVENTS_PER_CALL: usize = 64;
 pub(super) struct Poller {
     epoll: OwnedFd,
     waker: OwnedFd,
+    /// Only for those who wait on the set themselves, and so have no time-out of ours.
+    timer: OnceLock<OwnedFd>,
     last_key: Mutex<u64>,
-    pub(super) fork: ForkDetector,
+    pub(super) fork: Arc<ForkDetector>,
 }
 
 impl Poller {
@@ -30,8 +33,9 @@ impl Poller {
         let poller = Self {
             epoll: epoll::create(CreateFlags::CLOEXEC).map_err(&failed)?,
             waker: eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK).map_err(&failed)?,
+            timer: OnceLock::new(),
             last_key: WAKER.0.into(),
-            fork: ForkDetector::new()?,
+            fork: Arc::new(ForkDetector::new()?),
         };
         poller.watch(&poller.waker, WAKER)?;
         Ok(poller)
@@ -51,6 +55,23 @@ impl Poller {
     /// Closing a descriptor is not enough while another process holds a copy of it.
     pub(super) fn unwatch(&self, source: impl AsFd) {
         let _ = epoll::delete(&self.epoll, source);
+    }
+
+    pub(super) fn timer(&self) -> Result<&OwnedFd, SystemError> {
+        if let Some(timer) = self.timer.get() {
+            return Ok(timer);
+        }
+        let timer = time::timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC);
+        let timer = timer.map_err(cannot("make a timer"))?;
+        self.watch(&timer, WAKER)?;
+        Ok(self.timer.get_or_init(|| timer))
+    }
+
+    /// Makes the set readable after `delay`, which is not zero, in place of any earlier request.
+    pub(super) fn wake_after(&self, delay: Duration) -> Result<(), SystemError> {
+        let once = Itimerspec { it_interval: Timespec::default(), it_value: timespec(delay) };
+        let set = time::timerfd_settime(self.timer()?, TimerfdTimerFlags::empty(), &once);
+        set.map(drop).map_err(cannot("set a timer"))
     }
 
     pub(super) fn events(&self, keys: &mut Vec<Key>) {
@@ -81,10 +102,11 @@ impl Wake for Poller {
 
 /// Waits until `source` is readable, for at most `timeout`. A signal ends the wait early.
 pub(super) fn is_readable(source: impl AsFd, timeout: Option<Duration>) -> bool {
+    poll(&mut [PollFd::new(&source, PollFlags::IN)], timeout.map(timespec).as_ref()) == Ok(1)
+}
+
+fn timespec(duration: Duration) -> Timespec {
     // A 32-bit kernel interface may hold no more seconds than this.
-    let timeout = timeout.map(|timeout| Timespec {
-        tv_sec: timeout.as_secs().min(i32::MAX as u64) as _,
-        tv_nsec: timeout.subsec_nanos() as _,
-    });
-    poll(&mut [PollFd::new(&source, PollFlags::IN)], timeout.as_ref()) == Ok(1)
+    let seconds = duration.as_secs().min(i32::MAX as u64);
+    Timespec { tv_sec: seconds as _, tv_nsec: duration.subsec_nanos() as _ }
 }

@@ -2,12 +2,12 @@
 
 use std::os::fd::OwnedFd;
 
-use memmap2::MmapOptions;
+use memmap2::{MmapMut, MmapOptions};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 
-use super::{MappedBuffer, Mapping, SystemError, cannot};
+use super::{Mapping, SystemError, cannot};
 use crate::platform::Access;
 
 /// Shared memory that can grow but never shrink, so that no access to it raises SIGBUS.
@@ -65,11 +65,11 @@ impl Segment {
         Ok(Some(Mapping::new(pages.map_err(cannot("map shared memory"))?, access)))
     }
 
-    pub(super) fn map_buffer(&self, offset: u64, len: usize) -> Result<MappedBuffer, SystemError> {
+    pub(super) fn map_buffer(&self, offset: u64, len: usize) -> Result<MmapMut, SystemError> {
         assert!(self.holds(offset, len), "a buffer is reserved before it is mapped");
         // SAFETY: the file cannot shrink, this is the range's only mapping in this process, and
         // peers map it read-only.
         let pages = unsafe { MmapOptions::new().offset(offset).len(len).map_mut(&self.0) };
-        pages.map(MappedBuffer).map_err(cannot("map shared memory"))
+        pages.map_err(cannot("map shared memory"))
     }
 }

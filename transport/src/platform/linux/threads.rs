@@ -1,5 +1,7 @@
 //! The standard library's threads.
 
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Wake, Waker};
 use std::thread::{self, JoinHandle, Thread};
@@ -30,6 +32,11 @@ impl Threads for StdThreads {
     fn join(thread: Self::Thread) {
         // The panic hook has already reported any panic.
         let _ = thread.join();
+    }
+
+    fn id() -> NonZeroUsize {
+        thread_local!(static PLACE: u8 = const { 0 });
+        PLACE.with(|place| NonNull::from(place).addr())
     }
 
     fn unparker() -> Waker {

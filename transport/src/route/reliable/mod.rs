@@ -202,7 +202,7 @@ impl<T: Transport> Transport for Reliable<T> {
     fn poll(&mut self, now: Instant, look: Look, above: &mut dyn Sink) -> bool {
         // A peer is found silent only by a poll that would have heard it.
         let must_hear_all = self.tick(now);
-        let look = if must_hear_all { Look::Complete } else { look };
+        let look = if must_hear_all { look.max(Look::Complete) } else { look };
         let mut sink = Unsealing { streams: &mut self.streams, above, must_hear_all };
         let has_news = self.below.poll(now, look, &mut sink);
         self.attend(now);

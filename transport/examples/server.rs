@@ -1,0 +1,83 @@
+//! A request server on tokio. Start it in one terminal, and any number of clients in others:
+//!
+//! ```text
+//! cargo run --features tokio --example server listen
+//! cargo run --features tokio --example server ask these are four requests
+//! ```
+//!
+//! A request's tag is its number, and its reply has the same tag. So a client has all its requests
+//! out at once, and each of its tasks gets its own reply, in whatever order they come.
+
+use std::error::Error;
+use std::time::Duration;
+use std::{env, process};
+
+use shmlink::{Any, AsyncEndpoint, Endpoint, Message, Rank, Tag};
+use tokio::task::{JoinSet, spawn_blocking};
+use tokio::time::{sleep, timeout};
+
+const NAME: &str = "upper-case server";
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Beyond this the server stops receiving, which pushes back on its clients.
+const MAX_REQUESTS: usize = 256;
+
+#[tokio::main]
+async fn main() -> Result<(), Box<dyn Error>> {
+    let mut arguments = env::args().skip(1);
+    let endpoint = Endpoint::join(&format!("process {}", process::id()), Rank(0), 1)?;
+    match arguments.next().as_deref() {
+        Some("listen") => listen(endpoint).await,
+        Some("ask") => ask(endpoint, arguments).await,
+        _ => Err("usage: server listen | server ask WORD...".into()),
+    }
+}
+
+async fn listen(mut endpoint: Endpoint) -> Result<(), Box<dyn Error>> {
+    endpoint.listen(NAME)?;
+    let (endpoint, mut requests) = (endpoint.into_async()?, JoinSet::new());
+    println!("listening");
+    loop {
+        tokio::select! {
+            // The branch that loses is cancelled, which loses no message.
+            request = endpoint.recv(Any, Any), if requests.len() < MAX_REQUESTS => match request {
+                Ok(request) => _ = requests.spawn(answer(endpoint.clone(), request)),
+                Err(crash @ shmlink::Error::PeerGone { .. }) => eprintln!("{crash}"),
+                Err(error) => return Err(error.into()),
+            },
+            Some(answered) = requests.join_next() => answered?,
+        }
+    }
+}
+
+async fn answer(endpoint: AsyncEndpoint, request: Message) {
+    // Stands for the work, which takes longer for a longer request.
+    sleep(Duration::from_millis(request.len().min(100) as u64)).await;
+    let reply = endpoint.send(request.source(), request.tag(), request.to_ascii_uppercase());
+    match timeout(PATIENCE, reply).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => eprintln!("{error}"),
+        Err(_) => eprintln!("rank {} does not read its replies", request.source()),
+    }
+}
+
+async fn ask(
+    mut endpoint: Endpoint,
+    words: impl Iterator<Item = String>,
+) -> Result<(), Box<dyn Error>> {
+    // Connecting waits for the server, and blocks its thread.
+    let connect = move || endpoint.connect_timeout(NAME, PATIENCE).map(|server| (endpoint, server));
+    let (endpoint, server) = spawn_blocking(connect).await??;
+    let endpoint = endpoint.into_async()?;
+
+    let calls = (0..).zip(words).map(|(number, word)| {
+        let endpoint = endpoint.clone();
+        tokio::spawn(timeout(PATIENCE, async move {
+            endpoint.send(server, Tag(number), word.into_bytes()).await?;
+            endpoint.recv(server, Tag(number)).await
+        }))
+    });
+    for call in calls.collect::<Vec<_>>() {
+        println!("{}", String::from_utf8_lossy(&call.await???));
+    }
+    Ok(endpoint.finalize().await?)
+}

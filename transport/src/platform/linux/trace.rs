@@ -1,0 +1,32 @@
+//! The core's notes, as `tracing` events with the target `shmlink`.
+
+use tracing::{debug, trace, warn};
+
+use crate::platform::Note;
+
+#[inline(always)]
+pub(super) fn emit(note: Note) {
+    // These come once a lap of a FIFO, or at each turn of a spin, which is the hot path.
+    if !matches!(note, Note::FifoWrapped(_) | Note::FifoFull(_) | Note::PoolExhausted) {
+        emit_rare(note);
+    }
+}
+
+#[cold]
+fn emit_rare(note: Note) {
+    const TARGET: &str = "shmlink";
+    match note {
+        Note::LinkUp(peer) => debug!(target: TARGET, peer = peer.0, "link up"),
+        Note::Gone(peer, cause) if cause.is_clean() => {
+            debug!(target: TARGET, peer = peer.0, %cause, "peer gone");
+        }
+        Note::Gone(peer, cause) => warn!(target: TARGET, peer = peer.0, %cause, "peer gone"),
+        Note::CallDeferred(error) => warn!(target: TARGET, %error, "a caller must wait"),
+        Note::PoolGrew => debug!(target: TARGET, "fragment pool grew"),
+        Note::OutOfCredit(peer) => debug!(target: TARGET, peer = peer.0, "held by max_unmatched"),
+        Note::MessageCutShort(peer) => debug!(target: TARGET, peer = peer.0, "message cut short"),
+        Note::Retransmitted(peer) => debug!(target: TARGET, peer = peer.0, "frame sent again"),
+        Note::Sleeping(what) => trace!(target: TARGET, "sleeping, in wait for {what}"),
+        other => trace!(target: TARGET, "{other:?}"),
+    }
+}

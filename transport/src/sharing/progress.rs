@@ -1,0 +1,67 @@
+//! A thread that keeps a shared endpoint going while no call does.
+
+use std::fmt;
+
+use super::SharedEndpoint;
+use super::hub::CallId;
+use crate::Error;
+use crate::endpoint::Wish;
+use crate::platform::{Instant, Linux, Platform, Threads};
+
+/// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
+/// is something to do. Dropping this stops the thread, and waits for it.
+///
+/// It holds a clone of the endpoint. If a callback panics, the thread ends and the endpoint closes.
+#[must_use = "dropping it stops the thread"]
+pub struct ProgressThread<P: Platform = Linux> {
+    shared: SharedEndpoint<P>,
+    /// The thread is a call that waits for nothing.
+    call: CallId,
+    thread: Option<<P::Threads as Threads>::Thread>,
+}
+
+impl<P: Platform> SharedEndpoint<P> {
+    /// Starts a [`ProgressThread`]. Callbacks then run on it, or on any thread that is in a call.
+    ///
+    /// ```
+    /// # use shmlink::{Any, Endpoint, Rank, Tag};
+    /// let mut endpoint = Endpoint::join("progress-example", Rank(0), 1)?;
+    /// let (heard, news) = std::sync::mpsc::channel();
+    /// endpoint.on_message(Tag(1), move |_, message| heard.send(message).unwrap());
+    /// let shared = endpoint.share();
+    /// let _progress = shared.spawn_progress()?;
+    /// shared.send(Rank(0), Tag(1), b"ping")?;
+    /// assert_eq!(&*news.recv().unwrap(), b"ping");
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::System`] if there can be no more threads.
+    pub fn spawn_progress(&self) -> Result<ProgressThread<P>, Error> {
+        let enlisted =
+            self.handle.visit(|hub| hub.endpoint.check_open().map(|()| hub.enlist(Wish::Nothing)));
+        let (call, shared) = (enlisted??, self.clone());
+        let mut progress = ProgressThread { shared: self.clone(), call, thread: None };
+        let run = move || _ = shared.wait(call, Instant::NEVER);
+        progress.thread = Some(P::Threads::spawn("shmlink", run)?);
+        Ok(progress)
+    }
+}
+
+impl<P: Platform> Drop for ProgressThread<P> {
+    fn drop(&mut self) {
+        let thread = self.thread.take();
+        match self.shared.handle.visit(|hub| hub.answer(self.call, Ok(()))) {
+            Ok(()) => thread.into_iter().for_each(P::Threads::join),
+            // This is a callback, which the thread would wait for, or a child that has no such thread.
+            Err(_) => std::mem::forget(thread),
+        }
+    }
+}
+
+impl<P: Platform> fmt::Debug for ProgressThread<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProgressThread").finish_non_exhaustive()
+    }
+}

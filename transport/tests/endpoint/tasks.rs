@@ -1,0 +1,154 @@
+//! The endpoint under tokio.
+
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::task::Poll;
+
+use shmlink::{Any, AsyncEndpoint, Cause, Tag};
+use tokio::runtime::Builder;
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::timeout;
+
+use crate::*;
+
+const TIGHT: &[(&str, &str)] = &[("fifo_size", "2"), ("free_list_max", "2")];
+
+fn on_tokio<F: Future<Output = Result<(), Error>>>(
+    mut runtime: Builder,
+    endpoint: Endpoint,
+    run: impl FnOnce(AsyncEndpoint) -> F,
+) -> Result<(), Error> {
+    runtime.enable_all().build().unwrap().block_on(async { run(endpoint.into_async()?).await })
+}
+
+/// Lets `call` run for so many turns of the runtime, and then cancels it.
+async fn cut_short<T>(turns: usize, call: impl Future<Output = T>) -> Option<T> {
+    let mut call = pin!(call);
+    for _ in 0..turns {
+        if let Poll::Ready(value) = poll_fn(|cx| Poll::Ready(call.as_mut().poll(cx))).await {
+            return Some(value);
+        }
+        yield_now().await;
+    }
+    None
+}
+
+#[test]
+fn many_tasks_converse_at_once_on_either_kind_of_runtime() {
+    job(2, TIGHT, |me, endpoint| {
+        let runtime =
+            if me == 0 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        on_tokio(runtime, endpoint, async |endpoint| {
+            let (mut tasks, other) = (JoinSet::new(), Rank(1 - me));
+            for (tag, endpoint) in (0..20).map(|tag| (Tag(tag), endpoint.clone())) {
+                tasks.spawn(async move {
+                    for len in [0, 9, 3000, 100_000].map(|len| len + tag.0 as usize) {
+                        let mut loan = endpoint.loan(len).await?;
+                        loan.copy_from_slice(&bytes(len));
+                        endpoint.send_loan(other, tag, loan).await?;
+                        endpoint.send(other, tag, bytes(len + 1)).await?;
+                        assert!(*endpoint.recv(other, tag).await? == bytes(len));
+                        assert!(*endpoint.recv(Any, tag).await? == bytes(len + 1));
+                    }
+                    Ok::<_, Error>(())
+                });
+            }
+            tasks.join_all().await.into_iter().collect::<Result<(), _>>()?;
+            endpoint.finalize().await
+        })
+    });
+}
+
+#[test]
+fn a_receive_that_is_cancelled_at_any_point_loses_nothing() {
+    let lengths = || (0..40).map(|index| index * 20_011);
+    job(2, TIGHT, move |me, mut endpoint| {
+        if me == 1 {
+            lengths().try_for_each(|len| endpoint.send(Rank(0), Tag(0), &bytes(len)))?;
+            return endpoint.recv(Any, Any).map(drop);
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let mut turns = (1..4).cycle();
+            assert!(timeout(BRIEF, endpoint.recv(Any, Tag(1))).await.is_err());
+            for len in lengths() {
+                let message = loop {
+                    match cut_short(turns.next().unwrap(), endpoint.recv(Any, Any)).await {
+                        Some(message) => break message?,
+                        None => continue,
+                    }
+                };
+                assert!(*message == bytes(len));
+            }
+            endpoint.send(Rank(1), Tag(0), &[]).await
+        })
+    });
+}
+
+#[test]
+fn a_send_that_is_cancelled_or_forgotten_is_whole_or_nothing_and_the_link_stays_good() {
+    const LEN: usize = 400_000;
+    let meet = meeting(2);
+    job(2, TIGHT, move |me, mut endpoint| {
+        meet();
+        if me == 1 {
+            meet();
+            let mut tags = Vec::new();
+            while let Ok(message) = endpoint.recv(Rank(0), Any) {
+                assert!(*message == bytes(LEN + message.tag().0 as usize));
+                tags.push(message.tag().0);
+            }
+            assert!(tags.is_sorted_by(|a, b| a < b) && tags.ends_with(&[50, 51]) && tags[0] > 0);
+            return Ok(());
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let send = |tag: u32| endpoint.send(Rank(1), Tag(tag), bytes(LEN + tag as usize));
+            assert!(timeout(BRIEF, send(0)).await.is_err());
+            meet();
+            for tag in 1..50 {
+                cut_short(tag as usize, send(tag)).await.transpose()?;
+            }
+            let mut forgotten = Box::pin(send(50));
+            cut_short(1, &mut forgotten).await.transpose()?;
+            std::mem::forget(forgotten);
+            send(51).await
+        })
+    });
+}
+
+#[test]
+fn a_cancelled_receive_leaves_a_crash_to_be_reported() {
+    let meet = meeting(3);
+    job(3, &[], move |me, mut endpoint| match me {
+        0 => on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let mut cancelled = Box::pin(endpoint.recv(Any, Any));
+            assert!(cut_short(1, &mut cancelled).await.is_none());
+            meet();
+            assert_matches!(endpoint.recv(Rank(1), Any).await, Err(Error::PeerGone { .. }));
+            drop(cancelled);
+            let crash = endpoint.recv(Any, Any).await;
+            assert_matches!(crash, Err(Error::PeerGone { cause: Cause::Crashed, .. }));
+            endpoint.send(Rank(2), Tag(0), &[]).await
+        }),
+        1 => {
+            meet();
+            let crash = thread::spawn(move || {
+                let _dropped_in_the_panic = endpoint;
+                panic!("on purpose")
+            });
+            assert!(crash.join().is_err());
+            Ok(())
+        }
+        _ => {
+            meet();
+            endpoint.recv(Rank(0), Any).map(drop)
+        }
+    });
+}
+
+#[test]
+fn an_endpoint_closes_with_its_runtime_and_needs_one_to_start() {
+    assert_matches!(alone(&[]).into_async(), Err(Error::InvalidArgument(_)));
+    let runtime = || Builder::new_current_thread().enable_io().build().unwrap();
+    let endpoint = runtime().block_on(async { alone(&[]).into_async() }).unwrap();
+    assert_matches!(runtime().block_on(endpoint.recv(Any, Any)), Err(Error::Closed));
+}
