@@ -68,9 +68,10 @@ impl Model {
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| builder.check(execution)));
         WORLD.set(None);
+        let executions = executions.load(Ordering::Relaxed);
         outcome
-            .map(|()| executions.load(Ordering::Relaxed))
-            .map_err(|panic| crate::text_of(&*panic))
+            .map(|()| executions)
+            .map_err(|panic| format!("execution {executions}: {}", crate::text_of(&*panic)))
     }
 
     /// loom's first thread only opens the gate, so that any rank can go first without a preemption.

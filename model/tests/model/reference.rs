@@ -8,9 +8,9 @@ use proptest::option;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use shmlink::endpoint::{Context, Envelope, Pattern, Unmatched};
-use shmlink::layout::{Form, Geometry, Header, Kind, Slot};
+use shmlink::layout::{Cursor, Form, Geometry, Header, Kind, Slot};
 use shmlink::link::{Consumer, FreeList, Growth, Halves, Producer};
-use shmlink::platform::Host;
+use shmlink::platform::{Host, Memory, Site};
 use shmlink::{Message, Rank, Tag};
 use shmlink_model::{SimHost, Simulation};
 
@@ -49,12 +49,20 @@ fn drive_fifo(host: &SimHost, geometry: Geometry, lazy_free: u32, ops: &[FifoOp]
     [&ours, &theirs].into_iter().for_each(|half| Halves::format(half, geometry));
     let mut producer =
         Producer::new(Halves { ours: ours.clone(), theirs: theirs.clone() }, geometry);
-    let mut consumer = Consumer::new(Halves { ours: theirs, theirs: ours }, geometry, lazy_free);
+    let stamp_of = |slot| ours.load(geometry.slot_at(slot), Site::SlotPoll);
+    let mut consumer =
+        Consumer::new(Halves { ours: theirs, theirs: ours.clone() }, geometry, lazy_free);
 
     let mut queue = VecDeque::new();
     // Slots that hold an entry, and slots that were read but not handed back.
     let (mut used, mut withheld) = (0, 0);
+    let mut written = 0;
     for (index, &op) in ops.iter().enumerate() {
+        // The invariant that the consumer relies on, and that only 2^32 slots would put to the test.
+        for slot in written..written + geometry.slots() {
+            let last_lap = Cursor::START.plus(slot).minus(geometry.slots());
+            assert_eq!(stamp_of(slot % geometry.slots()), last_lap.0, "a stamp from another lap");
+        }
         match op {
             FifoOp::Push(share) => {
                 let payload = body(index, producer.max_payload() * share / 1000);
@@ -67,6 +75,7 @@ fn drive_fifo(host: &SimHost, geometry: Geometry, lazy_free: u32, ops: &[FifoOp]
                     producer.push(Form::INLINE, header, &payload);
                     queue.push_back((header, payload));
                     used += span;
+                    written += span;
                 }
             }
             FifoOp::Pop => {

@@ -72,7 +72,7 @@ impl Script {
     fn draw(seed: u64) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let ranks = *[2, 2, 3, 4, 7].choose(rng).unwrap();
-        let choices: [(&str, &[&str]); 9] = [
+        let choices: [(&str, &[&str]); 10] = [
             ("fifo_size", &["1", "2", "3", "8", "128"]),
             ("fifo_lazy_free", &["1", "120"]),
             ("eager_limit", &["64", "4k"]),
@@ -82,6 +82,7 @@ impl Script {
             ("max_unmatched", &["1k", "4k", "64M"]),
             ("max_loan_memory", &["4k", "1G"]),
             ("add_procs_cutoff", &["0", "16"]),
+            ("reliable", &["off", "off", "off", "on"]),
         ];
         let settings =
             choices.map(|(name, values)| format!("{name}={}", values.choose(rng).unwrap()));
@@ -184,6 +185,9 @@ impl Script {
                 endpoint.send_loan(to, tag, loan)?;
             }
         }
+        if self.settings.contains("reliable=on") && Some(endpoint.rank()) == self.victim {
+            endpoint.flush()?;
+        }
         promise();
         Ok(())
     }
@@ -246,7 +250,7 @@ impl Transfer {
             {
                 // It cannot receive while it waits for its own leave.
                 _ if from == to && len > 700 => S::Started,
-                S::Trying if len > 64 => S::Blocking,
+                S::Trying if len > 48 => S::Blocking,
                 sending => sending,
             };
         let receivings = [

@@ -1,0 +1,196 @@
+//! The kinds of bug that other shared-memory transports have shipped, each as an edit to this one.
+
+/// One kind of bug.
+pub struct Exhibit {
+    pub name: &'static str,
+    /// What the edits do or, if there are none, why the design has no place for this bug.
+    pub story: &'static str,
+    pub edits: &'static [Edit],
+}
+
+/// Replaces text that occurs once in a file under `transport/src`.
+pub struct Edit {
+    pub file: &'static str,
+    pub old: &'static str,
+    pub new: &'static str,
+}
+
+pub const EXHIBITS: &[Exhibit] = &[
+    Exhibit {
+        name: "late-barrier",
+        story: "an entry is stamped before its payload is written",
+        edits: &[
+            Edit {
+                file: "link/fifo.rs",
+                old: "ours.store(first.at, first.cursor.0, Site::SlotPublish);",
+                new: "",
+            },
+            Edit {
+                file: "link/fifo.rs",
+                old: "ours.write(first.at + Slot::FIRST_AT, front);",
+                new: "ours.store(first.at, first.cursor.0, Site::SlotPublish);
+                      ours.write(first.at + Slot::FIRST_AT, front);",
+            },
+        ],
+    },
+    Exhibit {
+        name: "late-clear",
+        story: "an entry's further slots keep their old stamps, which come true after the wrap",
+        edits: &[Edit {
+            file: "link/fifo.rs",
+            old: "ours.store(next.at, next.cursor.0, Site::SlotRestamp);",
+            new: "",
+        }],
+    },
+    Exhibit {
+        name: "early-free",
+        story: "slots are handed back by a relaxed store",
+        edits: &[Edit {
+            file: "link/fifo.rs",
+            old: "self.head.cursor.0, Site::ProgressPublish",
+            new: "self.head.cursor.0, Site::SlotRestamp",
+        }],
+    },
+    Exhibit {
+        name: "weak-atomics",
+        story: "stamps are polled with a relaxed load, which x86 forgives",
+        edits: &[Edit {
+            file: "platform/site.rs",
+            old: r#""slot-poll": Load Acquire"#,
+            new: r#""slot-poll": Load Relaxed"#,
+        }],
+    },
+    Exhibit {
+        name: "reuse",
+        story: "a ticket keeps its generation, so an old acknowledgement frees a fragment in flight",
+        edits: &[Edit {
+            file: "link/tickets.rs",
+            old: "unwrap_or(unused).renewed()",
+            new: "unwrap_or(unused.renewed())",
+        }],
+    },
+    Exhibit {
+        name: "room-at-the-wrap",
+        story: "the distance between two cursors does not wrap",
+        edits: &[Edit {
+            file: "layout/cursor.rs",
+            old: "self.0.wrapping_sub(read.0)",
+            new: "self.0.saturating_sub(read.0)",
+        }],
+    },
+    Exhibit {
+        name: "short-sequence",
+        story: "the reliable layer sends 16 bits of its sequence number",
+        edits: &[Edit {
+            file: "route/reliable/envelope.rs",
+            old: ".word(sequence.0)",
+            new: ".word(sequence.0 & 0xffff)",
+        }],
+    },
+    Exhibit {
+        name: "two-paths",
+        story: "a small message takes its short cut while a large one is queued",
+        edits: &[Edit { file: "endpoint/send.rs", old: "&& peer.outbox.is_empty()", new: "" }],
+    },
+    Exhibit {
+        name: "lost-wake-up",
+        story: "a rank takes its last look before it asks to be rung",
+        edits: &[
+            Edit { file: "endpoint/wait.rs", old: "self.routes.doze();", new: "" },
+            Edit {
+                file: "endpoint/wait.rs",
+                old: "self.is_dozing = false;",
+                new: "self.is_dozing = false; self.routes.doze();",
+            },
+        ],
+    },
+    Exhibit {
+        name: "lost-ack",
+        story: "credit, or any other control frame, is dropped if it finds the FIFO full",
+        edits: &[Edit {
+            file: "endpoint/outbox.rs",
+            old: "lane.send(header, &pack(value), None)?;",
+            new: "lane.send(header, &pack(value), None);",
+        }],
+    },
+    Exhibit {
+        name: "half-made-segment",
+        story: "a link's memory is formatted after it has been handed over",
+        edits: &[
+            Edit {
+                file: "link/switchboard.rs",
+                old: "Halves::format(&half, self.greeting.geometry);",
+                new: "",
+            },
+            Edit {
+                file: "link/switchboard.rs",
+                old: "Posted::Sent => exchange.unposted = None,",
+                new: "Posted::Sent => {
+                          exchange.unposted = None;
+                          Halves::format(&exchange.half, self.greeting.geometry);
+                      }",
+            },
+        ],
+    },
+    Exhibit {
+        name: "torn-value",
+        story: "a head is written in two parts, of which only the first precedes the stamp",
+        edits: &[
+            Edit { file: "link/fifo.rs", old: "&head.encode()", new: "&head.encode()[..8]" },
+            Edit {
+                file: "link/fifo.rs",
+                old: "self.tail = next;",
+                new: "ours.write(first.at + Slot::HEAD_AT + 8, &head.encode()[8..]);
+                      self.tail = next;",
+            },
+        ],
+    },
+    Exhibit {
+        name: "wrong-half",
+        story: "writer and reader agree on putting the high word of a 64-bit value first",
+        edits: &[
+            Edit {
+                file: "layout/pack.rs",
+                old: "    value.to_le_bytes()",
+                new: "value.rotate_left(32).to_le_bytes()",
+            },
+            Edit {
+                file: "layout/pack.rs",
+                old: "u64::from_le_bytes(entry)",
+                new: "u64::from_le_bytes(entry).rotate_left(32)",
+            },
+        ],
+    },
+    Exhibit {
+        name: "stale-half",
+        story: "a value that fits 32 bits leaves the high word of its entry unwritten",
+        edits: &[Edit {
+            file: "layout/pack.rs",
+            old: "self.bytes(&pack(value))",
+            new: "let Ok(low) = u32::try_from(value) else { return self.bytes(&pack(value)) };
+                  let writer = self.word(low);
+                  Self { len: writer.len + 4, ..writer }",
+        }],
+    },
+    Exhibit {
+        name: "cut-offset",
+        story: "a descriptor's offsets lose their bits above 4 GiB",
+        edits: &[
+            Edit {
+                file: "layout/slot.rs",
+                old: "wide(piece.offset)",
+                new: "wide(piece.offset & 0xffff_ffff)",
+            },
+            Edit {
+                file: "layout/slot.rs",
+                old: "wide(body.offset)",
+                new: "wide(body.offset & 0xffff_ffff)",
+            },
+        ],
+    },
+    Exhibit {
+        name: "two-layouts",
+        story: "no compiler lays out shared memory, since the seam has only words and bytes at offsets",
+        edits: &[],
+    },
+];

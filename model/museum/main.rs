@@ -1,0 +1,99 @@
+//! A museum of real bugs. Each is planted in a scratch copy of the transport, and must be caught.
+//!
+//! ```text
+//! cargo run -p shmlink-model --example museum                 # all of them
+//! cargo run -p shmlink-model --example museum lost-wake-up    # those that are named
+//! ```
+
+mod checks;
+mod exhibits;
+mod scratch;
+
+use std::process::ExitCode;
+
+use checks::CHECKS;
+use exhibits::{EXHIBITS, Exhibit};
+use scratch::{Changes, Scratch, changes};
+
+type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+
+fn main() -> ExitCode {
+    let names = std::env::args_os().skip(1).map(|name| name.to_string_lossy().into_owned());
+    match choose(names).and_then(|exhibits| tour(&exhibits)) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn choose(names: impl Iterator<Item = String>) -> Outcome<Vec<&'static Exhibit>> {
+    let find = |name: String| {
+        let found = EXHIBITS.iter().find(|exhibit| exhibit.name.eq_ignore_ascii_case(name.trim()));
+        let all = Vec::from_iter(EXHIBITS.iter().map(|exhibit| exhibit.name)).join(", ");
+        found.ok_or(format!("there is no bug {name:?}; there are {all}"))
+    };
+    let chosen: Vec<_> = names.map(find).collect::<Result<_, _>>()?;
+    Ok(if chosen.is_empty() { EXHIBITS.iter().collect() } else { chosen })
+}
+
+fn tour(exhibits: &[&Exhibit]) -> Outcome<()> {
+    let planted: Vec<_> =
+        exhibits.iter().map(|exhibit| changes(exhibit)).collect::<Outcome<_>>()?;
+    let mut scratch = Scratch::new()?;
+    println!("With no bug planted");
+    if is_caught(&mut scratch, &Changes::new())? {
+        return Err("a check fails with no bug planted, so its catches would mean nothing".into());
+    }
+    let mut escaped = Vec::new();
+    for (Exhibit { name, story, .. }, changes) in exhibits.iter().zip(&planted) {
+        if changes.is_empty() {
+            println!("\n{name} cannot be planted: {story}");
+            continue;
+        }
+        println!("\n{name}: {story}");
+        if !is_caught(&mut scratch, changes)? {
+            escaped.push(*name);
+        }
+    }
+    if !escaped.is_empty() {
+        return Err(format!("no check caught {}", escaped.join(", ")).into());
+    }
+    println!("\nEvery planted bug was caught.");
+    Ok(())
+}
+
+fn is_caught(scratch: &mut Scratch, changes: &Changes) -> Outcome<bool> {
+    let programs = scratch.build(changes)?;
+    let mut is_caught = false;
+    for check in CHECKS {
+        let catch = check.run(&programs)?;
+        is_caught |= catch.is_some();
+        let verdict = catch.map_or("passes".to_owned(), |catch| format!("fails {catch}"));
+        println!("  {:<10} {verdict}", check.name);
+    }
+    Ok(is_caught)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::exhibits::Edit;
+    use super::*;
+
+    #[test]
+    fn every_edit_still_applies() {
+        let stale = EXHIBITS.iter().filter_map(|exhibit| changes(exhibit).err());
+        let stale = Vec::from_iter(stale.map(|error| error.to_string()));
+        assert!(stale.is_empty(), "these edits must follow the code:\n{}", stale.join("\n"));
+    }
+
+    #[test]
+    fn an_edit_that_has_no_one_place_is_refused() {
+        let refusal = |edits| changes(&Exhibit { name: "", story: "", edits }).unwrap_err();
+        let nowhere = refusal(&[Edit { file: "lib.rs", old: "no such text", new: "" }]);
+        assert!(nowhere.to_string().ends_with("lib.rs has `no such text` 0 times"), "{nowhere}");
+        let everywhere = refusal(&[Edit { file: "lib.rs", old: "mod ", new: "" }]);
+        assert!(everywhere.to_string().contains("lib.rs has `mod `"), "{everywhere}");
+    }
+}
