@@ -144,7 +144,7 @@ impl Journal {
 
     /// A callback has heard that `rank` is gone.
     pub(crate) fn saw_gone(&self, rank: Rank, cause: Cause) {
-        if !self.mourn(rank, cause) && self.open().ledger.ended_at.is_none() {
+        if !self.mourn(rank, cause) && cause != Cause::Exited {
             let violation = Violation::of_departure(rank, cause, self.rank, &self.open());
             self.fail(violation);
         }

@@ -10,7 +10,8 @@ pub(crate) fn judge(plan: &Plan, ledgers: &[Ledger]) -> Option<Violation> {
     let met = ledgers.iter().filter_map(|ledger| ledger.violation.as_ref());
     let first = met.min_by_key(|met| (met.is_echo, met.kind != Kind::Refused, met.at));
     let job = Job { plan, ledgers, is_reliable: plan.resolved_settings().reliable };
-    first.cloned().or_else(|| job.hang()).or_else(|| job.miscount()).or_else(|| job.leak())
+    let first = first.map(|first| job.explain_echo(first).unwrap_or_else(|| first.clone()));
+    first.or_else(|| job.hang()).or_else(|| job.miscount()).or_else(|| job.leak())
 }
 
 struct Job<'a> {
@@ -22,6 +23,15 @@ struct Job<'a> {
 impl Job<'_> {
     fn survivors(&self) -> impl Iterator<Item = (Rank, &Ledger)> {
         (0..).map(Rank).zip(self.ledgers).filter(|&(rank, _)| Some(rank) != self.plan.kill)
+    }
+
+    /// A rank that met no violation has left too soon for another, whose signal it may have lost.
+    fn explain_echo(&self, echo: &Violation) -> Option<Violation> {
+        let peer =
+            echo.peer.filter(|_| echo.is_echo && echo.message.is_none() && !self.is_reliable)?;
+        let spoiled = self.ledgers.get(peer as usize)?.with(echo.rank).spoiled;
+        let text = format!("a frame from rank {peer} to rank {} never arrived intact", echo.rank);
+        (spoiled > 0).then(|| Violation { kind: Kind::Lost, text, ..echo.clone() })
     }
 
     fn hang(&self) -> Option<Violation> {

@@ -12,6 +12,8 @@ mod arrivals;
 mod errors;
 mod judge;
 mod ledger;
+#[cfg(all(test, feature = "sim"))]
+mod tests;
 mod traffic;
 mod violation;
 

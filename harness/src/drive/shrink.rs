@@ -6,7 +6,7 @@
 use shmlink::Rank;
 
 use super::{Report, sim};
-use crate::check::Kind;
+use crate::check::{Kind, Violation};
 use crate::inject::Faults;
 use crate::plan::Plan;
 use crate::trace::What;
@@ -19,7 +19,7 @@ const RUNS: u64 = 4;
 /// The smallest run found that fails as `report` does, with its events.
 pub(crate) fn shrink(report: &Report) -> Option<Report> {
     let steps_left = STEPS + RUNS * report.simulated?.steps;
-    let mut search = Search { kind: report.violation.as_ref()?.kind, steps_left };
+    let mut search = Search { symptom: symptom(report.violation.as_ref()?), steps_left };
     let mut plan = report.plan.clone();
     for _ in 0..2 {
         while let Some(smaller) = simpler(&plan).find_map(|candidate| search.failing(candidate)) {
@@ -34,8 +34,13 @@ pub(crate) fn shrink(report: &Report) -> Option<Report> {
     Some(sim::run(&plan, true))
 }
 
+/// What two violations must share to count as the same failure.
+fn symptom(violation: &Violation) -> (Kind, bool, bool) {
+    (violation.kind, violation.message.is_some(), violation.is_echo)
+}
+
 struct Search {
-    kind: Kind,
+    symptom: (Kind, bool, bool),
     steps_left: u64,
 }
 
@@ -44,7 +49,7 @@ impl Search {
         let report = sim::run(plan, false);
         self.steps_left =
             self.steps_left.saturating_sub(report.simulated.map_or(0, |run| run.steps));
-        report.violation.is_some_and(|violation| violation.kind == self.kind)
+        report.violation.is_some_and(|violation| symptom(&violation) == self.symptom)
     }
 
     fn failing(&mut self, plan: Plan) -> Option<Plan> {

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use shmlink::{Error, Platform, Rank, Tag};
 
-use super::player::SendBy;
-use super::{Played, Player};
+use super::{Played, Player, SendBy};
 use crate::check::Doing;
 
 const SERVER: Rank = Rank(0);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shmlink::endpoint::{Context, Members, Patience};
-use shmlink::{Any, Endpoint, Error, Platform, Rank};
+use shmlink::{Any, Cause, Endpoint, Error, Platform, Rank};
 
 use super::player::{ReceiveBy, Stop};
 use super::{Played, Player};
@@ -26,6 +26,15 @@ pub(crate) fn perform<P: Platform>(
     let mut player = Player::new(endpoint, Arc::clone(plan), journal.clone());
     journal.open().ledger.began_at = Some(journal.now());
     journal.is_doing(Doing::Playing);
+    if !plan.faults.is_empty() {
+        // Only the rank that ends a link knows why, and it may never again name that peer.
+        let journal = journal.clone();
+        player.endpoint.on_peer_gone(move |rank, cause| {
+            if matches!(cause, Cause::Corrupt(_) | Cause::Unreachable) {
+                journal.saw_gone(rank, cause);
+            }
+        });
+    }
     // A violation is noted while the endpoint is open, and so before any echo of it.
     let ended = play(&mut player).and_then(|()| player.end());
     match ended.and_then(|()| Ok(player.endpoint.flush()?)) {
@@ -83,10 +92,8 @@ impl<P: Platform> Player<P> {
                 Ok(extra) => self.journal.receive(None, extra.source(), extra.tag(), &extra)?,
                 Err(Error::WouldBlock) => return Ok(()),
                 // Only where the victim was the last peer is its death reported again and again.
-                Err(error) => match self.journal.forgive(error)? {
-                    () if self.plan.ranks == 2 => return Ok(()),
-                    () => {}
-                },
+                Err(error) if self.plan.ranks == 2 => return Ok(self.journal.forgive(error)?),
+                Err(error) => self.journal.forgive(error)?,
             }
         }
     }

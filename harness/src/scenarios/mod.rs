@@ -15,7 +15,7 @@ use shmlink::Linux;
 use shmlink::platform::Site;
 
 pub(crate) use ending::perform;
-pub(crate) use player::{Played, Player};
+pub(crate) use player::{Played, Player, SendBy};
 
 use crate::check::Lengths;
 use crate::plan::{Plan, Request};

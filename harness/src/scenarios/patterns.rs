@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use shmlink::{Any, Cause, Error, Platform, Rank};
 
-use super::player::{ReceiveBy, SendBy};
-use super::{Played, Player};
+use super::player::ReceiveBy;
+use super::{Played, Player, SendBy};
 use crate::plan::{On, Request};
 
 const HUB: Rank = Rank(0);

@@ -70,7 +70,7 @@ pub(crate) struct Player<P: Platform> {
     pub(crate) plan: Arc<Plan>,
     /// For the scenario's own choices at this rank.
     pub(crate) rng: ChaCha8Rng,
-    pub(super) journal: Journal,
+    pub(crate) journal: Journal,
     pub(super) traffic: Arc<Traffic>,
     pub(super) settings: Settings,
     /// Those yet to strike this rank, each after so many more calls.

@@ -5,8 +5,8 @@ use rand::RngExt;
 use rand::seq::{IndexedRandom, SliceRandom};
 use shmlink::{Platform, Rank};
 
-use super::player::{ReceiveBy, SendBy};
-use super::{Played, Player};
+use super::player::ReceiveBy;
+use super::{Played, Player, SendBy};
 
 const SENDS: [SendBy; 5] =
     [SendBy::Blocking, SendBy::Starting, SendBy::Lending, SendBy::Trying, SendBy::Hurrying];

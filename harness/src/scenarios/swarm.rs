@@ -56,7 +56,7 @@ pub(super) fn draw(mut request: Request, seed: u64) -> Request {
         listed.chain(request.kill).chain(request.stall).map(|rank| rank.0.saturating_add(1));
     let least = named.max().unwrap_or(0).min(8);
     let ranks = *request.ranks.get_or_insert(pick(rng, &[2, 2, 2, 3, 3, 4, 5]).max(least));
-    let per_pair = pick(rng, &[6, 20, 60]) / (scenario.pairs)(ranks.into());
+    let per_pair = pick(rng, &[6, 30, 120]) / (scenario.pairs)(ranks.into());
     request.messages.get_or_insert(rng.random_range(1..=per_pair.max(2)));
     let longest = pick(rng, &[0, 40, 300, 300, 1500, 1500, 5000]);
     request.size.get_or_insert(pick(rng, &[0, 0, 0, longest / 2])..=longest);
