@@ -125,7 +125,7 @@ impl Journal {
 
     /// Notes that the call which the rank is in has failed.
     pub(crate) fn fail_with(&self, error: &Error) {
-        let violation = Violation::of_error(error, self.rank, &self.open());
+        let violation = Violation::of_error(error, self.rank, self.open().ledger.doing);
         self.fail(violation);
     }
 
@@ -145,7 +145,8 @@ impl Journal {
     /// A callback has heard that `rank` is gone.
     pub(crate) fn saw_gone(&self, rank: Rank, cause: Cause) {
         if !self.mourn(rank, cause) && cause != Cause::Exited {
-            let violation = Violation::of_departure(rank, cause, self.rank, &self.open());
+            let violation =
+                Violation::of_departure(rank, cause, self.rank, self.open().ledger.doing);
             self.fail(violation);
         }
     }
@@ -232,7 +233,11 @@ impl Journal {
         }
         let mut book = self.open();
         let ledger = &mut book.ledger;
-        ledger.with_mut(to).spoiled += u64::from(matches!(fault, Fault::Drop | Fault::Flip(_)));
+        if let Fault::Drop | Fault::Flip(_) = fault {
+            let with = ledger.with_mut(to);
+            with.spoiled += 1;
+            with.first_spoiled = with.first_spoiled.or(target.message());
+        }
         match fault {
             Fault::Drop => ledger.dropped += 1,
             Fault::Flip(_) => ledger.corrupted += 1,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use rand::RngExt;
-use shmlink::config::{Settings, show_bytes};
+use shmlink::config::{SETTINGS, Settings, show_bytes};
 use shmlink::platform::Site;
 use shmlink::{Config, Rank};
 
@@ -165,8 +165,9 @@ impl Plan {
         option("messages", Some(self.messages.to_string()));
         option("size", Some(show_size(&self.size).replace(" B", "").replace(' ', "")));
         option("seed", Some(self.seed.to_string()));
-        for (name, value) in &self.settings {
-            option("set", Some(format!("{name}={value}")));
+        let resolved = self.resolved_settings();
+        for setting in SETTINGS.iter().filter(|setting| self.settings.contains_key(setting.name)) {
+            option("set", Some(format!("{}={}", setting.name, (setting.show)(&resolved))));
         }
         option("error-rate-floor", (faults.ceiling > 0).then(|| faults.floor.to_string()));
         option("error-rate-ceiling", (faults.ceiling > 0).then(|| faults.ceiling.to_string()));

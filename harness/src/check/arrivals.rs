@@ -41,11 +41,6 @@ impl Arrivals {
         self.awaited(from).find(matches).expect("only the traffic's tags are asked for")
     }
 
-    /// The earliest message from `from` that has not been received, unless the job has no such rank.
-    pub(crate) fn next_from(&self, from: Rank) -> Option<MessageId> {
-        ((from.0 as usize) < self.senders.len()).then(|| self.expected(from, None))
-    }
-
     /// Takes a message that a receive for the tag `wanted`, or for any, has given.
     pub(crate) fn check(
         &mut self,

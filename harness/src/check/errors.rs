@@ -3,15 +3,14 @@
 use shmlink::{Cause, Error, Rank};
 
 use super::{Doing, Kind, Violation};
-use crate::journal::Book;
 
 impl Violation {
     /// The call that `rank` is in has failed with `error`.
-    pub(crate) fn of_error(error: &Error, rank: Rank, book: &Book) -> Self {
+    pub(crate) fn of_error(error: &Error, rank: Rank, doing: Doing) -> Self {
         let failed = |kind| Self::new(kind, rank, format_args!("rank {rank} failed: {error}"));
-        match (error, book.ledger.doing) {
+        match (error, doing) {
             (&Error::PeerGone { rank: peer, cause, .. }, _) => {
-                Self::of_departure(peer, cause, rank, book)
+                Self::of_departure(peer, cause, rank, doing)
             }
             (Error::System(_) | Error::TooManyPeers { .. } | Error::JoinTimeout { .. }, _) => {
                 failed(Kind::Refused)
@@ -31,10 +30,10 @@ impl Violation {
     }
 
     /// `rank` has heard that `peer`, whom nobody has killed, is gone.
-    pub(crate) fn of_departure(peer: Rank, cause: Cause, rank: Rank, book: &Book) -> Self {
+    pub(crate) fn of_departure(peer: Rank, cause: Cause, rank: Rank, doing: Doing) -> Self {
         let of_link = |kind, text: String| Self::new(kind, rank, text).with_peer(peer);
         let gone = format!("rank {peer} is gone, as {cause}");
-        match (cause, book.ledger.doing) {
+        match (cause, doing) {
             (Cause::Unreachable, _) => {
                 let text = format!(
                     "rank {rank} gave up on rank {peer}: none of its retries was acknowledged"
@@ -44,13 +43,9 @@ impl Violation {
             (Cause::System(error), _) => {
                 of_link(Kind::Refused, format!("rank {rank} has no link to rank {peer}: {error}"))
             }
-            (Cause::Corrupt(what), _) => match book.arrivals.next_from(peer) {
-                Some(id) => {
-                    let text = format_args!("or a later one is damaged: the link brought {what}");
-                    Self::of(id, Kind::Damaged, text)
-                }
-                None => of_link(Kind::Damaged, format!("rank {rank} found that {gone}")),
-            },
+            (Cause::Corrupt(what), _) => {
+                of_link(Kind::Damaged, format!("rank {rank} got {what} from rank {peer}"))
+            }
             (_, Doing::Receiving(id)) if id.from == peer.0 => Self {
                 is_echo: true,
                 ..Self::of(id, Kind::Lost, format_args!("did not arrive: {gone}"))

@@ -25,13 +25,24 @@ impl Job<'_> {
         (0..).map(Rank).zip(self.ledgers).filter(|&(rank, _)| Some(rank) != self.plan.kill)
     }
 
-    /// A rank that met no violation has left too soon for another, whose signal it may have lost.
+    /// No rank has seen a message go wrong, so what was spoiled must be a frame of the protocol's.
     fn explain_echo(&self, echo: &Violation) -> Option<Violation> {
-        let peer =
-            echo.peer.filter(|_| echo.is_echo && echo.message.is_none() && !self.is_reliable)?;
-        let spoiled = self.ledgers.get(peer as usize)?.with(echo.rank).spoiled;
-        let text = format!("a frame from rank {peer} to rank {} never arrived intact", echo.rank);
-        (spoiled > 0).then(|| Violation { kind: Kind::Lost, text, ..echo.clone() })
+        if !echo.is_echo || echo.message.is_some() || self.is_reliable {
+            return None;
+        }
+        let pairs = (0..).zip(self.ledgers).flat_map(|(from, ledger): (u32, _)| {
+            ledger
+                .accounts
+                .iter()
+                .filter(|(_, with)| with.spoiled > 0)
+                .map(move |(&to, _)| (from, to))
+        });
+        let (from, rank) = pairs.min_by_key(|&(_, to)| to != echo.rank)?;
+        let text = format!(
+            "a frame from rank {from} to rank {rank} did not arrive intact, and {}",
+            echo.text
+        );
+        Some(Violation { kind: Kind::Lost, text, rank, peer: Some(from), ..echo.clone() })
     }
 
     fn hang(&self) -> Option<Violation> {

@@ -35,6 +35,8 @@ pub(crate) struct Account {
     pub(crate) completed: u64,
     /// Frames to the peer that the injector dropped or damaged.
     pub(crate) spoiled: u64,
+    /// The number of the first message that such a frame was part of.
+    pub(crate) first_spoiled: Option<u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use crate::check::{Kind, Violation, judge};
 use crate::journal::{Journal, Mishap, Stage};
 use crate::plan::Plan;
 use crate::scenarios::perform;
-use crate::trace::Event;
+use crate::trace::{Event, What};
 
 /// A mishap strikes within so many steps of its cue, which reaches into any part of a call.
 const MAX_STEPS_TO_MISHAP: u32 = 64;
@@ -66,8 +66,10 @@ pub(crate) fn run(plan: &Plan, keeps_events: bool) -> Report {
         }
     }
     let (ledgers, events): (Vec<_>, Vec<_>) = journals.iter().map(Journal::copy_out).unzip();
-    let events =
-        run.events.iter().filter_map(Event::of_simulator).chain(events.into_iter().flatten());
+    // The journals tell of messages as the scenario sees them, and not as its endpoint does.
+    let is_news = |event: &Event| !matches!(event.what, What::Send { .. } | What::Receive { .. });
+    let simulated = run.events.iter().filter_map(Event::of_simulator).filter(is_news);
+    let events = simulated.chain(events.into_iter().flatten());
     let judged = judge(plan, &ledgers);
     let violation = match &run.failure {
         Some(failure) => Some(explain(failure, judged)),

@@ -239,6 +239,13 @@ impl FromStr for Fault {
     }
 }
 
+impl Target {
+    /// The number of the message that it is, or is a part of.
+    pub(crate) fn message(self) -> Option<u64> {
+        if let Self::Message(number) | Self::PartOf(number) = self { Some(number) } else { None }
+    }
+}
+
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -27,13 +27,7 @@ pub(crate) fn perform<P: Platform>(
     journal.open().ledger.began_at = Some(journal.now());
     journal.is_doing(Doing::Playing);
     if !plan.faults.is_empty() {
-        // Only the rank that ends a link knows why, and it may never again name that peer.
-        let journal = journal.clone();
-        player.endpoint.on_peer_gone(move |rank, cause| {
-            if matches!(cause, Cause::Corrupt(_) | Cause::Unreachable) {
-                journal.saw_gone(rank, cause);
-            }
-        });
+        player.watch_links();
     }
     // A violation is noted while the endpoint is open, and so before any echo of it.
     let ended = play(&mut player).and_then(|()| player.end());
@@ -46,6 +40,24 @@ pub(crate) fn perform<P: Platform>(
 }
 
 impl<P: Platform> Player<P> {
+    /// Only the rank that ends a link knows why, and it may never again name that peer.
+    fn watch_links(&mut self) {
+        let journal = self.journal.clone();
+        let watch = move |rank, cause| {
+            if matches!(cause, Cause::Corrupt(_) | Cause::Unreachable) {
+                journal.saw_gone(rank, cause);
+            }
+        };
+        // Links that are made at start-up can also end there.
+        let are_linked = self.plan.ranks <= self.settings.add_procs_cutoff;
+        for peer in self.peers().into_iter().filter(|_| are_linked) {
+            if let Err(Error::PeerGone { cause, .. }) = self.endpoint.prepare(peer) {
+                watch(peer, cause);
+            }
+        }
+        self.endpoint.on_peer_gone(watch);
+    }
+
     fn end(&mut self) -> Played {
         self.mishaps.iter_mut().for_each(|(_, calls)| *calls = 0);
         self.tick();

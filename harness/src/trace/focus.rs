@@ -55,10 +55,16 @@ fn concerned(events: &[Event], violation: Option<&Violation>) -> BTreeSet<u32> {
     ranks
 }
 
-/// Drops the sleeps that ended, and the waking.
+/// Drops the sleeps that ended, the waking, and each note but the last of its kind.
 fn without_routine<'a>(events: impl Iterator<Item = &'a Event> + Clone) -> Vec<&'a Event> {
     let latest: BTreeMap<_, _> = events.clone().map(|event| (event.rank, event)).collect();
-    let is_telling = |event: &&Event| match event.what {
+    let notes = events.clone().filter_map(|event| match &event.what {
+        What::Note { text, .. } => Some(((event.rank, text), event)),
+        _ => None,
+    });
+    let notes: BTreeMap<_, _> = notes.collect();
+    let is_telling = |event: &&Event| match &event.what {
+        What::Note { text, .. } => std::ptr::eq(notes[&(event.rank, text)], *event),
         What::Sleep(_) => std::ptr::eq(latest[&event.rank], *event),
         What::Woke | What::Rang { .. } => false,
         _ => true,

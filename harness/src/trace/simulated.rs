@@ -1,16 +1,20 @@
 //! From the simulator's events and failures to a trace's.
 
+use std::collections::BTreeSet;
+
 use shmlink::Rank;
 use shmlink_model::{Failure, FaultKind, Run};
 
 use super::{Event, Trace, What};
-use crate::check::{Kind, Violation};
+use crate::check::{Kind, MessageId, Violation};
 use crate::inject::{Strike, Target};
 
 impl Trace {
     /// The trace of a run that was [recorded](shmlink_model::Simulation::record).
     pub fn of<T>(run: &Run<T>) -> Self {
         let mut events: Vec<_> = run.events.iter().filter_map(Event::of_simulator).collect();
+        let mut sent = BTreeSet::new();
+        events.retain(|event| !matches!(event.what, What::Send { id, .. } if !sent.insert(id)));
         events.dedup_by(|next, event| next.repeats(event));
         let title = format!("{} ranks in the simulator, seed {}", run.outcomes.len(), run.seed);
         Self { title, events, violation: run.failure.as_ref().map(Violation::of_failure) }
@@ -38,7 +42,14 @@ impl Violation {
 impl Event {
     pub(crate) fn of_simulator(event: &shmlink_model::Event) -> Option<Self> {
         use shmlink_model::What as Simulated;
+        let Rank(rank) = event.rank;
         let what = match &event.what {
+            &Simulated::Sending { to, number, len, .. } => {
+                What::Send { id: MessageId { from: rank, to: to.0, number }, len: len as u64 }
+            }
+            &Simulated::Arrived { from, number, len, .. } => {
+                What::Receive { id: MessageId { from: from.0, to: rank, number }, len: len as u64 }
+            }
             Simulated::Note(note) => What::of_note(*note)?,
             Simulated::Mark(text) => fault_in(text).unwrap_or_else(|| What::Mark(text.clone())),
             Simulated::Woke => What::Woke,
@@ -49,7 +60,7 @@ impl Event {
             Simulated::Exited => What::Exited,
             _ => return None,
         };
-        Some(Self { at: event.time.as_nanos(), rank: event.rank.0, what })
+        Some(Self { at: event.time.as_nanos(), rank, what })
     }
 }
 

@@ -270,4 +270,8 @@ impl<C: Checker> Host for ModelHost<C> {
     fn note(&self, note: Note) {
         C::note(note);
     }
+
+    fn trace(&self, passage: shmlink::platform::Passage) {
+        C::trace(passage);
+    }
 }

@@ -61,6 +61,9 @@ pub trait Checker: Sized + 'static {
 
     /// Hears from the core.
     fn note(_note: Note) {}
+
+    /// Hears of each message.
+    fn trace(_passage: shmlink::platform::Passage) {}
 }
 
 /// What is done to a cell of one-sided memory. Every cell starts as 0.

@@ -364,6 +364,10 @@ impl Checker for Sim {
     fn note(note: Note) {
         Self::note(note);
     }
+
+    fn trace(passage: shmlink::platform::Passage) {
+        World::with(|world| world.log_passage(passage));
+    }
 }
 
 /// A step that accesses `region`. It gives 0 to a rank that is dead.

@@ -78,6 +78,26 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum What {
+    /// A message is about to be sent. A send that is tried again has the same number.
+    #[non_exhaustive]
+    Sending {
+        /// Its receiver.
+        to: Rank,
+        /// How many went to that rank before.
+        number: u64,
+        /// Its length.
+        len: usize,
+    },
+    /// The endpoint has taken in a message, whether or not a receive has asked for it.
+    #[non_exhaustive]
+    Arrived {
+        /// Its sender.
+        from: Rank,
+        /// How many came from that rank before.
+        number: u64,
+        /// Its length.
+        len: usize,
+    },
     /// The core took a rare path.
     Note(Note),
     /// The program called [`Sim::mark`](crate::Sim::mark).
@@ -98,6 +118,12 @@ impl fmt::Display for Event {
         match &self.what {
             What::Note(Note::Sleeping(wait)) => write!(f, "sleeps, waiting for {wait}"),
             What::Note(note) => write!(f, "notes {}", note.name()),
+            What::Sending { to, number, len } => {
+                write!(f, "sends message {number} to rank {to} ({len} B)")
+            }
+            What::Arrived { from, number, .. } => {
+                write!(f, "takes in message {number} from rank {from}")
+            }
             What::Mark(text) => write!(f, "marks: {text}"),
             What::Woke => write!(f, "wakes"),
             What::Fault(kind) => write!(f, "{kind}"),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
 use shmlink::Rank;
-use shmlink::platform::{Instant, Site, Wait};
+use shmlink::platform::{Instant, Passage, Site, Wait};
 
 use super::races::Shadow;
 use super::temper::Temper;
@@ -152,6 +152,18 @@ impl World {
         if self.rules.records && self.is_alive() {
             let (time, step, rank) = (self.kernel.now, self.run.steps, self.rank());
             self.run.events.push(Event { time, step, rank, what: what() });
+        }
+    }
+
+    /// A send that is tried again at once is logged once.
+    pub(super) fn log_passage(&mut self, Passage { peer, has_arrived, number, len }: Passage) {
+        let what = match has_arrived {
+            true => What::Arrived { from: peer, number, len },
+            false => What::Sending { to: peer, number, len },
+        };
+        if self.run.events.last().is_none_or(|last| (last.rank, &last.what) != (self.rank(), &what))
+        {
+            self.log(|| what);
         }
     }
 

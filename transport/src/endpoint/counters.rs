@@ -1,7 +1,8 @@
 //! What has passed between an endpoint and each peer.
 
 use super::Endpoint;
-use crate::platform::Platform;
+use super::peers::Peer;
+use crate::platform::{Host, Passage, Platform};
 use crate::{Error, Rank};
 
 /// The traffic with one peer since the link was made.
@@ -32,9 +33,19 @@ impl Counters {
     }
 
     #[inline(always)]
-    pub(super) fn received(&mut self, len: usize) {
+    pub(super) fn received(&mut self, host: &impl Host, peer: Rank, len: usize) {
+        host.trace(Passage { peer, has_arrived: true, number: self.messages_received, len });
         self.messages_received += 1;
         self.bytes_received += len as u64;
+    }
+}
+
+impl Peer {
+    /// A message is about to go to this peer, behind those in its queue.
+    #[inline(always)]
+    pub(super) fn announce(&self, host: &impl Host, peer: Rank, len: usize) {
+        let number = self.counters.messages_sent + self.outbox.queue.len() as u64;
+        host.trace(Passage { peer, has_arrived: false, number, len });
     }
 }
 

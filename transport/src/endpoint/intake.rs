@@ -266,7 +266,7 @@ impl<H: Host> Intake<'_, '_, H> {
     /// The whole message is in the waiting receive's buffer.
     #[inline]
     fn copied(&mut self, Envelope { peer: source, tag, .. }: Envelope, len: usize, cost: Cost) {
-        self.desk.peers.meet(source).counters.received(len);
+        self.desk.peers.meet(source).counters.received(self.host, source, len);
         self.desk.peers.release(source, cost);
         self.posted.bound = None;
         self.posted.found = Some(Found::Copied(Status { source, tag, len }));
@@ -278,7 +278,7 @@ impl<H: Host> Intake<'_, '_, H> {
         let Envelope { context, peer: source, tag } = envelope;
         let message = Message { source, tag, payload };
         let Desk { peers, unmatched, callbacks, is_closing, .. } = &mut *self.desk;
-        peers.meet(source).counters.received(len);
+        peers.meet(source).counters.received(self.host, source, len);
         let is_wanted = self.posted.wants(envelope);
         if callbacks.handles(envelope) {
             callbacks.deliver(message);

@@ -234,7 +234,7 @@ impl<P: Platform> Endpoint<P> {
             && peer.ledger.is_routine(cost);
         is_ours.then(|| {
             peer.ledger.pass(cost);
-            peer.counters.received(len);
+            peer.counters.received(&self.host, source, len);
             (Status { source, tag: envelope.tag, len }, InlineEntry { link, head })
         })
     }

@@ -118,6 +118,7 @@ impl<P: Platform> Endpoint<P> {
             && peer.outbox.purse.covers(cost)
             && bytes.len() as u64 <= peer.outbox.max_message_bytes
             && let Some(link) = self.routes.bare().and_then(|mesh| mesh.hot_link(to.peer))
+            && let () = peer.announce(&self.host, to.peer, bytes.len())
             && link.try_send_inline(to.header(Kind::WHOLE), bytes)
         {
             peer.outbox.purse.spend(cost);
@@ -219,6 +220,7 @@ impl<P: Platform> Endpoint<P> {
     ) -> Result<Option<Sent>, Error> {
         let to = transfer.envelope.peer;
         self.reach(to)?;
+        self.desk.peers.get(to).inspect(|peer| peer.announce(&self.host, to, cargo.len()));
         let Some((peer, mut lane)) = self.lane(to) else { return Ok(None) };
         peer.outbox.check_length(cargo.len())?;
         if !peer.outbox.queue.is_empty() {

@@ -186,4 +186,8 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Tells whoever is watching that a rare path ran. It has no effect on the protocol.
     #[inline(always)]
     fn note(&self, _note: Note) {}
+
+    /// Likewise of every message, which only a simulator can afford to hear of.
+    #[inline(always)]
+    fn trace(&self, _passage: super::Passage) {}
 }

@@ -20,7 +20,7 @@ pub use error::SystemError;
 pub use host::{Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
 pub use linux::Linux;
 pub use memory::{Buffer, Memory};
-pub use note::{Note, Wait};
+pub use note::{Note, Passage, Wait};
 pub use site::{Operation, Site};
 pub use threads::{Lock, Threads};
 pub use time::Instant;

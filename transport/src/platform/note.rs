@@ -55,6 +55,20 @@ impl Note {
     }
 }
 
+/// One end of a message's way. Those from one rank to another are numbered from 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Passage {
+    /// The other end.
+    pub peer: Rank,
+    /// Whether it has been taken in whole. If not, it is about to be sent, perhaps not for the
+    /// first time.
+    pub has_arrived: bool,
+    /// Its number.
+    pub number: u64,
+    /// Its length.
+    pub len: usize,
+}
+
 /// What a sleeping endpoint waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
