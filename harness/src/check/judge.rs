@@ -10,7 +10,11 @@ pub(crate) fn judge(plan: &Plan, ledgers: &[Ledger]) -> Option<Violation> {
     let met = ledgers.iter().filter_map(|ledger| ledger.violation.as_ref());
     let first = met.min_by_key(|met| (met.is_echo, met.kind != Kind::Refused, met.at));
     let job = Job { plan, ledgers, is_reliable: plan.resolved_settings().reliable };
-    let first = first.map(|first| job.explain_echo(first).unwrap_or_else(|| first.clone()));
+    let first = first.map(|first| {
+        job.explain_nonsense(first)
+            .or_else(|| job.explain_echo(first))
+            .unwrap_or_else(|| first.clone())
+    });
     first.or_else(|| job.hang()).or_else(|| job.miscount()).or_else(|| job.leak())
 }
 
@@ -23,6 +27,19 @@ struct Job<'a> {
 impl Job<'_> {
     fn survivors(&self) -> impl Iterator<Item = (Rank, &Ledger)> {
         (0..).map(Rank).zip(self.ledgers).filter(|&(rank, _)| Some(rank) != self.plan.kill)
+    }
+
+    /// Frames that make no sense do not say which message they belong to, but their sender knows.
+    fn explain_nonsense(&self, found: &Violation) -> Option<Violation> {
+        let is_vague = found.kind == Kind::Damaged && found.message.is_none() && !self.is_reliable;
+        let (from, to) = (found.peer.filter(|_| is_vague)?, found.rank);
+        let id = MessageId {
+            from,
+            to,
+            number: self.ledgers.get(from as usize)?.with(to).first_spoiled?,
+        };
+        let text = format!("{id} did not arrive intact, and {}", found.text);
+        Some(Violation { text, message: Some(id), ..found.clone() })
     }
 
     /// No rank has seen a message go wrong, so what was spoiled must be a frame of the protocol's.

@@ -91,12 +91,8 @@ impl What {
 impl Event {
     /// The message that this is a fault in.
     pub(super) fn strikes(&self) -> Option<MessageId> {
-        match self.what {
-            What::Fault {
-                to, target: Target::Message(number) | Target::PartOf(number), ..
-            } => Some(MessageId { from: self.rank, to, number }),
-            _ => None,
-        }
+        let What::Fault { to, target, .. } = self.what else { return None };
+        Some(MessageId { from: self.rank, to, number: target.message()? })
     }
 
     /// A rank that keeps finding the same thing is shown doing so once.
