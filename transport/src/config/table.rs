@@ -71,6 +71,10 @@ settings! {
         "Fragments of each size in use at once. Each link can always get one more.";
     max_in_flight: u32 = 256, Count(2..=Geometry::MAX_TICKETS),
         "Fragments and loans that one peer may have with this process. At most half are loans.";
+    single_copy: bool = true, Switch,
+        "Whether large messages may go straight from buffer to buffer, where the system allows it.";
+    single_copy_min: u64 = 64 * KIB, Size(1..=1024 * TIB),
+        "The shortest message that is sent that way, unless it fits its slots.";
 
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";

@@ -17,6 +17,10 @@ pub struct Counters {
     pub messages_received: u64,
     /// Their bytes.
     pub bytes_received: u64,
+    /// Those of the messages sent that went straight into the receiver's buffer.
+    pub single_copies_sent: u64,
+    /// Those of the messages received that came straight from the sender's buffer.
+    pub single_copies_received: u64,
     /// Sends that could not go out at once.
     pub waits: u64,
     /// Fragments that the peer has yet to acknowledge.

@@ -7,8 +7,9 @@ use super::callbacks::Callbacks;
 use super::credit::Cost;
 use super::message::{AlignedBytes, Payload};
 use super::peers::{Peers, Standing};
+use super::single_copy::{Shown, Window};
 use super::{Context, Envelope, Message, Pattern, Status, Unmatched};
-use crate::layout::{AckStatus, Header, Kind, Terms, unpack};
+use crate::layout::{AckStatus, Header, Kind, Reading, Show, Terms, unpack};
 use crate::link::{Body, Nonsense, Sink, Token, Verdict};
 use crate::platform::{Host, Note};
 use crate::{Cause, Error, Rank, SystemError};
@@ -23,6 +24,8 @@ pub(super) struct Desk {
     pub(super) callbacks: Callbacks,
     /// Peers that have made an offer, which may since have ended.
     pub(super) offerers: BTreeSet<Rank>,
+    /// Peers that showed a message, in the last poll, that no receive was waiting for.
+    pub(super) unclaimed: Vec<Rank>,
     pub(super) max_message_bytes: u64,
     /// The endpoint is being finalized. It drops what arrives, so that no sender waits for it.
     pub(super) is_closing: bool,
@@ -48,10 +51,20 @@ impl Desk {
 /// A split message that has begun to arrive.
 pub(super) struct Assembly {
     envelope: Envelope,
-    len: usize,
-    arrived: usize,
+    pub(super) len: usize,
+    pub(super) arrived: usize,
     /// `None` while its parts go straight into the buffer of the receive that is waiting.
     bytes: Option<AlignedBytes>,
+    /// `None` while it comes in parts.
+    pub(super) shown: Option<Shown>,
+}
+
+impl Assembly {
+    /// Forgets what has arrived.
+    pub(super) fn restart(&mut self) {
+        self.arrived = 0;
+        self.bytes = self.bytes.take().map(|_| AlignedBytes::default());
+    }
 }
 
 /// What a receive wants of its message.
@@ -78,6 +91,8 @@ pub(super) struct Posted<'a> {
     pub(super) may_bind: bool,
     /// The peer whose split message does.
     pub(super) bound: Option<Rank>,
+    /// While there is one, the receive must not end.
+    pub(super) window: Option<Window>,
     pub(super) found: Option<Found>,
     /// Whether a peer has left or got stuck, so that the wait may have become hopeless.
     pub(super) has_doubts: bool,
@@ -92,7 +107,15 @@ impl<'a> Posted<'a> {
     #[inline]
     pub(super) fn nothing() -> Self {
         let target = Target::Status;
-        Self { pattern: None, target, may_bind: false, bound: None, found: None, has_doubts: true }
+        Self {
+            pattern: None,
+            target,
+            may_bind: false,
+            bound: None,
+            window: None,
+            found: None,
+            has_doubts: true,
+        }
     }
 
     /// Leaves every frame where it is.
@@ -107,7 +130,7 @@ impl<'a> Posted<'a> {
     }
 
     #[inline]
-    fn buffer(&mut self, len: usize) -> Option<&mut [u8]> {
+    pub(super) fn buffer(&mut self, len: usize) -> Option<&mut [u8]> {
         let Target::Buffer(buffer) = &mut self.target else { return None };
         buffer.get_mut(..len)
     }
@@ -129,6 +152,10 @@ impl<'a> Posted<'a> {
     /// Fails with the peer whose message there is no memory for.
     pub(super) fn spill(&mut self, desk: &mut Desk) -> Result<(), (Rank, SystemError)> {
         let Some(source) = self.bound.take() else { return Ok(()) };
+        debug_assert!(self.window.is_none(), "the sender may be writing to the buffer");
+        if desk.peers.meet(source).assembly.as_ref().is_some_and(|a| a.shown != Some(Shown::Read)) {
+            desk.decline(source, Reading::Declined);
+        }
         let assembly = desk.peers.meet(source).assembly.as_mut().expect("it is bound");
         let arrived = self.buffer(assembly.arrived).expect("the buffer holds the whole message");
         let mut bytes = AlignedBytes::default();
@@ -198,12 +225,50 @@ impl<H: Host> Intake<'_, '_, H> {
         let is_bound = self.posted.may_bind && self.buffer_for(envelope, len).is_some();
         self.posted.bound = self.posted.bound.or(is_bound.then_some(envelope.peer));
         let bytes = (!is_bound).then(AlignedBytes::default);
-        let assembly = Assembly { envelope, len, arrived: 0, bytes };
+        let assembly = Assembly { envelope, len, arrived: 0, bytes, shown: None };
         self.desk.peers.meet(envelope.peer).assembly = Some(assembly);
         Ok(())
     }
 
+    fn show(&mut self, source: Rank, show: Option<Show>) -> Result<(), Nonsense> {
+        let assembly = self.desk.peers.meet(source).assembly.as_mut();
+        let assembly = assembly.filter(|a| a.arrived == 0 && a.shown.is_none());
+        let (assembly, show) = assembly.zip(show).ok_or(Nonsense("an address of no message"))?;
+        assembly.shown = Some(Shown::New(show));
+        if self.posted.bound != Some(source) {
+            self.desk.unclaimed.push(source);
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, source: Rank) -> Result<(), Nonsense> {
+        let is_bound = self.posted.bound == Some(source);
+        let peer = self.desk.peers.meet(source);
+        let assembly = peer.assembly.take_if(|assembly| {
+            assembly.shown == Some(Shown::Read) && (is_bound || assembly.bytes.is_some())
+        });
+        let assembly = assembly.ok_or(Nonsense("the end of a message that has not been read"))?;
+        peer.counters.single_copies_received += 1;
+        self.host.note(Note::SingleCopy(source));
+        self.close_window(source);
+        self.complete(assembly);
+        Ok(())
+    }
+
+    fn close_window(&mut self, source: Rank) {
+        if self.posted.bound == Some(source) {
+            self.posted.close_window(self.host);
+        }
+    }
+
+    /// The sender has given up any single copy.
+    fn fall_back(&mut self, source: Rank) {
+        self.close_window(source);
+        self.desk.decline(source, Reading::Declined);
+    }
+
     fn part(&mut self, source: Rank, body: &mut dyn Body) -> Result<(), Cause> {
+        self.fall_back(source);
         let place = &mut self.desk.peers.meet(source).assembly;
         let assembly = place.as_mut().filter(|a| body.len_bytes() <= a.len - a.arrived);
         let assembly = assembly.ok_or(Nonsense("a part that belongs to no message"))?;
@@ -218,20 +283,22 @@ impl<H: Host> Intake<'_, '_, H> {
         };
         body.copy_to(into);
         assembly.arrived = end;
-        match place.take_if(|assembly| assembly.arrived == assembly.len) {
-            Some(Assembly { envelope, len, bytes: Some(bytes), .. }) => {
-                self.file(envelope, len, Payload::Large(bytes));
-            }
-            Some(Assembly { envelope, len, .. }) => {
-                self.copied(envelope, len, Cost::of(len as u64))
-            }
-            None => {}
+        if let Some(assembly) = place.take_if(|assembly| assembly.arrived == assembly.len) {
+            self.complete(assembly);
         }
         Ok(())
     }
 
+    fn complete(&mut self, Assembly { envelope, len, bytes, .. }: Assembly) {
+        match bytes {
+            Some(bytes) => self.file(envelope, len, Payload::Large(bytes)),
+            None => self.copied(envelope, len, Cost::of(len as u64)),
+        }
+    }
+
     /// Forgets the message that `source` has begun or offered.
     fn cut_short(&mut self, source: Rank) {
+        self.fall_back(source);
         let peer = self.desk.peers.meet(source);
         peer.ledger.withdrawn();
         if let Some(assembly) = peer.assembly.take() {
@@ -297,13 +364,17 @@ impl<H: Host> Intake<'_, '_, H> {
 }
 
 /// The body of a frame that is not a message's bytes.
-fn value(body: &mut dyn Body) -> Result<u64, Nonsense> {
-    let mut entry = [0; 8];
-    let is_entry = body.len_bytes() == entry.len();
-    is_entry
-        .then(|| body.copy_to(&mut entry))
-        .and_then(|()| unpack(entry))
-        .ok_or(Nonsense("a control frame of the wrong length"))
+fn control<const LEN: usize>(body: &mut dyn Body) -> Result<[u8; LEN], Nonsense> {
+    if body.len_bytes() != LEN {
+        return Err(Nonsense("a control frame of the wrong length"));
+    }
+    let mut bytes = [0; LEN];
+    body.copy_to(&mut bytes);
+    Ok(bytes)
+}
+
+fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, Nonsense> {
+    unpack(control(body)?).ok_or(Nonsense("a value that is too wide for this process"))
 }
 
 impl<H: Host> Sink for Intake<'_, '_, H> {
@@ -322,8 +393,14 @@ impl<H: Host> Sink for Intake<'_, '_, H> {
             Kind::PART => self.part(peer, body)?,
             Kind::ABORT => self.cut_short(peer),
             Kind::OFFER => self.offer(envelope, value(body)?)?,
-            Kind::CLEAR => self.desk.peers.meet(peer).outbox.purse.cleared(value(body)? as u32),
+            Kind::CLEAR => self.desk.peers.meet(peer).outbox.purse.cleared(value(body)?),
             Kind::CREDIT => self.desk.peers.meet(peer).outbox.purse.add(value(body)?),
+            Kind::SHOW => self.show(peer, Show::decode(control(body)?))?,
+            Kind::INVITE => self.desk.peers.meet(peer).outbox.heard.invited(value(body)?)?,
+            Kind::READ => {
+                self.desk.peers.meet(peer).outbox.heard.read(Reading::decode(value(body)?))?;
+            }
+            Kind::FINISH => self.finish(peer)?,
             Kind::SIGNAL => self.signal(peer, envelope.context, value(body)?)?,
             _ => return Ok(AckStatus::UnknownType),
         }

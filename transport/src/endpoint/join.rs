@@ -102,6 +102,7 @@ impl<P: Platform> Endpoint<P> {
                 unmatched: Unmatched::default(),
                 callbacks: Callbacks::default(),
                 offerers: BTreeSet::new(),
+                unclaimed: Vec::new(),
                 max_message_bytes: Terms::from(settings).max_message_bytes,
                 is_closing: false,
             },

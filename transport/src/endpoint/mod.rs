@@ -7,6 +7,7 @@
 //! | `outside`, `wish` | the same for those who wait elsewhere: event loops, and threads that share it |
 //! | `hope` | whether a receive could still succeed |
 //! | `outbox`, `intake` | messages into frames, and frames into messages |
+//! | `single_copy` | large messages, straight from buffer to buffer |
 //! | `credit`, `unmatched` | messages that come early: their cap, and their store |
 //! | `peers`, `pattern`, `message` | what is known of each peer, receive and message |
 
@@ -27,6 +28,7 @@ mod pattern;
 mod peers;
 mod receive;
 mod send;
+mod single_copy;
 mod unmatched;
 mod wait;
 mod wish;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Envelope;
 use super::callbacks::Completion;
 use super::credit::{Cost, Purse};
+use super::single_copy::{Heard, Showing, Step};
 use crate::layout::{Header, Kind, pack};
 use crate::platform::{Host, Note};
 use crate::route::{Route, Routes, Sent, Token};
@@ -42,11 +43,17 @@ pub(super) struct Transfer {
     pub(super) token: Option<Token>,
     /// `None` until the first frame has gone.
     sent_bytes: Option<usize>,
+    /// `None` unless it may go by single copy, or has.
+    pub(super) showing: Option<Showing>,
 }
 
 impl Transfer {
     pub(super) fn new(envelope: Envelope, token: Option<Token>) -> Self {
-        Self { envelope, token, sent_bytes: None }
+        Self { envelope, token, sent_bytes: None, showing: None }
+    }
+
+    pub(super) fn with(self, showing: Option<Showing>) -> Self {
+        Self { showing, ..self }
     }
 }
 
@@ -66,12 +73,19 @@ pub(super) struct Lane<'a, H: Host> {
     pub(super) peer: Rank,
     /// Counts the frames that go.
     pub(super) activity: &'a mut u64,
+    /// The endpoint will sleep unless something happens now.
+    pub(super) is_dozing: bool,
 }
 
 impl<H: Host> Lane<'_, H> {
     /// `None`, here and below, means that there was no room.
     #[inline]
-    fn send(&mut self, header: Header, body: &[u8], token: Option<Token>) -> Option<Sent> {
+    pub(super) fn send(
+        &mut self,
+        header: Header,
+        body: &[u8],
+        token: Option<Token>,
+    ) -> Option<Sent> {
         let sent = self.routes.transport(self.route).send(self.peer, header, body, token);
         self.count(sent)
     }
@@ -92,6 +106,7 @@ impl<H: Host> Lane<'_, H> {
 #[derive(Default)]
 pub(super) struct Outbox {
     pub(super) purse: Purse,
+    pub(super) heard: Heard,
     /// The lower of the two ends' `max_message_size`.
     pub(super) max_message_bytes: u64,
     /// Frames that need no credit. They go first, even between the parts of a message.
@@ -113,13 +128,13 @@ impl Outbox {
         self.control.iter().any(|(header, _)| header.kind == kind)
     }
 
-    /// Queues a control frame. Credit adds up and leave replaces leave, so that a peer which does
+    /// Queues a control frame. Credit adds up and an answer replaces an answer, so that a peer which does
     /// not read cannot make the queue grow.
     pub(super) fn tell(&mut self, header: Header, value: u64) {
         let same_kind = self.control.iter_mut().find(|(queued, _)| queued.kind == header.kind);
         match (header.kind, same_kind) {
             (Kind::CREDIT, Some((_, credit))) => *credit = credit.saturating_add(value),
-            (Kind::CLEAR, Some((_, number))) => *number = value,
+            (Kind::CLEAR | Kind::INVITE | Kind::READ, Some((_, answer))) => *answer = value,
             _ => self.control.push_back((header, value)),
         }
     }
@@ -152,7 +167,7 @@ impl Outbox {
         cargo: Cargo<'_>,
     ) -> Option<Sent> {
         self.send_control(lane)?;
-        let Transfer { envelope, token, sent_bytes } = transfer;
+        let Transfer { envelope, token, sent_bytes, showing } = transfer;
         if let Cargo::Loan(loan) = cargo
             && lane.routes.can_lend(lane.route, loan)
         {
@@ -161,7 +176,10 @@ impl Outbox {
         }
         let bytes = cargo.bytes();
         let (len, max_body) = (bytes.len(), lane.routes.max_body_bytes(lane.route));
-        if len <= max_body {
+        if sent_bytes.is_none() {
+            showing.take_if(|_| !self.heard.is_settled());
+        }
+        if len <= max_body && showing.is_none() && sent_bytes.is_none() {
             return self.begin(lane, *envelope, Some(len), |lane| {
                 lane.send(envelope.header(Kind::WHOLE), bytes, *token)
             });
@@ -172,6 +190,11 @@ impl Outbox {
             })?;
         }
         let sent_bytes = sent_bytes.get_or_insert(0);
+        match showing.as_mut().map(|showing| showing.advance(lane, &mut self.heard, bytes)) {
+            Some(Step::Waiting) => return None,
+            Some(Step::Finished) => return Some(Sent::Done),
+            Some(Step::GivenUp) | None => *showing = None,
+        }
         loop {
             let part = &bytes[*sent_bytes..len.min(*sent_bytes + max_body)];
             let is_last = *sent_bytes + part.len() == len;

@@ -281,6 +281,10 @@ impl<P: Platform> Endpoint<P> {
         let what = Wait::Message(pattern.source, pattern.tag);
         let found = self.wait(what, patience, posted, |this, posted| {
             let is_unmatched = |this: &Self| this.desk.unmatched.peek(pattern).is_some();
+            if let Some(source) = posted.bound {
+                let may_invite = patience == Patience::Endless && pattern.source.is_some();
+                this.read_shown(posted, source, may_invite);
+            }
             // A sender that stalls in mid-message must not hold up the others.
             if this.is_dozing && posted.bound.is_some() && pattern.source.is_none() {
                 this.spill(posted);
@@ -311,6 +315,7 @@ impl<P: Platform> Endpoint<P> {
         {
             self.routes.transport(route).disconnect(source, error.into());
         }
+        self.pump();
     }
 
     fn peek_unmatched(&self, pattern: Pattern) -> Status {

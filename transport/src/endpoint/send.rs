@@ -6,9 +6,10 @@ use std::time::Duration;
 use super::credit::Cost;
 use super::outbox::{Cargo, Keeper, Lane, Transfer};
 use super::peers::{Peer, Standing};
+use super::single_copy::Showing;
 use super::{Endpoint, Envelope, Patience};
 use crate::layout::Kind;
-use crate::platform::{Platform, Wait};
+use crate::platform::{Host, Platform, Wait};
 use crate::route::{Route, Sent, Token};
 use crate::{Error, Rank, Tag};
 
@@ -16,7 +17,8 @@ impl<P: Platform> Endpoint<P> {
     /// Sends `bytes`, of any length, to the rank `to`, which may be this one.
     ///
     /// Once this returns the message can be received, even if this process is then killed. It waits
-    /// only for room, or for a link that has not been made, and takes in messages meanwhile.
+    /// only for room, for a link that has not been made, or while the receiver copies a large
+    /// message, and takes in messages meanwhile.
     ///
     /// # Errors
     ///
@@ -137,7 +139,28 @@ impl<P: Platform> Endpoint<P> {
         if patience == Patience::None {
             return self.send_without_waiting(to, cargo);
         }
-        let Some(caller) = self.begin_send(to, cargo)? else { return Ok(()) };
+        let transfer = Transfer::new(to, None);
+        match cargo {
+            Cargo::Bytes(bytes) if self.may_show(to.peer, bytes.len()) => {
+                let address = self.host.expose(bytes);
+                let showing = (address != 0).then_some(Showing::Possible(address));
+                let sent = self.send_and_wait(transfer.with(showing), cargo, patience);
+                self.host.conceal(address, &mut []);
+                sent
+            }
+            _ => self.send_and_wait(transfer, cargo, patience),
+        }
+    }
+
+    #[inline]
+    fn send_and_wait(
+        &mut self,
+        transfer: Transfer,
+        cargo: Cargo<'_>,
+        patience: Patience,
+    ) -> Result<(), Error> {
+        let to = transfer.envelope;
+        let Some(caller) = self.begin_transfer(transfer, cargo)? else { return Ok(()) };
         let sent = self.wait_until(Wait::Room(to.peer), patience, |this| {
             this.check_not_stuck_on_itself(to.peer)?;
             this.resume_send(to.peer, caller, cargo)
@@ -170,7 +193,15 @@ impl<P: Platform> Endpoint<P> {
         to: Envelope,
         cargo: Cargo<'_>,
     ) -> Result<Option<Token>, Error> {
-        let mut transfer = Transfer::new(to, None);
+        self.begin_transfer(Transfer::new(to, None), cargo)
+    }
+
+    #[inline]
+    fn begin_transfer(
+        &mut self,
+        mut transfer: Transfer,
+        cargo: Cargo<'_>,
+    ) -> Result<Option<Token>, Error> {
         if self.send_now(&mut transfer, cargo)?.is_some() {
             return Ok(None);
         }
@@ -200,6 +231,7 @@ impl<P: Platform> Endpoint<P> {
         }
         peer.outbox.queue.pop_front();
         peer.counters.sent(cargo.len());
+        peer.counters.single_copies_sent += u64::from(transfer.showing.is_some());
         Poll::Ready(Ok(()))
     }
 
@@ -308,10 +340,10 @@ impl<P: Platform> Endpoint<P> {
     /// The way to `rank`, if it is up and has been [reached](Self::reach).
     #[inline]
     fn lane(&mut self, rank: Rank) -> Option<(&mut Peer, Lane<'_, P::Host>)> {
-        let Self { host, routes, desk, activity, .. } = self;
+        let Self { host, routes, desk, activity, is_dozing, .. } = self;
         let peer = desk.peers.get_mut(rank).filter(|peer| peer.standing == Standing::Up)?;
         let route = peer.route?;
-        Some((peer, Lane { host, routes, route, peer: rank, activity }))
+        Some((peer, Lane { host, routes, route, peer: rank, activity, is_dozing: *is_dozing }))
     }
 
     /// A rank that waits to send to itself receives nothing meanwhile.

@@ -140,6 +140,7 @@ impl<P: Platform> Endpoint<P> {
 
     #[inline]
     pub(super) fn poll(&mut self, look: Look, posted: &mut Posted<'_>) {
+        self.desk.decline_unclaimed(posted.bound);
         let mut intake = Intake { host: &self.host, desk: &mut self.desk, posted };
         self.activity += u64::from(self.routes.poll(self.clock.now, look, &mut intake));
     }
@@ -153,7 +154,10 @@ impl<P: Platform> Endpoint<P> {
         attempt: &mut impl FnMut(&mut Self, &mut Posted<'a>) -> T,
     ) -> T {
         self.poll(look, posted);
-        self.run_callbacks();
+        // A callback that panicked would free the buffer that a peer is writing to.
+        if posted.window.is_none() {
+            self.run_callbacks();
+        }
         let outcome = attempt(self, posted);
         self.pump();
         outcome

@@ -9,6 +9,7 @@ mod extent;
 mod half;
 mod pack;
 mod packet;
+mod show;
 mod slot;
 mod ticket;
 
@@ -17,5 +18,6 @@ pub use extent::Extent;
 pub use half::{Farewell, Geometry, Nap, Wants};
 pub use pack::{Reader, Writer, pack, unpack};
 pub use packet::{BadPacket, Greeting, Hello, Packet, Purpose, Refusal, Terms, VERSIONS};
+pub use show::{Reading, Show};
 pub use slot::{Descriptor, Form, Head, Header, Kind, Slot};
 pub use ticket::{AckStatus, Ticket};

@@ -74,6 +74,15 @@ impl Kind {
     pub const RELIABLE: Self = Self(9);
     /// Leave to send what was offered. The body is the offer's number on this link, from 1.
     pub const CLEAR: Self = Self(10);
+
+    /// The message that has just begun may be read in place. The body is a [`Show`](super::Show).
+    pub const SHOW: Self = Self(16);
+    /// The receiver has started to read. The body is where the sender may write its share, or 0.
+    pub const INVITE: Self = Self(17);
+    /// The receiver reads no more. The body is a [`Reading`](super::Reading).
+    pub const READ: Self = Self(18);
+    /// What was read and written is the message.
+    pub const FINISH: Self = Self(19);
 }
 
 /// All of a frame but its body.

@@ -6,7 +6,9 @@ use super::bell::Bell;
 use super::lease::Backchannel;
 use super::peer_pool::PeerPool;
 use super::tickets::{Held, Tickets};
-use super::{Body, Consumer, Halves, Loan, Nonsense, Pool, Producer, Sent, Sink, Token, Usage};
+use super::{
+    Body, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token, Usage,
+};
 use crate::layout::{
     AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
     Wants,
@@ -44,17 +46,13 @@ pub struct Link<H: Host> {
     their_pool: PeerPool<H>,
     back: Arc<Backchannel<H>>,
     peer: Rank,
-    can_read_peer: bool,
+    peer_memory: PeerMemory<H>,
 }
 
 impl<H: Host> Link<H> {
     /// The link to `peer`. It publishes its progress about every `lazy_free` slots.
     pub fn new(host: &H, peer: Rank, sides: Sides<H>, lazy_free: u32) -> Self {
         let Sides { wire, halves, ours, theirs, their_pool } = sides;
-        let mut cookie = [0; 8];
-        let can_read_peer = theirs.cookie.address != 0
-            && host.read_peer(&wire, theirs.cookie.address, &mut cookie)
-            && u64::from_le_bytes(cookie) == theirs.cookie.value;
         let bell = Bell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
         let back = Arc::new(Backchannel {
             host: host.clone(),
@@ -67,11 +65,11 @@ impl<H: Host> Link<H> {
             tickets: Tickets::new(halves.theirs.clone(), theirs.geometry),
             consumer: Consumer::new(halves, theirs.geometry, lazy_free),
             their_pool: PeerPool::new(their_pool, Arc::clone(&back)),
+            peer_memory: PeerMemory::new(host, Arc::clone(&back.wire), theirs.cookie),
             bell,
             hung_up: false,
             back,
             peer,
-            can_read_peer,
         }
     }
 
@@ -320,22 +318,16 @@ impl<H: Host> Link<H> {
             fragments_out: self.tickets.fragments_out(),
             loans_out: self.tickets.loans_out(),
             is_full: self.tickets.loans_out() >= self.tickets.max_loans(),
-            can_read_peer: self.can_read_peer,
         }
-    }
-
-    /// How many fragments, and how many loans, have not been taken back.
-    pub fn outstanding(&self) -> (u32, u32) {
-        (self.tickets.fragments_out(), self.tickets.loans_out())
     }
 
     pub(super) fn owes_completions(&self) -> bool {
         self.tickets.owes_completions()
     }
 
-    /// Whether the peer's cookie could be read straight from its memory.
-    pub fn can_read_peer(&self) -> bool {
-        self.can_read_peer
+    /// The peer's private memory, unless the peer has left.
+    pub fn peer_memory(&mut self) -> Option<&mut PeerMemory<H>> {
+        (!self.peer_has_left()).then_some(&mut self.peer_memory)
     }
 
     /// Tells the peer that nothing more will be published.

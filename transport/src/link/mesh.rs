@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::duplex::Remains;
 use super::switchboard::Switchboard;
-use super::{Link, Loan, Look, Membership, Pool, Sent, Sink, Token};
+use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token};
 use crate::config::Settings;
 use crate::ids::RankMap;
 use crate::layout::{Farewell, Header, Slot, Terms};
@@ -42,8 +42,6 @@ pub struct Usage {
     pub loans_out: u32,
     /// Whether the link has all the loans that it may.
     pub is_full: bool,
-    /// Whether the link's probe of cross-process copy succeeded.
-    pub can_read_peer: bool,
 }
 
 /// The shared-memory links of one endpoint.
@@ -148,6 +146,11 @@ impl<H: Host> Mesh<H> {
         let entry = self.entries.get_mut(peer).filter(|entry| entry.is_hot)?;
         entry.was_used = true;
         Some(&mut entry.link)
+    }
+
+    /// See [`Link::peer_memory`].
+    pub fn peer_memory(&mut self, peer: Rank) -> Option<&mut PeerMemory<H>> {
+        self.entries.get_mut(peer)?.link.peer_memory()
     }
 
     /// Makes the link to `peer` hot, and the first that the next poll looks at.

@@ -7,11 +7,13 @@
 //! | `free_list`, `pool`, `loan` | the memory for bodies that do not fit an entry |
 //! | `tickets`, `lease` | that memory's way back, at the sender and at the receiver |
 //! | `bell` | sleep and wake |
+//! | `cross` | copies to and from the peer's private memory |
 //! | `duplex` | all of these, as one link |
 //! | `roll_call`, `switchboard` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
 
 mod bell;
+mod cross;
 mod duplex;
 mod fifo;
 mod frame;
@@ -25,6 +27,7 @@ mod roll_call;
 mod switchboard;
 mod tickets;
 
+pub use cross::PeerMemory;
 pub use duplex::{Link, Sides};
 pub use fifo::{Consumer, Halves, Producer};
 pub use frame::{Body, Look, Nonsense, Sent, Sink, Token, Verdict};

@@ -177,6 +177,33 @@ pub trait Host: Clone + Send + Sync + 'static {
         Cookie::default()
     }
 
+    /// The address at which peers can read `bytes`, until it is [concealed](Self::conceal).
+    fn expose(&self, _bytes: &[u8]) -> usize {
+        0
+    }
+
+    /// The address at which a peer can write to `bytes`, until it is [concealed](Self::conceal).
+    /// This process leaves them alone meanwhile.
+    fn expose_mut(&self, _bytes: &mut [u8]) -> usize {
+        0
+    }
+
+    /// Ends an exposure. `written` are the bytes that were exposed for writing, or else empty, and
+    /// from here on hold what the peer wrote. A later read by a peer fails or gives any bytes, and
+    /// a later write is a bug.
+    fn conceal(&self, _address: usize, _written: &mut [u8]) {}
+
+    /// Whether the process at the other end still has its process id.
+    fn is_peer_alive(&self, _wire: &Self::Wire) -> bool {
+        false
+    }
+
+    /// Copies into the private memory of the process at the other end. Says whether all of `from`
+    /// went.
+    fn write_peer(&self, _wire: &Self::Wire, _address: usize, _from: &[u8]) -> bool {
+        false
+    }
+
     /// Copies from the private memory of the process at the other end. Says whether all of `into`
     /// was filled.
     fn read_peer(&self, _wire: &Self::Wire, _address: usize, _into: &mut [u8]) -> bool {

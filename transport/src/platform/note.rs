@@ -35,6 +35,10 @@ pub enum Note {
     OutOfCredit(Rank),
     /// A peer left, or gave up, in the middle of a message.
     MessageCutShort(Rank),
+    /// A message came straight from its sender's buffer.
+    SingleCopy(Rank),
+    /// A copy to or from a peer's private memory failed, so the message goes in parts.
+    SingleCopyFailed(Rank),
     /// The reliable layer sent a frame again.
     Retransmitted(Rank),
     /// The endpoint is about to sleep.

@@ -11,6 +11,7 @@ mod loans;
 mod messages;
 mod settings;
 mod sharing;
+mod single_copy;
 #[cfg(feature = "tokio")]
 mod tasks;
 
@@ -21,7 +22,7 @@ use std::{process, thread};
 
 use shmlink::{Config, Endpoint, Error, Rank};
 
-const DEADLINE: Duration = Duration::from_secs(120);
+const DEADLINE: Duration = Duration::from_secs(90);
 /// For a wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(20);
 

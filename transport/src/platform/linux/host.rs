@@ -14,7 +14,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::socket::{Listener, Wire};
-use super::{MappedBuffer, Mapping, SystemError, cannot};
+use super::{MappedBuffer, Mapping, SystemError, cannot, cross};
 use crate::platform::{
     Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, Posted, Site,
 };
@@ -206,8 +206,29 @@ impl Host for LinuxHost {
         Cookie { address, value: u64::from_le_bytes(*self.cookie) }
     }
 
+    fn expose(&self, bytes: &[u8]) -> usize {
+        bytes.as_ptr().expose_provenance()
+    }
+
+    fn expose_mut(&self, bytes: &mut [u8]) -> usize {
+        bytes.as_mut_ptr().expose_provenance()
+    }
+
+    fn conceal(&self, _address: usize, written: &mut [u8]) {
+        // To the compiler, this is where the peer's bytes arrive.
+        std::hint::black_box(written);
+    }
+
+    fn is_peer_alive(&self, wire: &Wire) -> bool {
+        !wire.peer_is_dead()
+    }
+
+    fn write_peer(&self, wire: &Wire, address: usize, from: &[u8]) -> bool {
+        cross::write(wire.pid, address, from)
+    }
+
     fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {
-        wire.read_peer(address, into)
+        cross::read(wire.pid, address, into)
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod cells;
+mod cross;
 mod fork;
 mod host;
 mod memory;

@@ -141,7 +141,7 @@ pub struct Wire {
     /// Opened from the peer's process id, or sent by a peer in another PID namespace.
     process: OnceLock<OwnedFd>,
     /// 0 if the peer is in an outer PID namespace.
-    pid: libc::pid_t,
+    pub(super) pid: libc::pid_t,
     was_dead_at_first: bool,
     key: Key,
     poller: Arc<Poller>,
@@ -196,26 +196,9 @@ impl Wire {
         Ok(())
     }
 
-    fn peer_is_dead(&self) -> bool {
+    pub(super) fn peer_is_dead(&self) -> bool {
         self.was_dead_at_first
             || self.process.get().is_some_and(|process| is_readable(process, Some(Duration::ZERO)))
-    }
-
-    pub(super) fn read_peer(&self, address: usize, into: &mut [u8]) -> bool {
-        let mut done = 0;
-        while done < into.len() {
-            let rest = &mut into[done..];
-            let local = libc::iovec { iov_base: rest.as_mut_ptr().cast(), iov_len: rest.len() };
-            let from = std::ptr::without_provenance_mut(address.wrapping_add(done));
-            let remote = libc::iovec { iov_base: from, iov_len: rest.len() };
-            // SAFETY: the kernel writes only to `rest`, and checks the peer's range itself.
-            match unsafe { libc::process_vm_readv(self.pid, &local, 1, &remote, 1, 0) } {
-                copied @ 1.. => done += copied as usize,
-                _ => return false,
-            }
-        }
-        // The id may have passed to another process if the peer has died.
-        !self.peer_is_dead()
     }
 
     /// Segments travel behind a pidfd of their `sender`.

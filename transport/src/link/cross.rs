@@ -1,0 +1,60 @@
+//! Copies straight between this process's private memory and a peer's.
+
+use std::sync::Arc;
+
+use crate::platform::{Cookie, Host};
+
+/// What the system lets this process do to one peer's memory. It may withdraw that at any time.
+pub struct PeerMemory<H: Host> {
+    host: H,
+    wire: Arc<H::Wire>,
+    cookie: Cookie,
+    /// `None` until the first probe, so that a link that carries only small messages makes none.
+    can_read: Option<bool>,
+    can_write: bool,
+}
+
+impl<H: Host> PeerMemory<H> {
+    pub(super) fn new(host: &H, wire: Arc<H::Wire>, cookie: Cookie) -> Self {
+        Self { host: host.clone(), wire, cookie, can_read: None, can_write: true }
+    }
+
+    /// Reads the peer's cookie back. That shows that the call is allowed, and that the process id
+    /// still names the program that greeted us.
+    pub fn probe(&mut self) -> bool {
+        let mut found = [0; 8];
+        let is_peer = self.cookie.address != 0
+            && self.host.read_peer(&self.wire, self.cookie.address, &mut found)
+            && u64::from_le_bytes(found) == self.cookie.value
+            && self.host.is_peer_alive(&self.wire);
+        *self.can_read.insert(is_peer)
+    }
+
+    /// Whether reading is worth a try.
+    pub fn can_read(&mut self) -> bool {
+        self.can_read.unwrap_or_else(|| self.probe())
+    }
+
+    /// Whether writing is worth a try.
+    pub fn can_write(&mut self) -> bool {
+        self.can_write && self.can_read()
+    }
+
+    /// Says whether all of `into` was filled. The bytes mean something only if the peer later says
+    /// that it had left them alone.
+    pub fn read(&mut self, address: usize, into: &mut [u8]) -> bool {
+        let is_read = self.can_read() && self.host.read_peer(&self.wire, address, into);
+        if !is_read {
+            // The peer may only have given up and freed the range.
+            self.probe();
+        }
+        is_read
+    }
+
+    /// Says whether all of `from` was written. The caller must just have had a sign that the
+    /// peer is still there, such as a [`probe`](Self::probe).
+    pub fn write(&mut self, address: usize, from: &[u8]) -> bool {
+        self.can_write = self.can_write() && self.host.write_peer(&self.wire, address, from);
+        self.can_write
+    }
+}
