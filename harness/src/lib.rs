@@ -10,11 +10,12 @@ pub mod trace;
 pub mod command;
 #[doc(hidden)]
 pub mod launch;
+#[doc(hidden)]
+pub mod perf;
 
 mod check;
 mod drive;
 mod journal;
-mod perf;
 mod plan;
 mod scenarios;
 mod seeded;

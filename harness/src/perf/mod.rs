@@ -1,18 +1,27 @@
-//! `shmlink perf`: two processes, each pinned to a core, that use only the public API.
+//! `shmlink perf`, and the method that the benchmarks share with it.
 
-mod method;
+pub mod channels;
+mod pair;
+mod sample;
+mod work;
 
-use std::process::{Command, Stdio};
-use std::sync::mpsc;
-use std::{env, io, thread};
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-use shmlink::platform::linux::Tether;
+use clap::ValueEnum;
 use shmlink::{Config, Endpoint, Rank};
 
 use crate::command::{Exit, Trouble, say, values};
-use crate::drive::fresh_job_name;
-use method::Test;
+use channels::{Copies, Loans};
+pub use pair::{Pair, serve};
+pub use sample::Sample;
+pub use work::{Channel, Failure, Test, WINDOW, Work};
+
+const BATCHES: usize = 15;
+/// Each round of a comparison starts both builds afresh, since where a process's memory happens to
+/// lie can make it faster for as long as it lives.
+const ROUNDS: usize = 31;
 
 /// Measure latency or bandwidth between two pinned processes
 #[derive(Debug, clap::Args)]
@@ -21,74 +30,124 @@ use method::Test;
     after one batch of warm-up. Settings come from the environment, as SHMLINK_<NAME>."
 )]
 pub(crate) struct Args {
-    #[arg(ignore_case = true)]
-    test: Test,
+    #[arg(ignore_case = true, required_unless_present = "against", requires = "sizes")]
+    measure: Option<Measure>,
 
     /// Message sizes, such as 8 or 64KiB
-    #[arg(value_name = "BYTES", required = true, value_parser = values::bytes)]
+    #[arg(value_name = "BYTES", value_parser = values::bytes)]
     sizes: Vec<u64>,
 
-    /// Makes this process one of the two.
-    #[arg(long, hide = true, requires = "job")]
-    as_rank: Option<u32>,
+    /// Take turns with another build of this command, and print how this one compares
+    #[arg(long, value_name = "OTHER_BINARY")]
+    against: Option<PathBuf>,
+
+    /// Makes this process one rank of the pair at this socket. Other builds use it too.
+    #[arg(long, hide = true, requires = "as_rank")]
+    serve: Option<PathBuf>,
 
     #[arg(long, hide = true)]
-    job: Option<String>,
+    as_rank: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Measure {
+    /// Half a round trip of a blocking ping-pong, in ns
+    Lat,
+    /// Windows of 64 sends with one reply each, in MB/s
+    Bw,
+    /// Like lat, with loans that are written and read in place
+    Loan,
+}
+
+impl Measure {
+    fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+
+    fn batch(self, bytes: usize) -> Work {
+        match self {
+            Self::Lat => Work::batch(Test::Lat, bytes),
+            Self::Bw => Work::batch(Test::Bw, bytes),
+            Self::Loan => Work { bytes, ..Work::batch(Test::Lat, 1) },
+        }
+    }
+
+    fn start(self, binary: &Path) -> Result<Pair, Failure> {
+        Pair::start(|socket| {
+            let command = |rank| {
+                let mut command = Command::new(binary);
+                command.args(["perf", &self.name(), "0", "--as-rank", rank, "--serve"]).arg(socket);
+                command
+            };
+            ["0", "1"].map(command).into()
+        })
+    }
 }
 
 pub(crate) fn run(args: &Args) -> Result<Exit, Trouble> {
     let settings = Config::new().resolve().map_err(Trouble::usage)?;
-    let (limit, setting) = match args.test {
-        Test::Loan => (settings.max_loan_memory, "max_loan_memory"),
-        Test::Lat | Test::Bw => (settings.max_message_size, "max_message_size"),
+    let (limit, setting) = match args.measure {
+        Some(Measure::Loan) => (settings.max_loan_memory / 4, "a quarter of max_loan_memory"),
+        _ => (settings.max_message_size.min(isize::MAX as u64), "max_message_size"),
     };
     if let Some(size) = args.sizes.iter().find(|&&size| size > limit) {
         return Err(Trouble::usage(format!("{size} bytes are more than {setting}, {limit}")));
     }
-    let allowed = sched_getaffinity(None).map_err(io::Error::from)?;
-    let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    if cores.len() < 2 {
-        return Err(Trouble::cannot("perf needs two cores, and this process may use only one"));
+    if let Some(other) = args.against.as_ref().filter(|other| !other.is_file()) {
+        return Err(Trouble::usage(format!("there is no binary at {}", other.display())));
     }
-    match (args.as_rank, &args.job) {
-        (Some(rank), Some(job)) => measure(args, job, Rank(rank), cores[rank as usize % 2]),
-        _ => start_both(args),
-    }
+    measure(args).map(|()| Exit::Passed).map_err(|failure| match failure.downcast_ref() {
+        Some(work::WrongStamp) => Trouble::broken(failure),
+        None => Trouble::cannot(failure),
+    })
 }
 
-fn start_both(args: &Args) -> Result<Exit, Trouble> {
-    let (job, (ended, endings)) = (fresh_job_name(), mpsc::channel());
-    let mut tethers = Vec::new();
-    for rank in ["0", "1"] {
-        let mut command = Command::new(env::current_exe()?);
-        command.args(["perf", args.test.name(), "--as-rank", rank, "--job", &job]);
-        command.args(args.sizes.iter().map(u64::to_string)).stdin(Stdio::null());
-        let ((mut child, tether), ended) = (Tether::spawn(command, None)?, ended.clone());
-        tethers.push(tether);
-        thread::spawn(move || ended.send((rank, child.wait())));
+fn measure(args: &Args) -> Result<(), Failure> {
+    if let (Some(socket), Some(rank)) = (&args.serve, args.as_rank) {
+        let endpoint = Endpoint::join(&socket.to_string_lossy(), Rank(rank), 2)?;
+        return match args.measure {
+            Some(Measure::Loan) => serve(socket, rank, Loans(endpoint)),
+            _ => serve(socket, rank, Copies::new(endpoint)),
+        };
     }
-    for (rank, status) in endings.iter().take(2) {
-        let status = status?;
-        match status.code() {
-            Some(0) => {}
-            Some(1) => return Ok(Exit::Broken),
-            _ => return Err(Trouble::cannot(format!("rank {rank} ended with {status}"))),
-        }
+    let cases: Vec<_> = match args.measure {
+        Some(measure) => args.sizes.iter().map(|&bytes| (measure, bytes as usize)).collect(),
+        None => [8, 4 << 10, 1 << 20]
+            .iter()
+            .flat_map(|&n| [(Measure::Lat, n), (Measure::Bw, n)])
+            .collect(),
+    };
+    let this = env::current_exe()?;
+    for (measure, bytes) in cases {
+        let value = match &args.against {
+            None => format!("{:.1}", alone(measure, bytes, &this)?),
+            Some(other) => against(measure, bytes, [&this, &other.canonicalize()?])?,
+        };
+        say(format_args!("{},{bytes},{value}", measure.name()));
     }
-    Ok(Exit::Passed)
+    Ok(())
 }
 
-fn measure(args: &Args, job: &str, rank: Rank, core: usize) -> Result<Exit, Trouble> {
-    let mut only = CpuSet::new();
-    only.set(core);
-    sched_setaffinity(None, &only).map_err(io::Error::from)?;
-    let mut endpoint = Endpoint::join(job, rank, 2)?;
-    for &bytes in &args.sizes {
-        let value = args.test.measure(&mut endpoint, bytes as usize)?;
-        if rank == Rank(0) {
-            say(format_args!("{},{bytes},{value:.1}", args.test.name()));
+fn alone(measure: Measure, bytes: usize, binary: &Path) -> Result<f64, Failure> {
+    let (mut pair, work) = (measure.start(binary)?, measure.batch(bytes));
+    pair.figure(work)?;
+    Ok((0..BATCHES).map(|_| pair.figure(work)).collect::<Result<Sample, _>>()?.median())
+}
+
+fn against(measure: Measure, bytes: usize, binaries: [&Path; 2]) -> Result<String, Failure> {
+    let ratio = |round: usize| {
+        let mut figures = [0.0; 2];
+        for build in [round % 2, 1 - round % 2] {
+            figures[build] = measure.start(binaries[build])?.figure(measure.batch(bytes))?;
         }
-    }
-    endpoint.finalize()?;
-    Ok(Exit::Passed)
+        Ok::<_, Failure>(figures[0] / figures[1])
+    };
+    let ratios = (0..ROUNDS).map(ratio).collect::<Result<Sample, _>>()?;
+    let (median, (low, high)) = (ratios.median(), ratios.interval());
+    let verdict = match (low > 1.0 || high < 1.0, (median > 1.0) == (measure == Measure::Bw)) {
+        (false, _) => "no difference can be told",
+        (true, true) => "this build is faster",
+        (true, false) => "this build is slower",
+    };
+    Ok(format!("{median:.3} x the other (95%: {low:.3} to {high:.3}),{verdict}"))
 }

@@ -1,0 +1,72 @@
+//! The FIFO, the free list and matching, each alone on one core.
+
+use std::convert::Infallible;
+use std::hint::black_box;
+use std::time::Duration;
+
+use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
+use shmlink::endpoint::{Context, Pattern, Unmatched};
+use shmlink::layout::{Form, Geometry, Header, Kind};
+use shmlink::link::{Consumer, FreeList, Growth, Halves, Producer};
+use shmlink::platform::linux::LinuxHost;
+use shmlink::platform::{Access, Host};
+use shmlink::{Any, Message, Rank, Tag};
+
+/// An entry's way into a half whose reader is its writer, and out again.
+fn fifo(criterion: &mut Criterion) {
+    let (host, geometry) = (LinuxHost::new(None).unwrap(), Geometry::new(128, 1).unwrap());
+    let segment = host.create().unwrap();
+    host.reserve(&segment, 0, geometry.len_bytes()).unwrap();
+    let half = host.map(&segment, 0, geometry.len_bytes(), Access::Write).unwrap().unwrap();
+    Halves::format(&half, geometry);
+    let halves = Halves { ours: half.clone(), theirs: half };
+    let mut producer = Producer::new(halves.clone(), geometry);
+    let mut consumer = Consumer::new(halves, geometry, 120);
+    for len in [8, 48, 256] {
+        let mut bytes = vec![1; len];
+        criterion.bench_function(&format!("fifo/{len} B"), |bencher| {
+            bencher.iter(|| {
+                assert_eq!(producer.has_room(len), Ok(true));
+                producer.push(Form::INLINE, Header::of(Kind::WHOLE), black_box(&bytes));
+                let head = consumer.peek().unwrap().unwrap();
+                consumer.read(&mut bytes);
+                consumer.pop(head)
+            });
+        });
+    }
+}
+
+fn free_list(criterion: &mut Criterion) {
+    let mut list = FreeList::new(Growth { first: 8, step: 64, cap: 256 });
+    criterion.bench_function("free list/take and put", |bencher| {
+        bencher.iter(|| {
+            let Ok(item) = list.take(false, |count| Ok::<_, Infallible>(0..count));
+            list.put(black_box(item.unwrap()));
+        });
+    });
+}
+
+/// A message is filed behind others, each with a tag of its own, and taken out again.
+fn matching(criterion: &mut Criterion) {
+    let message = |tag| Message::new(Rank(1), Tag(tag), &[0; 8]).unwrap();
+    let mut group = criterion.benchmark_group("matching");
+    for waiting in [0, 100, 100_000] {
+        let mut unmatched = Unmatched::default();
+        (1..=waiting).for_each(|tag| unmatched.push(Context::WORLD, message(tag)));
+        group.bench_function(BenchmarkId::new("behind", waiting), |bencher| {
+            bencher.iter(|| {
+                unmatched.push(Context::WORLD, message(0));
+                unmatched.take(Pattern::world(Any, Tag(0))).unwrap()
+            });
+        });
+    }
+}
+
+criterion_group! {
+    name = parts;
+    config = Criterion::default()
+        .warm_up_time(Duration::from_millis(200))
+        .measurement_time(Duration::from_secs(1));
+    targets = fifo, free_list, matching
+}
+criterion_main!(parts);

@@ -1,0 +1,135 @@
+//! The full comparison, which `benches/compare` runs.
+
+mod chart;
+mod figures;
+mod report;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+use shmlink::config::parse_bytes;
+use shmlink_benches::Contestant;
+use shmlink_harness::perf::{Failure, Pair, Test, Work};
+
+use figures::{Case, Figures, Measure};
+
+/// Where a process's memory happens to lie can make it faster for as long as it lives.
+const ROUNDS_PER_START: u32 = 3;
+
+/// Lets shmlink and its peers take turns, a batch each, and prints the figures as Markdown
+#[derive(Parser)]
+struct Args {
+    /// Batches of each contestant at each size
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+
+    #[arg(long, value_delimiter = ',', default_value = "8,64,256,1KiB,4KiB,64KiB,1MiB,16MiB", value_parser = size)]
+    sizes: Vec<usize>,
+
+    #[arg(long, value_delimiter = ',', default_value = "lat,bw,touch,tail", ignore_case = true)]
+    tests: Vec<Test>,
+
+    /// Leave these contestants out
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    without: Vec<Contestant>,
+
+    /// Draw the chart, as SVG
+    #[arg(long, value_name = "FILE")]
+    chart: Option<PathBuf>,
+
+    /// Write every figure, as CSV
+    #[arg(long, value_name = "FILE")]
+    raw: Option<PathBuf>,
+}
+
+fn size(text: &str) -> Result<usize, &'static str> {
+    let bytes = parse_bytes(text).filter(|bytes| (1..=1 << 26).contains(bytes));
+    bytes.map(|bytes| bytes as usize).ok_or("it must be a size from 1 B to 64 MiB")
+}
+
+fn main() -> ExitCode {
+    shmlink_benches::serve_if_asked();
+    compare(&Args::parse()).map_or_else(
+        |error| {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn compare(args: &Args) -> Result<(), Failure> {
+    let (mut figures, mut pairs) = (Figures::default(), BTreeMap::new());
+    let mut missing: BTreeMap<_, _> =
+        args.without.iter().map(|&who| (who, "left out".into())).collect();
+    for round in 0..args.rounds {
+        eprintln!("round {} of {}", round + 1, args.rounds);
+        if round % ROUNDS_PER_START == 0 {
+            pairs.clear();
+        }
+        for (work, mut contestants) in heats(args) {
+            for &who in &contestants {
+                if !pairs.contains_key(&who) && !missing.contains_key(&who) {
+                    match who.start() {
+                        Ok(pair) => _ = pairs.insert(who, pair),
+                        Err(why) if round == 0 && Contestant::PEERS.contains(&who) => {
+                            missing.insert(who, why);
+                        }
+                        Err(why) => return Err(format!("{who}: {why}").into()),
+                    }
+                }
+            }
+            let first = round as usize % contestants.len();
+            contestants.rotate_left(first);
+            for who in contestants {
+                if let Some(pair) = pairs.get_mut(&who) {
+                    run(who, pair, work, &mut figures).map_err(|why| format!("{who}: {why}"))?;
+                }
+            }
+        }
+    }
+    print!("{}", report::markdown(&figures, &args.sizes));
+    for (who, why) in missing {
+        println!("\nMissing: {who}: {why}.");
+    }
+    if let Some(path) = &args.raw {
+        std::fs::write(path, figures.csv())?;
+    }
+    args.chart.as_ref().map_or(Ok(()), |path| chart::draw(&figures, &args.sizes, path))
+}
+
+/// Each batch of a round, and those who do it one after the other.
+fn heats(args: &Args) -> Vec<(Work, Vec<Contestant>)> {
+    use Contestant::*;
+    let mut heats = Vec::new();
+    for &test in &args.tests {
+        for &bytes in args.sizes.iter().filter(|&&bytes| test != Test::Tail || bytes == 8) {
+            let (batch, mut contestants) = (Work::batch(test, bytes), vec![Shmlink]);
+            if test == Test::Lat {
+                contestants.extend([Floor, Loans]);
+            }
+            if (test, bytes) == (Test::Lat, 8) {
+                contestants.extend([AnySource, IdlePeers, BehindFew, BehindMany, Reliable]);
+            }
+            contestants.extend(Contestant::PEERS);
+            // Short turns, so that all meet the same machine.
+            let count = if test == Test::Tail { batch.count } else { batch.count.div_ceil(2) };
+            heats.push((Work { count, ..batch }, contestants));
+        }
+    }
+    heats
+}
+
+fn run(who: Contestant, pair: &mut Pair, work: Work, figures: &mut Figures) -> Result<(), Failure> {
+    let bytes = work.bytes;
+    let work = match who {
+        Contestant::Floor | Contestant::Loans => Work { count: 10_000, ..work },
+        _ => work,
+    };
+    for (measure, nanos) in Measure::of(work.test).iter().zip(pair.nanos(work)?) {
+        figures.record(Case { measure: *measure, bytes }, who, work.figure(nanos));
+    }
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! The contestants of the benchmarks. Each is a pair of processes that does the loops of
+//! [`shmlink_harness::perf`].
+
+mod floor;
+#[cfg(feature = "iceoryx2")]
+mod iceoryx;
+mod mpi;
+mod ours;
+mod socket;
+
+use std::path::{Path, PathBuf};
+use std::process::{self, Command};
+use std::{env, fmt};
+
+use clap::ValueEnum;
+use shmlink_harness::perf::{Failure, Pair, serve};
+
+/// The first argument of a process that is to be a rank.
+const AS_RANK: &str = "--as-rank";
+
+/// Something that carries messages between two processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Contestant {
+    /// `send` and `recv_into`, with the default settings.
+    Shmlink,
+    /// The same, from any source.
+    AnySource,
+    /// The same, with 254 more peers that are linked and idle.
+    IdlePeers,
+    /// Behind 100 unmatched messages of other tags.
+    BehindFew,
+    /// Behind 100,000.
+    BehindMany,
+    /// With the reliable layer on.
+    Reliable,
+    /// Loans, of which the first byte is written and read.
+    Loans,
+    /// No protocol: each end writes a cache line that the other polls.
+    Floor,
+    /// A blocking Unix stream socket.
+    UnixSocket,
+    /// Open MPI 5 over its `sm`.
+    OpenMpiSm,
+    /// Open MPI 5 over UCX.
+    OpenMpiUcx,
+    /// conda-forge's MPICH.
+    MpichConda,
+    /// Debian's MPICH.
+    MpichDebian,
+    /// iceoryx2's publish-subscribe, with overflow off.
+    Iceoryx2,
+}
+
+impl Contestant {
+    /// The other transports.
+    pub const PEERS: [Self; 6] = [
+        Self::OpenMpiSm,
+        Self::OpenMpiUcx,
+        Self::MpichConda,
+        Self::MpichDebian,
+        Self::Iceoryx2,
+        Self::UnixSocket,
+    ];
+
+    /// Starts the pair. This program's `main` must begin with [`serve_if_asked`].
+    pub fn start(self) -> Result<Pair, Failure> {
+        if let Some(launcher) = mpi::launcher(self) {
+            let mut launcher = launcher?;
+            return Pair::start(|socket| {
+                launcher.arg(socket);
+                vec![launcher]
+            });
+        }
+        if self == Self::Iceoryx2 && !cfg!(feature = "iceoryx2") {
+            return Err("this was built without the feature iceoryx2".into());
+        }
+        let this = env::current_exe()?;
+        Pair::start(|socket| {
+            let command = |rank| {
+                let mut command = Command::new(&this);
+                command.args([AS_RANK, rank, &self.to_string()]).arg(socket);
+                command
+            };
+            ["0", "1"].map(command).into()
+        })
+    }
+
+    fn serve(self, socket: &Path, rank: u32) -> Result<(), Failure> {
+        match self {
+            Self::Floor => serve(socket, rank, floor::Lines::open(socket, rank)?),
+            Self::UnixSocket => serve(socket, rank, socket::Stream::open(socket, rank)?),
+            #[cfg(feature = "iceoryx2")]
+            Self::Iceoryx2 => serve(socket, rank, iceoryx::Ports::open(socket, rank)?),
+            _ => ours::serve_as(self, socket, rank),
+        }
+    }
+}
+
+impl fmt::Display for Contestant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}
+
+/// If [`Contestant::start`] started this process, does its part and exits.
+pub fn serve_if_asked() {
+    let arguments: Vec<_> = env::args().skip(1).collect();
+    let [flag, rank, name, socket] = &arguments[..] else { return };
+    if let (AS_RANK, Ok(rank), Ok(contestant)) =
+        (&**flag, rank.parse(), Contestant::from_str(name, false))
+    {
+        let outcome = contestant.serve(&PathBuf::from(socket), rank);
+        process::exit(outcome.inspect_err(|error| eprintln!("{name}: {error}")).map_or(1, |()| 0));
+    }
+}

@@ -1,0 +1,51 @@
+//! shmlink, in each of the situations that are measured.
+
+use std::path::Path;
+use std::thread;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use shmlink::{Any, Config, Endpoint, Error, Rank, Tag};
+use shmlink_harness::perf::channels::{Copies, Loans, peer_of};
+use shmlink_harness::perf::{Failure, serve};
+
+use crate::Contestant;
+
+const CROWD: u32 = 256;
+
+pub(crate) fn serve_as(contestant: Contestant, socket: &Path, rank: u32) -> Result<(), Failure> {
+    let job = socket.to_string_lossy();
+    let config = Config::new().set("reliable", contestant == Contestant::Reliable)?;
+    let join = || Endpoint::join_with(&job, Rank(rank), 2, &config);
+    let copies = match contestant {
+        Contestant::Loans => return serve(socket, rank, Loans(join()?)),
+        Contestant::AnySource => Copies { endpoint: join()?, source: None },
+        Contestant::IdlePeers => Copies { endpoint: in_a_crowd(&job, rank)?, source: None },
+        Contestant::BehindFew => Copies::new(behind(100, join()?)?),
+        Contestant::BehindMany => Copies::new(behind(100_000, join()?)?),
+        _ => Copies::new(join()?),
+    };
+    serve(socket, rank, copies)
+}
+
+/// Leaves `count` messages unmatched at each end, each with a tag of its own.
+fn behind(count: u32, mut endpoint: Endpoint) -> Result<Endpoint, Error> {
+    let peer = peer_of(&endpoint);
+    (1..=count).try_for_each(|tag| endpoint.send(peer, Tag(tag), &[0; 8]))?;
+    endpoint.barrier()?;
+    Ok(endpoint)
+}
+
+/// Joins a job whose further ranks are threads of rank 1, which have links with both and then sleep.
+fn in_a_crowd(job: &str, rank: u32) -> Result<Endpoint, Failure> {
+    let files = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
+    for idler in (2..CROWD).filter(|_| rank == 1) {
+        let job = job.to_owned();
+        thread::spawn(move || Endpoint::join(&job, Rank(idler), CROWD)?.recv(Rank(0), Any));
+    }
+    let mut endpoint = Endpoint::join(job, Rank(rank), CROWD)?;
+    (0..CROWD)
+        .filter(|&other| other != rank)
+        .try_for_each(|other| endpoint.prepare(Rank(other)))?;
+    Ok(endpoint)
+}

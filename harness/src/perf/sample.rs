@@ -1,0 +1,43 @@
+//! What noisy figures say, with no assumption about their distribution.
+
+/// At least one figure, in order.
+#[derive(Clone, Debug)]
+pub struct Sample(Vec<f64>);
+
+impl FromIterator<f64> for Sample {
+    fn from_iter<I: IntoIterator<Item = f64>>(figures: I) -> Self {
+        let mut figures = Vec::from_iter(figures);
+        figures.sort_by(f64::total_cmp);
+        Self(figures)
+    }
+}
+
+impl Sample {
+    /// The middle figure.
+    pub fn median(&self) -> f64 {
+        self.0[self.0.len() / 2]
+    }
+
+    /// The ends of the middle half.
+    pub fn quartiles(&self) -> (f64, f64) {
+        self.trimmed(self.0.len() / 4)
+    }
+
+    /// Holds the true median 95 times in 100, by the sign test. It needs six figures or more.
+    pub fn interval(&self) -> (f64, f64) {
+        let count = self.0.len() as f64;
+        self.trimmed(((count - 1.96 * count.sqrt() - 1.0) / 2.0) as usize)
+    }
+
+    fn trimmed(&self, by: usize) -> (f64, f64) {
+        (self.0[by], self.0[self.0.len() - 1 - by])
+    }
+}
+
+#[test]
+fn the_interval_has_the_ranks_of_the_binomial_tables() {
+    for (count, ranks) in [(6, (1, 6)), (15, (4, 12)), (31, (10, 22)), (100, (40, 61))] {
+        let sample: Sample = (1..=count).rev().map(f64::from).collect();
+        assert_eq!(sample.interval(), (ranks.0.into(), ranks.1.into()));
+    }
+}
