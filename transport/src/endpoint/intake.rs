@@ -26,6 +26,8 @@ pub(super) struct Desk {
     pub(super) offerers: BTreeSet<Rank>,
     /// Peers that showed a message, in the last poll, that no receive was waiting for.
     pub(super) unclaimed: Vec<Rank>,
+    /// The peer that may be writing to the buffer of the receive that is waiting.
+    pub(super) writer: Option<Rank>,
     pub(super) max_message_bytes: u64,
     /// The endpoint is being finalized. It drops what arrives, so that no sender waits for it.
     pub(super) is_closing: bool,
@@ -258,6 +260,7 @@ impl<H: Host> Intake<'_, '_, H> {
     fn close_window(&mut self, source: Rank) {
         if self.posted.bound == Some(source) {
             self.posted.close_window(self.host);
+            self.desk.writer = None;
         }
     }
 

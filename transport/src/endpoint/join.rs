@@ -103,6 +103,7 @@ impl<P: Platform> Endpoint<P> {
                 callbacks: Callbacks::default(),
                 offerers: BTreeSet::new(),
                 unclaimed: Vec::new(),
+                writer: None,
                 max_message_bytes: Terms::from(settings).max_message_bytes,
                 is_closing: false,
             },

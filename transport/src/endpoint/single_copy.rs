@@ -220,6 +220,7 @@ impl<P: Platform> Endpoint<P> {
                     end: len,
                 });
                 assembly.shown = Some(Shown::Reading { address, end: split.unwrap_or(len) });
+                self.desk.writer = posted.window.map(|_| source);
                 let invitation = posted.window.map_or(0, |window| window.address as u64);
                 self.desk.peers.tell(source, Header::of(Kind::INVITE), invitation);
                 self.pump();
