@@ -1,6 +1,7 @@
 //! Runs shmlink, and programs built on it, in a seeded simulator and under loom.
 //!
-//! Start with [`Simulation`]. [`Model`] is for the protocols of shmlink's own core.
+//! Start with [`Simulation`]. The loom platform is for the protocols of shmlink's own core, and is
+//! hidden here, as that core is.
 
 mod kernel;
 mod on_loom;
@@ -9,13 +10,20 @@ mod sim;
 
 use std::any::Any;
 
-#[doc(hidden)]
-pub use on_loom::{Loom, LoomHost, Model};
 pub use seam::Resource;
 pub use sim::{
-    At, Coverage, Event, Failure, Fault, FaultKind, Outcome, Race, Run, Schedule, Sim, SimHost,
-    Simulation, Summary, Touch, Waiter, What,
+    At, Coverage, Event, Failure, Fault, FaultKind, Outcome, Race, Run, Schedule, Sim, Simulation,
+    Summary, Touch, Waiter, What,
 };
+#[doc(hidden)]
+pub use {
+    on_loom::{Loom, LoomHost, Model},
+    sim::SimHost,
+};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/verification.md")]
+struct Manual;
 
 /// The message of a panic.
 fn text_of(panic: &(dyn Any + Send)) -> String {

@@ -4,6 +4,7 @@
 //! Nothing here blocks, chooses a thread or knows what a thread has seen. Where a call orders
 //! memory, it carries a *stamp* `S` from one thread to another, and the checker gives that meaning.
 
+mod exposures;
 mod segments;
 mod tasks;
 mod wires;
@@ -13,6 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use shmlink::platform::{Address, Instant, Key};
 
+pub use exposures::Found;
 pub use segments::Region;
 pub use tasks::{Blocker, TaskId};
 pub use wires::Item;
@@ -36,6 +38,8 @@ pub struct Kernel<S> {
     listeners: Vec<wires::Listener>,
     addresses: BTreeMap<Address, usize>,
     segments: Vec<segments::Segment>,
+    /// By their addresses, which are unique on the whole machine.
+    exposures: BTreeMap<usize, exposures::Exposure>,
     regions_made: usize,
     nonces_drawn: u64,
 }
@@ -65,6 +69,7 @@ impl<S: Clone> Kernel<S> {
             listeners: Vec::new(),
             addresses: BTreeMap::new(),
             segments: Vec::new(),
+            exposures: BTreeMap::new(),
             regions_made: 0,
             nonces_drawn: 0,
         }

@@ -19,7 +19,8 @@ pub struct Region {
     pub(crate) run: RunId,
     /// Regions are numbered from 0 as they are made.
     pub(crate) id: usize,
-    segment: usize,
+    /// `None` if it stands in for private memory that is exposed.
+    segment: Option<usize>,
     /// Its payload. The checker keeps its words.
     pub(crate) bytes: Bytes,
 }
@@ -36,7 +37,8 @@ impl<S: Clone> Kernel<S> {
 
     /// Whether `process` has one thread, and no other process can have `region`.
     pub(crate) fn is_private(&self, region: &Region, process: usize) -> bool {
-        !self.segments[region.segment].is_shared && self.tasks_of(process).len() == 1
+        region.segment.is_some_and(|segment| !self.segments[segment].is_shared)
+            && self.tasks_of(process).len() == 1
     }
 
     /// `false` if the range lies partly within an earlier one. Linux allows that, but then a
@@ -46,16 +48,19 @@ impl<S: Clone> Kernel<S> {
             return true;
         }
         let Some(end) = offset.checked_add(len as u64) else { return false };
-        let regions = &mut self.segments[segment].regions;
-        let last = regions.range(..end).next_back();
+        let last = self.segments[segment].regions.range(..end).next_back();
         if last.is_some_and(|(start, region)| start + region.bytes.len() as u64 > offset) {
             return false;
         }
-        let region =
-            Region { run: self.run, id: self.regions_made, segment, bytes: Bytes::new(len) };
-        regions.insert(offset, Arc::new(region));
-        self.regions_made += 1;
+        let region = self.new_region(Some(segment), len);
+        self.segments[segment].regions.insert(offset, region);
         true
+    }
+
+    pub(super) fn new_region(&mut self, segment: Option<usize>, len: usize) -> Arc<Region> {
+        let id = self.regions_made;
+        self.regions_made += 1;
+        Arc::new(Region { run: self.run, id, segment, bytes: Bytes::new(len) })
     }
 
     /// The region that holds a range of `segment`, and where in the region that range lies.

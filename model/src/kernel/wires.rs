@@ -105,6 +105,11 @@ impl<S: Clone> Kernel<S> {
         true
     }
 
+    /// The process at the other end, if it is alive.
+    pub(crate) fn live_peer(&self, end: usize) -> Option<usize> {
+        Some(self.ends[end ^ 1].owner).filter(|&peer| self.is_alive(peer))
+    }
+
     /// Whether something that `from` sent is yet to be fetched.
     pub(crate) fn holds_unfetched(&self, from: usize) -> bool {
         !self.ends[from ^ 1].inbox.is_empty()

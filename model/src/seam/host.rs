@@ -5,20 +5,25 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 
 use shmlink::platform::{
-    Access, Address, Dialed, Fetched, Host, Instant, Key, MAX_PACKET_BYTES, Note, Posted, Site,
-    SystemError,
+    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, MAX_PACKET_BYTES, Memory, Note,
+    Posted, Site, SystemError,
 };
 
 use super::memory::ModelBuffer;
 use super::{Checker, Fence, Mapping, Mishap, Resource, block, releasing, syscall, within};
-use crate::kernel::{Blocker, Item, Kernel, RunId};
+use crate::kernel::{Blocker, Found, Item, Kernel, RunId};
 
 // Linux's numbers, which are the same on all its architectures.
+const EPERM: i32 = 1;
 const ESRCH: i32 = 3;
 const ENOMEM: i32 = 12;
 const EINVAL: i32 = 22;
 const EMFILE: i32 = 24;
 const ENOSPC: i32 = 28;
+
+const COOKIE: Cookie = Cookie { address: 8, value: 0x00c0_0c1e };
+/// What a read finds where its bytes are not to be trusted.
+const GARBAGE: u8 = 0xdd;
 
 const RUN_IS_OVER: SystemError = SystemError::new("use a host outside its run", ESRCH);
 
@@ -103,6 +108,22 @@ impl<C: Checker> ModelHost<C> {
         let place = self.local(|kernel| kernel.locate(segment.0.index, offset, len))?;
         Ok(place.map(|place| Mapping::new(place, access)))
     }
+
+    fn expose_for(&self, access: Access, bytes: &[u8]) -> usize {
+        let exposed = self.local(|kernel| kernel.expose(self.0.index, bytes.len(), access));
+        let Ok((address, region)) = exposed else { return 0 };
+        Mapping::<C>::new((region, 0..bytes.len()), Access::Write).write(0, bytes);
+        address
+    }
+
+    /// What a copy meets at the other end of `wire`. `None` if it fails before it gets there.
+    fn reach_into(&self, wire: &Wire<C>, address: usize, len: usize) -> Option<Found> {
+        request::<C>(Resource::Copy).ok().filter(|()| !C::suffers(Mishap::NoCopy))?;
+        let find = |kernel: &mut Kernel<_>| {
+            Some(kernel.find_exposed(kernel.live_peer(wire.0.index)?, address, len))
+        };
+        self.syscall(find).ok()?
+    }
 }
 
 fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
@@ -114,6 +135,7 @@ fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
         Resource::Memory => SystemError::new("back a segment with memory", ENOSPC),
         Resource::Mapping => SystemError::new("map a segment", ENOMEM),
         Resource::Link => SystemError::new("make a socket", EMFILE),
+        Resource::Copy => SystemError::new("copy between processes", EPERM),
     })
 }
 
@@ -265,6 +287,51 @@ impl<C: Checker> Host for ModelHost<C> {
             Item::Ring => Fetched::Ring,
             Item::HangUp => Fetched::HungUp,
         })
+    }
+
+    fn cookie(&self) -> Cookie {
+        COOKIE
+    }
+
+    fn expose(&self, bytes: &[u8]) -> usize {
+        self.expose_for(Access::Read, bytes)
+    }
+
+    fn expose_mut(&self, bytes: &mut [u8]) -> usize {
+        self.expose_for(Access::Write, bytes)
+    }
+
+    fn conceal(&self, address: usize, written: &mut [u8]) {
+        if let Ok(Some(region)) = self.syscall(|kernel| kernel.conceal(address)) {
+            Mapping::<C>::new((region, 0..written.len()), Access::Read).read(0, written);
+        }
+    }
+
+    fn is_peer_alive(&self, wire: &Wire<C>) -> bool {
+        self.syscall(|kernel| kernel.live_peer(wire.0.index).is_some()) == Ok(true)
+    }
+
+    /// A read of what was concealed succeeds, which is the worse of the two things that it may do.
+    fn read_peer(&self, wire: &Wire<C>, address: usize, into: &mut [u8]) -> bool {
+        into.fill(GARBAGE);
+        match self.reach_into(wire, address, into.len()) {
+            Some(Found::Exposed(place, _)) => Mapping::<C>::new(place, Access::Read).read(0, into),
+            Some(Found::Concealed) => {}
+            Some(Found::Nothing) if (address, into.len()) == (COOKIE.address, 8) => {
+                into.copy_from_slice(&COOKIE.value.to_le_bytes());
+            }
+            Some(Found::Nothing) | None => return false,
+        }
+        true
+    }
+
+    fn write_peer(&self, wire: &Wire<C>, address: usize, from: &[u8]) -> bool {
+        let Some(found) = self.reach_into(wire, address, from.len()) else { return false };
+        let Found::Exposed(place, Access::Write) = found else {
+            panic!("a write to a peer's private memory, where it is not exposed for that");
+        };
+        Mapping::<C>::new(place, Access::Write).write(0, from);
+        true
     }
 
     fn note(&self, note: Note) {

@@ -95,6 +95,8 @@ pub enum Mishap {
     EarlyWake,
     /// A dial or a post has to be tried again.
     Busy,
+    /// A copy between processes fails.
+    NoCopy,
     /// A call fails.
     Refusal(Resource),
 }
@@ -111,6 +113,8 @@ pub enum Resource {
     Mapping,
     /// A connection to another rank.
     Link,
+    /// A copy to or from another rank's private memory.
+    Copy,
 }
 
 impl fmt::Display for Resource {
@@ -120,6 +124,7 @@ impl fmt::Display for Resource {
             Self::Memory => "memory",
             Self::Mapping => "a mapping",
             Self::Link => "a connection",
+            Self::Copy => "a copy between processes",
         })
     }
 }

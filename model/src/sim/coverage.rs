@@ -17,6 +17,7 @@ impl Coverage {
     }
 
     /// How many notes were of the same kind as `note`, whatever rank or wait they named.
+    #[doc(hidden)]
     pub fn count(&self, note: Note) -> u64 {
         let found = self.0.iter().find(|(kind, _)| discriminant(kind) == discriminant(&note));
         found.map_or(0, |&(_, count)| count)

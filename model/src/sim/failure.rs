@@ -56,6 +56,7 @@ impl Failure {
 
 /// Two accesses to the same bytes of shared memory, of which neither happens before the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Race {
     /// The one that ran first.
     pub earlier: Touch,
@@ -72,6 +73,7 @@ pub struct Touch {
     /// Whether it wrote.
     pub is_write: bool,
     /// The last site that its thread had passed.
+    #[doc(hidden)]
     pub after: Option<Site>,
     /// When, in steps of the whole run.
     pub step: u64,
@@ -97,6 +99,7 @@ pub struct Waiter {
     /// Its rank.
     pub rank: Rank,
     /// What its endpoint sleeps for, if it does.
+    #[doc(hidden)]
     pub wait: Option<Wait>,
     /// What it does otherwise.
     pub(super) doing: &'static str,

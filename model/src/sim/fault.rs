@@ -9,6 +9,7 @@ use crate::Resource;
 
 /// When a fault strikes. A rank's *steps* are its accesses to shared memory and its system calls.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum At {
     /// Just before the rank's step with this number. Its first step after it has joined is 0.
     Step(u64),
@@ -34,6 +35,7 @@ pub enum FaultKind {
 
 /// A fault that struck. [`At::Step`] with its step makes it strike there again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Fault {
     /// Whom it struck.
     pub rank: Rank,

@@ -356,6 +356,7 @@ impl Checker for Sim {
         let suffers = alive(|world| match mishap {
             Mishap::EarlyWake => world.temper.early_wake.comes_up(&mut world.rng),
             Mishap::Busy => world.temper.busy.comes_up(&mut world.rng),
+            Mishap::NoCopy => world.temper.no_copy.comes_up(&mut world.rng),
             Mishap::Refusal(resource) => world.refuses(resource),
         });
         suffers == Some(true)

@@ -28,6 +28,7 @@ pub struct Run<T> {
     /// The virtual time that it took.
     pub elapsed: Duration,
     /// Whether a rank passed the [weakened](crate::Simulation::weaken) site.
+    #[doc(hidden)]
     pub weakened_site_ran: bool,
     /// How often the rare paths ran.
     pub coverage: Coverage,
@@ -63,6 +64,7 @@ impl<T> Outcome<T> {
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Event {
     /// When, on the virtual clock.
     pub time: Instant,
@@ -99,6 +101,7 @@ pub enum What {
         len: usize,
     },
     /// The core took a rare path.
+    #[doc(hidden)]
     Note(Note),
     /// The program called [`Sim::mark`](crate::Sim::mark).
     Mark(String),

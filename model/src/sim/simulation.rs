@@ -76,6 +76,7 @@ impl Simulation {
     }
 
     /// Gives each rank's transports, from its rank and the run's seed.
+    #[doc(hidden)]
     pub fn wiring(self, wiring: impl Fn(Rank, u64) -> Wiring + Send + Sync + 'static) -> Self {
         Self { wiring: Arc::new(wiring), ..self }
     }

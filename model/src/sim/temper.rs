@@ -27,6 +27,8 @@ pub(super) struct Temper {
     pub(super) stale: Chance,
     pub(super) early_wake: Chance,
     pub(super) busy: Chance,
+    /// That a copy between processes fails. Where it is certain, the system forbids them.
+    pub(super) no_copy: Chance,
     /// What a turn of a spin loop takes, and so how soon a waiting rank sleeps.
     pub(super) relax: Duration,
     /// For each process.
@@ -42,6 +44,7 @@ impl Temper {
             stale: Chance(one_of([0, 32, 128, 208])),
             early_wake: Chance(one_of([0, 0, 0, 32])),
             busy: Chance(one_of([0, 0, 0, 32])),
+            no_copy: Chance(one_of([0, 0, 32, 256])),
             relax: Duration::from_micros(one_of([3, 12, 50, 200]).into()),
             has_heavy_fence: (0..ranks).map(|_| heavy_fence.comes_up(rng)).collect(),
         }
@@ -54,6 +57,7 @@ impl Temper {
             stale: Chance::NEVER,
             early_wake: Chance::NEVER,
             busy: Chance::NEVER,
+            no_copy: Chance::NEVER,
             relax: Duration::from_micros(200),
             ..self
         }

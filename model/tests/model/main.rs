@@ -7,5 +7,6 @@ mod protocols;
 mod reference;
 mod regressions;
 mod simulator;
+mod single_copy;
 mod support;
 mod traffic;

@@ -72,7 +72,7 @@ impl Script {
     fn draw(seed: u64) -> Self {
         let rng = &mut ChaCha8Rng::seed_from_u64(seed);
         let ranks = *[2, 2, 3, 4, 7].choose(rng).unwrap();
-        let choices: [(&str, &[&str]); 10] = [
+        let choices: [(&str, &[&str]); 11] = [
             ("fifo_size", &["1", "2", "3", "8", "128"]),
             ("fifo_lazy_free", &["1", "120"]),
             ("eager_limit", &["64", "4k"]),
@@ -82,6 +82,7 @@ impl Script {
             ("max_unmatched", &["1k", "4k", "64M"]),
             ("max_loan_memory", &["4k", "1G"]),
             ("add_procs_cutoff", &["0", "16"]),
+            ("single_copy_min", &["49", "257", "64k"]),
             ("reliable", &["off", "off", "off", "on"]),
         ];
         let settings =
@@ -311,6 +312,8 @@ fn any_send_meets_any_receive_whole_once_and_in_order() {
         Note::Parked(any),
         Note::OutOfCredit(any),
         Note::MessageCutShort(any),
+        Note::SingleCopy(any),
+        Note::SingleCopyFailed(any),
     ] {
         assert!(coverage.count(rare) > 0 || replayed.is_some(), "never {rare:?}");
     }

@@ -1,5 +1,8 @@
 //! Whole endpoints, which sleep as soon as they have to wait. A lost wake-up is a deadlock.
 
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
 use shmlink::link::Roll;
 use shmlink::platform::{Seam, Threads};
 use shmlink::route::Wiring;
@@ -55,6 +58,35 @@ fn stream(model: Model, settings: &str, lens: &'static [usize]) -> Explored {
         }
         Loom::abandon(end);
     })
+}
+
+pub fn both_ends_share_a_single_copy_or_fall_back(bounds: Bounds) -> Explored {
+    single_copy(bounds, Some(SENDER))
+}
+
+/// A receive from any source may have to end early, so it lets nobody write to its buffer.
+pub fn a_receiver_makes_a_single_copy_alone_or_falls_back(bounds: Bounds) -> Explored {
+    single_copy(bounds, None)
+}
+
+/// The sender falls back on fragments unless the invitation is there when it looks.
+fn single_copy(bounds: Bounds, source: Option<Rank>) -> Explored {
+    let ways = Arc::new(Mutex::new(BTreeSet::new()));
+    let seen = Arc::clone(&ways);
+    let executions = explore(bounds.model(2), 2, "single_copy_min=49", move |mut end| {
+        if end.rank() == SENDER {
+            end.send(RECEIVER, TAG, &body(0, FRAGMENT)).unwrap();
+        } else {
+            let mut buffer = [0; FRAGMENT];
+            end.recv_into(source, TAG, &mut buffer).unwrap();
+            assert_eq!(buffer[..], body(0, FRAGMENT));
+            let copies = end.counters(SENDER).unwrap().single_copies_received;
+            seen.lock().unwrap().insert(copies);
+        }
+        Loom::abandon(end);
+    })?;
+    assert_eq!(*ways.lock().unwrap(), [0, 1].into(), "one way was never taken");
+    Ok(executions)
 }
 
 /// There is memory for one loan.

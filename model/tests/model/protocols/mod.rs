@@ -76,6 +76,8 @@ models! {
     endpoints::a_sender_that_sleeps_for_credit_is_woken: 1, 3000, [];
     endpoints::a_loan_dropped_on_another_thread_wakes_its_sender: 1, 40, [];
     endpoints::small_and_split_messages_keep_their_order: 1, 600, [];
+    endpoints::both_ends_share_a_single_copy_or_fall_back: 2, 5000, [];
+    endpoints::a_receiver_makes_a_single_copy_alone_or_falls_back: 2, 4000, [];
     endpoints::two_senders_reach_one_receiver: 1, 60, [];
     endpoints::fragments_come_back_from_two_peers_in_any_order: 1, 4000, [];
     endpoints::ranks_that_dial_each_other_get_one_link: 1, 70, [];

@@ -1,0 +1,143 @@
+//! Large messages that go from buffer to buffer, with a fault at every step.
+//!
+//! The simulator also fails any run in which a rank writes to a buffer that is no longer exposed.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use shmlink::platform::Note;
+use shmlink::{Any, Endpoint, Error, Rank, Tag};
+use shmlink_model::{At, Outcome, Resource, Sim, Simulation, Summary};
+
+use crate::support::{body, config, seeds};
+
+const SENDER: Rank = Rank(0);
+const RECEIVER: Rank = Rank(1);
+const MESSAGES: usize = 3;
+const LEN: usize = 9000;
+const HOUR: Duration = Duration::from_secs(3600);
+
+/// The sender spins for long enough to hear an invitation.
+fn pair() -> Simulation {
+    let settings = "single_copy_min=1k max_frag_size=4k spin_time=2ms";
+    Simulation::new(2).seeds(seeds(6)).config(config(settings))
+}
+
+/// Gives the number of messages that went, or came, before the first error.
+fn stream(mut endpoint: Endpoint<Sim>, on_sent: impl Fn()) -> (usize, Option<Error>) {
+    for index in 0..MESSAGES {
+        let outcome = match endpoint.rank() {
+            SENDER => endpoint.send(RECEIVER, Tag(0), &body(index, LEN)).map(|()| on_sent()),
+            _ => receive(&mut endpoint, index),
+        };
+        if outcome.is_err() {
+            return (index, outcome.err());
+        }
+    }
+    (MESSAGES, None)
+}
+
+/// Both ends copy the first and the last. The receiver alone copies the second.
+fn receive(endpoint: &mut Endpoint<Sim>, index: usize) -> Result<(), Error> {
+    let mut buffer = vec![0; LEN];
+    let source = Some(SENDER).filter(|_| index != 1);
+    assert_eq!(endpoint.recv_into(source, Any, &mut buffer)?.len(), LEN);
+    assert!(buffer == body(index, LEN), "message {index} is not what was sent");
+    Ok(())
+}
+
+fn all_arrive(simulation: Simulation) -> Summary {
+    let whole = |endpoint| stream(endpoint, || ()).1.map_or(Ok(()), Err);
+    copied_once(simulation.check(whole))
+}
+
+fn copied_once(summary: Summary) -> Summary {
+    assert!(summary.coverage.count(Note::SingleCopy(SENDER)) > 0, "all went in fragments");
+    summary
+}
+
+#[test]
+fn a_sender_killed_in_mid_copy_leaves_whole_messages_only() {
+    let sent = Arc::new(AtomicUsize::new(0));
+    let counter = Arc::clone(&sent);
+    copied_once(pair().kill(SENDER, At::EveryStep).check_with(
+        move |endpoint| stream(endpoint, || _ = counter.fetch_add(1, Relaxed)),
+        |run| {
+            let sent = sent.swap(0, Relaxed);
+            let (received, error) = run.outcomes[1].returned().unwrap();
+            assert!((sent..=sent + 1).contains(received), "{sent} sent, {received} received");
+            assert!(matches!(error, None | Some(Error::PeerGone { .. })), "{error:?}");
+        },
+    ));
+}
+
+#[test]
+fn a_receiver_killed_in_mid_copy_lets_its_sender_go() {
+    copied_once(pair().kill(RECEIVER, At::EveryStep).check_with(
+        |endpoint| stream(endpoint, || ()),
+        |run| match run.outcomes[0].returned().unwrap() {
+            (_, Some(Error::PeerGone { .. })) => {
+                assert!(matches!(run.outcomes[1], Outcome::Killed))
+            }
+            outcome => assert_eq!(outcome, &(MESSAGES, None)),
+        },
+    ));
+}
+
+#[test]
+fn a_rank_stalled_in_mid_copy_only_delays_the_messages() {
+    for rank in [SENDER, RECEIVER] {
+        all_arrive(pair().stall(rank, At::EveryStep, HOUR));
+    }
+}
+
+#[test]
+fn a_copy_that_is_refused_falls_back_on_fragments() {
+    for rank in [SENDER, RECEIVER] {
+        let summary = all_arrive(pair().refuse(rank, Resource::Copy, At::EveryStep));
+        assert!(summary.coverage.count(Note::SingleCopyFailed(rank)) > 0);
+    }
+}
+
+#[test]
+fn a_send_that_times_out_in_mid_copy_delivers_nothing() {
+    let program = |mut endpoint: Endpoint<Sim>| {
+        if endpoint.rank() == RECEIVER {
+            return receive(&mut endpoint, 0).map(|()| false);
+        }
+        let first = endpoint.send_timeout(RECEIVER, Tag(0), &body(0, LEN), HOUR / 2);
+        if first == Err(Error::Timeout) {
+            return endpoint.send(RECEIVER, Tag(0), &body(0, LEN)).map(|()| true);
+        }
+        first.map(|()| false)
+    };
+    let mut time_outs = 0;
+    copied_once(pair().stall(RECEIVER, At::EveryStep, HOUR).check_with(program, |run| {
+        let [sent, received] = [0, 1].map(|rank| run.outcomes[rank].returned().unwrap());
+        assert_eq!(received, &Ok(false));
+        time_outs += u32::from(sent.clone().unwrap());
+    }));
+    assert!(time_outs > 0);
+}
+
+/// The receiver has sends of its own queued. The last needs memory, for want of which its link ends.
+#[test]
+fn a_buffer_stays_exposed_while_its_sender_may_write_even_if_the_link_fails() {
+    let settings = config("single_copy_min=1k max_frag_size=4k spin_time=2ms fifo_size=2");
+    let simulation = pair().seeds(seeds(30)).config(settings);
+    for ahead in 1..10 {
+        let program = move |mut endpoint: Endpoint<Sim>| {
+            if endpoint.rank() == RECEIVER {
+                for len in std::iter::repeat_n(8, ahead).chain([500]) {
+                    _ = endpoint.start_send(SENDER, Tag(0), body(0, len), |_| ());
+                }
+            }
+            stream(endpoint, || ())
+        };
+        let mut failed_links = 0;
+        let refused = simulation.clone().refuse(RECEIVER, Resource::Memory, At::Step(0));
+        refused.check_with(program, |run| failed_links += run.faults.len());
+        assert!(failed_links > 0);
+    }
+}
