@@ -31,7 +31,8 @@ pub(crate) enum On {
 const SMALL_QUEUES: [(&str, u32); 4] =
     [("fifo_size", 4), ("free_list_num", 1), ("free_list_inc", 2), ("free_list_max", 4)];
 /// These join them, unless they would cut messages into very many pieces.
-const SMALL_FRAGMENTS: [(&str, u32); 2] = [("eager_limit", 256), ("max_frag_size", 512)];
+const SMALL_FRAGMENTS: [(&str, u32); 3] =
+    [("eager_limit", 256), ("max_frag_size", 512), ("single_copy_min", 1536)];
 const SMALL_MESSAGE_BYTES: u64 = 32 << 10;
 
 /// What the user asked for. The scenario, or the seed, decides what is left open.

@@ -47,7 +47,8 @@ impl Lengths {
         let in_frames = in_slots.chain([eager]).map(|len| len - wrapping);
         let in_parts = (1..=3).map(|parts| parts * (max - wrapping));
         let powers_of_two = (0..48).map(|power| 1 << power);
-        let limits = [*range.start(), *range.end(), settings.max_unmatched - 256];
+        let limits =
+            [*range.start(), *range.end(), settings.max_unmatched - 256, settings.single_copy_min];
         let thresholds = in_frames.chain(in_parts).chain(powers_of_two).chain(limits);
         let mut lengths: Vec<_> = thresholds
             .flat_map(|len| [len.saturating_sub(1), len, len + 1])

@@ -1,18 +1,36 @@
 //! `shmlink info`.
 
-use std::{fs, thread};
+use std::process::{Command, Stdio};
+use std::{env, fs, thread};
 
 use rustix::process::{Resource, getrlimit};
 use shmlink::config::{Origin, SETTINGS, Settings, show_bytes};
 use shmlink::job::{Environment, Launcher};
 use shmlink::platform::Host;
-use shmlink::platform::linux::LinuxHost;
-use shmlink::{Config, Endpoint, Rank};
+use shmlink::platform::linux::{LinuxHost, Tether};
+use shmlink::{Config, Endpoint, Rank, Tag};
 
 use super::{Exit, Trouble, say};
 use crate::drive::fresh_job_name;
 
-pub(super) fn run() -> Result<Exit, Trouble> {
+const OWNER: Rank = Rank(0);
+const READER: Rank = Rank(1);
+
+/// Show every setting with its value and origin, and what this machine allows
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Makes this process the one that tries to read its parent.
+    #[arg(long, hide = true)]
+    job: Option<String>,
+}
+
+pub(super) fn run(args: &Args) -> Result<Exit, Trouble> {
+    if let Some(job) = &args.job {
+        let mut endpoint = join_pair(job, READER)?;
+        let can_read = endpoint.can_read_peer(OWNER);
+        endpoint.send(OWNER, Tag(0), &[can_read.into()])?;
+        return Ok(Exit::Passed);
+    }
     let config = Config::new();
     let settings = config.resolve().map_err(Trouble::usage)?;
     let mut lines = vec![format!("shmlink {}\n", env!("CARGO_PKG_VERSION"))];
@@ -44,9 +62,12 @@ fn machine(settings: &Settings) -> [(&'static str, String); 9] {
         true => "yes: a rank that goes to sleep fences for its senders",
         false => "no: each send has a fence",
     };
-    let scope = match read("/proc/sys/kernel/yama/ptrace_scope").as_deref() {
-        None | Some("0") => "does not keep one process from reading another's memory",
-        Some(_) => "keeps one process from reading another's memory",
+    let copy = match try_single_copy() {
+        Ok(true) => "yes".to_owned(),
+        Ok(false) => {
+            "no: one process may not read another, so large messages are copied twice".to_owned()
+        }
+        Err(error) => format!("unknown: {error}"),
     };
     let launcher = Launcher::choose(settings.bootstrap, &Environment::of_process());
     [
@@ -54,10 +75,28 @@ fn machine(settings: &Settings) -> [(&'static str, String); 9] {
         ("cores", cores.to_string()),
         ("endpoints", endpoint.map_or_else(|error| format!("no: {error}"), |_| "yes".to_owned())),
         ("membarrier", fences.to_owned()),
-        ("ptrace_scope", scope.to_owned()),
+        ("single copy", copy),
         ("open files", limit(Resource::Nofile, |count| count.to_string())),
         ("file size", limit(Resource::Fsize, show_bytes)),
         ("address space", limit(Resource::As, show_bytes)),
         ("launcher", launcher.name().to_owned()),
     ]
+}
+
+/// It is the child that reads, because a system may let a parent read its children and no others.
+fn try_single_copy() -> Result<bool, Box<dyn std::error::Error>> {
+    let (job, mut command) = (fresh_job_name(), Command::new(env::current_exe()?));
+    command.args(["info", "--job", &job]).stderr(Stdio::null());
+    let (mut child, _tether) = Tether::spawn(command, None)?;
+    let answer = join_pair(&job, OWNER)?.recv(READER, Tag(0))?;
+    child.wait()?;
+    Ok(*answer == [1])
+}
+
+fn join_pair(job: &str, rank: Rank) -> Result<Endpoint, shmlink::Error> {
+    let settings = [("reliable", "off"), ("add_procs_cutoff", "2"), ("join_timeout", "10s")];
+    let config = settings
+        .into_iter()
+        .try_fold(Config::new(), |config, (name, value)| config.set(name, value))?;
+    Endpoint::join_with(job, rank, 2, &config)
 }

@@ -36,8 +36,7 @@ enum Command {
     },
     Perf(perf::Args),
     Launch(launch::Args),
-    /// Show every setting with its value and origin, and what this machine allows
-    Info,
+    Info(info::Args),
 }
 
 /// The command's exit status.
@@ -89,7 +88,7 @@ pub fn main() -> ExitCode {
         Command::List { what } => Ok(list::run(what)),
         Command::Perf(args) => perf::run(&args),
         Command::Launch(args) => return launch::run(args),
-        Command::Info => info::run(),
+        Command::Info(args) => info::run(&args),
     };
     let exit = outcome.unwrap_or_else(|Trouble { exit, text }| {
         let _ = io::stderr().write_all(format!("error: {text}\n").as_bytes());

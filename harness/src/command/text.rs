@@ -95,6 +95,12 @@ pub(super) fn verdict(report: &Report, shrunk: Option<&Report>, trace: Option<&T
     if let Some(rank) = plan.kill.filter(|_| report.violation.is_none()) {
         let time = report.mourning.map(|time| format!(" within {time:.1?}")).unwrap_or_default();
         block.row("killed", format!("rank {rank}; every other rank heard of it{time}"));
+        if totals.sent > totals.delivered {
+            block.row(
+                "",
+                format!("{} went down with it", count(totals.sent - totals.delivered, "message")),
+            );
+        }
     }
     if let Some(simulated) = report.simulated {
         let steps = count(simulated.steps, "step");

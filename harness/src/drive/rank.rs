@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
+use shmlink::config::show_bytes;
 use shmlink::link::Roll;
 use shmlink::platform::linux::LinuxHost;
 use shmlink::{Endpoint, Error, Rank};
 
-use crate::check::{Doing, Ledger};
+use crate::check::{Doing, Kind, Ledger, Violation};
 use crate::journal::{Journal, Mishap, Stage};
 use crate::plan::Plan;
 use crate::scenarios::perform;
@@ -91,6 +92,7 @@ pub(crate) fn play(
         }
     });
     match join(plan, job, &journal) {
+        Ok(_) if !has_memory(plan) => journal.fail(lack_of_memory(plan, rank)),
         Ok(endpoint) => {
             perform(endpoint, &Arc::new(plan.clone()), &journal, plan.scenario.on_processes)
         }
@@ -98,6 +100,25 @@ pub(crate) fn play(
     }
     journal.is_doing(Doing::Done);
     process.publish(&journal, None);
+}
+
+/// Whether every rank can have two buffers for the longest message. Without them it would abort,
+/// or be killed, and that would look like a crash.
+fn has_memory(plan: &Plan) -> bool {
+    let (needed, system) = (2 * plan.size.end(), rustix::system::sysinfo());
+    let in_all = u128::from(system.totalram) * u128::from(system.mem_unit);
+    let can_reserve =
+        usize::try_from(needed).is_ok_and(|len| Vec::<u8>::new().try_reserve(len).is_ok());
+    can_reserve && u128::from(needed) * u128::from(plan.ranks) <= in_all
+}
+
+fn lack_of_memory(plan: &Plan, rank: Rank) -> Violation {
+    let size = show_bytes(*plan.size.end());
+    Violation::new(
+        Kind::Refused,
+        rank,
+        format!("there is no memory for two buffers of {size} at each rank"),
+    )
 }
 
 fn join(plan: &Plan, job: &str, journal: &Journal) -> Result<Endpoint, Error> {

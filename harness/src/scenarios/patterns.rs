@@ -15,12 +15,14 @@ pub(super) fn ping_pong<P: Platform>(player: &mut Player<P>) -> Played {
     // The last of an odd number plays against itself.
     let peer = Rank((me.0 ^ 1).min(player.plan.ranks - 1));
     for _ in 0..player.plan.messages {
-        if me <= peer {
+        if me == peer {
             player.post(peer, SendBy::Blocking)?;
+        } else if me < peer {
+            player.send(peer, SendBy::Blocking)?;
         }
         player.recv(peer)?;
         if me > peer {
-            player.post(peer, SendBy::Blocking)?;
+            player.send(peer, SendBy::Blocking)?;
         }
     }
     Ok(())

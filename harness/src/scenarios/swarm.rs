@@ -26,7 +26,7 @@ const PATTERNS: [&str; 12] = [
 ];
 
 /// Half of the seeds give a setting one of these values.
-const GEOMETRY: [(&str, &[&str]); 13] = [
+const GEOMETRY: [(&str, &[&str]); 14] = [
     ("fifo_size", &["1", "2", "3", "7", "16"]),
     ("fifo_lazy_free", &["1", "2", "5"]),
     ("eager_limit", &["64", "100", "128"]),
@@ -37,6 +37,7 @@ const GEOMETRY: [(&str, &[&str]); 13] = [
     ("max_in_flight", &["2", "3", "8"]),
     ("max_unmatched", &["1024", "2500", "8192"]),
     ("max_queued", &["1", "2", "5"]),
+    ("single_copy_min", &["1", "200", "1000"]),
     ("spin_time", &["0s", "5us", "200us"]),
     ("add_procs_cutoff", &["0"]),
     ("reliable_window", &["1", "2", "5"]),

@@ -61,6 +61,8 @@ fn a_replay_quotes_what_a_shell_would_act_on() {
 fn a_machine_that_refuses_gives_no_verdict() {
     let refused = run(3, "ring --set socket_dir=/dev/null/sockets");
     assert_eq!(refused["verdict"], "inconclusive");
+    let huge = shmlink(3, "run ring --size 500TiB --set max_message_size=500TiB");
+    assert!(huge.out.contains("no memory for two buffers of 500 TiB"), "{}", huge.out);
 }
 
 #[test]
@@ -75,6 +77,7 @@ fn info_gives_each_setting_s_value_and_origin() {
         out.contains("eager_limit 8 KiB environment") && out.contains("endpoints yes"),
         "{out}"
     );
+    assert!(out.contains("single copy yes") || out.contains("single copy no:"), "{out}");
     assert_eq!(out.matches(" default ").count(), shmlink::config::SETTINGS.len() - 1, "{out}");
     let bad = info("many");
     assert!(bad.status == 2 && bad.err.contains("SHMLINK_EAGER_LIMIT"), "{}", bad.err);

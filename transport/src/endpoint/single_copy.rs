@@ -191,6 +191,12 @@ impl Desk {
 }
 
 impl<P: Platform> Endpoint<P> {
+    /// Whether the system lets this process read the memory of `peer`, with which it has a link.
+    #[doc(hidden)]
+    pub fn can_read_peer(&mut self, peer: Rank) -> bool {
+        peer_memory(&mut self.routes, peer).is_some_and(PeerMemory::probe)
+    }
+
     /// Whether a blocking send of `len` bytes to `peer` should try a single copy.
     #[inline]
     pub(super) fn may_show(&mut self, peer: Rank, len: usize) -> bool {
