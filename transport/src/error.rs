@@ -67,6 +67,18 @@ pub enum Error {
         setting: &'static str,
     },
 
+    /// A one-sided access goes beyond its allocation, and did nothing.
+    #[error("{count} elements from index {index} on do not fit an allocation of {len}")]
+    #[non_exhaustive]
+    OutOfBounds {
+        /// Where it starts.
+        index: usize,
+        /// How many elements it covers.
+        count: usize,
+        /// How many the allocation has.
+        len: usize,
+    },
+
     /// The receive could never end: its sender is held up behind messages that nobody has received.
     #[error(
         "rank {rank} can send no more until some of its earlier messages are received: \
@@ -163,6 +175,16 @@ pub enum Error {
         reached: u32,
         /// How many ranks the job has.
         size: u32,
+    },
+
+    /// Another member's part in a collective call has failed.
+    #[error("rank {rank} gave up a collective call: {reason}")]
+    #[non_exhaustive]
+    Abandoned {
+        /// The member at which it failed.
+        rank: Rank,
+        /// The text of its error.
+        reason: String,
     },
 
     /// A child job could not be started. The text gives the cause.

@@ -49,16 +49,22 @@ pub mod platform;
 #[doc(hidden)]
 pub mod route;
 
+mod collective;
+mod element;
 mod error;
 mod ids;
+mod one_sided;
 mod sharing;
 
+pub use collective::{Communicator, Intercommunicator};
 pub use config::Config;
+pub use element::{Element, Integer};
 pub use endpoint::{Any, Counters, Endpoint, Message, Responder, Status, Unsent};
 pub use error::{Cause, Error};
 pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
+pub use one_sided::{Array, Atomics, Heap};
 pub use platform::{Instant, Linux, Platform, SystemError};
 #[cfg(feature = "tokio")]
 pub use sharing::AsyncEndpoint;

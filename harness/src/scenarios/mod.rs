@@ -6,6 +6,8 @@
 
 mod callbacks;
 mod ending;
+mod jobs;
+mod one_sided;
 mod patterns;
 mod player;
 mod random;
@@ -153,6 +155,31 @@ pub(crate) const SCENARIOS: &[Scenario] = &[
         ..scenario!("death", patterns::all_to_all, "all-to-all, in which a rank is killed")
     },
     Scenario {
+        draw: patterns::with_few_messages,
+        ..scenario!(
+            "collectives",
+            jobs::collectives,
+            "every collective call, in communicators that split"
+        )
+    },
+    Scenario {
+        min_ranks: 2,
+        ..scenario!("two-jobs", jobs::two_jobs, "two halves meet as a parent and a child job do")
+    },
+    Scenario {
+        min_ranks: 2,
+        draw: patterns::with_few_messages,
+        ..scenario!(
+            "clients",
+            jobs::clients,
+            "ranks connect to rank 0 by name, leave, and come back"
+        )
+    },
+    Scenario {
+        draw: patterns::with_few_messages,
+        ..scenario!("one-sided", one_sided::play, "puts, gets and atomics, with flags and a lock")
+    },
+    Scenario {
         min_ranks: 2,
         draw: swarm::draw,
         survives_a_kill: true,
@@ -170,6 +197,7 @@ impl Scenario {
         let name = match site {
             Site::FarewellPublish | Site::FarewellRead => "farewell",
             Site::NapFence | Site::RingFence => "ping-pong",
+            Site::PutFence | Site::GetFence | Site::QuietFence => "one-sided",
             _ => "all-to-all",
         };
         Self::named(name).expect("it is in the table")

@@ -2,6 +2,7 @@
 #![cfg(feature = "sim")]
 
 mod faults;
+mod launch;
 mod library;
 mod processes;
 mod simulator;

@@ -2,10 +2,12 @@
 //! they are linked once and share the cores.
 
 mod faults;
+mod jobs;
 mod litmus;
 mod protocols;
 mod reference;
 mod regressions;
+mod routes;
 mod simulator;
 mod single_copy;
 mod support;

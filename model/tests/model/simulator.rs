@@ -9,6 +9,7 @@ use shmlink::platform::{Instant, Lock, Note, Seam, Site, Threads, Wait};
 use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
 use shmlink_model::{At, Failure, FaultKind, Outcome, Schedule, Sim, Simulation, What};
 
+use crate::jobs::handshakes;
 use crate::support::{body, config, seeds};
 
 type SimThreads = <Sim as Seam>::Threads;
@@ -84,7 +85,8 @@ fn every_weakened_site_makes_a_run_fail() {
     let pair = Simulation::new(2).seeds(0..2000).config(config("fifo_size=2 free_list_max=1"));
     for site in Site::ordered() {
         let weakened = pair.clone().weaken(site);
-        let mut runs = weakened.runs(flood).zip(weakened.runs(ring(4))).flat_map(<[_; 2]>::from);
+        let runs = weakened.runs(flood).zip(weakened.runs(ring(4))).zip(weakened.runs(handshakes));
+        let mut runs = runs.flat_map(|((flood, ring), handshakes)| [flood, ring, handshakes]);
         let has_lost = |outcome: &Outcome<_>| matches!(outcome, Outcome::Returned(Err(_)));
         let failed = runs.find(|run| run.failure.is_some() || run.outcomes.iter().any(has_lost));
         let failed = failed.unwrap_or_else(|| panic!("nothing fails without {site}"));

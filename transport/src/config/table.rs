@@ -84,6 +84,8 @@ settings! {
         "Sends to one peer that were started, and whose completions have not run.";
     max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
         "Memory for this process's loans. Each is rounded up to a power of two.";
+    max_heap_memory: u64 = GIB, Size(0..=TIB),
+        "Memory for this process's parts of one-sided allocations.";
 
     spin_time: Duration = Duration::from_micros(50), Time,
         "How long a wait polls before it sleeps.";

@@ -23,20 +23,20 @@ pub(super) enum Unfinished {
     Broken(Signal),
 }
 
-/// The low word is the rank that is gone, and the high word how. 0 says that all is well.
+/// The low word is the member that is gone, and the high word how. 0 says that all is well.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Signal(u64);
+pub(crate) struct Signal(pub(crate) u64);
 
 impl Signal {
-    const ARRIVED: Self = Self(0);
+    pub(crate) const ARRIVED: Self = Self(0);
     const CAUSES: [Cause; 4] = [Cause::Crashed, Cause::Exited, Cause::Absent, Cause::Disconnected];
 
-    fn gone(rank: Rank, cause: Cause) -> Self {
+    pub(crate) fn gone(rank: Rank, cause: Cause) -> Self {
         let how = Self::CAUSES.iter().position(|&known| known == cause).unwrap_or(3) as u64;
         Self((how + 1) << 32 | u64::from(rank.0))
     }
 
-    fn check(self) -> Result<(), Error> {
+    pub(crate) fn check(self) -> Result<(), Error> {
         let Some(how) = (self.0 >> 32).checked_sub(1) else { return Ok(()) };
         let cause = Self::CAUSES[how.min(3) as usize];
         Err(Error::PeerGone { rank: Rank(self.0 as u32), cause })
@@ -63,7 +63,7 @@ impl<P: Platform> Endpoint<P> {
         self.barrier_in(Context::WORLD, &Everyone(self.size), Patience::For(timeout))
     }
 
-    /// A barrier among the `members` of any message space.
+    /// A barrier among the `members` of any message space. Its errors name them by their indices.
     #[doc(hidden)]
     pub fn barrier_in(
         &mut self,
@@ -76,6 +76,7 @@ impl<P: Platform> Endpoint<P> {
         let index = members.index_of(self.rank);
         let index = index.ok_or(Error::NoSuchRank { rank: self.rank, size: members.count() })?;
         let after = |places: u64| members.at(((u64::from(index) + places) % count) as u32);
+        let member = |rank| members.index_of(rank).map_or(rank, Rank);
         let header = Header { kind: Kind::SIGNAL, context: context.0, tag: 0 };
         let signalled = match self.barriers.get(&context) {
             Some(&Unfinished::Broken(signal)) => return signal.check(),
@@ -86,13 +87,13 @@ impl<P: Platform> Endpoint<P> {
         for distance in distances.clone().filter(|&distance| distance >= signalled) {
             let (to, from) = (after(distance), after(count - distance));
             if distance > signalled {
-                if let Err(error @ Error::Unreachable { .. }) = self.reach(to) {
-                    return Err(error);
+                if let Err(Error::Unreachable { .. }) = self.reach(to) {
+                    return Err(Error::Unreachable { rank: member(to) });
                 }
                 self.desk.peers.tell(to, header, Signal::ARRIVED.0);
                 self.pump();
             }
-            match self.finish_round(context, to, from, patience) {
+            match self.finish_round(context, to, (from, member(from)), patience) {
                 Ok(()) => {}
                 Err(Error::PeerGone { rank, cause }) => {
                     let signal = Signal::gone(rank, cause);
@@ -116,7 +117,7 @@ impl<P: Platform> Endpoint<P> {
         &mut self,
         context: Context,
         to: Rank,
-        from: Rank,
+        (from, member): (Rank, Rank),
         patience: Patience,
     ) -> Result<(), Error> {
         self.wait_until(Wait::Barrier(from), patience, |this| {
@@ -126,13 +127,18 @@ impl<P: Platform> Endpoint<P> {
                 && let Some(place) = signals.iter().position(|&(of, _)| of == context)
             {
                 Signal(signals[place].1).check()?;
-                return if has_gone {
-                    Poll::Ready(Ok(_ = signals.remove(place)))
-                } else {
-                    Poll::Pending
-                };
+                if !has_gone {
+                    return Poll::Pending;
+                }
+                signals.remove(place);
+                peers.forget_if_spent(from);
+                return Poll::Ready(Ok(()));
             }
-            this.reach(from)?;
+            this.reach(from).map_err(|error| match error {
+                Error::PeerGone { cause, .. } => Error::PeerGone { rank: member, cause },
+                Error::Unreachable { .. } => Error::Unreachable { rank: member },
+                other => other,
+            })?;
             Poll::Pending
         })
     }

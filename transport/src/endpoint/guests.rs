@@ -21,12 +21,22 @@ impl<P: Platform> Endpoint<P> {
     ///
     /// [`Error::NameTaken`] and [`Error::System`].
     pub fn listen(&mut self, name: &str) -> Result<(), Error> {
+        self.open_door(name)?;
+        self.is_listening = true;
+        Ok(())
+    }
+
+    /// Listens, without making a receive from any source wait for callers.
+    pub(crate) fn open_door(&mut self, name: &str) -> Result<(), Error> {
         self.enter()?;
         if !self.routes.local().listen(&address_of(name))? {
             return Err(Error::NameTaken { name: name.to_owned() });
         }
-        self.is_listening = true;
         Ok(())
+    }
+
+    pub(crate) fn close_door(&mut self, name: &str) {
+        self.routes.local().stop_listening(&address_of(name));
     }
 
     /// Links with the process that [listens](Self::listen) on `name`, and gives the rank that it has

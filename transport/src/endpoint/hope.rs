@@ -1,4 +1,4 @@
-//! Whether a receive that has found nothing could still succeed.
+//! Whether a receive, or a wait on one-sided memory, that has found nothing could still succeed.
 
 use super::pattern::Everyone;
 use super::peers::Standing;
@@ -47,6 +47,23 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
+    /// The same for a wait on one-sided memory, which even a peer that is stuck can write.
+    pub(super) fn check_writers(
+        &mut self,
+        writers: &dyn Members,
+        patience: Patience,
+    ) -> Result<(), Error> {
+        let concerns = |rank| writers.index_of(rank).is_some();
+        self.desk.peers.take_crash(concerns).map_or(Ok(()), Err)?;
+        let own = writers.index_of(self.rank).unwrap_or(0);
+        let mut others = (own + 1..writers.count()).chain(0..own).map(|index| writers.at(index));
+        if others.any(|rank| self.route_to(rank).is_ok_and(|route| self.watch(rank, route))) {
+            return Ok(());
+        }
+        let alone = (patience == Patience::Endless).then_some(Error::NoSender);
+        self.desk.peers.last_departure(concerns).or(alone).map_or(Ok(()), Err)
+    }
+
     /// One possible sender is enough, so a large job costs no more than a small one. Each rank
     /// starts the search after itself, so that they do not all watch the same one.
     fn could_anyone_send(
@@ -76,9 +93,12 @@ impl<P: Platform> Endpoint<P> {
             *stuck = Some(rank);
             return false;
         }
-        if rank == self.rank {
-            return false;
-        }
+        rank != self.rank && self.watch(rank, route)
+    }
+
+    /// Sees to it that the departure of `rank` will be seen. `false` if it has been.
+    fn watch(&mut self, rank: Rank, route: Route) -> bool {
+        let peer = self.desk.peers.meet(rank);
         if peer.standing == Standing::Unlinked && route == Route::SHARED_MEMORY {
             peer.standing = Standing::Watched;
             self.routes.local().watch(rank);

@@ -12,7 +12,7 @@ use crate::link::Roll;
 use crate::platform::linux::{LinuxHost, machine_id};
 use crate::platform::{Host, Platform};
 use crate::route::Wiring;
-use crate::{Config, Error, Job, Rank, Tag};
+use crate::{Config, Error, Job, Rank, collective};
 
 impl Endpoint {
     /// Joins the job that a launcher started, and waits for its other ranks on this machine. With no
@@ -116,8 +116,7 @@ fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl B
         let host = LinuxHost::new(settings.socket_dir.as_deref())?;
         let roll = Roll { job: job.clone(), rank, size, locals: (0..size).map(Rank).collect() };
         let mut local: Endpoint = Endpoint::join_on(host, roll, &settings, Wiring::default())?;
-        (0..size).try_for_each(|to| local.send(Rank(to), Tag(0), own))?;
-        let all = (0..size).map(|from| Ok(local.recv(Rank(from), Tag(0))?.to_vec())).collect();
+        let all = local.world().all_gather(&mut local, own);
         local.finalize().and(all)
     };
     Some(AllGather { seat, members: size, gather })
@@ -137,6 +136,9 @@ impl<P: Platform> Endpoint<P> {
         let roll = job::meet(bootstrap, &card)?;
         let mut endpoint = Self::join_on(host, roll, settings, wiring)?;
         endpoint.job.adopt(bootstrap.seat().clone());
+        if let Some(parent) = &bootstrap.seat().parent {
+            collective::meet_parent(&mut endpoint, parent)?;
+        }
         Ok(endpoint)
     }
 

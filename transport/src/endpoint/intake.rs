@@ -8,6 +8,7 @@ use super::credit::Cost;
 use super::message::{AlignedBytes, Payload};
 use super::peers::{Peers, Standing};
 use super::single_copy::{Shown, Window};
+use super::windows::Windows;
 use super::{Context, Envelope, Message, Pattern, Status, Unmatched};
 use crate::layout::{AckStatus, Header, Kind, Reading, Show, Terms, unpack};
 use crate::link::{Body, Nonsense, Sink, Token, Verdict};
@@ -22,6 +23,7 @@ pub(super) struct Desk {
     pub(super) peers: Peers,
     pub(super) unmatched: Unmatched,
     pub(super) callbacks: Callbacks,
+    pub(super) windows: Windows,
     /// Peers that have made an offer, which may since have ended.
     pub(super) offerers: BTreeSet<Rank>,
     /// Peers that showed a message, in the last poll, that no receive was waiting for.
@@ -333,6 +335,18 @@ impl<H: Host> Intake<'_, '_, H> {
         Ok(())
     }
 
+    #[cold]
+    fn serve(&mut self, source: Rank, header: Header, body: &mut dyn Body) -> Result<(), Cause> {
+        if self.desk.peers.meet(source).outbox.has_control(Kind::ANSWER) {
+            return Err(Nonsense("a request before its last was answered").into());
+        }
+        let answer = self.desk.windows.serve(header, body)?;
+        if !answer.is_empty() {
+            self.desk.peers.tell_bytes(source, Header::of(Kind::ANSWER), answer);
+        }
+        Ok(())
+    }
+
     /// The whole message is in the waiting receive's buffer.
     #[inline]
     fn copied(&mut self, Envelope { peer: source, tag, .. }: Envelope, len: usize, cost: Cost) {
@@ -405,6 +419,8 @@ impl<H: Host> Sink for Intake<'_, '_, H> {
             }
             Kind::FINISH => self.finish(peer)?,
             Kind::SIGNAL => self.signal(peer, envelope.context, value(body)?)?,
+            Kind::REQUEST => self.serve(peer, header, body)?,
+            Kind::ANSWER => self.desk.windows.hear(peer, body)?,
             _ => return Ok(AckStatus::UnknownType),
         }
         Ok(AckStatus::Delivered)

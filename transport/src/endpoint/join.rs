@@ -101,6 +101,7 @@ impl<P: Platform> Endpoint<P> {
                 peers: Peers::new(size, settings.max_unmatched),
                 unmatched: Unmatched::default(),
                 callbacks: Callbacks::default(),
+                windows: Default::default(),
                 offerers: BTreeSet::new(),
                 unclaimed: Vec::new(),
                 writer: None,
@@ -122,6 +123,7 @@ impl<P: Platform> Endpoint<P> {
             barriers: Default::default(),
             settings: settings.clone(),
             job,
+            registry: Default::default(),
             launcher: None,
         };
         endpoint.enter()?;

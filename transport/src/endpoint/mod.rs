@@ -3,6 +3,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `init`, `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
+//! | `services`, `access`, `windows` | what collectives and one-sided memory need besides |
 //! | `wait` | the one loop in which they all wait |
 //! | `outside`, `wish` | the same for those who wait elsewhere: event loops, and threads that share it |
 //! | `hope` | whether a receive could still succeed |
@@ -11,6 +12,7 @@
 //! | `credit`, `unmatched` | messages that come early: their cap, and their store |
 //! | `peers`, `pattern`, `message` | what is known of each peer, receive and message |
 
+mod access;
 mod barrier;
 mod callbacks;
 mod counters;
@@ -28,9 +30,11 @@ mod pattern;
 mod peers;
 mod receive;
 mod send;
+mod services;
 mod single_copy;
 mod unmatched;
 mod wait;
+mod windows;
 mod wish;
 
 use std::fmt;
@@ -39,6 +43,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 
+pub(crate) use barrier::Signal;
 pub use callbacks::Responder;
 pub use counters::Counters;
 pub use loans::Unsent;
@@ -50,7 +55,7 @@ pub use wait::Patience;
 pub(crate) use wish::{Parcel, Wish};
 
 use crate::config::Settings;
-use crate::job::{Job, pmi};
+use crate::job::{Job, Registry, pmi};
 use crate::layout::Farewell;
 use crate::platform::{Host, Instant, Linux, Platform, Wait};
 use crate::route::Routes;
@@ -84,7 +89,7 @@ pub struct Endpoint<P: Platform = Linux> {
     barriers: FxHashMap<Context, barrier::Unfinished>,
     pub(crate) settings: Settings,
     job: Job,
-    /// Dropped last, because it tells the launcher that this rank is done.
+    pub(crate) registry: Registry,
     pub(crate) launcher: Option<pmi::Client>,
 }
 
@@ -162,6 +167,8 @@ impl<P: Platform> Endpoint<P> {
         if self.check_open().is_ok() {
             self.is_closed = true;
             self.stop_clock();
+            // The launcher hears first, so that it blames this rank and not one that finds it gone.
+            self.launcher = None;
             self.routes.close(farewell);
         }
     }

@@ -90,6 +90,19 @@ impl<H: Host> Lane<'_, H> {
         self.count(sent)
     }
 
+    /// Sends the bytes after the first `sent`, in at least one frame.
+    #[cold]
+    fn send_parts(&mut self, header: Header, bytes: &[u8], sent: &mut usize) -> Option<()> {
+        loop {
+            let end = bytes.len().min(*sent + self.routes.max_body_bytes(self.route));
+            let _ = self.send(header, &bytes[*sent..end], None)?;
+            *sent = end;
+            if end == bytes.len() {
+                return Some(());
+            }
+        }
+    }
+
     fn lend(&mut self, header: Header, loan: &Arc<Loan>) -> Option<Sent> {
         let sent = self.routes.bare()?.lend(self.peer, header, loan);
         self.count(sent)
@@ -102,6 +115,13 @@ impl<H: Host> Lane<'_, H> {
     }
 }
 
+/// The body of a frame that needs no credit.
+enum Control {
+    Value(u64),
+    /// The first so many have gone.
+    Bytes(Vec<u8>, usize),
+}
+
 /// The sending half of a peer.
 #[derive(Default)]
 pub(super) struct Outbox {
@@ -110,7 +130,7 @@ pub(super) struct Outbox {
     /// The lower of the two ends' `max_message_size`.
     pub(super) max_message_bytes: u64,
     /// Frames that need no credit. They go first, even between the parts of a message.
-    control: VecDeque<(Header, u64)>,
+    control: VecDeque<(Header, Control)>,
     pub(super) queue: VecDeque<(Transfer, Keeper)>,
     /// Of the sends that are queued, or not yet acknowledged.
     pub(super) completions: BTreeMap<Token, Completion>,
@@ -133,16 +153,27 @@ impl Outbox {
     pub(super) fn tell(&mut self, header: Header, value: u64) {
         let same_kind = self.control.iter_mut().find(|(queued, _)| queued.kind == header.kind);
         match (header.kind, same_kind) {
-            (Kind::CREDIT, Some((_, credit))) => *credit = credit.saturating_add(value),
-            (Kind::CLEAR | Kind::INVITE | Kind::READ, Some((_, answer))) => *answer = value,
-            _ => self.control.push_back((header, value)),
+            (Kind::CREDIT, Some((_, Control::Value(credit)))) => {
+                *credit = credit.saturating_add(value);
+            }
+            (Kind::CLEAR | Kind::INVITE | Kind::READ, Some((_, Control::Value(answer)))) => {
+                *answer = value
+            }
+            _ => self.control.push_back((header, Control::Value(value))),
         }
+    }
+
+    pub(super) fn tell_bytes(&mut self, header: Header, bytes: Vec<u8>) {
+        self.control.push_back((header, Control::Bytes(bytes, 0)));
     }
 
     #[inline]
     pub(super) fn send_control<H: Host>(&mut self, lane: &mut Lane<'_, H>) -> Option<()> {
-        while let Some(&(header, value)) = self.control.front() {
-            let _ = lane.send(header, &pack(value), None)?;
+        while let Some((header, control)) = self.control.front_mut() {
+            match control {
+                Control::Value(value) => _ = lane.send(*header, &pack(*value), None)?,
+                Control::Bytes(bytes, sent) => lane.send_parts(*header, bytes, sent)?,
+            }
             self.control.pop_front();
         }
         Some(())

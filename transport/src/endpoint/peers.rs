@@ -127,19 +127,25 @@ impl Peers {
         }
     }
 
-    /// Records a departure. A guest is forgotten, so that a server does not grow.
+    /// Records a departure.
     pub(super) fn depart(&mut self, rank: Rank, cause: Cause) {
         let was_up = self.meet(rank).standing == Standing::Up;
         self.meet(rank).standing = Standing::Gone(cause);
-        if rank.0 >= self.size {
-            self.known.remove(rank);
-        }
+        self.forget_if_spent(rank);
         let limit = REMEMBERED + self.size as usize;
         let is_news = was_up && !cause.is_clean();
         for list in [&mut self.departed].into_iter().chain(is_news.then_some(&mut self.unreported))
         {
             list.drain(..usize::from(list.len() == limit));
             list.push_back((rank, cause));
+        }
+    }
+
+    /// Forgets a guest that has left, so that a server does not grow, unless a barrier still needs it.
+    pub(super) fn forget_if_spent(&mut self, rank: Rank) {
+        let is_spent = |p: &Peer| matches!(p.standing, Standing::Gone(_)) && p.signals.is_empty();
+        if rank.0 >= self.size && self.known.get(rank).is_some_and(is_spent) {
+            self.known.remove(rank);
         }
     }
 
@@ -186,6 +192,14 @@ impl Peers {
     pub(super) fn tell(&mut self, rank: Rank, header: Header, value: u64) {
         if let Ok(peer) = self.named(rank) {
             peer.outbox.tell(header, value);
+            self.add_to_backlog(rank);
+        }
+    }
+
+    /// Like [`tell`](Self::tell), for bytes that take as many frames as they need.
+    pub(super) fn tell_bytes(&mut self, rank: Rank, header: Header, bytes: Vec<u8>) {
+        if let Ok(peer) = self.named(rank) {
+            peer.outbox.tell_bytes(header, bytes);
             self.add_to_backlog(rank);
         }
     }

@@ -345,7 +345,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// The way to `rank`, if it is up and has been [reached](Self::reach).
     #[inline]
-    fn lane(&mut self, rank: Rank) -> Option<(&mut Peer, Lane<'_, P::Host>)> {
+    pub(super) fn lane(&mut self, rank: Rank) -> Option<(&mut Peer, Lane<'_, P::Host>)> {
         let Self { host, routes, desk, activity, is_dozing, .. } = self;
         let peer = desk.peers.get_mut(rank).filter(|peer| peer.standing == Standing::Up)?;
         let route = peer.route?;

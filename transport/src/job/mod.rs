@@ -7,6 +7,7 @@
 //! | `pmi`, `variables` | the two ways in which launchers say so |
 //! | `facts` | what start-up reports to the program |
 //! | `name`, `group` | processes of any job, and ordered sets of them |
+//! | `roster`, `registry` | the tables of one communicator, and of all |
 
 mod bootstrap;
 mod card;
@@ -15,6 +16,8 @@ mod group;
 mod launcher;
 mod name;
 pub mod pmi;
+mod registry;
+mod roster;
 mod variables;
 
 pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, meet};
@@ -23,6 +26,8 @@ pub use facts::{Job, ThreadLevel};
 pub use group::Group;
 pub use launcher::{Contact, Launcher, is_launched, place};
 pub use name::{Name, Sentinel};
+pub(crate) use registry::{Owner, Registry};
+pub(crate) use roster::Roster;
 pub use variables::{Environment, Variables};
 
 /// Start-up cannot go on, for the reason given as to `format!`.

@@ -91,7 +91,7 @@ impl Wants {
     pub const NOTHING: Self = Self(0);
     /// A new entry.
     pub const ENTRY: Self = Self(1);
-    /// Freed slots, or an acknowledgement.
+    /// Freed slots, an acknowledgement, or a write to one-sided memory.
     pub const ROOM: Self = Self(2);
     /// Either.
     pub const ANYTHING: Self = Self(3);

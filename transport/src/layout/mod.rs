@@ -4,6 +4,7 @@
 //! compiler, so processes of any word size and byte order agree. The functions here are pure, and
 //! those that decode accept any input. `docs/layout.md` draws the same in tables.
 
+mod access;
 mod cursor;
 mod extent;
 mod half;
@@ -13,6 +14,7 @@ mod show;
 mod slot;
 mod ticket;
 
+pub use access::Request;
 pub use cursor::Cursor;
 pub use extent::Extent;
 pub use half::{Farewell, Geometry, Nap, Wants};

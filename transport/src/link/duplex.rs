@@ -7,13 +7,14 @@ use super::lease::Backchannel;
 use super::peer_pool::PeerPool;
 use super::tickets::{Held, Tickets};
 use super::{
-    Body, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token, Usage,
+    Body, Cells, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token,
+    Usage,
 };
 use crate::layout::{
     AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
     Wants,
 };
-use crate::platform::{Fetched, Host, Memory, Note, Site};
+use crate::platform::{Access, Fetched, Host, Memory, Note, Site, SystemError, Width};
 use crate::{Cause, Rank};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
@@ -170,6 +171,23 @@ impl<H: Host> Link<H> {
         self.back.host.ring(&self.back.wire);
     }
 
+    /// Maps the peer's part of a one-sided allocation. `None` if its pool does not hold that.
+    pub fn map_cells(
+        &self,
+        offset: u64,
+        len: usize,
+    ) -> Result<Option<Cells<H::Memory>>, SystemError> {
+        let is_aligned = offset.is_multiple_of(Width::Eight.bytes() as u64);
+        let memory = self.back.host.map(&self.their_pool.segment, offset, len, Access::Write)?;
+        Ok(memory.filter(|_| is_aligned).map(Cells))
+    }
+
+    /// Wakes the peer if it may be waiting for the cells that have just been written.
+    #[inline(always)]
+    pub fn tell_of_cells(&mut self) {
+        self.tell(Wants::ROOM);
+    }
+
     /// The head of the next entry, if there is one and it is sound.
     #[inline(always)]
     pub fn peek(&self) -> Option<Head> {
@@ -264,7 +282,7 @@ impl<H: Host> Link<H> {
     }
 
     #[inline(always)]
-    fn peer_has_left(&self) -> bool {
+    pub(super) fn peer_has_left(&self) -> bool {
         self.hung_up || self.farewell() != 0
     }
 

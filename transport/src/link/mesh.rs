@@ -100,6 +100,11 @@ impl<H: Host> Mesh<H> {
         &self.pool
     }
 
+    /// The same, to cut from.
+    pub fn pool_mut(&mut self) -> &mut Pool<H> {
+        &mut self.pool
+    }
+
     /// Whether there is, or could be, a link to `peer`.
     pub fn reaches(&self, peer: Rank) -> bool {
         self.switchboard.knows(peer)
@@ -118,6 +123,11 @@ impl<H: Host> Mesh<H> {
     /// Takes guests' calls at `address`. `false` if another process does.
     pub fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
         self.switchboard.listen(address)
+    }
+
+    /// Takes no more calls at `address`.
+    pub fn stop_listening(&mut self, address: &Address) {
+        self.switchboard.stop_listening(address);
     }
 
     /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
@@ -151,6 +161,28 @@ impl<H: Host> Mesh<H> {
     /// See [`Link::peer_memory`].
     pub fn peer_memory(&mut self, peer: Rank) -> Option<&mut PeerMemory<H>> {
         self.entries.get_mut(peer)?.link.peer_memory()
+    }
+
+    /// The link to `peer`, hot or parked. If the peer has left there is none, and a poll says why.
+    #[inline(always)]
+    pub fn live_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
+        if self.entries.get(peer)?.link.peer_has_left() {
+            self.heat(peer);
+            return None;
+        }
+        self.entries.get_mut(peer).map(|entry| &mut entry.link)
+    }
+
+    /// Sees to it that a sleep ends when any peer writes to this endpoint's one-sided memory.
+    pub fn expect_cells(&mut self) {
+        if self.hot.len() < self.by_key.len() {
+            let peers: Vec<_> = self.by_key.values().copied().collect();
+            peers.into_iter().for_each(|peer| self.heat(peer));
+        }
+        for entry in self.entries.values_mut() {
+            entry.was_used = true;
+            self.may_sleep &= std::mem::replace(&mut entry.is_blocked, true);
+        }
     }
 
     /// Makes the link to `peer` hot, and the first that the next poll looks at.

@@ -8,11 +8,13 @@
 //! | `tickets`, `lease` | that memory's way back, at the sender and at the receiver |
 //! | `bell` | sleep and wake |
 //! | `cross` | copies to and from the peer's private memory |
+//! | `cells` | one-sided memory |
 //! | `duplex` | all of these, as one link |
 //! | `roll_call`, `switchboard` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
 
 mod bell;
+mod cells;
 mod cross;
 mod duplex;
 mod fifo;
@@ -27,6 +29,7 @@ mod roll_call;
 mod switchboard;
 mod tickets;
 
+pub use cells::Cells;
 pub use cross::PeerMemory;
 pub use duplex::{Link, Sides};
 pub use fifo::{Consumer, Halves, Producer};

@@ -13,7 +13,7 @@ use crate::layout::{Descriptor, Extent, Form, Ticket};
 use crate::platform::{Access, Host, Memory};
 
 pub(super) struct PeerPool<H: Host> {
-    segment: H::Segment,
+    pub(super) segment: H::Segment,
     /// By their offsets.
     pieces: FxHashMap<u64, Arc<Piece<H>>>,
     back: Arc<Backchannel<H>>,

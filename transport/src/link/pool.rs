@@ -35,10 +35,13 @@ impl<H: Host> Arena<H> {
         if self.pieces == MAX_PIECES {
             return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
         }
+        self.extend(len).inspect(|_| self.pieces += 1)
+    }
+
+    fn extend(&mut self, len: usize) -> Result<Extent, SystemError> {
         self.host.reserve(&self.segment, self.end, len)?;
         let piece = Extent { offset: self.end, len: len as u64 };
         self.end = (piece.offset + piece.len).next_multiple_of(PIECE_ALIGN);
-        self.pieces += 1;
         Ok(piece)
     }
 }
@@ -158,6 +161,20 @@ impl<H: Host> Pool<H> {
 
     pub(super) fn shelf(&self) -> &Shelf {
         &self.shelf
+    }
+
+    /// Cuts and maps a piece for one-sided memory. Peers unmap it when it is freed, so it does not
+    /// count against the limit on pieces.
+    pub fn cut_cells(&mut self, len: usize) -> Result<(H::Memory, Extent), SystemError> {
+        let piece = self.arena.extend(len)?;
+        let memory = self.arena.host.map(&self.arena.segment, piece.offset, len, Access::Write);
+        let memory = memory.inspect_err(|_| self.release_cells(piece))?;
+        Ok((memory.expect("the segment holds what was just reserved"), piece))
+    }
+
+    /// Gives such a piece's memory back to the system.
+    pub fn release_cells(&mut self, piece: Extent) {
+        self.arena.host.release(&self.arena.segment, piece.offset, piece.len as usize);
     }
 
     /// Whether `loan` came from this pool.

@@ -68,6 +68,8 @@ pub(super) struct Switchboard<H: Host> {
     instance: u64,
     greeting: Greeting,
     listeners: BTreeMap<Key, (Purpose, H::Listener)>,
+    /// The listeners for guests.
+    doors: BTreeMap<Address, Key>,
     /// Callers that have not said who they are.
     callers: BTreeMap<Key, (Purpose, H::Wire)>,
     stages: BTreeMap<Rank, Stage<H>>,
@@ -101,6 +103,7 @@ impl<H: Host> Switchboard<H> {
                 cookie: host.cookie(),
             },
             listeners: BTreeMap::from([(key, (Purpose::Member, listener))]),
+            doors: BTreeMap::new(),
             callers: BTreeMap::new(),
             stages: BTreeMap::new(),
             by_key: BTreeMap::new(),
@@ -153,7 +156,12 @@ impl<H: Host> Switchboard<H> {
     pub(super) fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
         let Some((key, listener)) = self.host.listen(address)? else { return Ok(false) };
         self.listeners.insert(key, (Purpose::Guest, listener));
+        self.doors.insert(address.clone(), key);
         Ok(true)
+    }
+
+    pub(super) fn stop_listening(&mut self, address: &Address) {
+        self.doors.remove(address).and_then(|key| self.listeners.remove(&key));
     }
 
     /// Keeps calling `address`, and gives the rank that its listener will have. `None` if there is

@@ -87,6 +87,10 @@ pub enum Wait {
     Message(Option<Rank>, Option<Tag>),
     /// This peer's part in a barrier.
     Barrier(Rank),
+    /// This peer's part in a one-sided access.
+    Answer(Rank),
+    /// A write to one-sided memory.
+    Cell,
     /// Lent memory.
     Loan,
     /// Sends that have not gone out.
@@ -109,6 +113,8 @@ impl fmt::Display for Wait {
                 tag.map_or(Ok(()), |tag| write!(f, " with tag {tag}"))
             }
             Self::Barrier(peer) => write!(f, "rank {peer} in a barrier"),
+            Self::Answer(peer) => write!(f, "rank {peer} to serve a one-sided access"),
+            Self::Cell => write!(f, "a write to its one-sided memory"),
             Self::Loan => write!(f, "lent memory to come back"),
             Self::Flush => write!(f, "its sends to go out"),
             Self::Callback => write!(f, "a callback to run"),

@@ -13,6 +13,8 @@ pub enum Operation {
     Load,
     /// Writes a word.
     Store,
+    /// Reads and writes a word in one step.
+    Update,
     /// Orders the accesses around it.
     Fence,
 }
@@ -89,6 +91,19 @@ sites! {
         "The last message is published before the farewell.";
     FarewellRead "farewell-read": Load Acquire, with FarewellPublish,
         "A FIFO that is empty after the farewell is empty for good.";
+
+    CellStore "cell-store": Store Relaxed, with CellLoad,
+        "A put. The program orders it, with a fence or a quiet.";
+    CellUpdate "cell-update": Update Relaxed, with CellLoad,
+        "An atomic change. It is ordered like a put and a get.";
+    CellLoad "cell-load": Load Relaxed, with CellStore,
+        "A get. The fence after it orders it.";
+    PutFence "put-fence": Fence Release, with GetFence,
+        "Data is put before the flag that announces it.";
+    GetFence "get-fence": Fence Acquire, with PutFence,
+        "Data is got only after its flag.";
+    QuietFence "quiet-fence": Fence SeqCst, with QuietFence,
+        "Of two ranks that each put, quiet and get, one sees the other's put.";
 }
 
 impl Site {

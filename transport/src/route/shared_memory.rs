@@ -75,6 +75,10 @@ impl<H: Host> Local for Mesh<H> {
         self.listen(address)
     }
 
+    fn stop_listening(&mut self, address: &Address) {
+        self.stop_listening(address);
+    }
+
     fn call(&mut self, address: Address) -> Option<Rank> {
         self.call(address)
     }

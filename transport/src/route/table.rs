@@ -93,6 +93,11 @@ impl<H: Host> Routes<H> {
         }
     }
 
+    /// Whether every other rank is reached by bare shared memory, or not at all.
+    pub fn is_plain(&mut self) -> bool {
+        self.bare().is_some() && self.others.is_empty()
+    }
+
     /// Whether `loan` can be read in place at the end of `route`.
     pub fn can_lend(&mut self, route: Route, loan: &Loan) -> bool {
         route == Route::SHARED_MEMORY && self.bare().is_some_and(|mesh| mesh.pool().owns(loan))

@@ -15,7 +15,7 @@ pub struct Profile {
     pub exclusivity: u32,
     /// and then the lowest latency.
     pub latency: u32,
-    /// The longest body of a frame.
+    /// The longest body of a frame, which is at least 24.
     pub max_body_bytes: usize,
 }
 
@@ -73,6 +73,9 @@ pub trait Local {
 
     /// Takes guests' calls at `address`. `false` if another process does.
     fn listen(&mut self, address: &Address) -> Result<bool, SystemError>;
+
+    /// Takes no more calls at `address`.
+    fn stop_listening(&mut self, address: &Address);
 
     /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
     /// have. `None` if there is no room for another peer.

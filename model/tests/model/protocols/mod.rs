@@ -3,6 +3,7 @@
 //! Every FIFO starts two slots before its cursor wraps, so each model that sends three entries
 //! crosses the wrap.
 
+mod cells;
 mod endpoints;
 mod fifo;
 mod links;
@@ -85,6 +86,11 @@ models! {
     endpoints::a_rank_that_leaves_without_a_link_is_noticed: 2, 6, [];
     endpoints::a_crash_comes_after_the_last_message: 2, 20, [];
     endpoints::a_loan_is_not_reused_while_a_disconnected_peer_reads_it: 1, 30, [];
+    cells::data_is_seen_once_its_flag_is: 2, 10, [PutFence, GetFence];
+    cells::of_two_puts_before_a_quiet_one_is_seen: 2, 4, [QuietFence];
+    cells::a_rank_that_sleeps_on_a_cell_is_woken: 2, 10, [NapFence, RingFence];
+    cells::a_put_by_frames_keeps_its_order_for_a_third_rank: 1, 10, [PutFence];
+    cells::no_atomic_addition_is_lost: 2, 4, [];
     endpoints::ranks_join_in_any_order: 1, 20, [];
 }
 

@@ -1,0 +1,173 @@
+//! How two jobs meet. Each parent listens on a name of its own, and each child calls them all.
+//!
+//! ```text
+//! child                                    parent
+//!   its rank, its job's size, a number ──▶
+//!                                      ◀──   its rank, its side's size, a number
+//! ```
+//!
+//! Each side has agreed on a number that is new to all of it. The higher is new to both.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::derive::claim;
+use super::space::Space;
+use super::{Communicator, Intercommunicator};
+use crate::element::{decode_array, encode};
+use crate::endpoint::{Context, Envelope, Patience, Pattern};
+use crate::job::Roster;
+use crate::{Cause, Endpoint, Error, Message, Platform, Rank, Tag};
+
+const FROM_CHILD: Context = Context(2 * Space::INTRODUCTIONS);
+const FROM_PARENT: Context = Context(2 * Space::INTRODUCTIONS + 1);
+/// How often a parent that waits asks whether the children are still on their way.
+const CHECK_PERIOD: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy)]
+struct Introduction {
+    rank: u32,
+    size: u32,
+    number: u32,
+}
+
+impl Introduction {
+    fn of<P: Platform>(side: &Communicator, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
+        let number = side.agree_on_number(endpoint)?;
+        Ok(Self { rank: side.rank().0, size: side.size(), number })
+    }
+
+    fn send<P: Platform>(self, endpoint: &mut Endpoint<P>, to: Envelope) -> Result<(), Error> {
+        let bytes = encode(&[self.rank, self.size, self.number]);
+        let patience = Patience::For(endpoint.settings.join_timeout);
+        endpoint.send_in(to, &bytes, patience)
+    }
+
+    fn read(message: &Message) -> Result<Self, Error> {
+        let cause = Cause::Corrupt("an introduction that makes no sense");
+        match decode_array(message) {
+            Some([rank, size, number]) if rank < size => Ok(Self { rank, size, number }),
+            _ => Err(Error::PeerGone { rank: message.source(), cause }),
+        }
+    }
+}
+
+/// Sets a meeting's messages apart from those left over from one that failed.
+fn tag_of(name: &str) -> Tag {
+    Tag(crc32c::crc32c(name.as_bytes()))
+}
+
+fn door(name: &str, parent: u32) -> String {
+    format!("parent {parent} of {name}")
+}
+
+impl Communicator {
+    /// The parents' part: waits until all `count` children have [called](Self::meet_parents) `name`.
+    /// Meanwhile it asks `check` now and then whether a missing child can still come.
+    #[doc(hidden)]
+    pub fn meet_children<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        name: &str,
+        count: u32,
+        mut check: impl FnMut(Rank) -> Result<(), Error>,
+    ) -> Result<Intercommunicator, Error> {
+        let mut own = Introduction::of(self, endpoint)?;
+        let (door, mut children) = (door(name, own.rank), BTreeMap::new());
+        let opened = endpoint.open_door(&door);
+        let mut met = self.agree_on_outcome(endpoint, opened);
+        // Children call the first parent first, and only it can tell that they will never come.
+        for is_turn in [own.rank == 0, own.rank > 0] {
+            met = met.and_then(|()| {
+                let count = if is_turn { count } else { 0 };
+                let outcome =
+                    greet(endpoint, tag_of(name), &mut own, count, &mut children, &mut check);
+                self.agree_on_outcome(endpoint, outcome)
+            });
+        }
+        endpoint.close_door(&door);
+        self.finish(endpoint, met.map(|()| own.number), children.into_values().collect(), true)
+    }
+
+    /// The children's part.
+    #[doc(hidden)]
+    pub fn meet_parents<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        name: &str,
+    ) -> Result<Intercommunicator, Error> {
+        let (own, mut parents) = (Introduction::of(self, endpoint)?, Vec::new());
+        let mut call = |parent| {
+            let peer = endpoint.connect(&door(name, parent))?;
+            parents.push(peer);
+            own.send(endpoint, Envelope { context: FROM_CHILD, peer, tag: tag_of(name) })?;
+            let answer = Pattern { context: FROM_PARENT, source: Some(peer), tag: None };
+            let patience = Patience::For(endpoint.settings.join_timeout);
+            Introduction::read(&endpoint.recv_in(answer, None, patience)?)
+        };
+        let met = call(0).and_then(|first| {
+            (1..first.size).try_for_each(|parent| call(parent).map(drop))?;
+            Ok(first.number.max(own.number))
+        });
+        self.finish(endpoint, met, parents, false)
+    }
+
+    fn finish<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        number: Result<u32, Error>,
+        others: Vec<Rank>,
+        is_parent: bool,
+    ) -> Result<Intercommunicator, Error> {
+        match number.and_then(|n| claim(endpoint, n.saturating_add(1)).map(|_| n)) {
+            Ok(number) => {
+                // The number is new to this endpoint, so it can stand for the other job too.
+                let others = Roster::of_guests(number, &others, endpoint.rank());
+                Ok(Intercommunicator::new(self, number, others, is_parent))
+            }
+            Err(error) => {
+                others.into_iter().try_for_each(|r| endpoint.disconnect(r)).and(Err(error))
+            }
+        }
+    }
+}
+
+/// Answers children until there are `count` of them.
+fn greet<P: Platform>(
+    endpoint: &mut Endpoint<P>,
+    tag: Tag,
+    own: &mut Introduction,
+    count: u32,
+    children: &mut BTreeMap<u32, Rank>,
+    check: &mut impl FnMut(Rank) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let waited = endpoint.settings.join_timeout;
+    let deadline = endpoint.now() + waited;
+    let calls = Pattern { context: FROM_CHILD, source: None, tag: Some(tag) };
+    while children.len() < count as usize {
+        match endpoint.await_arrival(calls, Patience::For(CHECK_PERIOD)) {
+            Ok(message) => {
+                let (child, peer) = (Introduction::read(&message)?, message.source());
+                if child.size != count || children.insert(child.rank, peer).is_some() {
+                    let size = child.size;
+                    return Err(Error::Spawn(format!("{count} children formed a job of {size}")));
+                }
+                own.number = own.number.max(child.number);
+                own.send(endpoint, Envelope { context: FROM_PARENT, peer, tag })?;
+            }
+            Err(Error::Timeout) if endpoint.now() < deadline => {
+                let mut missing = (0..count).filter(|rank| !children.contains_key(rank));
+                missing.try_for_each(|rank| check(Rank(rank)))?;
+            }
+            Err(Error::Timeout) => {
+                return Err(Error::Spawn(format!(
+                    "{} of {count} children have called Endpoint::init after {waited:?} \
+                     (join_timeout)",
+                    children.len()
+                )));
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
+}

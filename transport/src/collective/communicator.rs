@@ -1,0 +1,187 @@
+//! A group with a message space of its own.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::space::{Space, point_to_point};
+use super::tree::{Call, Tree};
+use crate::element::{decode, encode};
+use crate::endpoint::Patience;
+use crate::job::{Name, Roster};
+use crate::layout::Reader;
+use crate::{Element, Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
+
+/// A [`Group`] that this process is in, with a message space of its own. Its calls, and their
+/// errors, use the group's ranks. It works only with the endpoint that made it, and needs no freeing.
+///
+/// ```
+/// let mut endpoint = shmlink::Endpoint::init()?;
+/// let world = endpoint.world();
+///
+/// let mut sum = [world.rank().0 + 1];
+/// world.all_reduce(&mut endpoint, &mut sum, |a, b| a + b)?;
+/// assert_eq!(sum[0], world.size() * (world.size() + 1) / 2);
+/// # Ok::<(), shmlink::Error>(())
+/// ```
+///
+/// # Collective calls
+///
+/// Every member makes the same collective calls, in the same order. If a member is gone, a call
+/// fails with [`Error::PeerGone`] at each member whose result depends on it, and none is left
+/// waiting. Any other failure of one member reaches the others as [`Error::Abandoned`]. Where a
+/// call has failed so, later ones that move data fail too, while sends and receives go on working.
+#[derive(Clone)]
+pub struct Communicator {
+    pub(crate) space: Space,
+    rank: Rank,
+}
+
+impl<P: Platform> Endpoint<P> {
+    /// The communicator of the whole job. Its message space is that of the endpoint's own calls, so
+    /// its receives from any source also take the messages of processes that have connected.
+    pub fn world(&self) -> Communicator {
+        self.built_in(Space::WORLD, Group::of_job(Name::OWN_JOB, self.size(), self.rank()))
+    }
+
+    /// The communicator of the job's ranks on this machine.
+    pub fn local_communicator(&self) -> Communicator {
+        self.built_in(Space::LOCAL, self.own_ranks(self.job().local_ranks()))
+    }
+
+    /// The communicator of this rank alone.
+    pub fn self_communicator(&self) -> Communicator {
+        self.built_in(Space::SELF, self.own_ranks(&[self.rank()]))
+    }
+
+    fn own_ranks(&self, ranks: &[Rank]) -> Group {
+        self.world().group().include(ranks).expect("start-up has checked them")
+    }
+
+    fn built_in(&self, number: u32, group: Group) -> Communicator {
+        let space = Space::new(self, number, Roster::new(group));
+        Communicator::of(space).expect("this rank is a member")
+    }
+}
+
+impl Communicator {
+    /// `None` if this process is not a member.
+    pub(super) fn of(space: Space) -> Option<Self> {
+        Some(Self { rank: space.roster.group.rank()?, space })
+    }
+
+    /// This process's rank.
+    pub fn rank(&self) -> Rank {
+        self.rank
+    }
+
+    /// How many members it has.
+    pub fn size(&self) -> u32 {
+        self.group().size()
+    }
+
+    /// Its members.
+    pub fn group(&self) -> &Group {
+        &self.space.roster.group
+    }
+
+    point_to_point!();
+
+    /// Waits until every member has called this.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::PeerGone`] if a member left without calling it, and [`Error::Unreachable`].
+    pub fn barrier<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
+        let Space { owner, roster, .. } = &self.space;
+        owner.check(&endpoint.registry.owner)?;
+        endpoint.barrier_in(self.space.context(), roster, Patience::Endless)
+    }
+
+    /// Replaces every member's `bytes` with those of `root`.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls), and [`Error::NoSuchRank`].
+    pub fn broadcast<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        root: Rank,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.space.roster.peer(root)?;
+        Tree::run(self, endpoint, Call::Broadcast(root), |tree| tree.spread(bytes))
+    }
+
+    /// Gives every member's `bytes`, in order of rank. Their lengths may differ.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls).
+    pub fn all_gather<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        bytes: &[u8],
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        Tree::run(self, endpoint, Call::Gather, |tree| {
+            let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
+            tree.collect(&mut all, |all, _, more| {
+                all.extend_from_slice(more);
+                Ok(())
+            })?;
+            tree.spread(&mut all)?;
+            let parts = split(&all).filter(|parts| parts.len() == self.size() as usize);
+            parts.ok_or_else(|| Error::InvalidArgument("an all-gather came out unsound".to_owned()))
+        })
+    }
+
+    /// Combines all members' `values`, element by element, and gives each member the result.
+    ///
+    /// `combine` must be associative. It gets the lower ranks' value first, and its calls depend
+    /// only on the size, so sums of floats are the same at every member and in every run.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls), and [`Error::InvalidArgument`] if the
+    /// lengths differ. `values` are then unchanged.
+    pub fn all_reduce<T: Element, P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        values: &mut [T],
+        mut combine: impl FnMut(T, T) -> T,
+    ) -> Result<(), Error> {
+        let mut bytes = encode(values);
+        Tree::run(self, endpoint, Call::Reduce, |tree| {
+            tree.collect(&mut bytes, |ours, from, theirs| {
+                if ours.len() != theirs.len() {
+                    let (rank, ours, theirs) = (self.rank, ours.len(), theirs.len());
+                    return Err(Error::InvalidArgument(format!(
+                        "rank {rank} reduces {ours} bytes, but rank {from} reduces {theirs}"
+                    )));
+                }
+                let pairs = decode(ours).zip(decode(theirs));
+                *ours = encode(&pairs.map(|(a, b)| combine(a, b)).collect::<Vec<T>>());
+                Ok(())
+            })?;
+            tree.spread(&mut bytes)
+        })?;
+        values.iter_mut().zip(decode(&bytes)).for_each(|(value, result)| *value = result);
+        Ok(())
+    }
+}
+
+/// Reads parts that each follow their length.
+fn split(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (mut reader, mut parts) = (Reader(bytes), Vec::new());
+    while !reader.0.is_empty() {
+        let len = reader.wide()?;
+        parts.push(reader.0.split_off(..len)?.to_vec());
+    }
+    Some(parts)
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Communicator");
+        fields.field("rank", &self.rank).field("group", self.group()).finish_non_exhaustive()
+    }
+}

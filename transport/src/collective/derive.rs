@@ -1,0 +1,122 @@
+//! New communicators from old.
+
+use super::Communicator;
+use super::space::Space;
+use crate::element::{decode_array, encode};
+use crate::job::Roster;
+use crate::{Endpoint, Error, Group, Platform, Rank};
+
+impl Communicator {
+    /// The same members, with a new message space.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls).
+    pub fn duplicate<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
+        let same = self.derive(endpoint, self.space.roster.clone())?;
+        Ok(same.expect("this process is a member"))
+    }
+
+    /// A communicator for the members of `group`, and `None` for the others. All members of this one
+    /// call it, with groups that are equal or have no process in common.
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls), and [`Error::InvalidArgument`] if the
+    /// group has a process that this communicator lacks.
+    pub fn restrict<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        group: &Group,
+    ) -> Result<Option<Self>, Error> {
+        let inside = group.intersection(self.group());
+        let derived = self.derive(endpoint, self.space.roster.part(inside.clone()))?;
+        match group.size() - inside.size() {
+            0 => Ok(derived),
+            outside => Err(Error::InvalidArgument(format!(
+                "{outside} of the group's processes are not in the communicator"
+            ))),
+        }
+    }
+
+    /// A communicator for each `color`, whose members are in order of `key`, and then of their
+    /// ranks here.
+    ///
+    /// ```
+    /// let mut endpoint = shmlink::Endpoint::init()?;
+    /// let (world, me) = (endpoint.world(), endpoint.rank().0);
+    /// let row = world.split(&mut endpoint, me / 4, 0)?;
+    /// assert_eq!(row.rank().0, me % 4);
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of a [collective call](Self#collective-calls).
+    pub fn split<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        color: u32,
+        key: i64,
+    ) -> Result<Self, Error> {
+        let all = self.all_gather(endpoint, &encode(&[color.into(), key]))?;
+        let mut members = Vec::new();
+        for (rank, part) in (0..).map(Rank).zip(all) {
+            let [its_color, key]: [i64; 2] = decode_array(&part).ok_or_else(|| astray(rank))?;
+            members.extend((its_color == color.into()).then_some((key, rank)));
+        }
+        members.sort_unstable();
+        let ranks: Vec<_> = members.into_iter().map(|(_, rank)| rank).collect();
+        self.restrict(endpoint, &self.group().include(&ranks)?)?.ok_or_else(|| astray(self.rank()))
+    }
+
+    fn derive<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        roster: Roster,
+    ) -> Result<Option<Self>, Error> {
+        let number = self.agree_on_number(endpoint)?;
+        Ok(Self::of(Space::new(endpoint, number, roster)))
+    }
+
+    /// A number that no member has used, and that none will use again.
+    pub(crate) fn agree_on_number<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+    ) -> Result<u32, Error> {
+        let mut last = [endpoint.registry.last_number.max(Space::INTRODUCTIONS)];
+        self.all_reduce(endpoint, &mut last, u32::max)?;
+        claim(endpoint, last[0].saturating_add(1))
+    }
+
+    /// Gives every member the first failure among their `outcome`s, if there is one.
+    pub(crate) fn agree_on_outcome<T, P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        outcome: Result<T, Error>,
+    ) -> Result<T, Error> {
+        let reason = outcome.as_ref().err().map(Error::to_string).unwrap_or_default();
+        let mut first = [if outcome.is_err() { self.rank().0 } else { u32::MAX }];
+        self.all_reduce(endpoint, &mut first, u32::min)?;
+        let (rank, mut reason) = (Rank(first[0]), reason.into_bytes());
+        if rank.0 == u32::MAX {
+            return outcome;
+        }
+        self.broadcast(endpoint, rank, &mut reason)?;
+        outcome.and(Err(Error::Abandoned { rank, reason: String::from_utf8_lossy(&reason).into() }))
+    }
+}
+
+/// Takes `number`, and all below it, out of use.
+pub(super) fn claim<P: Platform>(endpoint: &mut Endpoint<P>, number: u32) -> Result<u32, Error> {
+    if number > Space::LAST_NUMBER {
+        let text = "a process can make only 2^31 communicators and allocations";
+        return Err(Error::InvalidArgument(text.to_owned()));
+    }
+    endpoint.registry.last_number = endpoint.registry.last_number.max(number);
+    Ok(number)
+}
+
+pub(crate) fn astray(rank: Rank) -> Error {
+    Error::InvalidArgument(format!("rank {rank} is in a different collective call"))
+}

@@ -1,0 +1,75 @@
+//! Two groups that share a message space.
+
+use std::fmt;
+use std::time::Duration;
+
+use super::Communicator;
+use super::space::{Space, point_to_point};
+use crate::endpoint::{Members, Patience};
+use crate::job::Roster;
+use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
+
+/// The way between a job and one that it has [spawned](Communicator::spawn). Every rank in its
+/// calls is one of the *other* side.
+#[derive(Clone)]
+pub struct Intercommunicator {
+    /// Its roster is the other side.
+    space: Space,
+    /// The parents and then the children, in the space after this one's.
+    both: Communicator,
+}
+
+impl Intercommunicator {
+    /// It takes `number`, and the one after.
+    pub(super) fn new(own: &Communicator, number: u32, other: Roster, is_parent: bool) -> Self {
+        let Space { owner, roster: own, .. } = &own.space;
+        let roster = if is_parent { own.followed_by(&other) } else { other.followed_by(own) };
+        let both = Communicator::of(Space { owner: owner.clone(), number: number + 1, roster });
+        let both = both.expect("this process is on its own side");
+        Self { space: Space { owner: owner.clone(), number, roster: other }, both }
+    }
+
+    pub(super) fn into_parts(self) -> (u32, Roster) {
+        (self.space.number, self.space.roster)
+    }
+
+    /// How many ranks the other side has.
+    pub fn remote_size(&self) -> u32 {
+        self.remote_group().size()
+    }
+
+    /// The other side.
+    pub fn remote_group(&self) -> &Group {
+        &self.space.roster.group
+    }
+
+    /// The communicator of both sides, the parents first. Every call gives the same one, and sends
+    /// nothing.
+    pub fn merged(&self) -> Communicator {
+        self.both.clone()
+    }
+
+    point_to_point!();
+
+    /// Waits for every process of both sides to call this, or for one to be gone, and then ends the
+    /// links between the sides.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] with another endpoint.
+    pub fn disconnect<P: Platform>(self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
+        match self.both.barrier(endpoint) {
+            Ok(()) | Err(Error::PeerGone { .. }) => endpoint.flush()?,
+            Err(error) => return Err(error),
+        }
+        let others = &self.space.roster;
+        (0..others.count()).try_for_each(|index| endpoint.disconnect(others.at(index)))
+    }
+}
+
+impl fmt::Debug for Intercommunicator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Intercommunicator");
+        fields.field("remote_group", self.remote_group()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,22 @@
+//! Communicators, the calls that all their members make together, and jobs that start jobs.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `space` | messages between the members of a message space |
+//! | `communicator`, `inter` | the two handles on such a space |
+//! | `tree` | how a collective call moves its data, and its failure |
+//! | `derive` | new communicators from old |
+//! | `bridge`, `spawn` | how two jobs meet, and how one starts the other |
+
+mod bridge;
+mod communicator;
+mod derive;
+mod inter;
+mod space;
+mod spawn;
+mod tree;
+
+pub use communicator::Communicator;
+pub(crate) use derive::astray;
+pub use inter::Intercommunicator;
+pub(crate) use spawn::meet_parent;

@@ -1,0 +1,96 @@
+//! The numbers that reductions and one-sided memory hold.
+
+use std::fmt::Debug;
+
+use crate::platform::Width;
+
+/// An integer of 8 to 64 bits, or a float. It means the same to processes of any word size and byte
+/// order, which is why `usize` is not one.
+pub trait Element: Bits + Copy + Default + Debug + PartialEq + Send + Sync + 'static {}
+
+/// An integer of 32 or 64 bits, for [`Atomics`](crate::Atomics).
+pub trait Integer: Element {}
+
+/// Seals [`Element`].
+pub trait Bits {
+    const WIDTH: Width;
+    /// The same in every build.
+    const NAME: &str;
+
+    /// Bits beyond the width mean nothing.
+    fn into_cell(self) -> u64;
+
+    fn from_cell(cell: u64) -> Self;
+}
+
+macro_rules! elements {
+    ($width:ident: $($type:ty),* $(; $float:ty as $bits:ty)?) => {
+        $(elements!(@ $width, $type, |value| value as u64, |cell| cell as $type);)*
+        $(elements!(@ $width, $float, |value| value.to_bits() as u64,
+            |cell| <$float>::from_bits(cell as $bits));)?
+    };
+    (@ $width:ident, $type:ty, |$value:ident| $into:expr, |$cell:ident| $from:expr) => {
+        impl Element for $type {}
+
+        #[allow(clippy::unnecessary_cast, reason = "one body serves every width")]
+        impl Bits for $type {
+            const WIDTH: Width = Width::$width;
+            const NAME: &str = stringify!($type);
+
+            #[inline(always)]
+            fn into_cell(self) -> u64 {
+                let $value = self;
+                $into
+            }
+
+            #[inline(always)]
+            fn from_cell($cell: u64) -> Self {
+                $from
+            }
+        }
+    };
+}
+
+elements!(One: u8, i8);
+elements!(Two: u16, i16);
+elements!(Four: u32, i32; f32 as u32);
+elements!(Eight: u64, i64; f64 as u64);
+
+impl Integer for u32 {}
+impl Integer for i32 {}
+impl Integer for u64 {}
+impl Integer for i64 {}
+
+/// Appends cells to a message, little-endian.
+#[inline]
+pub(crate) fn write_cells(bytes: &mut Vec<u8>, width: Width, cells: impl Iterator<Item = u64>) {
+    bytes.reserve(cells.size_hint().0 * width.bytes());
+    cells.for_each(|cell| bytes.extend_from_slice(&cell.to_le_bytes()[..width.bytes()]));
+}
+
+/// The inverse of [`write_cells`].
+#[inline]
+pub(crate) fn read_cells(bytes: &[u8], width: Width) -> impl Iterator<Item = u64> {
+    bytes.chunks_exact(width.bytes()).map(|part| {
+        let mut cell = [0; 8];
+        cell[..part.len()].copy_from_slice(part);
+        u64::from_le_bytes(cell)
+    })
+}
+
+pub(crate) fn encode<T: Element>(values: &[T]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    write_cells(&mut bytes, T::WIDTH, values.iter().map(|value| value.into_cell()));
+    bytes
+}
+
+pub(crate) fn decode<T: Element>(bytes: &[u8]) -> impl Iterator<Item = T> {
+    read_cells(bytes, T::WIDTH).map(T::from_cell)
+}
+
+/// `None` unless the bytes are exactly `N` values.
+pub(crate) fn decode_array<T: Element, const N: usize>(bytes: &[u8]) -> Option<[T; N]> {
+    let mut values = decode(bytes);
+    let is_exact = bytes.len() == N * T::WIDTH.bytes();
+    is_exact.then(|| std::array::from_fn(|_| values.next().unwrap_or_default()))
+}

@@ -1,0 +1,20 @@
+//! One-sided memory, as in OpenSHMEM.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `heap` | allocation, and the calls that order accesses |
+//! | `array`, `atomics` | the two kinds of allocation |
+//! | `allocation` | what they share: the way to each member's part |
+//! | `access` | each kind of access, by a mapping and by frames |
+//!
+//! The ordering of cells is in `link::cells`, and the frames are served in `endpoint::windows`.
+
+mod access;
+mod allocation;
+mod array;
+mod atomics;
+mod heap;
+
+pub use array::Array;
+pub use atomics::Atomics;
+pub use heap::Heap;

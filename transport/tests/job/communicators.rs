@@ -1,0 +1,127 @@
+//! Communicators and their collective calls.
+
+use std::time::Duration;
+
+use shmlink::{Any, Endpoint, Error, Rank, Tag};
+
+use crate::{assert_fails, job};
+
+#[test]
+fn collective_calls_are_right_for_every_size_and_root() {
+    for size in 1..=7 {
+        job(size, "max_unmatched=1k", move |me, end| {
+            let (world, part) = (end.world(), |rank: u32| vec![rank as u8; rank as usize * 20_000]);
+            for root in 0..size {
+                let mut bytes = part(me);
+                world.broadcast(end, Rank(root), &mut bytes)?;
+                assert!(bytes == part(root));
+            }
+            assert!(world.all_gather(end, &part(me))? == Vec::from_iter((0..size).map(part)));
+            let mut sums = [-i64::from(me), 1];
+            world.all_reduce(end, &mut sums, |a, b| a + b)?;
+            assert_eq!(sums, [-(0..i64::from(size)).sum::<i64>(), size.into()]);
+            world.barrier(end)
+        });
+    }
+}
+
+#[test]
+fn a_reduction_keeps_the_order_of_ranks() {
+    job(7, "", |me, end| {
+        let mut digits = [me + 1];
+        end.world().all_reduce(end, &mut digits, |a, b| a * 10u32.pow(b.ilog10() + 1) + b)?;
+        assert_eq!(digits, [1_234_567]);
+        Ok(())
+    });
+}
+
+#[test]
+fn each_communicator_has_its_own_messages() {
+    job(1, "", |_, end| {
+        let world = end.world();
+        let twin = world.duplicate(end)?;
+        let all =
+            [twin.duplicate(end)?, twin, end.self_communicator(), end.local_communicator(), world];
+        for (index, each) in all.iter().enumerate() {
+            each.send(end, Rank(0), Tag(0), &[index as u8])?;
+        }
+        assert_eq!(*end.recv(Any, Any)?, [4], "the world's space is the endpoint's own");
+        for (index, each) in all.iter().enumerate().rev().skip(1) {
+            assert_eq!(*each.recv(end, Any, Any)?, [index as u8]);
+            assert_eq!(
+                each.recv_timeout(end, Any, Any, Duration::ZERO).err(),
+                Some(Error::Timeout)
+            );
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_split_orders_by_key_and_speaks_in_its_own_ranks() {
+    job(5, "", |me, end| {
+        let half = end.world().split(end, me % 2, -i64::from(me))?;
+        assert_eq!((half.rank().0, half.size()), ((4 - me) / 2, 3 - me % 2));
+        if half.rank() != Rank(0) {
+            return half.send(end, Rank(0), Tag(half.rank().0), b"x");
+        }
+        for _ in 1..half.size() {
+            let status = half.recv_into(end, Any, Any, &mut [0])?;
+            assert_eq!(status.source().0, status.tag().0);
+        }
+        assert_fails(half.recv(end, Rank(1), Any), "rank 1 is gone");
+        assert_fails(half.barrier(end), &format!("rank {} is gone", half.size() - 1));
+        assert_fails(half.send(end, Rank(3), Tag(0), b""), "no rank 3");
+        Ok(())
+    });
+}
+
+#[test]
+fn ranks_with_different_histories_agree_on_a_new_space() {
+    job(3, "", |me, end| {
+        let world = end.world();
+        let pair = world.restrict(end, &world.group().exclude(&[Rank(0)])?)?;
+        assert_eq!(pair.is_some(), me > 0);
+        let twin = pair.map(|pair| pair.duplicate(end)).transpose()?;
+        let all = world.duplicate(end)?;
+        if let Some(twin) = &twin {
+            twin.send(end, twin.rank(), Tag(0), b"pair")?;
+            assert_fails(twin.restrict(end, world.group()), "1 of the group's processes");
+        }
+        all.send(end, Rank((me + 1) % 3), Tag(0), b"all")?;
+        assert_eq!(&*all.recv(end, Any, Any)?, b"all");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_members_mistake_reaches_the_others_and_spoils_only_collective_calls() {
+    job(4, "", |me, end| {
+        let world = end.world();
+        let mut values = vec![1u8; if me == 3 { 2 } else { 1 }];
+        for _ in 0..2 {
+            assert_fails(world.all_reduce(end, &mut values, u8::max), "rank 3 reduces 2");
+        }
+        end.barrier()
+    });
+    job(2, "", |me, end| {
+        let world = end.world();
+        let outcome = match me {
+            0 => world.all_gather(end, b"").map(drop),
+            _ => world.all_reduce(end, &mut [0u8], u8::max),
+        };
+        assert_fails(outcome, "different collective calls");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_communicator_refuses_another_endpoint_and_a_root_that_it_lacks() {
+    job(1, "", |_, end| {
+        let (world, mut other) = (end.world(), Endpoint::init()?);
+        assert_fails(world.send(&mut other, Rank(0), Tag(0), b""), "another endpoint");
+        assert_fails(world.all_gather(&mut other, b""), "another endpoint");
+        assert_fails(world.broadcast(end, Rank(1), &mut Vec::new()), "no rank 1");
+        world.broadcast(end, Rank(0), &mut Vec::new())
+    });
+}
