@@ -8,6 +8,7 @@ mod protocols;
 mod reference;
 mod regressions;
 mod routes;
+mod sharing;
 mod simulator;
 mod single_copy;
 mod support;

@@ -192,13 +192,15 @@ impl Shelf {
     fn back<H: Host>(&mut self, arena: &mut Arena<H>, len: u64) -> Result<Block, SystemError> {
         let size = usize::try_from(len).map_err(|_| SystemError::out_of_memory("map a loan"))?;
         let block = if let Some(block) = take_block(&mut self.hollow, len) {
-            arena.host.reserve(&arena.segment, block.piece.offset, size)?;
+            if let Err(error) = arena.host.reserve(&arena.segment, block.piece.offset, size) {
+                self.hollow.push(block);
+                return Err(error);
+            }
             block
         } else {
-            let piece = arena.cut(size)?;
-            let buffer = arena.host.map_buffer(&arena.segment, piece.offset, size);
-            let release = |_: &_| arena.host.release(&arena.segment, piece.offset, size);
-            Block { buffer: Box::new(buffer.inspect_err(release)?), piece }
+            let map = |host: &H, segment: &_, offset| host.map_buffer(segment, offset, size);
+            let (piece, buffer) = arena.cut(size, map)?;
+            Block { buffer: Box::new(buffer), piece }
         };
         self.backed_bytes += len;
         Ok(block)

@@ -30,19 +30,30 @@ pub(super) struct Arena<H: Host> {
 }
 
 impl<H: Host> Arena<H> {
-    /// Cuts a new piece, and backs it with memory.
-    pub(super) fn cut(&mut self, len: usize) -> Result<Extent, SystemError> {
+    /// Cuts a new piece, backs it with memory, and has it mapped at its offset. A failure uses
+    /// nothing up.
+    pub(super) fn cut<M>(
+        &mut self,
+        len: usize,
+        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
+    ) -> Result<(Extent, M), SystemError> {
         if self.pieces == MAX_PIECES {
             return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
         }
-        self.extend(len).inspect(|_| self.pieces += 1)
+        self.extend(len, map).inspect(|_| self.pieces += 1)
     }
 
-    fn extend(&mut self, len: usize) -> Result<Extent, SystemError> {
+    fn extend<M>(
+        &mut self,
+        len: usize,
+        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
+    ) -> Result<(Extent, M), SystemError> {
         self.host.reserve(&self.segment, self.end, len)?;
+        let release = |_: &_| self.host.release(&self.segment, self.end, len);
+        let mapping = map(&self.host, &self.segment, self.end).inspect_err(release)?;
         let piece = Extent { offset: self.end, len: len as u64 };
         self.end = (piece.offset + piece.len).next_multiple_of(PIECE_ALIGN);
-        Ok(piece)
+        Ok((piece, mapping))
     }
 }
 
@@ -126,10 +137,10 @@ impl<H: Host> Pool<H> {
         let fragment = classes[class].list.take(holds_none, |count| {
             let too_big = SystemError::out_of_memory("map a step of the fragment pool");
             let len = stride.checked_mul(count as usize).ok_or(too_big)?;
-            let extent = arena.cut(len)?;
-            let memory = arena.host.map(&arena.segment, extent.offset, len, Access::Write)?;
             let piece = pieces.len();
-            pieces.push((extent, memory.ok_or(too_big)?));
+            pieces.push(arena.cut(len, |host, segment, offset| {
+                host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
+            })?);
             arena.host.note(Note::PoolGrew);
             Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
         })?;
@@ -166,9 +177,8 @@ impl<H: Host> Pool<H> {
     /// Cuts and maps a piece for one-sided memory. Peers unmap it when it is freed, so it does not
     /// count against the limit on pieces.
     pub fn cut_cells(&mut self, len: usize) -> Result<(H::Memory, Extent), SystemError> {
-        let piece = self.arena.extend(len)?;
-        let memory = self.arena.host.map(&self.arena.segment, piece.offset, len, Access::Write);
-        let memory = memory.inspect_err(|_| self.release_cells(piece))?;
+        let map = |host: &H, segment: &_, offset| host.map(segment, offset, len, Access::Write);
+        let (piece, memory) = self.arena.extend(len, map)?;
         Ok((memory.expect("the segment holds what was just reserved"), piece))
     }
 

@@ -14,10 +14,10 @@ use crate::support::{body, config};
 
 type End = Endpoint<Loom>;
 
-const SENDER: Rank = Rank(0);
-const RECEIVER: Rank = Rank(1);
-const TAG: Tag = Tag(0);
-const SMALL: usize = 8;
+pub(super) const SENDER: Rank = Rank(0);
+pub(super) const RECEIVER: Rank = Rank(1);
+pub(super) const TAG: Tag = Tag(0);
+pub(super) const SMALL: usize = 8;
 const FRAGMENT: usize = 60;
 /// Two fragments.
 const SPLIT: usize = 100;
@@ -202,7 +202,7 @@ fn cause<T>(outcome: Result<T, Error>) -> Cause {
     }
 }
 
-fn joiner(size: u32, settings: &str) -> impl Fn(Rank, LoomHost) -> End + use<> {
+pub(super) fn joiner(size: u32, settings: &str) -> impl Fn(Rank, LoomHost) -> End + use<> {
     let small = "fifo_size=4 max_in_flight=4 max_frag_size=64 spin_time=0s";
     let settings = config(&format!("{small} {settings}")).without_env();
     move |rank, host| {
@@ -212,7 +212,7 @@ fn joiner(size: u32, settings: &str) -> impl Fn(Rank, LoomHost) -> End + use<> {
     }
 }
 
-fn explore(
+pub(super) fn explore(
     model: Model,
     size: u32,
     settings: &str,

@@ -72,7 +72,7 @@ impl Listener {
     ) -> Result<Option<(Key, Self)>, SystemError> {
         let place = Place::of(address, directory);
         let name = place.socket_address()?;
-        let _lock = directory.map(lock_directory).transpose()?;
+        let _lock = directory.map(DirectoryLock::take).transpose()?;
         // A socket file outlives a crash. It is stale if nobody answers it.
         if let Place::File(path) = &place
             && matches!(Wire::dial(poller, address, directory)?, Dialed::Absent)
@@ -109,13 +109,24 @@ impl Listener {
 }
 
 /// Keeps two processes from each taking the other's new socket for a stale one.
-fn lock_directory(directory: &Path) -> Result<OwnedFd, SystemError> {
-    let failed = cannot("lock socket_dir");
-    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let lock = fs::open(directory, flags, Mode::empty()).map_err(&failed)?;
-    rustix::io::retry_on_intr(|| fs::flock(&lock, FlockOperation::LockExclusive))
-        .map_err(failed)?;
-    Ok(lock)
+struct DirectoryLock(OwnedFd);
+
+impl DirectoryLock {
+    fn take(directory: &Path) -> Result<Self, SystemError> {
+        let failed = cannot("lock socket_dir");
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let lock = fs::open(directory, flags, Mode::empty()).map_err(&failed)?;
+        rustix::io::retry_on_intr(|| fs::flock(&lock, FlockOperation::LockExclusive))
+            .map_err(failed)?;
+        Ok(Self(lock))
+    }
+}
+
+impl Drop for DirectoryLock {
+    fn drop(&mut self) {
+        // A child that another thread has forked meanwhile would keep the lock for life.
+        let _ = fs::flock(&self.0, FlockOperation::Unlock);
+    }
 }
 
 impl Drop for Listener {
