@@ -79,7 +79,8 @@ fn threads_that_share_an_endpoint_all_get_through() {
     for settings in
         ["spin_time=0s", "max_unmatched=1k add_procs_cutoff=0", "reliable=on spin_time=0s"]
     {
-        let job = Simulation::new(2).seeds(seeds(40)).config(config(&format!("{TINY} {settings}")));
+        let job =
+            Simulation::new(2).seeds(seeds(100)).config(config(&format!("{TINY} {settings}")));
         let summary = job.check_with(crowd, |run| {
             assert!(run.outcomes.iter().all(|rank| rank.returned() == Some(&(2 * TAGS as usize))));
         });
@@ -91,7 +92,7 @@ fn threads_that_share_an_endpoint_all_get_through() {
 fn the_death_of_a_peer_ends_the_wait_of_every_thread() {
     for victim in [0, 1] {
         let job =
-            Simulation::new(2).seeds(seeds(40)).config(config(&format!("{TINY} spin_time=0s")));
+            Simulation::new(2).seeds(seeds(100)).config(config(&format!("{TINY} spin_time=0s")));
         let mut cut_short = 0;
         job.kill(Rank(victim), At::Random).check_with(crowd, |run| {
             let finished =

@@ -39,7 +39,8 @@ impl Endpoint {
     ///
     /// # Errors
     ///
-    /// [`Error::System`] if there is no descriptor left for a timer.
+    /// [`Error::System`] if there is no descriptor left for a timer, and
+    /// [`Error::InvalidArgument`] on an endpoint that is shared.
     pub fn arm(&mut self) -> Result<(), Error> {
         self.check_open()?;
         // A timer is most needed when there are no descriptors left, to try a caller again.
@@ -70,6 +71,10 @@ impl<P: Platform> Endpoint<P> {
     #[doc(hidden)]
     pub fn arm_until(&mut self) -> Result<Instant, Error> {
         self.check_open()?;
+        if self.is_shared {
+            let why = "a shared endpoint cannot be armed: its own threads wait on the descriptor";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
         let now = self.look(Look::Woken, |_| ());
         let alarm = self.alarm();
         if alarm > now {

@@ -168,6 +168,7 @@ fn a_call_that_would_wait_for_its_own_thread_is_refused() {
     let shared = itself.get_or_init(|| endpoint.share());
     shared.send(Rank(0), Tag(1), &[]).unwrap();
     assert_matches!(shared.with(|endpoint| endpoint.recv(Any, Any)), Err(Error::WouldBlock));
+    assert_matches!(shared.with(Endpoint::arm), Err(Error::InvalidArgument(_)));
     assert_matches!(told.try_recv(), Ok(Err(Error::InvalidArgument(_))));
 }
 

@@ -152,3 +152,21 @@ fn an_endpoint_closes_with_its_runtime_and_needs_one_to_start() {
     let endpoint = runtime().block_on(async { alone(&[]).into_async() }).unwrap();
     assert_matches!(runtime().block_on(endpoint.recv(Any, Any)), Err(Error::Closed));
 }
+
+#[test]
+fn a_send_goes_once_the_one_ahead_of_it_is_cancelled() {
+    job(2, &[("max_in_flight", "2")], |me, mut endpoint| {
+        if me == 1 {
+            let _only_loan_allowed = endpoint.recv(Any, Tag(0))?;
+            return endpoint.recv(Any, Any).map(|message| assert_eq!(message.tag(), Tag(1)));
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let (first, second) = (endpoint.loan(1).await?, endpoint.loan(1).await?);
+            endpoint.send_loan(Rank(1), Tag(0), first).await?;
+            let ahead = timeout(BRIEF, endpoint.send_loan(Rank(1), Tag(0), second));
+            let (ahead, behind) = tokio::join!(biased; ahead, endpoint.send(Rank(1), Tag(1), &[]));
+            assert!(ahead.is_err());
+            behind
+        })
+    });
+}

@@ -93,13 +93,13 @@ models! {
     cells::a_put_by_frames_keeps_its_order_for_a_third_rank: 1, 10, [PutFence];
     cells::no_atomic_addition_is_lost: 2, 4, [];
     endpoints::ranks_join_in_any_order: 1, 20, [];
-    sharing::two_waiting_threads_each_get_their_message: 1, 1, [];
-    sharing::a_call_that_uses_up_the_ring_still_wakes_the_sleeper: 1, 1, [];
-    sharing::a_send_that_finds_no_room_behind_a_sleeper_is_woken: 1, 1, [];
-    sharing::a_loan_dropped_unsent_wakes_the_thread_that_wants_it: 3, 1, [];
-    sharing::a_progress_thread_serves_a_caller_and_stops: 1, 1, [];
-    sharing::closing_ends_the_wait_of_another_thread: 3, 1, [];
-    sharing::an_armed_descriptor_loses_no_wake_up: 1, 1, [];
+    sharing::two_waiting_threads_each_get_their_message: 2, 8000, [];
+    sharing::a_call_that_uses_up_a_wake_up_repeats_it: 3, 20, [];
+    sharing::a_send_that_finds_no_room_behind_a_sleeper_is_woken: 1, 2000, [];
+    sharing::a_loan_dropped_unsent_wakes_the_thread_that_wants_it: 3, 3, [];
+    sharing::a_progress_thread_serves_a_caller_and_stops: 2, 2000, [];
+    sharing::closing_ends_the_wait_of_another_thread: 3, 60, [];
+    sharing::an_armed_descriptor_loses_no_wake_up: 1, 300, [];
 }
 
 #[test]

@@ -39,15 +39,14 @@ pub fn two_waiting_threads_each_get_their_message(bounds: Bounds) -> Explored {
     })
 }
 
-pub fn a_call_that_uses_up_the_ring_still_wakes_the_sleeper(bounds: Bounds) -> Explored {
-    explore(bounds.model(2), 2, "", |mut end| {
-        if end.rank() == RECEIVER {
-            // Each of these takes the host's events: first the ring, and then the wake-up itself.
-            let look = |shared: &Shared| (0..2).for_each(|_| _ = shared.with(|e| e.arm_until()));
-            return both(end.share(), |s| receive(s, TAG), look);
-        }
-        end.send(RECEIVER, TAG, &body(0, SMALL)).unwrap();
-        Loom::abandon(end);
+/// The send wakes the sleeper, and the call after it takes that event away.
+pub fn a_call_that_uses_up_a_wake_up_repeats_it(bounds: Bounds) -> Explored {
+    explore(bounds.model(1), 1, "", |end| {
+        let send_and_look = |shared: &Shared| {
+            shared.send(SENDER, TAG, body(0, SMALL)).unwrap();
+            shared.with(|end| end.progress()).unwrap();
+        };
+        both(end.share(), |s| receive(s, TAG), send_and_look);
     })
 }
 
@@ -67,14 +66,9 @@ pub fn a_send_that_finds_no_room_behind_a_sleeper_is_woken(bounds: Bounds) -> Ex
 pub fn a_loan_dropped_unsent_wakes_the_thread_that_wants_it(bounds: Bounds) -> Explored {
     explore(bounds.model(1), 1, "max_loan_memory=4k", |mut end| {
         let held = end.loan(SMALL).unwrap();
-        both(
-            end.share(),
-            |s| s.loan(SMALL).unwrap().fill(1),
-            |s| {
-                drop(held);
-                s.with(|end| end.progress()).unwrap();
-            },
-        );
+        // The call before the drop is where the other thread can get ahead.
+        let drop_it = |shared: &Shared| shared.with(|_| Ok(())).map(|()| drop(held)).unwrap();
+        both(end.share(), |s| s.loan(SMALL).unwrap().fill(1), drop_it);
     })
 }
 
