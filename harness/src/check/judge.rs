@@ -2,6 +2,7 @@
 
 use shmlink::Rank;
 
+use super::ledger::Account;
 use super::{Doing, Kind, Ledger, MessageId, Violation};
 use crate::plan::Plan;
 
@@ -167,9 +168,9 @@ impl Totals {
     pub(crate) fn of(ledgers: &[Ledger]) -> Self {
         let mut totals = Self::default();
         for (rank, ledger) in (0..).zip(ledgers) {
-            // A message can be received although its send never returned.
-            let sent = |(&peer, with): (&u32, &super::ledger::Account)| {
-                with.sent.max(ledgers[peer as usize].with(rank).received)
+            // A message can be received although its send never returned, or is in no ledger.
+            let sent = |(&peer, with): (&u32, &Account)| {
+                with.sent + with.received.saturating_sub(ledgers[peer as usize].with(rank).sent)
             };
             totals += Self {
                 sent: ledger.accounts.iter().map(sent).sum(),

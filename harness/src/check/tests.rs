@@ -3,7 +3,7 @@
 use shmlink::{Any, Rank, Tag};
 use shmlink_model::Sim;
 
-use super::{Doing, Kind, Ledger, MessageId, Violation, judge};
+use super::{Doing, Kind, Ledger, MessageId, Totals, Violation, judge};
 use crate::drive;
 use crate::inject::{Fault, Faults};
 use crate::plan::{On, Plan, Request};
@@ -135,4 +135,12 @@ fn a_message_whose_send_returned_must_outlive_its_sender() {
 fn a_wrong_result_and_a_panic_are_found() {
     assert_says(&found_in(|player| player.expect("the sum", 3, 4)), "wrong result: at rank ");
     assert_eq!(found_in(|_| panic!("on purpose")).kind, Kind::Crash);
+}
+
+#[test]
+fn what_a_killed_rank_sent_after_its_last_report_counts_as_sent() {
+    let mut ledgers = [Ledger::default(), Ledger::default()];
+    ledgers[0].with_mut(1).received = 6;
+    let Totals { sent, delivered, .. } = Totals::of(&ledgers);
+    assert_eq!((sent, delivered), (6, 6));
 }

@@ -18,7 +18,8 @@ fn a_ring_of_256_ranks_passes() {
 fn the_standard_campaign_passes_and_takes_every_rare_path() {
     let runs = runs(0, "swarm --on sim --seeds 0..400");
     let paths = ["fifo-full", "fifo-wrapped", "pool-grew", "pool-exhausted", "sleeping", "rang"];
-    let more = ["retransmitted", "message-cut-short", "out-of-credit", "dials-crossed"];
+    let more =
+        ["retransmitted", "message-cut-short", "out-of-credit", "dials-crossed", "single-copy"];
     for path in paths.into_iter().chain(more) {
         assert!(runs.iter().any(|run| run["coverage"][path].is_u64()), "no run took {path}");
     }
