@@ -6,48 +6,55 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use crate::Outcome;
-use crate::scratch::Programs;
+use crate::scratch::Scratch;
 
-/// Some of the tests of one program.
-pub struct Check {
-    pub name: &'static str,
-    program: &'static str,
-    filters: &'static [&'static str],
-}
-
+/// The name of each check, its program, and which tests of that it is. The quick ones come first.
 /// The tests of the checkers themselves are left out, since they expect failures.
-pub const CHECKS: &[Check] = &[
-    Check { name: "layout", program: "layout", filters: &["--skip", "the_same_property"] },
-    Check { name: "proptest", program: "model", filters: &["reference::"] },
-    Check { name: "loom", program: "model", filters: &["protocols::", "--skip", "every_ordering"] },
-    Check { name: "simulator", program: "model", filters: &["traffic::", "faults::"] },
+const CHECKS: &[(&str, &str, &[&str])] = &[
+    ("the layout's tests", "layout", &["--skip", "the_same_property"]),
+    ("proptest", "model", &["reference::"]),
+    ("the simulator", "model", &["traffic::"]),
+    ("faults at every step", "model", &["faults::", "single_copy::"]),
+    ("loom", "model", &["protocols::", "--skip", "every_ordering"]),
 ];
 
-/// The first test of a check that failed.
+/// The first test that failed.
 pub struct Catch {
-    /// Since the check began.
+    check: &'static str,
+    program: &'static str,
+    pub test: String,
+    /// How long all tests had run by then.
     after: Duration,
-    test: String,
     message: String,
 }
 
-impl Check {
-    /// Runs its tests one by one, in the order of their names, until one fails.
-    pub fn run(&self, programs: &Programs) -> Outcome<Option<Catch>> {
-        let program = programs.get(self.program).ok_or("a test program was not built")?;
-        let listing = Command::new(program).arg("--list").args(self.filters).output()?.stdout;
+/// Runs the checks' tests one by one, until one fails.
+pub fn first_catch(scratch: &Scratch) -> Outcome<Option<Catch>> {
+    let mut after = Duration::ZERO;
+    for &(check, program, filters) in CHECKS {
+        let path = scratch.build(program)?;
+        let listing = Command::new(&path).arg("--list").args(filters).output()?.stdout;
         let listing = String::from_utf8(listing)?;
         let tests: Vec<_> = listing.lines().filter_map(|l| l.strip_suffix(": test")).collect();
         if tests.is_empty() {
-            return Err(format!("the check {} has no tests", self.name).into());
+            return Err(format!("no test is left of {check}").into());
         }
-        let start = Instant::now();
         for test in tests {
-            if let Some(message) = failure_of(program, test)? {
-                return Ok(Some(Catch { after: start.elapsed(), test: test.to_owned(), message }));
+            let start = Instant::now();
+            let failure = failure_of(&path, test)?;
+            after += start.elapsed();
+            if let Some(message) = failure {
+                return Ok(Some(Catch { check, program, test: test.to_owned(), after, message }));
             }
         }
-        Ok(None)
+    }
+    Ok(None)
+}
+
+impl Catch {
+    /// Whether the same test fails on `scratch`.
+    pub fn recurs(&self, scratch: &Scratch) -> Outcome<bool> {
+        Ok(failure_of(&scratch.build(self.program)?, &self.test)?.is_some())
     }
 }
 
@@ -63,6 +70,8 @@ fn failure_of(program: &Path, test: &str) -> Outcome<Option<String>> {
 
 impl fmt::Display for Catch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "after {:.2} s, {}: {:.120}", self.after.as_secs_f64(), self.test, self.message)
+        let Self { check, test, after, message, .. } = self;
+        writeln!(f, "  caught by {check}, after {:.2} s", after.as_secs_f64())?;
+        write!(f, "  {test}\n  {message:.200}")
     }
 }

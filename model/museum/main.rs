@@ -9,9 +9,10 @@ mod checks;
 mod exhibits;
 mod scratch;
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use checks::CHECKS;
+use checks::first_catch;
 use exhibits::{EXHIBITS, Exhibit};
 use scratch::{Changes, Scratch, changes};
 
@@ -42,38 +43,35 @@ fn tour(exhibits: &[&Exhibit]) -> Outcome<()> {
     let planted: Vec<_> =
         exhibits.iter().map(|exhibit| changes(exhibit)).collect::<Outcome<_>>()?;
     let mut scratch = Scratch::new()?;
-    println!("With no bug planted");
-    if is_caught(&mut scratch, &Changes::new())? {
-        return Err("a check fails with no bug planted, so its catches would mean nothing".into());
-    }
-    let mut escaped = Vec::new();
+    let (mut catches, mut escaped) = (BTreeMap::new(), Vec::new());
     for (Exhibit { name, story, .. }, changes) in exhibits.iter().zip(&planted) {
         if changes.is_empty() {
-            println!("\n{name} cannot be planted: {story}");
+            println!("{name} cannot be planted: {story}\n");
             continue;
         }
-        println!("\n{name}: {story}");
-        if !is_caught(&mut scratch, changes)? {
+        println!("{name}: {story}");
+        scratch.plant(changes)?;
+        if let Some(catch) = first_catch(&scratch)? {
+            println!("{catch}\n");
+            catches.insert(catch.test.clone(), catch);
+        } else {
+            println!("  NOT CAUGHT\n");
             escaped.push(*name);
         }
     }
     if !escaped.is_empty() {
         return Err(format!("no check caught {}", escaped.join(", ")).into());
     }
-    println!("\nEvery planted bug was caught.");
-    Ok(())
-}
-
-fn is_caught(scratch: &mut Scratch, changes: &Changes) -> Outcome<bool> {
-    let programs = scratch.build(changes)?;
-    let mut is_caught = false;
-    for check in CHECKS {
-        let catch = check.run(&programs)?;
-        is_caught |= catch.is_some();
-        let verdict = catch.map_or("passes".to_owned(), |catch| format!("fails {catch}"));
-        println!("  {:<10} {verdict}", check.name);
+    scratch.plant(&Changes::new())?;
+    for (test, catch) in catches {
+        if catch.recurs(&scratch)? {
+            return Err(
+                format!("{test} fails with no bug planted, so it has caught nothing").into()
+            );
+        }
     }
-    Ok(is_caught)
+    println!("Every planted bug was caught, by tests that pass without it.");
+    Ok(())
 }
 
 #[cfg(test)]

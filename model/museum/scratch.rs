@@ -5,14 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
+use serde_json::Value;
+
 use crate::Outcome;
 use crate::exhibits::Exhibit;
 
 /// Files by their paths in a workspace, with their new contents.
 pub type Changes = BTreeMap<PathBuf, String>;
-
-/// The test programs of one build, by their names.
-pub type Programs = BTreeMap<String, PathBuf>;
 
 fn workspace() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
@@ -54,8 +53,8 @@ impl Scratch {
         Ok(Self { tree, target, originals: Changes::new() })
     }
 
-    /// Builds the tests with these changes, and no others.
-    pub fn build(&mut self, changes: &Changes) -> Outcome<Programs> {
+    /// Makes these changes, and undoes all others.
+    pub fn plant(&mut self, changes: &Changes) -> io::Result<()> {
         for (path, text) in std::mem::take(&mut self.originals) {
             fs::write(self.tree.join(path), text)?;
         }
@@ -63,22 +62,25 @@ impl Scratch {
             self.originals.insert(path.clone(), fs::read_to_string(self.tree.join(path))?);
             fs::write(self.tree.join(path), text)?;
         }
+        Ok(())
+    }
+
+    /// Builds a test program, and gives its path. Most bugs are caught at once, so optimising would
+    /// take longer than it saves.
+    pub fn build(&self, program: &str) -> Outcome<PathBuf> {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(&self.tree).env("CARGO_TARGET_DIR", &self.target);
+        cargo.envs([("CARGO_PROFILE_DEV_OPT_LEVEL", "0"), ("CARGO_PROFILE_DEV_DEBUG", "false")]);
         cargo.args(["test", "--no-run", "--quiet", "--message-format=json-render-diagnostics"]);
-        cargo.args(["-p", "shmlink", "--test", "layout", "-p", "shmlink-model", "--test", "model"]);
-        let output = cargo.output()?;
+        let output =
+            cargo.args(["-p", "shmlink", "-p", "shmlink-model", "--test", program]).output()?;
         if !output.status.success() {
             let errors = String::from_utf8_lossy(&output.stderr);
             return Err(format!("the scratch copy does not compile:\n{errors}").into());
         }
-        let mut programs = Programs::new();
-        for message in serde_json::Deserializer::from_slice(&output.stdout).into_iter() {
-            let message: serde_json::Value = message?;
-            let program = message["target"]["name"].as_str().zip(message["executable"].as_str());
-            programs.extend(program.map(|(name, path)| (name.into(), path.into())));
-        }
-        Ok(programs)
+        let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>();
+        let path = messages.flatten().find_map(|built| Some(built["executable"].as_str()?.into()));
+        Ok(path.ok_or_else(|| format!("cargo built no program {program}"))?)
     }
 }
 
