@@ -11,6 +11,7 @@ pub mod settings;
 
 #[allow(unsafe_code)]
 mod allocations;
+mod exposures;
 mod parts;
 mod solo;
 

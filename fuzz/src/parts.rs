@@ -32,7 +32,7 @@ pub fn script<'a, S: Arbitrary<'a>, T: Arbitrary<'a>>(input: &'a [u8]) -> (S, Ve
 
 /// Settings so small that a few steps reach each limit.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Sizes([u8; 5]);
+pub struct Sizes(pub [u8; 5]);
 
 impl Sizes {
     pub fn settings(self) -> Settings {
@@ -46,6 +46,7 @@ impl Sizes {
         settings.free_list_inc = 1 + pool / 2 % 2;
         settings.free_list_max = 1 + pool / 4 % 6;
         settings.max_unmatched = [ROOMY_BYTES, 1 << 10, 4 << 10][cap as usize % 3];
+        settings.single_copy_min = if cap < 128 { 200 } else { ROOMY_BYTES };
         settings.max_queued = 8;
         settings.max_loan_memory = 32 << 10;
         settings.spin_time = Duration::ZERO;
@@ -59,7 +60,7 @@ pub const ROOMY_BYTES: u64 = 4 << 20;
 
 /// A length that is as likely to fit a slot as a fragment, or neither.
 #[derive(Arbitrary, Clone, Copy, Debug)]
-pub struct Len(u16);
+pub struct Len(pub u16);
 
 impl Len {
     pub fn get(self) -> usize {

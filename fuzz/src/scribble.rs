@@ -1,7 +1,7 @@
 //! A live link whose peer sends any frames, and overwrites any of its shared bytes, between the
 //! endpoint's calls and while they sleep. Afterwards the endpoint's other link must still work.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::hint::black_box;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use arbitrary::Arbitrary;
 use shmlink::config::Settings;
-use shmlink::layout::{Farewell, Header, Hello, Kind, Packet, Purpose, pack};
+use shmlink::layout::{Farewell, Header, Hello, Kind, Packet, Purpose, Show, pack};
 use shmlink::link::{Look, Mesh, Roll, Sent};
 use shmlink::platform::{Dialed, Host, Memory};
 use shmlink::{Any, Cause, Endpoint, Message, Rank, Tag};
@@ -33,17 +33,35 @@ enum Step {
 
 #[derive(Arbitrary, Debug)]
 enum Call {
-    Send { len: Len, waits: bool },
+    Send {
+        len: Len,
+        waits: bool,
+    },
     StartSend(Len),
     Lend(Len),
-    Receive { from_any: bool, tag: u8, waits: bool },
-    ReceiveInto { from_any: bool, tag: u8, waits: bool, room: Len },
+    Receive {
+        from_any: bool,
+        tag: u8,
+        waits: bool,
+    },
+    ReceiveInto {
+        from_any: bool,
+        tag: u8,
+        waits: bool,
+        room: Len,
+    },
+    /// With no deadline, which lets a single copy write to the buffer. If the script has nothing
+    /// more for the scribbler to do meanwhile, it hangs up.
+    ReceiveAtLast(Len),
     Probe,
     DropMessages,
-    Echo { tag: u8 },
+    Echo {
+        tag: u8,
+    },
     Progress,
     Barrier,
     Count,
+    RunOutOfMemory,
     Disconnect,
 }
 
@@ -71,6 +89,17 @@ enum Act {
     Lend {
         head: Head,
         len: Len,
+    },
+    /// Begins a message, and shows where it lies.
+    Show {
+        tag: u8,
+        len: Len,
+        split: Len,
+    },
+    /// Any later frame of a single copy, or its abort.
+    Answer {
+        kind: u8,
+        value: u8,
     },
     Poll,
     ReturnLoans,
@@ -128,6 +157,11 @@ impl Bare {
         self.mesh.poll(solo::pass(TURN), Look::Complete, &mut self.heard);
     }
 
+    fn hang_up(&mut self) {
+        self.mesh.close(Farewell::Exited);
+        self.heard.leases.clear();
+    }
+
     fn act(&mut self, act: Act) {
         let mesh = &mut self.mesh;
         match act {
@@ -158,6 +192,24 @@ impl Bare {
                     let _ = mesh.lend(VICTIM, head.into(), &Arc::new(loan));
                 }
             }
+            Act::Show { tag, len, split } => {
+                let address = self.host.expose(&len.bytes(0)) as u64;
+                let begin = Header { kind: Kind::BEGIN, context: 0, tag: tag_of(tag).0 };
+                let _ = mesh.send(VICTIM, begin, &pack(len.get() as u64), None);
+                let show = Show { address, split: split.get() as u64 }.encode();
+                let _ = mesh.send(VICTIM, Header::of(Kind::SHOW), &show, None);
+            }
+            Act::Answer { kind, value } => {
+                let kinds = [Kind::INVITE, Kind::READ, Kind::FINISH, Kind::ABORT];
+                let kind = kinds[usize::from(kind) % kinds.len()];
+                let value = match kind {
+                    Kind::INVITE if value > 0 => {
+                        self.host.expose(&vec![0; 20 * usize::from(value)])
+                    }
+                    _ => usize::from(value % 3),
+                };
+                let _ = mesh.send(VICTIM, Header::of(kind), &pack(value as u64), None);
+            }
             Act::Poll => self.poll(),
             Act::ReturnLoans => self.heard.leases.clear(),
             Act::Doze => mesh.doze(),
@@ -168,8 +220,11 @@ impl Bare {
 }
 
 struct Victim {
+    host: SoloHost,
     endpoint: Endpoint<Solo>,
     messages: Vec<Message>,
+    /// It is in a call that only the scribbler can end.
+    is_endless: Rc<Cell<bool>>,
 }
 
 impl Victim {
@@ -187,7 +242,7 @@ impl Victim {
             true
         };
         let endpoint = solo::meanwhile(answer, || join(&host, roll(job, VICTIM.0, SIZE), settings));
-        Self { endpoint: endpoint.unwrap(), messages: Vec::new() }
+        Self { host, endpoint: endpoint.unwrap(), messages: Vec::new(), is_endless: Rc::default() }
     }
 
     fn link_with(&mut self, other: Bare, rank: Rank) -> Rc<RefCell<Bare>> {
@@ -199,7 +254,7 @@ impl Victim {
 
     /// Any error will do, but the call must return.
     fn call(&mut self, call: Call) -> Result<(), shmlink::Error> {
-        let Self { endpoint, messages } = self;
+        let Self { host, endpoint, messages, is_endless } = self;
         let source = |from_any: bool| (!from_any).then_some(SCRIBBLER);
         let wanted = |tag: u8| (tag >= 128).then(|| tag_of(tag));
         match call {
@@ -226,6 +281,12 @@ impl Victim {
                 };
                 assert!(status.len() <= buffer.len() && status.source() == SCRIBBLER);
             }
+            Call::ReceiveAtLast(room) => {
+                is_endless.set(true);
+                let received = endpoint.recv_into(SCRIBBLER, Any, &mut room.bytes(0));
+                is_endless.set(false);
+                assert!(received?.len() <= room.get());
+            }
             Call::Probe => assert_eq!(endpoint.try_probe(Any, Any)?.source(), SCRIBBLER),
             Call::DropMessages => messages.drain(..).for_each(|m| _ = black_box(m.to_vec())),
             Call::Echo { tag } => endpoint.on_message(tag_of(tag), |responder, message| {
@@ -234,6 +295,7 @@ impl Victim {
             Call::Progress => _ = endpoint.progress_timeout(BRIEF)?,
             Call::Barrier => endpoint.barrier_timeout(BRIEF)?,
             Call::Count => _ = endpoint.counters(SCRIBBLER)?,
+            Call::RunOutOfMemory => host.record().is_out_of_memory = true,
             Call::Disconnect => endpoint.disconnect(SCRIBBLER)?,
         }
         Ok(())
@@ -266,38 +328,62 @@ fn polling(rank: &Rc<RefCell<Bare>>) -> impl FnMut() -> bool + 'static {
     }
 }
 
+/// Gives what the scribbler has heard.
+fn play(ours: Sizes, theirs: Sizes, steps: VecDeque<Step>) -> Heard {
+    let job = solo::new_run();
+    let mut victim = Victim::new(&job, &ours.settings());
+    let scribbler = victim.link_with(Bare::new(&job, SCRIBBLER, &theirs.settings()), SCRIBBLER);
+    let bystander = Bare::new(&job, BYSTANDER, &Settings::default());
+    let bystander = victim.link_with(bystander, BYSTANDER);
+
+    let steps = Rc::new(RefCell::new(steps));
+    let next = || steps.borrow_mut().pop_front();
+    let (ahead, sleepless) = (Rc::clone(&steps), Rc::clone(&scribbler));
+    let is_endless = Rc::clone(&victim.is_endless);
+    let interject = move || {
+        let (mut steps, mut scribbler) = (ahead.borrow_mut(), sleepless.borrow_mut());
+        match steps.pop_front() {
+            Some(Step::Scribbler(act)) => scribbler.act(act),
+            other => {
+                other.into_iter().for_each(|step| steps.push_front(step));
+                if is_endless.get() {
+                    scribbler.hang_up();
+                }
+                return false;
+            }
+        }
+        true
+    };
+    solo::meanwhile(interject, || {
+        while let Some(step) = next() {
+            match step {
+                Step::Victim(call) => _ = victim.call(call),
+                Step::Scribbler(act) => scribbler.borrow_mut().act(act),
+            }
+        }
+    });
+    victim.host.record().is_out_of_memory = false;
+    victim.talk_with(&bystander);
+    std::mem::take(&mut scribbler.borrow_mut().heard)
+}
+
 /// Runs one input.
 pub fn run(input: &[u8]) {
-    let ((ours, theirs), steps): ((Sizes, Sizes), VecDeque<Step>) = script(input);
-    allocations::at_most(MAX_ALLOCATION_BYTES, || {
-        let job = solo::new_run();
-        let mut victim = Victim::new(&job, &ours.settings());
-        let scribbler = victim.link_with(Bare::new(&job, SCRIBBLER, &theirs.settings()), SCRIBBLER);
-        let bystander = Bare::new(&job, BYSTANDER, &Settings::default());
-        let bystander = victim.link_with(bystander, BYSTANDER);
+    let ((ours, theirs), steps) = script(input);
+    allocations::at_most(MAX_ALLOCATION_BYTES, || drop(play(ours, theirs, steps)));
+}
 
-        let steps = Rc::new(RefCell::new(steps));
-        let next = || steps.borrow_mut().pop_front();
-        let (ahead, sleepless) = (Rc::clone(&steps), Rc::clone(&scribbler));
-        let interject = move || {
-            let mut steps = ahead.borrow_mut();
-            match steps.pop_front() {
-                Some(Step::Scribbler(act)) => sleepless.borrow_mut().act(act),
-                other => {
-                    other.into_iter().for_each(|step| steps.push_front(step));
-                    return false;
-                }
-            }
-            true
-        };
-        solo::meanwhile(interject, || {
-            while let Some(step) = next() {
-                match step {
-                    Step::Victim(call) => _ = victim.call(call),
-                    Step::Scribbler(act) => scribbler.borrow_mut().act(act),
-                }
-            }
-        });
-        victim.talk_with(&bystander);
-    });
+#[test]
+fn a_receive_that_a_queued_send_could_end_lets_nobody_write_to_its_buffer() {
+    let invitation = |is_short_of_credit: bool| {
+        let len = Len(700 << 2 | 2);
+        let sends = [len; 2].map(Call::StartSend).into_iter().filter(|_| is_short_of_credit);
+        let calls = sends.chain([Call::RunOutOfMemory, Call::ReceiveAtLast(len)]);
+        let acts = [Act::Show { tag: 0, len, split: Len(8 << 2) }, Act::Doze, Act::Doze, Act::Poll];
+        let steps = calls.map(Step::Victim).chain(acts.map(Step::Scribbler));
+        let heard = play(Sizes([7, 0, 0, 0, 0]), Sizes([7, 0, 0, 0, 1]), steps.collect());
+        heard.frames.into_iter().find(|(header, _)| header.kind == Kind::INVITE).unwrap().1
+    };
+    assert_ne!(invitation(false), pack(0));
+    assert_eq!(invitation(true), pack(0));
 }

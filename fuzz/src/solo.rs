@@ -9,9 +9,12 @@ use std::task::Waker;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
 use shmlink::platform::linux::{LinuxHost, MappedBuffer, Mapping};
-use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Key, Posted, Seam, Site};
+use shmlink::platform::{Access, Address, Cookie, Dialed, Fetched, Host, Key, Posted, Seam, Site};
 use shmlink::{Instant, Linux, Platform, SystemError};
+
+use crate::exposures;
 
 pub type Segment = <LinuxHost as Host>::Segment;
 pub type Listener = <LinuxHost as Host>::Listener;
@@ -25,7 +28,7 @@ const TICK: Duration = Duration::from_micros(10);
 /// What a turn of the other ranks takes: as long as an endpoint goes without asking for events.
 pub const TURN: Duration = Duration::from_millis(1);
 /// A sleeper that so many turns have not woken sleeps to its deadline.
-const TURNS_PER_SLEEP: u32 = 64;
+const TURNS_PER_SLEEP: u32 = 256;
 
 /// Gives the other ranks a turn, and says whether they may have more to do.
 type Others = Box<dyn FnMut() -> bool>;
@@ -41,7 +44,8 @@ pub fn pass(time: Duration) -> Instant {
     NOW.get()
 }
 
-/// Runs `work`. Whenever it sleeps, `others` takes turns until it wakes or they return `false`.
+/// Runs `work`. Whenever it spins, `others` takes a turn. Whenever it sleeps, they take turns until
+/// it wakes or they return `false`.
 pub fn meanwhile<T>(others: impl FnMut() -> bool + 'static, work: impl FnOnce() -> T) -> T {
     let outer = OTHERS.replace(Some(Box::new(others)));
     let outcome = work();
@@ -53,6 +57,7 @@ pub fn meanwhile<T>(others: impl FnMut() -> bool + 'static, work: impl FnOnce() 
 pub fn new_run() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NOW.set(Instant::default());
+    exposures::reset();
     format!("fuzz {:010} {:010}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
@@ -68,16 +73,16 @@ unsafe impl Seam for Solo {
 
 impl Platform for Solo {}
 
-/// What a host has done so far.
+/// What a host has done so far, and how it is.
 #[derive(Default)]
 pub struct Record {
     /// All that it has mapped for writing: its halves, and the pieces of its pool.
     pub writable: Vec<Mapping>,
     pub listened: Vec<Address>,
     pub last_dialed: Option<Address>,
+    pub is_out_of_memory: bool,
 }
 
-/// It has no cross-process copy, since its peers' private memory is the fuzzer's own.
 #[derive(Clone)]
 pub struct SoloHost {
     linux: LinuxHost,
@@ -123,7 +128,11 @@ impl Host for SoloHost {
         NONCE
     }
 
-    fn relax(&self) {}
+    fn relax(&self) {
+        let mut others = OTHERS.take();
+        others.iter_mut().for_each(|turn| _ = turn());
+        OTHERS.set(others);
+    }
 
     fn yield_core(&self) {}
 
@@ -148,6 +157,13 @@ impl Host for SoloHost {
 
     fn heavy_fence(&self, _: Site) {}
 
+    fn reserve(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
+        if self.record().is_out_of_memory {
+            return Err(SystemError::new("reserve shared memory", Errno::NOMEM.raw_os_error()));
+        }
+        self.linux.reserve(segment, offset, len)
+    }
+
     fn map(
         &self,
         segment: &Segment,
@@ -170,12 +186,39 @@ impl Host for SoloHost {
         self.linux.dial(address)
     }
 
+    fn cookie(&self) -> Cookie {
+        Cookie { address: exposures::open(&NONCE.to_le_bytes()), value: NONCE }
+    }
+
+    fn expose(&self, bytes: &[u8]) -> usize {
+        exposures::open(bytes)
+    }
+
+    fn expose_mut(&self, bytes: &mut [u8]) -> usize {
+        exposures::open(bytes)
+    }
+
+    fn conceal(&self, address: usize, written: &mut [u8]) {
+        exposures::close(address, written);
+    }
+
+    fn is_peer_alive(&self, _: &Wire) -> bool {
+        true
+    }
+
+    fn read_peer(&self, _: &Wire, address: usize, into: &mut [u8]) -> bool {
+        exposures::with(address, into.len(), |bytes| into.copy_from_slice(bytes))
+    }
+
+    fn write_peer(&self, _: &Wire, address: usize, from: &[u8]) -> bool {
+        exposures::with(address, from.len(), |bytes| bytes.copy_from_slice(from))
+    }
+
     as_on_linux! {
         fn is_forked() -> bool;
         fn waker() -> Waker;
         fn events(keys: &mut Vec<Key>);
         fn create() -> Result<Segment, SystemError>;
-        fn reserve(segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError>;
         fn release(segment: &Segment, offset: u64, len: usize);
         fn map_buffer(segment: &Segment, offset: u64, len: usize) -> Result<MappedBuffer, SystemError>;
         fn accept(listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError>;

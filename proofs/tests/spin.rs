@@ -35,6 +35,12 @@ fn reliable_delivers_once_and_in_order_over_a_faulty_channel() {
 }
 
 #[test]
+#[ignore = "needs spin and gcc"]
+fn a_single_copy_delivers_what_was_sent_and_writes_only_to_a_receive_that_waits() {
+    holds_and_its_twins_do_not("single_copy");
+}
+
+#[test]
 fn the_models_map_every_site_of_sleep_and_close_to_a_step() {
     let models = [Model::named("sleep").0, Model::named("link").0].concat();
     let sites = [Site::SlotPublish, Site::ProgressPublish, Site::NapAnnounce, Site::NapFence];

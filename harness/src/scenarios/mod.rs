@@ -11,6 +11,7 @@ mod one_sided;
 mod patterns;
 mod player;
 mod random;
+mod scribble;
 mod swarm;
 
 use shmlink::Linux;
@@ -178,6 +179,16 @@ pub(crate) const SCENARIOS: &[Scenario] = &[
     Scenario {
         draw: patterns::with_few_messages,
         ..scenario!("one-sided", one_sided::play, "puts, gets and atomics, with flags and a lock")
+    },
+    Scenario {
+        on_processes: scribble::overwrite,
+        min_ranks: 3,
+        ends_together: false,
+        ..scenario!(
+            "scribble",
+            scribble::cut,
+            "all-to-all, while one link is overwritten (in the simulator: cut)"
+        )
     },
     Scenario {
         min_ranks: 2,

@@ -15,7 +15,8 @@
 //! it would have to sleep for an invitation.
 //!
 //! An invitation does bind the receiver, whose buffer must stay until the sender's next frame of
-//! that message. So only a receive that has no deadline and names its source gives an address.
+//! that message. So only a receive that has no deadline and names its source gives an address, and
+//! only if nothing waits to be sent to that source.
 //!
 //! Each `SHOW` gets exactly one `READ`, and the next waits for it, so no answer can be mistaken.
 
@@ -208,7 +209,10 @@ impl<P: Platform> Endpoint<P> {
 
     /// Moves on the single copy from `source` into the buffer of `posted`, if there is one.
     pub(super) fn read_shown(&mut self, posted: &mut Posted<'_>, source: Rank, may_invite: bool) {
-        let Some(assembly) = &mut self.desk.peers.meet(source).assembly else { return };
+        let peer = self.desk.peers.meet(source);
+        // A queued send may find no memory, which would end the link, and with it the receive.
+        let may_invite = may_invite && peer.outbox.queue.is_empty();
+        let Some(assembly) = &mut peer.assembly else { return };
         let memory = peer_memory(&mut self.routes, source).filter(|_| self.settings.single_copy);
         let (len, arrived) = (assembly.len, assembly.arrived);
         let Some(buffer) = posted.buffer(len) else { return };

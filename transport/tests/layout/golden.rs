@@ -3,7 +3,7 @@
 //! version.
 
 use shmlink::layout::{AckStatus, Farewell, Geometry, Greeting, Header, Hello, Kind, Packet};
-use shmlink::layout::{Purpose, Refusal, Terms};
+use shmlink::layout::{Purpose, Refusal, Show, Terms};
 use shmlink::link::{Body, Halves, Link, Pool, Sent, Sides, Sink, Token, Verdict};
 use shmlink::platform::linux::{LinuxHost, Mapping};
 use shmlink::platform::{Access, Address, Cookie, Dialed, Fetched, Host, Memory};
@@ -36,6 +36,13 @@ fn assert_image(name: &str, bytes: &[u8]) {
         assert_eq!(found, pinned, "{name}, at {}", 4 * index);
     }
     assert_eq!(bytes.len(), image.len(), "the length of {name}");
+}
+
+#[test]
+fn a_shown_message_keeps_its_bytes() {
+    let show = Show { address: 0x7fff_1122_3344, split: 1 << 32 | 0x5000 };
+    assert_image("show", &show.encode());
+    assert_eq!(Show::decode(show.encode()), Some(show));
 }
 
 fn greeting() -> Greeting {
