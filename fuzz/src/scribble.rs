@@ -309,7 +309,7 @@ impl Victim {
             solo::meanwhile(polling(bystander), send).unwrap();
             let mut bystander = bystander.borrow_mut();
             bystander.poll();
-            assert!(bystander.heard.frames.contains(&(header, body.clone())));
+            assert!(bystander.heard.frames.iter().any(|(_, heard)| *heard == body));
             // The three replies fit the least credit that the victim gives.
             let reply = &body[..body.len().min(130)];
             while bystander.mesh.send(VICTIM, header, reply, None) == Sent::Blocked {

@@ -204,7 +204,9 @@ active proctype fate() {
         :: is_gone[RECEIVER] = true; forget(); delivered = 0; do :: forth?_, _ :: empty(forth) -> break od
         :: skip
         fi
-    }
+    };
+    /* Time goes on, so that a deadlock is a cycle. */
+    do :: skip; skip od
 }
 
 ltl both_ends_finish { <>[] (is_gone[SENDER] && is_gone[RECEIVER]) }

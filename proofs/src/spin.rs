@@ -47,7 +47,8 @@ impl Model {
             return Verdict::Refuted(line["pan:1: ".len()..].to_owned());
         }
         // A search that ran out of depth or memory also counts no errors.
-        let is_cut_short = report.contains("too small") || report.contains("not completed");
+        let is_cut_short = ["too small", "depth reached 999999"].iter().any(|t| report.contains(t))
+            || report.contains("not completed");
         assert!(report.contains("errors: 0") && !is_cut_short, "no verdict:\n{report}");
         let stored = report.lines().find_map(|line| line.split_once(" states, stored"));
         Verdict::Holds(stored.and_then(|(count, _)| count.trim().parse().ok()).expect(&report))
