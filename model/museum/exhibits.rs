@@ -35,11 +35,11 @@ pub const EXHIBITS: &[Exhibit] = &[
     },
     Exhibit {
         name: "late-clear",
-        story: "an entry's further slots keep their old stamps, which come true after the wrap",
+        story: "the stamps of an entry's further slots are cleared, and 0 passes for one at the wrap",
         edits: &[Edit {
             file: "link/fifo.rs",
-            old: "ours.store(next.at, next.cursor.0, Site::SlotRestamp);",
-            new: "",
+            old: ".cursor.0, Site::SlotRestamp",
+            new: ".cursor.0 * 0, Site::SlotRestamp",
         }],
     },
     Exhibit {
@@ -109,8 +109,8 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "credit, or any other control frame, is dropped if it finds the FIFO full",
         edits: &[Edit {
             file: "endpoint/outbox.rs",
-            old: "lane.send(header, &pack(value), None)?;",
-            new: "lane.send(header, &pack(value), None);",
+            old: "&pack(*value), None)?",
+            new: "&pack(*value), None)",
         }],
     },
     Exhibit {
@@ -136,7 +136,11 @@ pub const EXHIBITS: &[Exhibit] = &[
         name: "torn-value",
         story: "a head is written in two parts, of which only the first precedes the stamp",
         edits: &[
-            Edit { file: "link/fifo.rs", old: "&head.encode()", new: "&head.encode()[..8]" },
+            Edit {
+                file: "link/fifo.rs",
+                old: "head.encode()",
+                new: "Head { header: Header { tag: 0, ..header }, ..head }.encode()",
+            },
             Edit {
                 file: "link/fifo.rs",
                 old: "self.tail = next;",
