@@ -135,7 +135,7 @@ fn start(
     let words: Option<Vec<_>> =
         words.chain(args.iter().map(OsString::as_os_str)).map(plain).collect();
     if let (Some(launcher), Some(words), true) = (&mut endpoint.launcher, words, is_on_one_machine)
-        && launcher.spawn(&words[1..], words[0], count, name)?
+        && launcher.spawn(&words[1..], words[0], count, name).map_err(as_spawn_error)?
     {
         return Ok(());
     }
@@ -147,6 +147,10 @@ fn start(
         children.0.push(child.map_err(|error| Error::Spawn(format!("{program:?}: {error}")))?);
     }
     Ok(())
+}
+
+fn as_spawn_error(error: Error) -> Error {
+    if let Error::StartUp(cause) = error { Error::Spawn(cause) } else { error }
 }
 
 /// The word, if PMI can carry it. It has no way to quote.

@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 use std::sync::{Barrier, Mutex};
 
+use shmlink::link::Roll;
+use shmlink::platform::linux::LinuxHost;
 use shmlink::{Config, Endpoint, Rank, Tag, ThreadLevel};
 
 use crate::{assert_fails, threads};
@@ -68,4 +70,18 @@ fn torchruns_variables_start_the_part_of_a_job_that_is_on_this_machine() {
         let output = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
         assert!(output.contains("1 passed"), "{output}");
     }
+}
+
+#[test]
+fn a_world_of_a_million_ranks_costs_less_than_a_mebibyte() {
+    let (rank, settings) = (Rank(777_777), crate::config("allow_unreachable=on").without_env());
+    let job = format!("a million {}", std::process::id());
+    let roll = Roll { job, rank, size: 1_000_000, locals: vec![rank] };
+    let allocated = allocation_counter::measure(|| {
+        let host = LinuxHost::new(None).unwrap();
+        let end: Endpoint = Endpoint::join_on(host, roll, &settings, Default::default()).unwrap();
+        let others = end.world().group().exclude(&[Rank(5)]).unwrap();
+        assert_eq!((others.size(), others.rank()), (999_999, Some(Rank(777_776))));
+    });
+    assert!((1..1 << 20).contains(&allocated.bytes_total), "{allocated:?}");
 }

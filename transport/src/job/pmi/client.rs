@@ -34,6 +34,8 @@ pub struct Client {
     seat: Seat,
     max_value_bytes: usize,
     is_sound: bool,
+    /// Slurm answers a spawn only when other cores fall free, and floods its log after a hang-up.
+    is_slurm: bool,
     /// A forked child shares the socket, and must leave it alone.
     owner: u32,
 }
@@ -81,7 +83,7 @@ impl Client {
         };
         let seat = Seat::new(Launcher::Pmi, "", rank, size)?;
         let mut client =
-            Self { channel, seat, max_value_bytes: 0, is_sound: false, owner: process::id() };
+            Self { channel, seat, max_value_bytes: 0, is_sound: false, is_slurm: false, owner: process::id() };
 
         let init = Line::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
         let version: u32 = field(&client.demand(&init, "response_to_init")?, "pmi_version")?;
@@ -90,9 +92,9 @@ impl Client {
         }
         let maxes = client.demand(&Line::new("get_maxes"), "maxes")?;
         client.max_value_bytes = field(&maxes, "vallen_max")?;
-        // Slurm says -1.
         let application: i64 =
             field(&client.demand(&Line::new("get_appnum"), "appnum")?, "appnum")?;
+        client.is_slurm = application == -1;
         client.seat.application = application.try_into().unwrap_or(0);
         let space = client.demand(&Line::new("get_my_kvsname"), "my_kvsname")?;
         client.seat.job = field(&space, "kvsname")?;
@@ -140,6 +142,9 @@ impl Client {
         count: u32,
         parent: &str,
     ) -> Result<bool, Error> {
+        if self.is_slurm {
+            return Ok(false);
+        }
         let (program, args) = words.split_first().unwrap_or((&"", &[]));
         let mut request =
             format!("mcmd=spawn\nnprocs={count}\nexecname={program}\ntotspawns=1\nspawnssofar=1\n");
@@ -198,7 +203,7 @@ impl Drop for Client {
             self.channel.timeout = self.channel.timeout.min(FINALIZE_TIMEOUT);
             // Leaving is local: a launcher that has gone first is no reason to fail.
             let _ = self.ask("cmd=finalize", "finalize_ack");
-        } else {
+        } else if !self.is_slurm {
             self.channel.hang_up();
         }
     }
