@@ -2,26 +2,14 @@
 
 use std::fmt::Debug;
 
-use crate::platform::Width;
+use crate::platform::{Bits, Width};
 
 /// An integer of 8 to 64 bits, or a float. It means the same to processes of any word size and byte
 /// order, which is why `usize` is not one.
-pub trait Element: Bits + Copy + Default + Debug + PartialEq + Send + Sync + 'static {}
+pub trait Element: Bits + Default + Debug + PartialEq + Send + Sync + 'static {}
 
 /// An integer of 32 or 64 bits, for [`Atomics`](crate::Atomics).
 pub trait Integer: Element {}
-
-/// Seals [`Element`].
-pub trait Bits {
-    const WIDTH: Width;
-    /// The same in every build.
-    const NAME: &str;
-
-    /// Bits beyond the width mean nothing.
-    fn into_cell(self) -> u64;
-
-    fn from_cell(cell: u64) -> Self;
-}
 
 macro_rules! elements {
     ($width:ident: $($type:ty),* $(; $float:ty as $bits:ty)?) => {
@@ -61,31 +49,22 @@ impl Integer for i32 {}
 impl Integer for u64 {}
 impl Integer for i64 {}
 
-/// Appends cells to a message, little-endian.
-#[inline]
-pub(crate) fn write_cells(bytes: &mut Vec<u8>, width: Width, cells: impl Iterator<Item = u64>) {
-    bytes.reserve(cells.size_hint().0 * width.bytes());
-    cells.for_each(|cell| bytes.extend_from_slice(&cell.to_le_bytes()[..width.bytes()]));
-}
-
-/// The inverse of [`write_cells`].
-#[inline]
-pub(crate) fn read_cells(bytes: &[u8], width: Width) -> impl Iterator<Item = u64> {
-    bytes.chunks_exact(width.bytes()).map(|part| {
-        let mut cell = [0; 8];
-        cell[..part.len()].copy_from_slice(part);
-        u64::from_le_bytes(cell)
-    })
-}
-
+/// Values as they travel in a message: little-endian.
 pub(crate) fn encode<T: Element>(values: &[T]) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    write_cells(&mut bytes, T::WIDTH, values.iter().map(|value| value.into_cell()));
+    let mut bytes = vec![0; size_of_val(values)];
+    for (part, value) in bytes.chunks_exact_mut(size_of::<T>()).zip(values) {
+        part.copy_from_slice(&value.into_cell().to_le_bytes()[..size_of::<T>()]);
+    }
     bytes
 }
 
+/// The inverse of [`encode`].
 pub(crate) fn decode<T: Element>(bytes: &[u8]) -> impl Iterator<Item = T> {
-    read_cells(bytes, T::WIDTH).map(T::from_cell)
+    bytes.chunks_exact(size_of::<T>()).map(|part| {
+        let mut cell = [0; 8];
+        cell[..size_of::<T>()].copy_from_slice(part);
+        T::from_cell(u64::from_le_bytes(cell))
+    })
 }
 
 /// `None` unless the bytes are exactly `N` values.

@@ -1,5 +1,6 @@
 //! The endpoint's part in one-sided access: making memory, reaching a peer's, and waiting on it.
 
+use std::marker::PhantomData;
 use std::task::Poll;
 
 use super::intake::Posted;
@@ -7,19 +8,18 @@ use super::windows::Window;
 use super::{Endpoint, Members, Patience};
 use crate::layout::{Header, Kind, Request};
 use crate::link::Cells;
-use crate::platform::{Access, Host, Platform, Wait, Width};
+use crate::platform::{Access, Host, Platform, Wait};
 use crate::route::{Look, Route};
-use crate::{Cause, Error, Rank, SystemError};
+use crate::{Cause, Element, Error, Rank, SystemError};
 
 impl<P: Platform> Endpoint<P> {
     /// Makes this rank's part of an allocation, all zeros, and gives its offset if peers can map it.
-    pub(crate) fn open_window(
+    pub(crate) fn open_window<T: Element>(
         &mut self,
         number: u32,
-        width: Width,
         count: usize,
     ) -> Result<(Cells<P::Memory>, Option<u64>), Error> {
-        let len = (count.max(1) as u64).saturating_mul(width.bytes() as u64);
+        let len = (count.max(1) as u64).saturating_mul(size_of::<T>() as u64);
         let (total, limit) =
             (self.desk.windows.open_bytes.saturating_add(len), self.settings.max_heap_memory);
         if total > limit {
@@ -37,10 +37,10 @@ impl<P: Platform> Endpoint<P> {
         };
         let cells = Cells(memory);
         self.desk.windows.open_bytes = total;
-        self.desk
-            .windows
-            .open
-            .insert(number, Box::new(Window { cells: cells.clone(), width, piece }));
+        self.desk.windows.open.insert(
+            number,
+            Box::new(Window::<T, _> { cells: cells.clone(), piece, element: PhantomData }),
+        );
         Ok((cells, piece.map(|piece| piece.offset)))
     }
 

@@ -5,22 +5,23 @@
 //! answer before it asks again.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 
-use crate::element::{read_cells, write_cells};
+use crate::element::{decode, encode};
 use crate::layout::{Extent, Header, Request};
 use crate::link::{Body, Cells, Nonsense};
 use crate::platform::{Memory, Width};
-use crate::{Cause, Rank};
+use crate::{Cause, Element, Rank};
 
 /// This rank's part of an allocation.
-pub(super) struct Window<M> {
+pub(super) struct Window<T, M> {
     pub(super) cells: Cells<M>,
-    pub(super) width: Width,
+    pub(super) element: PhantomData<T>,
     /// Its place in the pool, if peers can map it.
     pub(super) piece: Option<Extent>,
 }
 
-/// A window on any platform.
+/// A window of any type, on any platform.
 pub(super) trait Serve: Send {
     /// Gives the answer, which for a put is empty. `None` if the request does not fit the window.
     fn serve(&self, request: Request<'_>) -> Option<Vec<u8>>;
@@ -29,36 +30,36 @@ pub(super) trait Serve: Send {
     fn room(&self) -> (usize, Option<Extent>);
 }
 
-impl<M: Memory> Serve for Window<M> {
+impl<T: Element, M: Memory> Serve for Window<T, M> {
     fn serve(&self, request: Request<'_>) -> Option<Vec<u8>> {
-        let (Self { cells, .. }, width) = (self, self.width);
+        let (cells, size) = (&self.cells, size_of::<T>());
         let holds = |index: usize, count| {
-            (index.checked_add(count)? <= cells.0.len_bytes() / width.bytes()).then_some(())
+            index.checked_add(count).is_some_and(|end| end <= cells.0.len_bytes() / size)
         };
+        let is_atomic = M::HAS_WIDE_ATOMICS || T::WIDTH != Width::Eight;
         // The peer may have fenced since its last request.
         Cells::<M>::fence();
-        let mut answer = Vec::new();
-        let mut add = |_, cell| write_cells(&mut answer, width, [cell].into_iter());
-        match request {
-            Request::Put(index, bytes) => {
-                holds(index, bytes.len() / width.bytes())?;
-                cells.put(width, index, read_cells(bytes, width));
+        Some(match request {
+            Request::Put(index, bytes) if holds(index, bytes.len() / size) => {
+                cells.put(index, &decode(bytes).collect::<Vec<T>>());
+                Vec::new()
             }
-            Request::Get(index, count) if count <= Request::MAX_ANSWER_BYTES / width.bytes() => {
-                holds(index, count)?;
-                cells.get(width, index, 0..count, add);
+            Request::Get(index, count)
+                if holds(index, count) && count <= Request::MAX_ANSWER_BYTES / size =>
+            {
+                let mut values = vec![T::default(); count];
+                cells.get(index, &mut values);
+                encode(&values)
             }
-            Request::Update(index, update) if M::HAS_WIDE_ATOMICS || width != Width::Eight => {
-                holds(index, 1)?;
-                add(0, cells.update(width, index, update));
+            Request::Update(index, update) if holds(index, 1) && is_atomic => {
+                encode(&[cells.update::<T>(index, update)])
             }
             Request::Quiet => {
                 Cells::<M>::quiet();
-                answer.push(0);
+                vec![0]
             }
-            Request::Get(..) | Request::Update(..) => return None,
-        }
-        Some(answer)
+            Request::Put(..) | Request::Get(..) | Request::Update(..) => return None,
+        })
     }
 
     fn room(&self) -> (usize, Option<Extent>) {
@@ -105,5 +106,45 @@ impl Windows {
             }
             _ => Err(Nonsense("an answer to no request")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::layout::Kind;
+    use crate::platform::linux::LinuxHost;
+    use crate::platform::{Access, Host, Update};
+
+    #[test]
+    fn a_request_that_does_not_fit_is_nonsense_and_so_is_an_answer_to_none() {
+        let host = LinuxHost::new(None).unwrap();
+        let segment = host.create().unwrap();
+        host.reserve(&segment, 0, 8).unwrap();
+        let cells = Cells(host.map(&segment, 0, 8, Access::Write).unwrap().unwrap());
+        let mut windows = Windows::default();
+        windows
+            .open
+            .insert(5, Box::new(Window::<u32, _> { cells, piece: None, element: PhantomData }));
+        let mut serve = |context, (tag, body): (u32, Vec<u8>)| {
+            windows.serve(Header { kind: Kind::REQUEST, context, tag }, &mut &body[..]).ok()
+        };
+        for unsound in [
+            Request::Put(1, &[1; 8]).encode(),
+            Request::Put(usize::MAX, &[1; 8]).encode(),
+            Request::Get(0, 3).encode(),
+            Request::Get(1, usize::MAX).encode(),
+            Request::Update(2, Update::Add(1)).encode(),
+            (4, vec![0; 23]),
+            (6, vec![0; 24]),
+        ] {
+            assert_eq!(serve(5, unsound), None);
+        }
+        assert_eq!(serve(6, Request::Quiet.encode()), None);
+        assert_eq!(serve(5, Request::Get(0, 2).encode()), Some(vec![0; 8]));
+
+        windows.awaited = Some((Rank(1), 1, Vec::new()));
+        let mut hear = |peer| windows.hear(Rank(peer), &mut &[0][..]).is_ok();
+        assert_eq!([hear(2), hear(1), hear(1)], [false, true, false]);
     }
 }

@@ -10,50 +10,40 @@
 //! Every cell is a relaxed atomic, so a race gives a mix of old and new cells and nothing worse.
 //! The writer's fence is the program's to ask for. The reader's ends every get.
 
-use crate::platform::{Memory, Site, Update, Width};
+use crate::platform::{Bits, Memory, Site, Update};
 
-/// One rank's part of an allocation. All who access it use one width, and stay within its bounds.
+/// One rank's part of an allocation. All who access it use one type, and stay within its bounds.
 #[derive(Clone, Debug)]
 pub struct Cells<M>(pub M);
 
 impl<M: Memory> Cells<M> {
     /// Stores `values` from `index` on.
     #[inline(always)]
-    pub fn put(&self, width: Width, index: usize, values: impl Iterator<Item = u64>) {
-        for (value, index) in values.zip(index..) {
-            self.0.store_cell(index * width.bytes(), width, value, Site::CellStore);
-        }
+    pub fn put<T: Bits>(&self, index: usize, values: &[T]) {
+        self.0.store_cells(index * size_of::<T>(), values, Site::CellStore);
     }
 
-    /// Loads a cell for each of `places`, from `index` on.
+    /// Loads `values` from `index` on.
     #[inline(always)]
-    pub fn get<T>(
-        &self,
-        width: Width,
-        index: usize,
-        places: impl Iterator<Item = T>,
-        mut take: impl FnMut(T, u64),
-    ) {
-        for (place, index) in places.zip(index..) {
-            take(place, self.0.load_cell(index * width.bytes(), width, Site::CellLoad));
-        }
+    pub fn get<T: Bits>(&self, index: usize, values: &mut [T]) {
+        self.0.load_cells(index * size_of::<T>(), values, Site::CellLoad);
         M::fence(Site::GetFence);
     }
 
     /// Loads one cell.
     #[inline(always)]
-    pub fn load(&self, width: Width, index: usize) -> u64 {
-        let mut cell = 0;
-        self.get(width, index, 0..1, |_, value| cell = value);
-        cell
+    pub fn load<T: Bits>(&self, index: usize) -> T {
+        let mut value = [T::zeroed()];
+        self.get(index, &mut value);
+        value[0]
     }
 
     /// Changes one cell, and gets what it held.
     #[inline(always)]
-    pub fn update(&self, width: Width, index: usize, update: Update) -> u64 {
-        let old = self.0.update_cell(index * width.bytes(), width, update, Site::CellUpdate);
+    pub fn update<T: Bits>(&self, index: usize, update: Update) -> T {
+        let old = self.0.update_cell(index * size_of::<T>(), T::WIDTH, update, Site::CellUpdate);
         M::fence(Site::GetFence);
-        old
+        T::from_cell(old)
     }
 
     /// Whoever sees a later put or update sees the earlier ones.

@@ -39,7 +39,7 @@ impl<T: Element, P: Platform> Access<P> for Put<'_, T> {
 
     #[inline(always)]
     fn on_cells(self, cells: &Cells<P::Memory>, index: usize) {
-        cells.put(T::WIDTH, index, self.0.iter().map(|value| value.into_cell()));
+        cells.put(index, self.0);
     }
 
     fn by_frames(
@@ -69,7 +69,7 @@ impl<T: Element, P: Platform> Access<P> for Get<'_, T> {
 
     #[inline(always)]
     fn on_cells(self, cells: &Cells<P::Memory>, index: usize) {
-        cells.get(T::WIDTH, index, self.0.iter_mut(), |value, cell| *value = T::from_cell(cell));
+        cells.get(index, self.0);
     }
 
     fn by_frames(
@@ -101,7 +101,7 @@ impl<T: Element, P: Platform> Access<P> for Change<T> {
 
     #[inline(always)]
     fn on_cells(self, cells: &Cells<P::Memory>, index: usize) -> T {
-        T::from_cell(cells.update(T::WIDTH, index, self.0))
+        cells.update(index, self.0)
     }
 
     fn by_frames(

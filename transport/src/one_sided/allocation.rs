@@ -48,7 +48,7 @@ impl<T: Element, P: Platform> Allocation<T, P> {
         let opened = if is_atomic && T::WIDTH == Width::Eight && !P::Memory::HAS_WIDE_ATOMICS {
             Err(Error::InvalidArgument("this processor has no 64-bit atomics".to_owned()))
         } else {
-            endpoint.open_window(number, T::WIDTH, len)
+            endpoint.open_window::<T>(number, len)
         };
         // No member has the allocation before the all-gather below.
         let (own, offset) = members
@@ -181,7 +181,7 @@ impl<T: Element, P: Platform> Allocation<T, P> {
     ) -> Result<T, Error> {
         self.check(endpoint, index, 1)?;
         let roster = &self.members.space.roster;
-        let look = || Some(T::from_cell(self.own.load(T::WIDTH, index))).filter(|&v| is_wanted(v));
+        let look = || Some(self.own.load::<T>(index)).filter(|&v| is_wanted(v));
         let found = endpoint.await_cells(roster, self.is_served, patience, look);
         found.map_err(|error| roster.translate(error))
     }

@@ -25,6 +25,20 @@ impl Width {
     }
 }
 
+/// A number that fills a cell. It cannot be named outside this crate, so there are no others.
+pub trait Bits: bytemuck::Pod {
+    /// Its size.
+    const WIDTH: Width;
+    /// Its name, which is the same in every build.
+    const NAME: &str;
+
+    /// Bits beyond the width mean nothing.
+    fn into_cell(self) -> u64;
+
+    /// The inverse of [`into_cell`](Self::into_cell).
+    fn from_cell(cell: u64) -> Self;
+}
+
 /// An atomic change to a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Update {

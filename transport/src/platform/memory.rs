@@ -1,6 +1,6 @@
 //! Shared memory, as the protocol sees it.
 
-use super::{Site, Update, Width};
+use super::{Bits, Site, Update, Width};
 
 /// A mapping of shared memory. Clones share the mapping, which lasts as long as any of them.
 ///
@@ -33,6 +33,18 @@ pub trait Memory: Clone + Send + Sync + 'static {
     /// Changes an atomic cell in one step, and gives what it held.
     fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64;
 
+    /// Stores `values` in consecutive cells, in any order. `site` is relaxed.
+    #[inline(always)]
+    fn store_cells<T: Bits>(&self, at: usize, values: &[T], site: Site) {
+        store_each(self, at, values, site);
+    }
+
+    /// The inverse of [`store_cells`](Self::store_cells).
+    #[inline(always)]
+    fn load_cells<T: Bits>(&self, at: usize, values: &mut [T], site: Site) {
+        load_each(self, at, values, site);
+    }
+
     /// Copies payload out. The copy never changes afterwards, whatever a peer does.
     fn read(&self, at: usize, into: &mut [u8]);
 
@@ -51,6 +63,20 @@ pub trait Memory: Clone + Send + Sync + 'static {
     ///
     /// [`Host::heavy_fence`]: super::Host::heavy_fence
     fn light_fence(site: Site);
+}
+
+#[inline(always)]
+pub(super) fn store_each<T: Bits>(memory: &impl Memory, at: usize, values: &[T], site: Site) {
+    for (index, value) in values.iter().enumerate() {
+        memory.store_cell(at + index * size_of::<T>(), T::WIDTH, value.into_cell(), site);
+    }
+}
+
+#[inline(always)]
+pub(super) fn load_each<T: Bits>(memory: &impl Memory, at: usize, values: &mut [T], site: Site) {
+    for (index, value) in values.iter_mut().enumerate() {
+        *value = T::from_cell(memory.load_cell(at + index * size_of::<T>(), T::WIDTH, site));
+    }
 }
 
 /// The only writable mapping of a range of payload, which its owner can therefore use in place.

@@ -15,6 +15,7 @@ mod site;
 mod threads;
 mod time;
 
+pub(crate) use cell::Bits;
 pub use cell::{Update, Width};
 pub use error::SystemError;
 pub use host::{Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};

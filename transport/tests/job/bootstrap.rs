@@ -126,7 +126,7 @@ fn card(rank: u32, machine: u64) -> Card {
     Card { rank: Rank(rank), machine, nonce: rank.into() }
 }
 
-/// What Hydra answers rank 2 of 3, up to the end of the barrier.
+/// What a launcher answers rank 2 of 3, up to the end of the barrier.
 fn answers() -> Vec<String> {
     let lines = [
         "cmd=initack\ncmd=set size=3\ncmd=set rank=2\ncmd=set debug=0",
@@ -173,6 +173,17 @@ fn with_a_mapping_one_card_is_read_and_the_session_is_finalized() {
         format!("cmd=put kvsname=kvs_1 key=P2-businesscard value={}", card(2, 1))
     );
     assert_eq!(requests[8..], ["cmd=get kvsname=kvs_1 key=P0-businesscard", "cmd=finalize"]);
+}
+
+#[test]
+fn slurm_is_not_asked_to_spawn() {
+    for (application, is_asked) in [("appnum=-1", false), ("appnum=0", true)] {
+        let (ours, theirs) = UnixStream::pair().unwrap();
+        let greeting = answers()[..5].join("\n").replace("appnum=-1", application);
+        writeln!(&theirs, "{greeting}\ncmd=spawn_result rc=0\ncmd=finalize_ack").unwrap();
+        let mut client = Client::greet(ours, Greeting::Id(7), PATIENT).unwrap();
+        assert_eq!(client.spawn(&["true"], "/", 1, "parent"), Ok(is_asked));
+    }
 }
 
 #[test]

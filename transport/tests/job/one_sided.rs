@@ -41,6 +41,9 @@ fn every_type_arrives_and_its_neighbours_stay_zero() {
         pass_round(end, &heap, &[0x0102_0304u32])?;
         pass_round(end, &heap, &[-1.5, f32::INFINITY])?;
         pass_round(end, &heap, &[i64::MIN, -3])?;
+        pass_round(end, &heap, &Vec::from_iter(1..=200u8))?;
+        pass_round(end, &heap, &Vec::from_iter(-300..0i16))?;
+        pass_round(end, &heap, &Vec::from_iter(-300..0i32))?;
         pass_round(end, &heap, &Vec::from_iter((1..40_000).map(|n| f64::from(n).sqrt())))
     });
 }

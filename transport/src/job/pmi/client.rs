@@ -82,8 +82,14 @@ impl Client {
             Greeting::Id(id) => introduce(&mut channel, id)?,
         };
         let seat = Seat::new(Launcher::Pmi, "", rank, size)?;
-        let mut client =
-            Self { channel, seat, max_value_bytes: 0, is_sound: false, is_slurm: false, owner: process::id() };
+        let mut client = Self {
+            channel,
+            seat,
+            max_value_bytes: 0,
+            is_sound: false,
+            is_slurm: false,
+            owner: process::id(),
+        };
 
         let init = Line::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
         let version: u32 = field(&client.demand(&init, "response_to_init")?, "pmi_version")?;

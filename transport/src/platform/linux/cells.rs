@@ -86,3 +86,36 @@ pub(super) unsafe fn update(at: *mut u8, width: Width, update: Update, order: Or
         panic!("64-bit atomics are refused at allocation on this target")
     )
 }
+
+/// Copies `count` cells, to or from private memory, at the speed of `memcpy`.
+///
+/// A string move accesses each element atomically, in any order, and stays in order with the
+/// accesses around it. So it does what a relaxed load and store of each would.
+///
+/// # Safety
+///
+/// See the module. The other end is as many aligned integers, which do not overlap the cells.
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub(super) unsafe fn copy(from: *const u8, into: *mut u8, width: Width, count: usize) {
+    macro_rules! string_move {
+        ($instruction:literal) => {
+            // SAFETY: the caller's promise. The direction flag is clear on entry to any `asm!`.
+            unsafe {
+                std::arch::asm!(
+                    $instruction,
+                    inout("rsi") from => _,
+                    inout("rdi") into => _,
+                    inout("rcx") count => _,
+                    options(nostack, preserves_flags),
+                )
+            }
+        };
+    }
+    match width {
+        Width::One => string_move!("rep movsb"),
+        Width::Two => string_move!("rep movsw"),
+        Width::Four => string_move!("rep movsd"),
+        Width::Eight => string_move!("rep movsq"),
+    }
+}

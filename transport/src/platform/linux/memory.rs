@@ -11,6 +11,8 @@ use memmap2::MmapRaw;
 
 use super::cells;
 use crate::platform::{Access, Memory, Site, Update, Width};
+#[cfg(target_arch = "x86_64")]
+use crate::platform::{Bits, memory};
 
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
@@ -62,6 +64,16 @@ impl Mapping {
         assert!(cell.addr().is_multiple_of(width.bytes()), "misaligned cell");
         cell
     }
+
+    /// The first of as many cells as `values`, if they are enough to pay for a string move.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn long_run<T: Bits>(&self, at: usize, values: &[T]) -> Option<*mut u8> {
+        (values.len() >= 64).then(|| {
+            self.range(at, size_of_val(values), self.writable_len);
+            self.cell(at, T::WIDTH)
+        })
+    }
 }
 
 impl Memory for Mapping {
@@ -103,6 +115,26 @@ impl Memory for Mapping {
     fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64 {
         // SAFETY: as in `load_cell`.
         unsafe { cells::update(self.cell(at, width), width, update, site.ordering()) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn store_cells<T: Bits>(&self, at: usize, values: &[T], site: Site) {
+        let Some(cells) = self.long_run(at, values) else {
+            return memory::store_each(self, at, values, site);
+        };
+        // SAFETY: the cells have been checked, and no reference to them exists.
+        unsafe { cells::copy(values.as_ptr().cast(), cells, T::WIDTH, values.len()) }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn load_cells<T: Bits>(&self, at: usize, values: &mut [T], site: Site) {
+        let Some(cells) = self.long_run(at, values) else {
+            return memory::load_each(self, at, values, site);
+        };
+        // SAFETY: as in `store_cells`, and any bits are a `T`.
+        unsafe { cells::copy(cells, values.as_mut_ptr().cast(), T::WIDTH, values.len()) }
     }
 
     #[inline(always)]
