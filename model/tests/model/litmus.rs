@@ -8,7 +8,7 @@ use shmlink::platform::{Host, Instant, Memory, Site};
 use shmlink_model::{Failure, Model, Outcome, Schedule, Simulation};
 
 use crate::support;
-use Op::{Fence, Heavy, Light, Load, Read, Store, Write};
+use Op::{Fence, FenceAt, Heavy, Light, Load, Read, Store, Write};
 
 const RELAXED_STORE: Site = Site::NapAnnounce;
 const RELAXED_LOAD: Site = Site::NapCheck;
@@ -24,6 +24,7 @@ enum Op {
     Store(usize, u32, Site),
     Load(usize, Site),
     Fence,
+    FenceAt(Site),
     Light,
     Heavy,
     Write,
@@ -46,6 +47,7 @@ fn perform<H: Host>(host: &H, memory: &H::Memory, ops: &[Op]) -> Vec<u32> {
             Store(at, value, site) => memory.store(at, value, site),
             Load(at, site) => loaded.push(memory.load(at, site)),
             Fence => H::Memory::fence(Site::RingFence),
+            FenceAt(site) => H::Memory::fence(site),
             Light if host.has_heavy_fence() => H::Memory::light_fence(Site::RingFence),
             Light => H::Memory::fence(Site::RingFence),
             Heavy => host.heavy_fence(Site::NapFence),
@@ -147,6 +149,16 @@ fn message_passing_works_through_two_fences_but_not_one() {
     assert!(!allows(const { &[&[set(X), Fence, set(Y)], &[get(Y), Fence, get(X)]] }, &[1, 0]));
     assert!(allows(const { &[&[set(X), Fence, set(Y)], &[get(Y), get(X)]] }, &[1, 0]));
     assert!(allows(const { &[&[set(X), set(Y)], &[get(Y), Fence, get(X)]] }, &[1, 0]));
+}
+
+#[test]
+fn release_and_acquire_fences_pass_a_message_but_leave_stores_buffered() {
+    const GIVE: Op = FenceAt(Site::PutFence);
+    const TAKE: Op = FenceAt(Site::GetFence);
+    assert!(!allows(const { &[&[set(X), GIVE, set(Y)], &[get(Y), TAKE, get(X)]] }, &[1, 0]));
+    assert!(allows(const { &[&[set(X), TAKE, set(Y)], &[get(Y), GIVE, get(X)]] }, &[1, 0]));
+    let both: Threads = const { &[&[set(X), GIVE, TAKE, get(Y)], &[set(Y), GIVE, TAKE, get(X)]] };
+    assert!(allows(both, &[0, 0]));
 }
 
 #[test]
