@@ -47,7 +47,7 @@ static void ping_pong(int used, unsigned char stamp) {
 
 static void window(unsigned char stamp) {
     MPI_Request pending[WINDOW];
-    MPI_Status *unused = MPI_STATUSES_IGNORE;
+    MPI_Status *volatile unused = MPI_STATUSES_IGNORE;
     char reply = 0;
     out[0] = stamp;
     for (MPI_Request *each = pending; each < pending + WINDOW; each++) {

@@ -19,7 +19,7 @@ fn main() {
     let mut group = |name, test, contestants: &[Contestant], sizes: &[usize]| {
         measure(&mut criterion, name, test, contestants, sizes);
     };
-    group("latency", Test::Lat, &[Floor, AnySource, IdlePeers, Reliable], &[8]);
+    group("latency", Test::Lat, &[Floor, AnySource, IdlePeers, Reliable, Put], &[8]);
     group("latency", Test::Lat, &[Shmlink, UnixSocket], &SIZES);
     group("latency", Test::Lat, &[Loans], &[4 << 10, 1 << 20, 64 << 20]);
     group("bandwidth", Test::Bw, &[Shmlink, Reliable, UnixSocket], &SIZES);

@@ -8,11 +8,17 @@ use memmap2::MmapRaw;
 use shmlink_harness::perf::{Channel, Failure};
 
 const PAGE_BYTES: usize = 4096;
-/// A line's address decides which part of the cache serves it, so the lines keep moving on.
-const PAGES: usize = 16;
+pub(crate) const BYTES: usize = 16 * PAGE_BYTES;
 const MESSAGES_PER_PAGE: u32 = 256;
 /// Beyond the reach of the prefetchers.
 const APART_BYTES: usize = 512;
+
+/// Where the message with this number goes. A line's address decides which part of the cache serves
+/// it, so the lines keep moving on.
+#[inline]
+pub(crate) fn page_of(number: u32) -> usize {
+    (number / MESSAGES_PER_PAGE) as usize * PAGE_BYTES % BYTES
+}
 
 /// Carries only a message's stamp, and only one message at a time.
 pub(crate) struct Lines {
@@ -26,7 +32,7 @@ impl Lines {
     pub(crate) fn open(socket: &Path, rank: u32) -> Result<Self, Failure> {
         let path = Path::new("/dev/shm").join(socket.iter().nth_back(1).ok_or("no folder")?);
         let file = File::options().read(true).append(true).create(true).open(&path)?;
-        file.set_len((PAGES * PAGE_BYTES) as u64)?;
+        file.set_len(BYTES as u64)?;
         let pages = MmapRaw::map_raw(&file)?;
         // Once both have it open.
         crate::socket::meet(socket, rank)?;
@@ -40,7 +46,7 @@ impl Lines {
     #[allow(unsafe_code)]
     #[inline]
     fn line(&self, writer: usize, number: u32) -> &AtomicU32 {
-        let at = (number / MESSAGES_PER_PAGE) as usize % PAGES * PAGE_BYTES + writer * APART_BYTES;
+        let at = page_of(number) + writer * APART_BYTES;
         // SAFETY: the word is aligned, lies within the mapping, and is only accessed atomically.
         unsafe { AtomicU32::from_ptr(self.pages.as_mut_ptr().add(at).cast()) }
     }

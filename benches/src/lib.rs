@@ -35,6 +35,8 @@ pub enum Contestant {
     Reliable,
     /// Loans, of which the first byte is written and read.
     Loans,
+    /// An 8-byte put, which the peer waits for.
+    Put,
     /// No protocol: each end writes a cache line that the other polls.
     Floor,
     /// A blocking Unix stream socket.

@@ -4,11 +4,11 @@ use std::path::Path;
 use std::thread;
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use shmlink::{Any, Config, Endpoint, Error, Rank, Tag};
+use shmlink::{Any, Array, Config, Endpoint, Error, Heap, Rank, Tag};
 use shmlink_harness::perf::channels::{Copies, Loans, peer_of};
-use shmlink_harness::perf::{Failure, serve};
+use shmlink_harness::perf::{Channel, Failure, serve};
 
-use crate::Contestant;
+use crate::{Contestant, floor};
 
 const CROWD: u32 = 256;
 
@@ -18,6 +18,7 @@ pub(crate) fn serve_as(contestant: Contestant, socket: &Path, rank: u32) -> Resu
     let join = || Endpoint::join_with(&job, Rank(rank), 2, &config);
     let copies = match contestant {
         Contestant::Loans => return serve(socket, rank, Loans(join()?)),
+        Contestant::Put => return serve(socket, rank, Puts::new(join()?)?),
         Contestant::AnySource => Copies { endpoint: join()?, source: None },
         Contestant::IdlePeers => Copies { endpoint: in_a_crowd(&job, rank)?, source: None },
         Contestant::BehindFew => Copies::new(behind(100, join()?)?),
@@ -48,4 +49,38 @@ fn in_a_crowd(job: &str, rank: u32) -> Result<Endpoint, Failure> {
         .filter(|&other| other != rank)
         .try_for_each(|other| endpoint.prepare(Rank(other)))?;
     Ok(endpoint)
+}
+
+/// Carries only a message's stamp, through lines that move on as the floor's do.
+struct Puts {
+    endpoint: Endpoint,
+    words: Array<u64>,
+    sent: u32,
+    received: u32,
+}
+
+impl Puts {
+    fn new(mut endpoint: Endpoint) -> Result<Self, Error> {
+        let words = Heap::new(&endpoint.world()).array(&mut endpoint, floor::BYTES / 8)?;
+        Ok(Self { endpoint, words, sent: 0, received: 0 })
+    }
+}
+
+impl Channel for Puts {
+    #[inline]
+    fn send(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        self.sent = self.sent.wrapping_add(1);
+        let (peer, word) =
+            (peer_of(&self.endpoint), u64::from(self.sent) << 8 | u64::from(bytes[0]));
+        Ok(self.words.put(&mut self.endpoint, peer, floor::page_of(self.sent) / 8, &[word])?)
+    }
+
+    #[inline]
+    fn recv(&mut self, into: &mut [u8]) -> Result<(), Failure> {
+        self.received = self.received.wrapping_add(1);
+        let (index, expected) = (floor::page_of(self.received) / 8, u64::from(self.received));
+        into[0] =
+            self.words.wait_until(&mut self.endpoint, index, |word| word >> 8 == expected)? as u8;
+        Ok(())
+    }
 }

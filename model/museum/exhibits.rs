@@ -90,7 +90,11 @@ pub const EXHIBITS: &[Exhibit] = &[
     Exhibit {
         name: "two-paths",
         story: "a small message takes its short cut while a large one is queued",
-        edits: &[Edit { file: "endpoint/send.rs", old: "&& peer.outbox.is_empty()", new: "" }],
+        edits: &[Edit {
+            file: "endpoint/short_cuts.rs",
+            old: "&& peer.outbox.is_empty()",
+            new: "",
+        }],
     },
     Exhibit {
         name: "lost-wake-up",

@@ -55,13 +55,13 @@ const GIB: u64 = 1 << 30;
 const TIB: u64 = 1 << 40;
 
 settings! {
-    fifo_size: u32 = 128, Count(1..=Geometry::MAX_SLOTS),
+    fifo_size: u32 = 232, Count(1..=Geometry::MAX_SLOTS),
         "Slots of 64 bytes in each FIFO that this process writes.";
-    fifo_lazy_free: u32 = 120, Count(1..=Geometry::MAX_SLOTS),
+    fifo_lazy_free: u32 = 48, Count(1..=Geometry::MAX_SLOTS),
         "Slots read between two reports of progress. It is held under 95% of the FIFO.";
     eager_limit: u32 = 4 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
         "The size of the small fragments. It is held to max_frag_size.";
-    max_frag_size: u32 = 32 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
+    max_frag_size: u32 = 64 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
         "The size of the large fragments. Longer messages are split.";
     free_list_num: u32 = 8, Count(1..=4096),
         "Fragments that a free list makes on first use.";
@@ -73,7 +73,7 @@ settings! {
         "Fragments and loans that one peer may have with this process. At most half are loans.";
     single_copy: bool = true, Switch,
         "Whether large messages may go straight from buffer to buffer, where the system allows it.";
-    single_copy_min: u64 = 64 * KIB, Size(1..=1024 * TIB),
+    single_copy_min: u64 = 48 * KIB, Size(1..=1024 * TIB),
         "The shortest message that is sent that way, unless it fits its slots.";
 
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),

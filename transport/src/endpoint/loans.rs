@@ -175,7 +175,10 @@ impl<P: Platform> Endpoint<P> {
         patience: Patience,
     ) -> Result<(), Unsent> {
         let loan = Arc::new(loan);
-        let sent = self.enter().and_then(|()| self.send_cargo(to, Cargo::Loan(&loan), patience));
+        let sent = self.enter().and_then(|()| match self.send_in_place(to, &loan) {
+            true => Ok(()),
+            false => self.send_cargo(to, Cargo::Loan(&loan), patience),
+        });
         sent.map_err(|error| Unsent::new(self.why_unsent(to.peer, error), loan))
     }
 

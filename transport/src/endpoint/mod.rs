@@ -8,6 +8,7 @@
 //! | `outside`, `wish` | the same for those who wait elsewhere: event loops, and threads that share it |
 //! | `hope` | whether a receive could still succeed |
 //! | `outbox`, `intake` | messages into frames, and frames into messages |
+//! | `short_cuts` | messages of one frame, around all of that |
 //! | `single_copy` | large messages, straight from buffer to buffer |
 //! | `credit`, `unmatched` | messages that come early: their cap, and their store |
 //! | `peers`, `pattern`, `message` | what is known of each peer, receive and message |
@@ -31,6 +32,7 @@ mod peers;
 mod receive;
 mod send;
 mod services;
+mod short_cuts;
 mod single_copy;
 mod unmatched;
 mod wait;

@@ -3,13 +3,10 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use super::credit::Cost;
 use super::intake::{Found, Posted, Target};
-use super::message::Payload;
-use super::{Endpoint, Envelope, Members, Message, Patience, Pattern, Status};
-use crate::layout::{Form, Head, Kind};
-use crate::link::{Body, Link};
-use crate::platform::{Host, Platform, Wait};
+use super::short_cuts::Keep;
+use super::{Endpoint, Members, Message, Patience, Pattern, Status};
+use crate::platform::{Platform, Wait};
 use crate::route::Route;
 use crate::{Error, Rank, Tag};
 
@@ -160,8 +157,7 @@ impl<P: Platform> Endpoint<P> {
         patience: Patience,
     ) -> Result<Message, Error> {
         self.enter()?;
-        if let Some((status, mut entry)) = self.next_inline(pattern, usize::MAX, patience) {
-            let payload = Payload::copy_of(&mut entry)?;
+        if let Some((status, payload)) = self.take_next(pattern, patience, Keep) {
             return Ok(Message { source: status.source, tag: status.tag, payload });
         }
         match self.find(&mut Posted::new(pattern, Target::Message, false), senders, patience)? {
@@ -172,7 +168,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// See [`recv_in`](Self::recv_in).
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn recv_into_in(
         &mut self,
         pattern: Pattern,
@@ -180,9 +176,22 @@ impl<P: Platform> Endpoint<P> {
         buffer: &mut [u8],
         patience: Patience,
     ) -> Result<Status, Error> {
+        if let Some(status) = self.take_ready(pattern, buffer) {
+            return Ok(status);
+        }
+        self.await_and_copy(pattern, senders, buffer, patience)
+    }
+
+    #[inline(never)]
+    fn await_and_copy(
+        &mut self,
+        pattern: Pattern,
+        senders: Option<&dyn Members>,
+        buffer: &mut [u8],
+        patience: Patience,
+    ) -> Result<Status, Error> {
         self.enter()?;
-        if let Some((status, mut entry)) = self.next_inline(pattern, buffer.len(), patience) {
-            entry.copy_to(&mut buffer[..status.len]);
+        if let Some((status, ())) = self.take_next(pattern, patience, &mut *buffer) {
             return Ok(status);
         }
         self.find_and_copy(pattern, senders, buffer, patience)
@@ -201,44 +210,7 @@ impl<P: Platform> Endpoint<P> {
         Ok(self.peek_unmatched(pattern))
     }
 
-    /// The short cut: spins briefly on one bare link, for a match that lies in its slots. The
-    /// caller must copy that out, which takes it.
-    #[inline(always)]
-    fn next_inline(
-        &mut self,
-        pattern: Pattern,
-        max_len: usize,
-        patience: Patience,
-    ) -> Option<(Status, InlineEntry<'_, P::Host>)> {
-        let (source, desk) = (pattern.source?, &self.desk);
-        let is_plain = desk.callbacks.is_idle() && desk.peers.backlog().is_empty();
-        if !is_plain || desk.unmatched.peek(pattern).is_some() {
-            return None;
-        }
-        let mut polls = if patience == Patience::None { 1 } else { self.polls() };
-        let peer = self.desk.peers.get_mut(source).filter(|peer| peer.assembly.is_none())?;
-        let link = self.routes.bare()?.hot_link(source)?;
-        let head = loop {
-            if let Some(head) = link.peek() {
-                break head;
-            }
-            polls = polls.checked_sub(1).filter(|&left| left > 0)?;
-            self.host.relax();
-        };
-        let (envelope, len) = (Envelope::of(source, head.header), usize::from(head.len));
-        let cost = Cost::of(len as u64);
-        let is_ours = (head.form, head.header.kind) == (Form::INLINE, Kind::WHOLE)
-            && pattern.matches(envelope)
-            && len <= max_len
-            && len as u64 <= self.desk.max_message_bytes
-            && peer.ledger.is_routine(cost);
-        is_ours.then(|| {
-            peer.ledger.pass(cost);
-            peer.counters.received(&self.host, source, len);
-            (Status { source, tag: envelope.tag, len }, InlineEntry { link, head })
-        })
-    }
-
+    #[inline(never)]
     fn find_and_copy(
         &mut self,
         pattern: Pattern,
@@ -326,23 +298,5 @@ impl<P: Platform> Endpoint<P> {
         let message = self.desk.take(pattern).expect("it was just found");
         self.pump();
         message
-    }
-}
-
-/// The next entry of a link, as a body.
-struct InlineEntry<'a, H: Host> {
-    link: &'a mut Link<H>,
-    head: Head,
-}
-
-impl<H: Host> Body for InlineEntry<'_, H> {
-    #[inline(always)]
-    fn len_bytes(&self) -> usize {
-        self.head.len.into()
-    }
-
-    #[inline(always)]
-    fn copy_to(&mut self, into: &mut [u8]) {
-        self.link.take_inline(self.head, into);
     }
 }

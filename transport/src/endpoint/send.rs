@@ -3,12 +3,11 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use super::credit::Cost;
 use super::outbox::{Cargo, Keeper, Lane, Transfer};
 use super::peers::{Peer, Standing};
 use super::single_copy::Showing;
 use super::{Endpoint, Envelope, Patience};
-use crate::layout::Kind;
+use crate::layout::Slot;
 use crate::platform::{Host, Platform, Wait};
 use crate::route::{Route, Sent, Token};
 use crate::{Error, Rank, Tag};
@@ -101,33 +100,27 @@ impl<P: Platform> Endpoint<P> {
 
     /// A send in any message space.
     #[doc(hidden)]
-    #[inline]
+    #[inline(always)]
     pub fn send_in(&mut self, to: Envelope, bytes: &[u8], patience: Patience) -> Result<(), Error> {
+        if bytes.len() <= Slot::FIRST_LEN && self.is_brisk() && self.send_in_slots(to, bytes) {
+            return Ok(());
+        }
+        self.send_any_length(to, bytes, patience)
+    }
+
+    #[inline(never)]
+    fn send_any_length(
+        &mut self,
+        to: Envelope,
+        bytes: &[u8],
+        patience: Patience,
+    ) -> Result<(), Error> {
         self.enter()?;
-        if self.send_inline(to, bytes) {
+        let is_short = (bytes.len() as u64) < self.settings.single_copy_min;
+        if self.send_in_slots(to, bytes) || is_short && self.send_in_fragment(to, bytes) {
             return Ok(());
         }
         self.send_cargo(to, Cargo::Bytes(bytes), patience)
-    }
-
-    /// The short cut: a message that fits its slots, on a bare link that has room.
-    #[inline(always)]
-    fn send_inline(&mut self, to: Envelope, bytes: &[u8]) -> bool {
-        let cost = Cost::of(bytes.len() as u64);
-        if let Some(peer) = self.desk.peers.get_mut(to.peer)
-            && peer.route == Some(Route::SHARED_MEMORY)
-            && peer.outbox.is_empty()
-            && peer.outbox.purse.covers(cost)
-            && bytes.len() as u64 <= peer.outbox.max_message_bytes
-            && let Some(link) = self.routes.bare().and_then(|mesh| mesh.hot_link(to.peer))
-            && let () = peer.announce(&self.host, to.peer, bytes.len())
-            && link.try_send_inline(to.header(Kind::WHOLE), bytes)
-        {
-            peer.outbox.purse.spend(cost);
-            peer.counters.sent(bytes.len());
-            return true;
-        }
-        false
     }
 
     pub(super) fn send_cargo(

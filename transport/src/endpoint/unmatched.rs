@@ -65,10 +65,16 @@ impl Unmatched {
         }
     }
 
+    /// Whether there is no message.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.lists.is_empty()
+    }
+
     /// The oldest message that matches.
     #[inline]
     pub fn peek(&self, pattern: Pattern) -> Option<&Message> {
-        if self.lists.is_empty() {
+        if self.is_empty() {
             return None;
         }
         self.nodes[self.lists.get(&pattern)?.oldest as usize].message.as_ref()

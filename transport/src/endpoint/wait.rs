@@ -52,7 +52,7 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    const MAX_STRIDE: u32 = 16;
+    const MAX_STRIDE: u32 = 32;
     const PERIOD: Duration = Duration::from_millis(1);
 
     pub(super) fn read(&mut self, host: &impl Host) -> Instant {
@@ -102,11 +102,15 @@ impl<P: Platform> Endpoint<P> {
     /// Every call starts here. So a rank that never waits still notices new links and deaths.
     #[inline(always)]
     pub(crate) fn enter(&mut self) -> Result<(), Error> {
-        if self.clock.calls_left == 0 || self.host.is_forked() {
-            return self.do_chores();
-        }
-        self.clock.calls_left -= 1;
-        Ok(())
+        if self.is_brisk() { Ok(()) } else { self.do_chores() }
+    }
+
+    /// Counts a call, and says whether it can do without chores.
+    #[inline(always)]
+    pub(super) fn is_brisk(&mut self) -> bool {
+        let is_brisk = self.clock.calls_left > 0 && !self.host.is_forked();
+        self.clock.calls_left -= u32::from(is_brisk);
+        is_brisk
     }
 
     #[cold]

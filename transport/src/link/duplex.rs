@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use super::bell::Bell;
 use super::lease::Backchannel;
-use super::peer_pool::PeerPool;
+use super::pace::Pace;
+use super::peer_pool::{PeerPool, Pooled};
 use super::tickets::{Held, Tickets};
 use super::{
     Body, Cells, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token,
@@ -41,6 +42,7 @@ pub struct Link<H: Host> {
     producer: Producer<H::Memory>,
     consumer: Consumer<H::Memory>,
     bell: Bell<H::Memory>,
+    pace: Pace,
     /// The wire has hung up. The FIFO may still hold entries.
     hung_up: bool,
     tickets: Tickets<H::Memory>,
@@ -68,6 +70,7 @@ impl<H: Host> Link<H> {
             their_pool: PeerPool::new(their_pool, Arc::clone(&back)),
             peer_memory: PeerMemory::new(host, Arc::clone(&back.wire), theirs.cookie),
             bell,
+            pace: Pace::default(),
             hung_up: false,
             back,
             peer,
@@ -113,6 +116,12 @@ impl<H: Host> Link<H> {
         let (piece, body) = pool.fill(&fragment, body);
         let ticket = self.tickets.issue(Held::Fragment(fragment, token));
         self.push(Form::FRAGMENT, header, &Descriptor { ticket, piece, body }.encode());
+        // The peer is busy with this one, so now is the time to get ready for the next.
+        let len = body.len as usize;
+        if !pool.has_spare(len) {
+            self.tickets.reap(pool);
+        }
+        pool.claim_next(len, self.pace.is_stream_out());
         Ok(if token.is_some() { Sent::Pending } else { Sent::Done })
     }
 
@@ -133,6 +142,10 @@ impl<H: Host> Link<H> {
         let (piece, body) = loan.extents();
         let ticket = self.tickets.issue(Held::Loan(Arc::clone(loan)));
         self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
+        if !self.pace.is_stream_out() {
+            self.tickets.reap(pool);
+            pool.claim_next_loan(loan.len_bytes());
+        }
         Ok(Sent::Done)
     }
 
@@ -152,6 +165,7 @@ impl<H: Host> Link<H> {
     fn push(&mut self, form: Form, header: Header, payload: &[u8]) {
         self.producer.push(form, header, payload);
         self.tell(Wants::ENTRY);
+        self.producer.prefetch(self.pace.sent(Slot::span(payload.len() as u16)));
         if self.producer.is_at_first_slot() {
             self.back.host.note(Note::FifoWrapped(self.peer));
         }
@@ -188,18 +202,70 @@ impl<H: Host> Link<H> {
         self.tell(Wants::ROOM);
     }
 
-    /// The head of the next entry, if there is one and it is sound.
+    /// The head of the next entry, if it is sound and comes within so many `spins`.
     #[inline(always)]
-    pub fn peek(&self) -> Option<Head> {
+    pub fn peek(&mut self, spins: u32) -> Option<Head> {
+        for _ in 0..spins {
+            if self.consumer.has_entry() {
+                break;
+            }
+            self.consumer.prefetch(self.pace.missed());
+            self.back.host.relax();
+        }
         self.consumer.peek().ok().flatten()
     }
 
-    /// Takes the inline entry that was peeked. `into` has its length.
+    /// Offers `take` the body of the inline entry that was peeked. If it declines, the entry stays.
     #[inline(always)]
-    pub fn take_inline(&mut self, head: Head, into: &mut [u8]) {
-        self.consumer.read(into);
-        if self.consumer.pop(head) {
+    pub fn take_inline<T>(
+        &mut self,
+        head: Head,
+        take: impl FnOnce(&mut Inline<'_, H::Memory>) -> Option<T>,
+    ) -> Option<T> {
+        let taken = take(&mut Inline { consumer: &self.consumer, len: head.len.into() })?;
+        self.pop(head, false);
+        Some(taken)
+    }
+
+    /// The same for a fragment or a loan. One that is unsound stays too, for a poll to report.
+    #[inline(always)]
+    pub fn take_pooled<T>(
+        &mut self,
+        head: Head,
+        take: impl FnOnce(&mut Pooled<'_, H>) -> Option<T>,
+    ) -> Option<T> {
+        let mut body = self.their_pool.open(head.form, self.descriptor(head)?).ok()?;
+        let taken = take(&mut body)?;
+        let acknowledged = body.acknowledge(AckStatus::Delivered);
+        self.pop(head, acknowledged);
+        Some(taken)
+    }
+
+    #[inline(always)]
+    fn descriptor(&self, head: Head) -> Option<Descriptor> {
+        let mut bytes = [0; Descriptor::LEN];
+        (usize::from(head.len) >= bytes.len()).then(|| self.consumer.read(&mut bytes))?;
+        Descriptor::decode(&bytes)
+    }
+
+    /// Moves past the entry that was peeked.
+    #[inline(always)]
+    fn pop(&mut self, head: Head, is_acknowledged: bool) {
+        let has_published = self.consumer.pop(head);
+        self.consumer.prefetch(self.pace.received(Slot::span(head.len)));
+        if has_published || is_acknowledged {
             self.tell(Wants::ROOM);
+        }
+        if is_acknowledged && self.pace.is_stream_in() {
+            self.prefetch_next_fragment();
+        }
+    }
+
+    fn prefetch_next_fragment(&self) {
+        if let Ok(Some(head @ Head { form: Form::FRAGMENT, .. })) = self.consumer.peek()
+            && let Some(descriptor) = self.descriptor(head)
+        {
+            self.their_pool.prefetch(descriptor);
         }
     }
 
@@ -234,46 +300,34 @@ impl<H: Host> Link<H> {
     }
 
     fn deliver(&mut self, head: Head, sink: &mut dyn Sink) -> Result<(), Cause> {
-        let acknowledged = if head.form == Form::INLINE {
-            let mut body = Inline { consumer: &self.consumer, len: head.len.into() };
-            if sink.frame(self.peer, head.header, &mut body)? == AckStatus::UnknownType {
-                return Err(
-                    Nonsense("an entry of unknown type, with no ticket to refuse it").into()
-                );
-            }
-            false
-        } else {
-            self.deliver_ticketed(head, sink)?
-        };
-        if self.consumer.pop(head) || acknowledged {
-            self.tell(Wants::ROOM);
-        }
-        Ok(())
-    }
-
-    /// Says whether the entry has been acknowledged.
-    fn deliver_ticketed(&mut self, head: Head, sink: &mut dyn Sink) -> Result<bool, Cause> {
         const CUT_SHORT: Nonsense = Nonsense("a descriptor that is cut short");
-        let payload = &mut [0; Slot::FIRST_LEN][..Slot::FIRST_LEN.min(head.len.into())];
-        self.consumer.read(payload);
-        let ticket = Ticket::decode(Reader(payload).word().ok_or(CUT_SHORT)?);
-        let status = if matches!(head.form, Form::FRAGMENT | Form::LOAN) {
-            let descriptor = Descriptor::decode(payload).ok_or(CUT_SHORT)?;
-            let mut body = self.their_pool.open(head.form, descriptor)?;
-            let status = sink.frame(self.peer, head.header, &mut body)?;
-            if body.is_leased {
-                return Ok(false);
+        const NO_TICKET: Nonsense =
+            Nonsense("an entry of unknown type, with no ticket to refuse it");
+        let is_acknowledged = match head.form {
+            Form::INLINE => {
+                let mut body = Inline { consumer: &self.consumer, len: head.len.into() };
+                if sink.frame(self.peer, head.header, &mut body)? == AckStatus::UnknownType {
+                    return Err(NO_TICKET.into());
+                }
+                false
             }
-            status
-        } else {
-            AckStatus::UnknownType
+            Form::FRAGMENT | Form::LOAN => {
+                let descriptor = self.descriptor(head).ok_or(CUT_SHORT)?;
+                let mut body = self.their_pool.open(head.form, descriptor)?;
+                let status = sink.frame(self.peer, head.header, &mut body)?;
+                body.acknowledge(status)
+            }
+            _ => {
+                let payload = &mut [0; 4][..head.len.min(4).into()];
+                self.consumer.read(payload);
+                let ticket = Ticket::decode(Reader(payload).word().ok_or(CUT_SHORT)?);
+                self.back
+                    .acknowledge(self.back.place_of(ticket)?, ticket.ack(AckStatus::UnknownType));
+                true
+            }
         };
-        self.bell.halves.ours.store(
-            self.back.place_of(ticket)?,
-            ticket.ack(status),
-            Site::AckPublish,
-        );
-        Ok(true)
+        self.pop(head, is_acknowledged);
+        Ok(())
     }
 
     #[inline(always)]
@@ -413,16 +467,18 @@ impl<H: Host> Remains<H> {
 }
 
 /// A body in the slots of a FIFO.
-struct Inline<'a, M> {
+pub struct Inline<'a, M> {
     consumer: &'a Consumer<M>,
     len: usize,
 }
 
 impl<M: Memory> Body for Inline<'_, M> {
+    #[inline(always)]
     fn len_bytes(&self) -> usize {
         self.len
     }
 
+    #[inline(always)]
     fn copy_to(&mut self, into: &mut [u8]) {
         self.consumer.read(into);
     }

@@ -9,9 +9,11 @@
 //! Nothing is ever cleared, and each side keeps its cursor in private memory. A process killed at
 //! any point has therefore published a whole entry or nothing.
 
+use std::ops::Range;
+
 use super::Nonsense;
 use crate::layout::{Cursor, Form, Geometry, Head, Header, Slot};
-use crate::platform::{Memory, Site};
+use crate::platform::{Access, Memory, Site};
 
 /// A link's shared memory, as one end sees it.
 #[derive(Clone, Debug)]
@@ -49,14 +51,25 @@ impl Place {
         Self { cursor: Cursor::START, at: start, start, end: geometry.len_bytes() }
     }
 
+    /// The place so many slots on, which lies in the ring if they are at most its size.
+    #[inline(always)]
+    fn plus(self, slots: u32) -> Self {
+        let at = self.at + slots as usize * Slot::LEN;
+        let at = if at < self.end { at } else { at - self.end + self.start };
+        Self { cursor: self.cursor.plus(slots), at, ..self }
+    }
+
     #[inline(always)]
     fn next(self) -> Self {
-        let at = self.at + Slot::LEN;
-        Self {
-            cursor: self.cursor.plus(1),
-            at: if at == self.end { self.start } else { at },
-            ..self
-        }
+        self.plus(1)
+    }
+
+    /// Makes this a further slot of an entry, and gives the next.
+    #[inline(always)]
+    fn fill_further(self, half: &impl Memory, chunk: &[u8]) -> Self {
+        half.store(self.at, self.cursor.0, Site::SlotRestamp);
+        half.write(self.at + Slot::FURTHER_AT, chunk);
+        self.next()
     }
 }
 
@@ -102,6 +115,15 @@ impl<M: Memory> Producer<M> {
         self.tail.at == self.tail.start
     }
 
+    /// Asks early for the coming `slots`, as far as they are known to be free.
+    #[inline(always)]
+    pub fn prefetch(&self, slots: Range<u32>) {
+        for slot in slots.start..slots.end.min(self.room) {
+            self.halves.ours.prefetch(self.tail.plus(slot).at, Access::Write);
+        }
+    }
+
+    #[cold]
     fn refresh_room(&mut self) -> Result<u32, Nonsense> {
         let read = Cursor(self.halves.theirs.load(Geometry::PROGRESS_AT, Site::ProgressRead));
         let room = self.tail.cursor.room(read, self.size).filter(|&room| room >= self.room);
@@ -119,12 +141,14 @@ impl<M: Memory> Producer<M> {
 
         // The consumer is polling the first slot, so that line is written last and all at once.
         let mut next = first.next();
-        for chunk in rest.chunks(Slot::FURTHER_LEN) {
-            ours.store(next.at, next.cursor.0, Site::SlotRestamp);
-            ours.write(next.at + Slot::FURTHER_AT, chunk);
-            next = next.next();
+        let (full, last) = rest.as_chunks::<{ Slot::FURTHER_LEN }>();
+        for chunk in full {
+            next = next.fill_further(ours, chunk);
         }
-        ours.write(first.at + Slot::HEAD_AT, &head.encode());
+        if !last.is_empty() {
+            next = next.fill_further(ours, last);
+        }
+        ours.write_array(first.at + Slot::HEAD_AT, head.encode());
         ours.write(first.at + Slot::FIRST_AT, front);
         ours.store(first.at, first.cursor.0, Site::SlotPublish);
 
@@ -157,6 +181,14 @@ impl<M: Memory> Consumer<M> {
         }
     }
 
+    /// Asks early for the coming `slots`.
+    #[inline(always)]
+    pub fn prefetch(&self, slots: Range<u32>) {
+        for slot in slots {
+            self.halves.theirs.prefetch(self.head.plus(slot).at, Access::Read);
+        }
+    }
+
     /// Whether an entry is waiting.
     #[inline(always)]
     pub fn has_entry(&self) -> bool {
@@ -169,9 +201,7 @@ impl<M: Memory> Consumer<M> {
         if !self.has_entry() {
             return Ok(None);
         }
-        let mut bytes = [0; Head::LEN];
-        self.halves.theirs.read(self.head.at + Slot::HEAD_AT, &mut bytes);
-        let head = Head::decode(bytes);
+        let head = Head::decode(self.halves.theirs.read_array(self.head.at + Slot::HEAD_AT));
         if usize::from(head.len) > self.max_payload {
             return Err(Nonsense("an entry longer than its FIFO allows"));
         }
@@ -184,9 +214,13 @@ impl<M: Memory> Consumer<M> {
         let (front, rest) = into.split_at_mut(into.len().min(Slot::FIRST_LEN));
         let mut place = self.head;
         self.halves.theirs.read(place.at + Slot::FIRST_AT, front);
-        for chunk in rest.chunks_mut(Slot::FURTHER_LEN) {
+        let (full, last) = rest.as_chunks_mut::<{ Slot::FURTHER_LEN }>();
+        for chunk in full {
             place = place.next();
             self.halves.theirs.read(place.at + Slot::FURTHER_AT, chunk);
+        }
+        if !last.is_empty() {
+            self.halves.theirs.read(place.next().at + Slot::FURTHER_AT, last);
         }
     }
 
@@ -194,9 +228,7 @@ impl<M: Memory> Consumer<M> {
     #[inline(always)]
     pub fn pop(&mut self, head: Head) -> bool {
         let span = Slot::span(head.len);
-        for _ in 0..span {
-            self.head = self.head.next();
-        }
+        self.head = self.head.plus(span);
         self.unpublished += span;
         self.unpublished >= self.lazy_limit && self.publish()
     }

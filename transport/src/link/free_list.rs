@@ -59,6 +59,12 @@ impl<T> FreeList<T> {
         Ok(self.free.pop())
     }
 
+    /// The item that would be taken next, if none has to be made.
+    #[inline]
+    pub fn next(&self) -> Option<&T> {
+        self.free.last()
+    }
+
     /// Returns an item that was taken.
     #[inline]
     pub fn put(&mut self, item: T) {

@@ -26,12 +26,18 @@ impl<H: Host> Backchannel<H> {
         self.geometry.ack_at(ticket.index).ok_or(Nonsense("a ticket that has no word"))
     }
 
+    /// The caller sees to it that a sleeping peer hears of it.
+    #[inline(always)]
+    pub(super) fn acknowledge(&self, at: usize, word: u32) {
+        self.bell.halves.ours.store(at, word, Site::AckPublish);
+    }
+
     fn publish(&self, at: usize, word: u32) {
         // A forked child has a copy of every lease, but the parent is still reading them.
         if self.host.is_forked() {
             return;
         }
-        self.bell.halves.ours.store(at, word, Site::AckPublish);
+        self.acknowledge(at, word);
         if self.bell.sleeper(Wants::ROOM).is_some() {
             self.host.ring(&self.wire);
         }

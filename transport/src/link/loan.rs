@@ -146,6 +146,15 @@ impl Shelf {
         self.returned.lock().blocks.iter().any(|block| block.piece.len == self.block_len(len))
     }
 
+    /// Takes the first line of the next loan of `len` bytes from its last reader.
+    pub(super) fn claim_next(&self, len: usize) {
+        let mut home = self.returned.lock();
+        let next = home.blocks.iter_mut().rfind(|block| block.piece.len == self.block_len(len));
+        if let Some(block) = next {
+            block.buffer.bytes_mut(1)[0] = 0;
+        }
+    }
+
     /// The endpoint is about to try once more for all that it waits for.
     pub(super) fn doze(&self) {
         self.returned.lock().has_woken = false;

@@ -158,6 +158,12 @@ impl<H: Host> Mesh<H> {
         Some(&mut entry.link)
     }
 
+    /// The peer whose link is hot, if there is just one.
+    #[inline(always)]
+    pub fn only_hot_peer(&self) -> Option<Rank> {
+        if let [peer] = self.hot[..] { Some(peer) } else { None }
+    }
+
     /// See [`Link::peer_memory`].
     pub fn peer_memory(&mut self, peer: Rank) -> Option<&mut PeerMemory<H>> {
         self.entries.get_mut(peer)?.link.peer_memory()

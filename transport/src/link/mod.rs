@@ -7,6 +7,7 @@
 //! | `free_list`, `pool`, `loan` | the memory for bodies that do not fit an entry |
 //! | `tickets`, `lease` | that memory's way back, at the sender and at the receiver |
 //! | `bell` | sleep and wake |
+//! | `pace` | which cache lines to ask for early |
 //! | `cross` | copies to and from the peer's private memory |
 //! | `cells` | one-sided memory |
 //! | `duplex` | all of these, as one link |
@@ -23,6 +24,7 @@ mod free_list;
 mod lease;
 mod loan;
 mod mesh;
+mod pace;
 mod peer_pool;
 mod pool;
 mod roll_call;

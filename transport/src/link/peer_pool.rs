@@ -9,8 +9,11 @@ use super::lease::{Backchannel, Piece};
 use super::pool::MAX_PIECES;
 use super::{Body, Lease, Nonsense};
 use crate::Cause;
-use crate::layout::{Descriptor, Extent, Form, Ticket};
+use crate::layout::{AckStatus, Descriptor, Extent, Form, Slot, Ticket};
 use crate::platform::{Access, Host, Memory};
+
+/// About as many lines as a core can wait for at once.
+const PREFETCHED_BYTES: usize = 1 << 10;
 
 pub(super) struct PeerPool<H: Host> {
     pub(super) segment: H::Segment,
@@ -25,7 +28,7 @@ impl<H: Host> PeerPool<H> {
     }
 
     /// Checks all that `descriptor` says, and finds the body that it names.
-    #[inline]
+    #[inline(always)]
     pub(super) fn open(
         &mut self,
         form: Form,
@@ -41,8 +44,23 @@ impl<H: Host> PeerPool<H> {
         };
         let place = extent.locate(body).filter(|_| is_allowed);
         let (at, len) = place.ok_or(Nonsense("a body out of place in its piece"))?;
+        self.back.bell.halves.ours.prefetch(ack_at, Access::Write);
         let piece = self.piece(extent)?;
+        if is_loan {
+            piece.memory.prefetch(at, Access::Read);
+        }
         Ok(Pooled { piece, at, len, ticket, ack_at, is_loan, is_leased: false })
+    }
+
+    /// Asks early for the start of a body.
+    #[inline]
+    pub(super) fn prefetch(&self, Descriptor { piece, body, .. }: Descriptor) {
+        if let (Some(known), Some((at, len))) =
+            (self.pieces.get(&piece.offset), piece.locate::<usize>(body))
+        {
+            let lines = (at..at + len.min(PREFETCHED_BYTES)).step_by(Slot::LEN);
+            lines.for_each(|line| known.memory.prefetch(line, Access::Read));
+        }
     }
 
     #[inline]
@@ -66,7 +84,7 @@ impl<H: Host> PeerPool<H> {
 }
 
 /// A body in a peer's pool.
-pub(super) struct Pooled<'a, H: Host> {
+pub struct Pooled<'a, H: Host> {
     piece: &'a Arc<Piece<H>>,
     at: usize,
     len: usize,
@@ -74,18 +92,32 @@ pub(super) struct Pooled<'a, H: Host> {
     ack_at: usize,
     is_loan: bool,
     /// If so, the lease acknowledges it.
-    pub(super) is_leased: bool,
+    is_leased: bool,
+}
+
+impl<H: Host> Pooled<'_, H> {
+    /// Says whether it did so, which it leaves to a lease if there is one.
+    #[inline(always)]
+    pub(super) fn acknowledge(self, status: AckStatus) -> bool {
+        if !self.is_leased {
+            self.piece.back.acknowledge(self.ack_at, self.ticket.ack(status));
+        }
+        !self.is_leased
+    }
 }
 
 impl<H: Host> Body for Pooled<'_, H> {
+    #[inline]
     fn len_bytes(&self) -> usize {
         self.len
     }
 
+    #[inline]
     fn copy_to(&mut self, into: &mut [u8]) {
         self.piece.memory.read(self.at, into);
     }
 
+    #[inline]
     fn lease(&mut self) -> Option<Lease> {
         (self.is_loan && !self.is_leased).then(|| {
             self.is_leased = true;

@@ -3,7 +3,7 @@
 use super::loan::Shelf;
 use super::{FreeList, Growth, Loan};
 use crate::config::Settings;
-use crate::layout::Extent;
+use crate::layout::{Extent, Slot};
 use crate::platform::{Access, Host, Memory, Note, SystemError};
 
 /// Pieces start on a multiple of the largest page size, so that each can be mapped on its own. The
@@ -158,6 +158,25 @@ impl<H: Host> Pool<H> {
         memory.write(fragment.at, body);
         let part = piece.part(fragment.at as u64, body.len() as u64);
         (*piece, part.expect("a fragment lies within its piece"))
+    }
+
+    /// Takes the lines that the next body of `len` bytes will be written to, from their last reader.
+    /// A sender that `is_hurried` only asks for them, which does not hold up its next stores.
+    #[inline]
+    pub(super) fn claim_next(&self, len: usize, is_hurried: bool) {
+        let Some(next) = self.classes[self.class_of(len)].list.next() else { return };
+        let memory = &self.pieces[next.piece].1;
+        if is_hurried {
+            let lines = (next.at..next.at + len).step_by(Slot::LEN);
+            lines.for_each(|line| memory.prefetch(line, Access::Write));
+        } else {
+            memory.claim(next.at, len);
+        }
+    }
+
+    /// See [`Shelf::claim_next`].
+    pub(super) fn claim_next_loan(&self, len: usize) {
+        self.shelf.claim_next(len);
     }
 
     #[inline]

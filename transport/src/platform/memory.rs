@@ -1,6 +1,6 @@
 //! Shared memory, as the protocol sees it.
 
-use super::{Bits, Site, Update, Width};
+use super::{Access, Bits, Site, Update, Width};
 
 /// A mapping of shared memory. Clones share the mapping, which lasts as long as any of them.
 ///
@@ -50,6 +50,29 @@ pub trait Memory: Clone + Send + Sync + 'static {
 
     /// Copies payload in.
     fn write(&self, at: usize, from: &[u8]);
+
+    /// [`read`](Self::read), for a value that should go straight to registers.
+    fn read_array<const LEN: usize>(&self, at: usize) -> [u8; LEN] {
+        let mut bytes = [0; LEN];
+        self.read(at, &mut bytes);
+        bytes
+    }
+
+    /// [`write`](Self::write), for a value that should come straight from registers. One that went
+    /// by the stack could not be loaded again until every earlier store had got its cache line.
+    fn write_array<const LEN: usize>(&self, at: usize, bytes: [u8; LEN]) {
+        self.write(at, &bytes);
+    }
+
+    /// A hint that the line at `at` will soon be read, or written. It has no effect but on speed.
+    #[inline(always)]
+    fn prefetch(&self, _at: usize, _access: Access) {}
+
+    /// Spoils a range of payload, and so takes its lines for writing. A processor may ignore a
+    /// prefetch, but not this.
+    fn claim(&self, at: usize, len: usize) {
+        self.write(at, &vec![0; len]);
+    }
 
     /// The first `len` bytes of a read-only mapping, in place. This trusts their owner not to
     /// write to them while the slice lives.

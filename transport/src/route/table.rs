@@ -98,6 +98,13 @@ impl<H: Host> Routes<H> {
         self.bare().is_some() && self.others.is_empty()
     }
 
+    /// The peer whose bare link is the only place that a quick poll would look at, if there is one.
+    #[inline(always)]
+    pub fn only_busy_peer(&mut self) -> Option<Rank> {
+        (self.others.is_empty() && self.loopback.is_idle()).then_some(())?;
+        self.bare()?.only_hot_peer()
+    }
+
     /// Whether `loan` can be read in place at the end of `route`.
     pub fn can_lend(&mut self, route: Route, loan: &Loan) -> bool {
         route == Route::SHARED_MEMORY && self.bare().is_some_and(|mesh| mesh.pool().owns(loan))

@@ -111,7 +111,7 @@ fn heats(args: &Args) -> Vec<(Work, Vec<Contestant>)> {
                 contestants.extend([Floor, Loans]);
             }
             if (test, bytes) == (Test::Lat, 8) {
-                contestants.extend([AnySource, IdlePeers, BehindFew, BehindMany, Reliable]);
+                contestants.extend([AnySource, IdlePeers, BehindFew, BehindMany, Reliable, Put]);
             }
             contestants.extend(Contestant::PEERS);
             // Short turns, so that all meet the same machine.

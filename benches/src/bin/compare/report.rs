@@ -51,6 +51,7 @@ fn situations(figures: &Figures, sizes: &[usize]) -> String {
         (IdlePeers, AnySource),
         (BehindMany, BehindFew),
         (Reliable, Shmlink),
+        (Put, Floor),
     ];
     let loans = sizes.iter().filter(|&&bytes| bytes >= 4096).map(|&bytes| (Loans, Floor, bytes));
     let row = |(who, to, bytes): (Contestant, Contestant, usize)| {

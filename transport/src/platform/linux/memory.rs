@@ -14,6 +14,8 @@ use crate::platform::{Access, Memory, Site, Update, Width};
 #[cfg(target_arch = "x86_64")]
 use crate::platform::{Bits, memory};
 
+const LINE_BYTES: usize = 64;
+
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
 pub struct Mapping {
@@ -154,6 +156,34 @@ impl Memory for Mapping {
         unsafe { copy(from.as_ptr(), into, from.len()) };
     }
 
+    #[inline(always)]
+    fn read_array<const LEN: usize>(&self, at: usize) -> [u8; LEN] {
+        // SAFETY: as in `read`.
+        let bytes = unsafe { self.range(at, LEN, self.len).cast::<[u8; LEN]>().read() };
+        compiler_fence(Ordering::Acquire);
+        bytes
+    }
+
+    #[inline(always)]
+    fn write_array<const LEN: usize>(&self, at: usize, bytes: [u8; LEN]) {
+        // SAFETY: as in `write`.
+        unsafe { self.range(at, LEN, self.writable_len).cast::<[u8; LEN]>().write(bytes) };
+    }
+
+    #[inline(always)]
+    fn prefetch(&self, at: usize, access: Access) {
+        prefetch(self.base.wrapping_add(at), access);
+    }
+
+    #[inline]
+    fn claim(&self, at: usize, len: usize) {
+        let start = self.range(at, len, self.writable_len);
+        for offset in (0..len).step_by(LINE_BYTES) {
+            // SAFETY: as in `write`.
+            unsafe { start.add(offset).write_volatile(0) };
+        }
+    }
+
     #[inline]
     fn view(&self, len: usize) -> &[u8] {
         assert_eq!(self.writable_len, 0, "a view of a writable mapping");
@@ -173,6 +203,25 @@ impl Memory for Mapping {
     }
 }
 
+/// Does nothing on other architectures, where its use has not been measured.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+fn prefetch(line: *const u8, access: Access) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults, whatever its address.
+    unsafe {
+        use std::arch::asm;
+        match access {
+            Access::Read => {
+                asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+            }
+            Access::Write => {
+                asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+            }
+        }
+    }
+}
+
 /// `memcpy`, but without the call for the lengths that fit a slot: those take two moves, which may
 /// overlap each other.
 ///
@@ -188,6 +237,10 @@ unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
     };
     match len {
         8..=16 => ends(8),
+        0 => {}
+        1 => ends(1),
+        2..=3 => ends(2),
+        4..=7 => ends(4),
         17..=32 => ends(16),
         33..=64 => ends(32),
         // SAFETY: the caller's promise.

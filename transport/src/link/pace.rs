@@ -1,0 +1,69 @@
+//! Guesses which cache lines a link needs next. Nothing here can change what is delivered.
+//!
+//! A line takes longer to move between cores than a message takes to handle, and several can move
+//! at once. So in a stream each end asks for its next slots early. It asks for few, since each line
+//! that one end takes too soon must be taken back by the other. A consumer that waits watches all
+//! the slots that the last entry took, so that they arrive together with the stamp.
+
+use std::ops::Range;
+
+/// So many entries in one direction are a stream.
+const STREAM: i32 = 3;
+/// How many slots early a stream of short entries asks.
+const AHEAD: u32 = 8;
+
+/// Each call gives the slots to ask for, counted from the next one.
+#[derive(Debug, Default)]
+pub(super) struct Pace {
+    /// Entries sent in a row or, below zero, received in a row. It stops at [`STREAM`].
+    run: i32,
+    /// Of the last entry received.
+    span: u32,
+    /// How many of the stream's next slots have been asked for.
+    ahead: u32,
+}
+
+impl Pace {
+    #[inline(always)]
+    pub(super) fn is_stream_out(&self) -> bool {
+        self.run == STREAM
+    }
+
+    #[inline(always)]
+    pub(super) fn is_stream_in(&self) -> bool {
+        self.run == -STREAM
+    }
+
+    /// An entry of `span` slots has gone.
+    #[inline(always)]
+    pub(super) fn sent(&mut self, span: u32) -> Range<u32> {
+        if !self.is_stream_out() {
+            (self.run, self.ahead) = (self.run.max(0) + 1, 0);
+        } else if self.ahead > span {
+            self.ahead -= span;
+        } else {
+            self.ahead = AHEAD.max(4 * span);
+            return 0..self.ahead;
+        }
+        0..0
+    }
+
+    /// One has been taken.
+    #[inline(always)]
+    pub(super) fn received(&mut self, span: u32) -> Range<u32> {
+        self.span = span;
+        if self.is_stream_in() {
+            let wanted = AHEAD.max(2 * span);
+            return std::mem::replace(&mut self.ahead, wanted).saturating_sub(span)..wanted;
+        }
+        (self.run, self.ahead) = (self.run.min(0) - 1, 0);
+        0..0
+    }
+
+    /// A look has found nothing.
+    #[inline(always)]
+    pub(super) fn missed(&mut self) -> Range<u32> {
+        self.ahead = 0;
+        1..self.span
+    }
+}
