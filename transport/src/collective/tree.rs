@@ -40,7 +40,7 @@ impl<'a, P: Platform> Tree<'a, P> {
         let (space, size) = (&communicator.space, communicator.size());
         space.owner.check(&endpoint.registry.owner)?;
         endpoint.enter()?;
-        if let Some(error) = endpoint.registry.broken.get(&space.number) {
+        if let Some(error) = endpoint.registry.broken.get(&space.inner_context().0) {
             return Err(error.clone());
         }
         let (tag, root) = match call {
@@ -123,7 +123,10 @@ impl<'a, P: Platform> Tree<'a, P> {
 
     #[cold]
     fn give_up(&mut self, error: &Error) {
-        self.endpoint.registry.broken.insert(self.communicator.space.number, error.clone());
+        self.endpoint
+            .registry
+            .broken
+            .insert(self.communicator.space.inner_context().0, error.clone());
         let (notice, size) =
             (write_notice(self.communicator.rank(), error), self.communicator.size());
         for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&d| d < size) {

@@ -182,6 +182,12 @@ impl Ledger {
 
     /// Whether the sender can begin no message until the program takes one.
     pub(super) fn is_stuck(&self) -> bool {
-        self.offer.is_some_and(|offer| !offer.is_cleared && self.granted < offer.cost.0)
+        self.stuck_on().is_some()
+    }
+
+    /// The message that the sender is [stuck](Self::is_stuck) on.
+    pub(super) fn stuck_on(&self) -> Option<Envelope> {
+        let offer = self.offer.filter(|offer| !offer.is_cleared && self.granted < offer.cost.0);
+        offer.map(|offer| offer.envelope)
     }
 }

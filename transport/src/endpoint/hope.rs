@@ -88,8 +88,9 @@ impl<P: Platform> Endpoint<P> {
     /// Whether `rank` is another rank that could send a message. If so, its departure will be seen.
     fn could_send(&mut self, rank: Rank, stuck: &mut Option<Rank>) -> bool {
         let Ok(route) = self.route_to(rank) else { return false };
-        let peer = self.desk.peers.meet(rank);
-        if peer.ledger.is_stuck() {
+        // A peer withdraws its part of a collective call once it hears that the call has failed.
+        let stuck_on = self.desk.peers.meet(rank).ledger.stuck_on();
+        if stuck_on.is_some_and(|on| !self.registry.broken.contains_key(&on.context.0)) {
             *stuck = Some(rank);
             return false;
         }

@@ -28,7 +28,7 @@ pub(crate) struct Registry {
     pub(crate) owner: Owner,
     /// The highest number that this process has agreed on with others. None is used twice.
     pub(crate) last_number: u32,
-    /// The message spaces in which a collective call has failed, and how.
+    /// The contexts in which a collective call has failed, and how.
     pub(crate) broken: BTreeMap<u32, Error>,
     /// The number of the space shared with the job that spawned this one, and that job's ranks.
     pub(crate) parent: Option<(u32, Roster)>,
