@@ -6,7 +6,7 @@ use std::task::Waker;
 
 use shmlink::config::Settings;
 use shmlink::link::Roll;
-use shmlink::platform::Instant;
+use shmlink::platform::{Instant, Memory, Seam, Site};
 use shmlink::route::{
     Farewell, Header, Local, Look, Profile, Sent, Sink, Terms, Token, Transport, Wiring,
 };
@@ -46,8 +46,14 @@ struct Card {
     wanted: Vec<Rank>,
 }
 
+/// As the system calls of a real network do. The simulator knows nothing of these cables.
+fn order_memory() {
+    <Sim as Seam>::Memory::fence(Site::QuietFence);
+}
+
 impl Card {
     fn deliver(&self, to: Rank, packet: Packet) {
+        order_memory();
         let mut cables = self.cables.lock().unwrap();
         cables.inboxes.entry(to).or_default().push_back((self.rank, packet));
         let sleeper = cables.sleepers.remove(&to);
@@ -87,6 +93,9 @@ impl Transport for Card {
         cables.polls += 1;
         let packets = cables.inboxes.remove(&self.rank).unwrap_or_default();
         drop(cables);
+        if !packets.is_empty() {
+            order_memory();
+        }
         let has_news = !packets.is_empty() || !self.wanted.is_empty();
         for peer in self.wanted.drain(..).chain(packets.iter().map(|&(peer, _)| peer)) {
             if self.up.insert(peer) {
