@@ -372,18 +372,3 @@ pub fn run(input: &[u8]) {
     let ((ours, theirs), steps) = script(input);
     allocations::at_most(MAX_ALLOCATION_BYTES, || drop(play(ours, theirs, steps)));
 }
-
-#[test]
-fn a_receive_that_a_queued_send_could_end_lets_nobody_write_to_its_buffer() {
-    let invitation = |is_short_of_credit: bool| {
-        let len = Len(700 << 2 | 2);
-        let sends = [len; 2].map(Call::StartSend).into_iter().filter(|_| is_short_of_credit);
-        let calls = sends.chain([Call::RunOutOfMemory, Call::ReceiveAtLast(len)]);
-        let acts = [Act::Show { tag: 0, len, split: Len(8 << 2) }, Act::Doze, Act::Doze, Act::Poll];
-        let steps = calls.map(Step::Victim).chain(acts.map(Step::Scribbler));
-        let heard = play(Sizes([7, 0, 0, 0, 0]), Sizes([7, 0, 0, 0, 1]), steps.collect());
-        heard.frames.into_iter().find(|(header, _)| header.kind == Kind::INVITE).unwrap().1
-    };
-    assert_ne!(invitation(false), pack(0));
-    assert_eq!(invitation(true), pack(0));
-}

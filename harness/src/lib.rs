@@ -19,3 +19,10 @@ mod journal;
 mod plan;
 mod scenarios;
 mod seeded;
+
+/// Has the tests compile the manual's code.
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+#[doc = include_str!("../../docs/guide.md")]
+#[doc = include_str!("../../docs/settings.md")]
+struct Manual;

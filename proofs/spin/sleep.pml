@@ -1,5 +1,5 @@
 /*
- * Sleep and wake (link/bell.rs, link/mesh.rs), over a stream of entries that need never end.
+ * Sleep and wake (link/bell.rs, link/mesh/rest.rs), over a stream of entries that need never end.
  *
  * A producer waits for room and a consumer for an entry, in the same way. Each store lingers where
  * only its writer sees it, and may be overtaken by a later one, until a fence or chance lets it out.

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use super::intake::Posted;
+use super::posted::Posted;
 use super::windows::Window;
 use super::{Endpoint, Members, Patience};
 use crate::layout::{Header, Kind, Request};

@@ -9,8 +9,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::credit::Cost;
-use super::intake::Posted;
 use super::outbox::{Cargo, Keeper, Transfer};
+use super::posted::Posted;
 use super::{Any, Context, Endpoint, Envelope, Message, Patience, Pattern};
 use crate::layout::Farewell;
 use crate::platform::{Platform, Wait};

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::intake::Posted;
 use super::peers::Standing;
+use super::posted::Posted;
 use super::{Endpoint, Patience};
 use crate::platform::{Address, Platform};
 use crate::route::Look;

@@ -104,7 +104,6 @@ impl<P: Platform> Endpoint<P> {
                 windows: Default::default(),
                 offerers: BTreeSet::new(),
                 unclaimed: Vec::new(),
-                writer: None,
                 max_message_bytes: Terms::from(settings).max_message_bytes,
                 is_closing: false,
             },

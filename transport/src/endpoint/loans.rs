@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use super::intake::Posted;
 use super::outbox::{Cargo, Keeper, Transfer};
 use super::peers::Standing;
+use super::posted::Posted;
 use super::{Endpoint, Envelope, Patience};
 use crate::platform::{Platform, Wait};
 use crate::route::Look;

@@ -11,7 +11,7 @@
 //! | `short_cuts` | messages of one frame, around all of that |
 //! | `single_copy` | large messages, straight from buffer to buffer |
 //! | `credit`, `unmatched` | messages that come early: their cap, and their store |
-//! | `peers`, `pattern`, `message` | what is known of each peer, receive and message |
+//! | `peers`, `pattern`, `posted`, `message` | what is known of each peer, receive and message |
 
 mod access;
 mod barrier;
@@ -29,6 +29,7 @@ mod outbox;
 mod outside;
 mod pattern;
 mod peers;
+mod posted;
 mod receive;
 mod send;
 mod services;

@@ -7,7 +7,7 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 
 use super::Endpoint;
-use super::intake::Posted;
+use super::posted::Posted;
 use crate::Error;
 use crate::platform::{Instant, Platform};
 use crate::route::Look;

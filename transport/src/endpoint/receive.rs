@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use super::intake::{Found, Posted, Target};
+use super::posted::{Found, Posted, Target};
 use super::short_cuts::Keep;
 use super::{Endpoint, Members, Message, Patience, Pattern, Status};
 use crate::platform::{Platform, Wait};

@@ -280,14 +280,8 @@ impl<P: Platform> Endpoint<P> {
     /// Gives the outcome of the first queued message, if that is now off the queue.
     fn pump_one(&mut self, to: Rank) -> Option<(Option<Token>, Result<Sent, Error>)> {
         self.reach(to).ok()?;
-        let is_writing = self.desk.writer == Some(to);
         let (Peer { outbox, counters, .. }, mut lane) = self.lane(to)?;
         outbox.send_control(&mut lane)?;
-        // A message may need memory, and a refusal would end the link, and with it the receive
-        // whose buffer this peer is writing to.
-        if is_writing {
-            return None;
-        }
         let (mut transfer, keeper) = outbox.queue.pop_front()?;
         let cargo = match &keeper {
             Keeper::Caller(_) => None,

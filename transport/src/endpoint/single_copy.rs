@@ -23,8 +23,9 @@
 use std::time::Duration;
 
 use super::Endpoint;
-use super::intake::{Desk, Posted};
+use super::intake::Desk;
 use super::outbox::Lane;
+use super::posted::Posted;
 use crate::Rank;
 use crate::layout::{Header, Kind, Reading, Show};
 use crate::link::{Nonsense, PeerMemory};
@@ -207,12 +208,17 @@ impl<P: Platform> Endpoint<P> {
             && self.routes.bare().is_some()
     }
 
+    /// Tells the links who may be writing to the buffer of `posted`.
+    #[inline]
+    pub(super) fn name_writer(&mut self, posted: &Posted<'_>) {
+        if let Some(mesh) = self.routes.bare() {
+            mesh.set_writer(posted.window.and(posted.bound));
+        }
+    }
+
     /// Moves on the single copy from `source` into the buffer of `posted`, if there is one.
     pub(super) fn read_shown(&mut self, posted: &mut Posted<'_>, source: Rank, may_invite: bool) {
-        let peer = self.desk.peers.meet(source);
-        // A queued send may find no memory, which would end the link, and with it the receive.
-        let may_invite = may_invite && peer.outbox.queue.is_empty();
-        let Some(assembly) = &mut peer.assembly else { return };
+        let Some(assembly) = &mut self.desk.peers.meet(source).assembly else { return };
         let memory = peer_memory(&mut self.routes, source).filter(|_| self.settings.single_copy);
         let (len, arrived) = (assembly.len, assembly.arrived);
         let Some(buffer) = posted.buffer(len) else { return };
@@ -230,9 +236,9 @@ impl<P: Platform> Endpoint<P> {
                     end: len,
                 });
                 assembly.shown = Some(Shown::Reading { address, end: split.unwrap_or(len) });
-                self.desk.writer = posted.window.map(|_| source);
                 let invitation = posted.window.map_or(0, |window| window.address as u64);
                 self.desk.peers.tell(source, Header::of(Kind::INVITE), invitation);
+                self.name_writer(posted);
                 self.pump();
                 return self.read_shown(posted, source, may_invite);
             }

@@ -4,7 +4,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::Endpoint;
-use super::intake::{Intake, Posted};
+use super::intake::Intake;
+use super::posted::Posted;
 use crate::Error;
 use crate::platform::{Host, Instant, Note, Platform, Wait};
 use crate::route::Look;
@@ -160,6 +161,7 @@ impl<P: Platform> Endpoint<P> {
         self.poll(look, posted);
         // A callback that panicked would free the buffer that a peer is writing to.
         if posted.window.is_none() {
+            self.name_writer(posted);
             self.run_callbacks();
         }
         let outcome = attempt(self, posted);

@@ -12,9 +12,13 @@
 //! the news or the waker finds the sleeper. Sends are many and naps are few, so where both ends
 //! can, the sleeper pays for both fences with a heavy one.
 
-use super::Halves;
+use super::{Halves, Nonsense};
+use crate::Cause;
 use crate::layout::{Geometry, Nap, Wants};
-use crate::platform::{Memory, Site};
+use crate::platform::{Fetched, Host, Memory, Site};
+
+/// The most rings fetched at a time. A correct peer leaves about one.
+const RINGS_PER_TURN: u32 = 512;
 
 /// One end's part in both roles.
 #[derive(Clone, Debug)]
@@ -71,4 +75,22 @@ impl<M: Memory> Bell<M> {
     pub(super) fn must_ring(&mut self, news: Wants) -> bool {
         self.sleeper(news).is_some_and(|nap| self.rang_at.replace(nap.rings()) != Some(nap.rings()))
     }
+}
+
+/// Takes the rings that `wire` holds, and says whether it has hung up.
+pub(super) fn hear_rings<H: Host>(
+    host: &H,
+    wire: &H::Wire,
+    bell: &mut Bell<H::Memory>,
+) -> Result<bool, Cause> {
+    for _ in 0..RINGS_PER_TURN {
+        match host.fetch(wire)? {
+            Fetched::Ring => bell.heard_ring(),
+            Fetched::Empty => return Ok(false),
+            Fetched::HungUp => return Ok(true),
+            Fetched::Packet(..) => return Err(Nonsense("a packet after its greeting").into()),
+        }
+    }
+    // More than a socket holds, so the peer is still ringing, and there will be another event.
+    Ok(false)
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::bell::Bell;
+use super::bell::{Bell, hear_rings};
 use super::lease::Backchannel;
 use super::pace::Pace;
 use super::peer_pool::{PeerPool, Pooled};
+use super::remains::Remains;
 use super::tickets::{Held, Tickets};
 use super::{
     Body, Cells, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token,
@@ -15,13 +16,11 @@ use crate::layout::{
     AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
     Wants,
 };
-use crate::platform::{Access, Fetched, Host, Memory, Note, Site, SystemError, Width};
+use crate::platform::{Access, Host, Memory, Note, Site, SystemError, Width};
 use crate::{Cause, Rank};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
 const ENTRIES_PER_TURN: u32 = 32;
-/// The most rings fetched at a time. A correct peer leaves about one.
-const RINGS_PER_TURN: u32 = 512;
 
 /// What a link is made from, once both ends have greeted.
 pub struct Sides<H: Host> {
@@ -415,54 +414,6 @@ impl<H: Host> Link<H> {
         let Self { mut bell, tickets, back, hung_up, .. } = self;
         bell.ask(Wants::NOTHING);
         Remains { wire: Arc::clone(&back.wire), bell, tickets, hung_up }
-    }
-}
-
-/// Says whether the wire has hung up.
-fn hear_rings<H: Host>(
-    host: &H,
-    wire: &H::Wire,
-    bell: &mut Bell<H::Memory>,
-) -> Result<bool, Cause> {
-    for _ in 0..RINGS_PER_TURN {
-        match host.fetch(wire)? {
-            Fetched::Ring => bell.heard_ring(),
-            Fetched::Empty => return Ok(false),
-            Fetched::HungUp => return Ok(true),
-            Fetched::Packet(..) => return Err(Nonsense("a packet after its greeting").into()),
-        }
-    }
-    // More than a socket holds, so the peer is still ringing, and there will be another event.
-    Ok(false)
-}
-
-/// What is left of a link whose peer may still be reading our pool.
-pub(super) struct Remains<H: Host> {
-    wire: Arc<H::Wire>,
-    bell: Bell<H::Memory>,
-    tickets: Tickets<H::Memory>,
-    hung_up: bool,
-}
-
-impl<H: Host> Remains<H> {
-    pub(super) fn loans_out(&self) -> u32 {
-        self.tickets.loans_out()
-    }
-
-    /// Takes back what the peer has let go. Gives the remains back if it still holds something,
-    /// having asked to be rung when that changes.
-    pub(super) fn settle(mut self, host: &H, pool: &mut Pool<H>) -> Option<Self> {
-        self.hung_up |= hear_rings(host, &self.wire, &mut self.bell) == Ok(true);
-        if !self.hung_up && !self.tickets.is_settled() {
-            self.bell.ask(Wants::ROOM);
-            host.heavy_fence(Site::NapFence);
-            self.tickets.reap(pool);
-            if !self.tickets.is_settled() {
-                return Some(self);
-            }
-        }
-        self.tickets.forfeit(pool);
-        None
     }
 }
 

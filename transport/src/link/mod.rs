@@ -10,7 +10,7 @@
 //! | `pace` | which cache lines to ask for early |
 //! | `cross` | copies to and from the peer's private memory |
 //! | `cells` | one-sided memory |
-//! | `duplex` | all of these, as one link |
+//! | `duplex`, `remains` | all of these as one link, and what outlives it |
 //! | `roll_call`, `switchboard` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
 
@@ -27,6 +27,7 @@ mod mesh;
 mod pace;
 mod peer_pool;
 mod pool;
+mod remains;
 mod roll_call;
 mod switchboard;
 mod tickets;

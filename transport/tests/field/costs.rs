@@ -27,6 +27,22 @@ fn small_messages_make_no_allocation() {
     stage.run(2);
 }
 
+#[test]
+fn above_the_cutoff_only_peers_that_are_used_get_shared_memory() {
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(4)?;
+        let partner = Rank(endpoint.rank().0 ^ 1);
+        endpoint.send(partner, Tag(0), b"hello")?;
+        endpoint.recv(partner, Tag(0))?;
+        let ours = gauges::shared_mappings("self").into_iter().filter(|row| row.contains("memfd:"));
+        assert_eq!(ours.count(), 2, "the two halves of one link");
+        // Neither leaves before the other has counted.
+        endpoint.send(partner, Tag(0), b"done")?;
+        endpoint.recv(partner, Tag(0)).map(drop)
+    });
+    stage.set("add_procs_cutoff", 3).run(4);
+}
+
 #[cfg(target_arch = "x86_64")]
 mod system_calls {
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};

@@ -3,25 +3,25 @@
 //! A link is *hot*, and polled, or *parked*: it has asked to be rung, as if the endpoint slept, and
 //! costs nothing until it is. So a poll's cost follows the number of busy peers, not of all peers.
 
+mod rest;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::duplex::Remains;
+use super::remains::Remains;
 use super::switchboard::Switchboard;
 use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token};
 use crate::config::Settings;
 use crate::ids::RankMap;
 use crate::layout::{Farewell, Header, Slot, Terms};
-use crate::platform::{Address, Host, Instant, Key, Note, Site, SystemError};
+use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
 use crate::{Cause, Rank};
 
 /// How often a busy endpoint asks the system for calls and deaths.
 const EVENT_PERIOD: Duration = Duration::from_millis(1);
 /// How long a link may be idle and stay hot.
 const PARK_PERIOD: Duration = Duration::from_millis(4);
-/// So few links are cheaper to poll than to park.
-const NEVER_PARKED: usize = 4;
 
 struct Entry<H: Host> {
     link: Link<H>,
@@ -31,6 +31,8 @@ struct Entry<H: Host> {
     was_used: bool,
     /// Something here has waited for room, or for an acknowledgement, since the last sleep.
     is_blocked: bool,
+    /// This end has said farewell, for this cause, but the peer may still be writing to its memory.
+    doom: Option<Cause>,
 }
 
 /// What a link, or all of them, has of this endpoint's pool.
@@ -57,6 +59,8 @@ pub struct Mesh<H: Host> {
     remains: BTreeMap<Key, Remains<H>>,
     /// Links that have ended, and that the sink has yet to hear of.
     ended: Vec<(Rank, Cause)>,
+    /// The peer that has been invited to write to this process's private memory.
+    writer: Option<Rank>,
     keys: Vec<Key>,
     events_due: Instant,
     parking_due: Instant,
@@ -82,6 +86,7 @@ impl<H: Host> Mesh<H> {
             by_key: BTreeMap::new(),
             remains: BTreeMap::new(),
             ended: Vec::new(),
+            writer: None,
             keys: Vec::new(),
             events_due: Instant::default(),
             parking_due: Instant::default(),
@@ -138,6 +143,14 @@ impl<H: Host> Mesh<H> {
 
     /// Ends the link to `peer`, or the attempt at one. It goes down with `cause`.
     pub fn disconnect(&mut self, peer: Rank, cause: Cause) {
+        if let Some(entry) = self.entries.get_mut(peer)
+            && self.writer == Some(peer)
+            && !entry.link.peer_has_left()
+        {
+            entry.doom.get_or_insert(cause);
+            self.may_sleep = false;
+            return entry.link.say_farewell(Farewell::Disconnected);
+        }
         let Some(Entry { link, key, .. }) = self.entries.remove(peer) else {
             return self.switchboard.abandon(peer, cause);
         };
@@ -147,6 +160,16 @@ impl<H: Host> Mesh<H> {
         self.switchboard.forget(peer);
         self.remains.extend(link.end().settle(&self.host, &mut self.pool).map(|left| (key, left)));
         self.ended.push((peer, cause));
+    }
+
+    /// Names the peer that may write to this process's private memory. Whatever ends the link to it,
+    /// it does not go down until it has left too, or is no longer named here.
+    pub fn set_writer(&mut self, writer: Option<Rank>) {
+        if let Some(last) = std::mem::replace(&mut self.writer, writer)
+            && let Some(cause) = self.entries.get(last).and_then(|entry| entry.doom)
+        {
+            self.disconnect(last, cause);
+        }
     }
 
     /// The link to `peer`, for the short cuts that go around [`send`](Self::send) and
@@ -219,7 +242,7 @@ impl<H: Host> Mesh<H> {
         attempt: impl FnOnce(&mut Link<H>, &mut Pool<H>) -> Result<Option<T>, Cause>,
     ) -> Option<T> {
         self.heat(peer);
-        let entry = self.entries.get_mut(peer)?;
+        let entry = self.entries.get_mut(peer).filter(|entry| entry.doom.is_none())?;
         match attempt(&mut entry.link, &mut self.pool) {
             Ok(None) if entry.is_blocked => return None,
             Ok(None) => entry.is_blocked = true,
@@ -318,7 +341,12 @@ impl<H: Host> Mesh<H> {
             self.turn = if self.turn < self.hot.len() { self.turn } else { 0 };
             let peer = self.hot[self.turn];
             let entry = self.entries.get_mut(peer).expect("hot links exist");
-            match entry.link.poll(&mut self.pool, sink) {
+            let outcome = match entry.doom {
+                None => entry.link.poll(&mut self.pool, sink),
+                Some(cause) if entry.link.peer_has_left() => Err(cause),
+                Some(_) => Ok(false),
+            };
+            match outcome {
                 Ok(found) => {
                     entry.was_used |= found;
                     has_news |= found;
@@ -356,8 +384,14 @@ impl<H: Host> Mesh<H> {
                     self.host.note(Note::LinkUp(peer));
                     sink.up(peer, sides.theirs.terms);
                     let link = Link::new(&self.host, peer, sides, self.settings.fifo_lazy_free);
-                    let entry =
-                        Entry { link, key, is_hot: false, was_used: true, is_blocked: false };
+                    let entry = Entry {
+                        link,
+                        key,
+                        is_hot: false,
+                        was_used: true,
+                        is_blocked: false,
+                        doom: None,
+                    };
                     self.entries.insert(peer, entry);
                     self.by_key.insert(key, peer);
                     // The wire's event is spent, but the greeting may not be all that it held.
@@ -385,65 +419,6 @@ impl<H: Host> Mesh<H> {
         // A ring that has been heard wakes nobody, and the peer will not repeat it until asked anew.
         self.may_sleep = false;
         true
-    }
-
-    fn park_idle_links(&mut self) {
-        if self.hot.len() <= NEVER_PARKED {
-            return;
-        }
-        let mut parked = Vec::new();
-        self.hot.retain(|&peer| {
-            let entry = self.entries.get_mut(peer).expect("hot links exist");
-            entry.is_hot = std::mem::take(&mut entry.was_used) || entry.link.owes_completions();
-            if !entry.is_hot {
-                entry.link.reap(&mut self.pool);
-                entry.link.doze(entry.is_blocked);
-                parked.push(peer);
-            }
-            entry.is_hot
-        });
-        if !parked.is_empty() {
-            self.host.heavy_fence(Site::NapFence);
-        }
-        for peer in parked {
-            if self.entries.get(peer).is_some_and(|entry| entry.link.has_news()) {
-                self.heat(peer);
-            } else {
-                self.host.note(Note::Parked(peer));
-            }
-        }
-    }
-
-    /// Asks every hot link's peer to ring. The caller then tries once more all that it waits for,
-    /// polls included, sleeps until [`alarm`](Self::alarm), and calls [`rouse`](Self::rouse).
-    pub fn doze(&mut self) {
-        for &peer in &self.hot {
-            let entry = self.entries.get_mut(peer).expect("hot links exist");
-            entry.link.doze(entry.is_blocked);
-        }
-        self.host.heavy_fence(Site::NapFence);
-        self.pool.shelf().doze();
-        self.may_sleep = true;
-    }
-
-    /// When a sleep must end, if no event ends it.
-    pub fn alarm(&self) -> Instant {
-        if self.may_sleep && self.ended.is_empty() && !self.pool.shelf().has_woken() {
-            self.switchboard.alarm()
-        } else {
-            Instant::default()
-        }
-    }
-
-    /// Goes back to polling.
-    pub fn rouse(&mut self) {
-        for &peer in &self.hot {
-            let entry = self.entries.get_mut(peer).expect("hot links exist");
-            entry.link.rouse();
-            entry.is_blocked = false;
-        }
-        self.events_due = Instant::default();
-        self.may_sleep = false;
     }
 
     /// Says `farewell` to every peer, and lets go of everything.

@@ -1,0 +1,68 @@
+//! Asking to be rung: for idle links, and for all of them before a sleep.
+
+use super::Mesh;
+use crate::platform::{Host, Instant, Note, Site};
+
+/// So few links are cheaper to poll than to park.
+const NEVER_PARKED: usize = 4;
+
+impl<H: Host> Mesh<H> {
+    pub(super) fn park_idle_links(&mut self) {
+        if self.hot.len() <= NEVER_PARKED {
+            return;
+        }
+        let mut parked = Vec::new();
+        self.hot.retain(|&peer| {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.is_hot = std::mem::take(&mut entry.was_used) || entry.link.owes_completions();
+            if !entry.is_hot {
+                entry.link.reap(&mut self.pool);
+                entry.link.doze(entry.is_blocked);
+                parked.push(peer);
+            }
+            entry.is_hot
+        });
+        if !parked.is_empty() {
+            self.host.heavy_fence(Site::NapFence);
+        }
+        for peer in parked {
+            if self.entries.get(peer).is_some_and(|entry| entry.link.has_news()) {
+                self.heat(peer);
+            } else {
+                self.host.note(Note::Parked(peer));
+            }
+        }
+    }
+
+    /// Asks every hot link's peer to ring. The caller then tries once more all that it waits for,
+    /// polls included, sleeps until [`alarm`](Self::alarm), and calls [`rouse`](Self::rouse).
+    pub fn doze(&mut self) {
+        for &peer in &self.hot {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.link.doze(entry.is_blocked);
+        }
+        self.host.heavy_fence(Site::NapFence);
+        self.pool.shelf().doze();
+        self.may_sleep = true;
+    }
+
+    /// When a sleep must end, if no event ends it.
+    pub fn alarm(&self) -> Instant {
+        if self.may_sleep && self.ended.is_empty() && !self.pool.shelf().has_woken() {
+            self.switchboard.alarm()
+        } else {
+            Instant::default()
+        }
+    }
+
+    /// Goes back to polling.
+    pub fn rouse(&mut self) {
+        for &peer in &self.hot {
+            let entry = self.entries.get_mut(peer).expect("hot links exist");
+            entry.link.rouse();
+            entry.is_blocked = false;
+        }
+        self.events_due = Instant::default();
+        self.may_sleep = false;
+    }
+}
