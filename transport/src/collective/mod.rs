@@ -7,10 +7,12 @@
 //! | `tree` | how a collective call moves its data, and its failure |
 //! | `derive` | new communicators from old |
 //! | `bridge`, `spawn` | how two jobs meet, and how one starts the other |
+//! | `init` | start-up under a launcher, which may include meeting a parent |
 
 mod bridge;
 mod communicator;
 mod derive;
+mod init;
 mod inter;
 mod space;
 mod spawn;
@@ -19,4 +21,3 @@ mod tree;
 pub use communicator::Communicator;
 pub(crate) use derive::astray;
 pub use inter::Intercommunicator;
-pub(crate) use spawn::meet_parent;

@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `init`, `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
+//! | `join`, `send`, `receive`, `callbacks`, `barrier`, `loans`, `guests`, `counters` | the calls |
 //! | `services`, `access`, `windows` | what collectives and one-sided memory need besides |
 //! | `wait` | the one loop in which they all wait |
 //! | `outside`, `wish` | the same for those who wait elsewhere: event loops, and threads that share it |
@@ -20,7 +20,6 @@ mod counters;
 mod credit;
 mod guests;
 mod hope;
-mod init;
 mod intake;
 mod join;
 mod loans;
@@ -91,7 +90,7 @@ pub struct Endpoint<P: Platform = Linux> {
     is_closed: bool,
     barriers: FxHashMap<Context, barrier::Unfinished>,
     pub(crate) settings: Settings,
-    job: Job,
+    pub(crate) job: Job,
     pub(crate) registry: Registry,
     pub(crate) launcher: Option<pmi::Client>,
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::Endpoint;
+use super::spawn::meet_parent;
 use crate::config::Settings;
 use crate::job::{
     self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Variables,
@@ -12,7 +12,7 @@ use crate::link::Roll;
 use crate::platform::linux::{LinuxHost, machine_id};
 use crate::platform::{Host, Platform};
 use crate::route::Wiring;
-use crate::{Config, Error, Job, Rank, collective};
+use crate::{Config, Endpoint, Error, Job, Rank};
 
 impl Endpoint {
     /// Joins the job that a launcher started, and waits for its other ranks on this machine. With no
@@ -137,7 +137,7 @@ impl<P: Platform> Endpoint<P> {
         let mut endpoint = Self::join_on(host, roll, settings, wiring)?;
         endpoint.job.adopt(bootstrap.seat().clone());
         if let Some(parent) = &bootstrap.seat().parent {
-            collective::meet_parent(&mut endpoint, parent)?;
+            meet_parent(&mut endpoint, parent)?;
         }
         Ok(endpoint)
     }
