@@ -8,7 +8,7 @@ const NEVER_PARKED: usize = 4;
 
 impl<H: Host> Mesh<H> {
     pub(super) fn park_idle_links(&mut self) {
-        if self.hot.len() <= NEVER_PARKED {
+        if self.by_key.len() <= NEVER_PARKED || self.hot.len() == 1 {
             return;
         }
         let mut parked = Vec::new();
