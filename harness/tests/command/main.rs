@@ -6,6 +6,7 @@ mod launch;
 mod library;
 mod processes;
 mod simulator;
+mod stranger;
 mod traces;
 mod usage;
 
