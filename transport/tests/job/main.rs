@@ -4,6 +4,7 @@ mod bootstrap;
 mod communicators;
 mod groups;
 mod one_sided;
+mod servers;
 mod spawn;
 mod start_up;
 
