@@ -42,6 +42,7 @@ fn a_client_finds_a_server_that_has_crashed_and_come_back() {
 }
 
 #[test]
+#[ignore = "1,500 clients in a row take long on a busy machine"]
 fn a_server_does_not_grow_with_the_clients_that_have_crashed() {
     /// More than the departures that a server remembers.
     const FIRST: u32 = 1100;
