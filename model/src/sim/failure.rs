@@ -23,12 +23,14 @@ pub enum Failure {
     Livelock(Vec<Waiter>),
     /// The run reached [`max_steps`](crate::Simulation::max_steps).
     #[error("the run did not end within max_steps, which is {steps}")]
+    #[non_exhaustive]
     TooLong {
         /// That limit.
         steps: u64,
     },
     /// A thread panicked.
     #[error("rank {rank} panicked: {message}")]
+    #[non_exhaustive]
     Panic {
         /// Its rank.
         rank: Rank,

@@ -161,7 +161,7 @@ fn a_livelock_is_told_from_a_long_run() {
     assert_eq!(run.failure.unwrap().to_string(), expected);
 
     let run = Simulation::new(2).max_steps(1_500_000).run(0, ring(usize::MAX));
-    assert_eq!(run.failure, Some(Failure::TooLong { steps: 1_500_000 }));
+    assert!(matches!(run.failure, Some(Failure::TooLong { steps: 1_500_000, .. })));
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn a_panic_ends_the_run_and_names_its_rank() {
         assert!(endpoint.rank() != Rank(2), "not this one");
         endpoint.sleep(HOUR)
     });
-    assert_eq!(run.failure, Some(Failure::Panic { rank: Rank(2), message: "not this one".into() }));
+    assert_eq!(run.failure.unwrap().to_string(), "rank 2 panicked: not this one");
     assert!(matches!(run.outcomes[..], [Outcome::Unfinished, _, Outcome::Panicked(_)]));
 }
 

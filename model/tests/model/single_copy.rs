@@ -20,7 +20,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 
 /// The sender spins for long enough to hear an invitation.
 fn pair() -> Simulation {
-    let settings = "single_copy_min=1k max_frag_size=4k spin_time=2ms";
+    let settings = "single_copy_min=1k max_frag_size=4k spin_time=2ms single_copy_wait=2ms";
     Simulation::new(2).seeds(seeds(6)).config(config(settings))
 }
 
@@ -124,7 +124,9 @@ fn a_send_that_times_out_in_mid_copy_delivers_nothing() {
 /// The receiver has sends of its own queued. The last needs memory, for want of which its link ends.
 #[test]
 fn a_buffer_stays_exposed_while_its_sender_may_write_even_if_the_link_fails() {
-    let settings = config("single_copy_min=1k max_frag_size=4k spin_time=2ms fifo_size=2");
+    let settings = config(
+        "single_copy_min=1k max_frag_size=4k spin_time=2ms single_copy_wait=2ms fifo_size=2",
+    );
     let simulation = pair().seeds(seeds(30)).config(settings);
     for ahead in 1..10 {
         let program = move |mut endpoint: Endpoint<Sim>| {
@@ -140,4 +142,41 @@ fn a_buffer_stays_exposed_while_its_sender_may_write_even_if_the_link_fails() {
         refused.check_with(program, |run| failed_links += run.faults.len());
         assert!(failed_links > 0);
     }
+}
+
+#[test]
+fn a_large_send_with_room_waits_for_no_absent_receiver() {
+    let program = |mut endpoint: Endpoint<Sim>| {
+        if endpoint.rank() == RECEIVER {
+            return (0..2).try_for_each(|_| endpoint.recv(SENDER, Tag(0)).map(drop));
+        }
+        let start = endpoint.now();
+        endpoint.send_timeout(RECEIVER, Tag(0), &[1; 2000], Duration::ZERO)?;
+        endpoint.send(RECEIVER, Tag(0), &[2; 2000])?;
+        assert!(endpoint.now() - start < Duration::from_millis(500));
+        Ok(())
+    };
+    let simulation = Simulation::new(2).config(config("single_copy_min=1k spin_time=1s"));
+    simulation.seeds(0..10).stall(RECEIVER, At::Step(0), Duration::from_secs(1)).check(program);
+}
+
+#[test]
+fn a_sender_that_stalls_in_mid_message_holds_up_no_other_at_a_busy_receiver() {
+    const PAUSE: Duration = Duration::from_millis(200);
+    let program = |mut endpoint: Endpoint<Sim>| match endpoint.rank() {
+        SENDER => endpoint.send(RECEIVER, Tag(0), &[1; 1000]).or(Ok(())),
+        RECEIVER => {
+            let (start, mut buffer) = (endpoint.now(), [0; 1000]);
+            endpoint.recv_into(Any, Tag(0), &mut buffer)?;
+            assert!(endpoint.now() - start < PAUSE / 2);
+            Ok(())
+        }
+        _ => {
+            endpoint.sleep(Duration::from_micros(100))?;
+            endpoint.send(RECEIVER, Tag(0), &[2]).or(Ok::<_, Error>(()))
+        }
+    };
+    // Like one that is kept busy, this receiver never gets to sleep.
+    let simulation = Simulation::new(3).config(config("max_frag_size=256 spin_time=1s"));
+    simulation.seeds(0..1).stall(SENDER, At::EveryStep, PAUSE).check(program);
 }

@@ -75,6 +75,8 @@ settings! {
         "Whether large messages may go straight from buffer to buffer, where the system allows it.";
     single_copy_min: u64 = 48 * KIB, Size(1..=1024 * TIB),
         "The shortest message that is sent that way, unless it fits its slots.";
+    single_copy_wait: Duration = Duration::from_micros(50), Time,
+        "How long such a send waits for its receiver, and at most until it would sleep. Then it uses fragments.";
 
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";

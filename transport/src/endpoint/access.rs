@@ -185,9 +185,12 @@ impl<P: Platform> Endpoint<P> {
             }
             self.host.relax();
         }
+        self.assert_not_forked();
         let mut has_doubts = true;
         self.wait_until(Wait::Cell, patience, |this| {
-            if let Some(found) = look() {
+            let found = look();
+            this.assert_not_forked();
+            if let Some(found) = found {
                 return Poll::Ready(Ok(found));
             }
             if std::mem::take(&mut has_doubts) || this.is_dozing {

@@ -72,7 +72,7 @@ impl<P: Platform> Endpoint<P> {
         patience: Patience,
     ) -> Result<(), Error> {
         self.enter()?;
-        let (count, patience) = (u64::from(members.count()), patience.starting(self.clock.now));
+        let (count, patience) = (u64::from(members.count()), patience.starting(self.now()));
         let index = members.index_of(self.rank);
         let index = index.ok_or(Error::NoSuchRank { rank: self.rank, size: members.count() })?;
         let after = |places: u64| members.at(((u64::from(index) + places) % count) as u32);

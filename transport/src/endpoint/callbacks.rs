@@ -13,7 +13,7 @@ use super::outbox::{Cargo, Keeper, Transfer};
 use super::posted::Posted;
 use super::{Any, Context, Endpoint, Envelope, Message, Patience, Pattern};
 use crate::layout::Farewell;
-use crate::platform::{Platform, Wait};
+use crate::platform::{Host, Platform, Wait};
 use crate::route::{Look, Sent, Token};
 use crate::{Cause, Error, Rank, Tag};
 
@@ -109,7 +109,8 @@ impl<P: Platform> Endpoint<P> {
     /// them. It replaces any earlier handler of that tag.
     ///
     /// Callbacks run within [`progress`](Self::progress), and within any call that waits. If one
-    /// panics the endpoint closes, and its peers see a crash.
+    /// panics the endpoint closes, and its peers see a crash. A child that is forked in one panics if
+    /// it returns from it.
     pub fn on_message(
         &mut self,
         tag: Tag,
@@ -221,11 +222,21 @@ impl<P: Platform> Endpoint<P> {
         if self.desk.callbacks.has_due() {
             let guard = CloseOnPanic(self);
             while guard.0.run_callback().is_some() {
+                guard.0.assert_not_forked();
                 guard.0.desk.callbacks.count += 1;
                 guard.0.activity += 1;
             }
             std::mem::forget(guard);
         }
+    }
+
+    /// After the program's code has run within a call, which a child would carry on with its
+    /// parent's links.
+    pub(super) fn assert_not_forked(&self) {
+        assert!(
+            !self.host.is_forked(),
+            "a child that was forked in a callback must not return from it"
+        );
     }
 
     /// Completions go first, since they make room for the replies of handlers.

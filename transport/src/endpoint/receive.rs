@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::posted::{Found, Posted, Target};
 use super::short_cuts::Keep;
 use super::{Endpoint, Members, Message, Patience, Pattern, Status};
-use crate::platform::{Platform, Wait};
+use crate::platform::{Host, Instant, Platform, Wait};
 use crate::route::Route;
 use crate::{Error, Rank, Tag};
 
@@ -251,6 +251,7 @@ impl<P: Platform> Endpoint<P> {
             }
         }
         let what = Wait::Message(pattern.source, pattern.tag);
+        let mut headway = None;
         let found = self.wait(what, patience, posted, |this, posted| {
             let is_unmatched = |this: &Self| this.desk.unmatched.peek(pattern).is_some();
             if let Some(source) = posted.bound {
@@ -258,7 +259,9 @@ impl<P: Platform> Endpoint<P> {
                 this.read_shown(posted, source, may_invite);
             }
             // A sender that stalls in mid-message must not hold up the others.
-            if this.is_dozing && posted.bound.is_some() && pattern.source.is_none() {
+            if let (Some(source), None) = (posted.bound, pattern.source)
+                && (this.is_dozing || is_unmatched(this) && this.has_stalled(source, &mut headway))
+            {
                 this.spill(posted);
                 posted.found = Some(Found::Unmatched);
             }
@@ -279,6 +282,16 @@ impl<P: Platform> Endpoint<P> {
             Poll::Pending
         });
         found.inspect_err(|_| self.spill(posted))
+    }
+
+    /// Whether no more of the message from `source` has come for a while. `headway` is how much had,
+    /// and when that was first seen.
+    fn has_stalled(&mut self, source: Rank, headway: &mut Option<(usize, Instant)>) -> bool {
+        const STALL: Duration = Duration::from_millis(1);
+        let assembly = self.desk.peers.meet(source).assembly.as_ref();
+        let (arrived, now) = (assembly.map_or(0, |assembly| assembly.arrived), self.host.now());
+        headway.take_if(|&mut (before, _)| before != arrived);
+        now - headway.get_or_insert((arrived, now)).1 > STALL
     }
 
     fn spill(&mut self, posted: &mut Posted<'_>) {

@@ -134,9 +134,10 @@ impl<P: Platform> Endpoint<P> {
         }
         let transfer = Transfer::new(to, None);
         match cargo {
-            Cargo::Bytes(bytes) if self.may_show(to.peer, bytes.len()) => {
+            Cargo::Bytes(bytes) if self.may_show(to.peer, bytes.len(), patience) => {
                 let address = self.host.expose(bytes);
-                let showing = (address != 0).then_some(Showing::Possible(address));
+                let wait = self.settings.single_copy_wait;
+                let showing = (address != 0).then_some(Showing::Possible { address, wait });
                 let sent = self.send_and_wait(transfer.with(showing), cargo, patience);
                 self.host.conceal(address, &mut []);
                 sent

@@ -12,20 +12,19 @@
 //! Nothing counts until `FINISH`. So the receiver's reading binds the sender to nothing: at any
 //! point the sender may send the message in `PART`s instead, or `ABORT`, or die, and the receiver
 //! forgets what it read. The sender does so when the receiver declines, when a copy fails, and when
-//! it would have to sleep for an invitation.
+//! no invitation has come within `single_copy_wait`, or by the time that it would sleep.
 //!
 //! An invitation does bind the receiver, whose buffer must stay until the sender's next frame of
-//! that message. So only a receive that has no deadline and names its source gives an address, and
-//! only if nothing waits to be sent to that source.
+//! that message. So only a receive that has no deadline and names its source gives an address.
 //!
 //! Each `SHOW` gets exactly one `READ`, and the next waits for it, so no answer can be mistaken.
 
 use std::time::Duration;
 
-use super::Endpoint;
 use super::intake::Desk;
 use super::outbox::Lane;
 use super::posted::Posted;
+use super::{Endpoint, Patience};
 use crate::Rank;
 use crate::layout::{Header, Kind, Reading, Show};
 use crate::link::{Nonsense, PeerMemory};
@@ -79,11 +78,11 @@ impl Heard {
 /// The sender's side of one message.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Showing {
-    /// The bytes stay at this address for as long as the send lasts.
-    Possible(usize),
+    /// The bytes stay at this `address` for as long as the send lasts.
+    Possible { address: usize, wait: Duration },
     /// It was shown `at` this time. The sender's share starts at `split`, and has been written up
     /// to `written`.
-    Shown { at: Instant, split: usize, written: usize },
+    Shown { at: Instant, wait: Duration, split: usize, written: usize },
 }
 
 /// How far [`Showing::advance`] got.
@@ -103,7 +102,7 @@ impl Showing {
         bytes: &[u8],
     ) -> Step {
         match (&mut *self, *heard) {
-            (&mut Self::Possible(address), _) if heard.is_settled() => {
+            (&mut Self::Possible { address, wait }, _) if heard.is_settled() => {
                 let can_write = peer_memory(lane.routes, lane.peer).is_some_and(|m| m.can_write());
                 let split = if can_write { Show::split(bytes.len()) } else { bytes.len() };
                 let show = Show { address: address as u64, split: split as u64 };
@@ -111,12 +110,16 @@ impl Showing {
                 if lane.send(Header::of(Kind::SHOW), &show.encode(), None).is_none() {
                     return Step::GivenUp;
                 }
-                (*self, *heard) = (Self::Shown { at, split, written: split }, Heard::Nothing);
+                (*self, *heard) = (Self::Shown { at, wait, split, written: split }, Heard::Nothing);
                 Step::Waiting
             }
-            (Self::Shown { .. }, Heard::Nothing) if !lane.is_dozing => Step::Waiting,
+            (Self::Shown { at, wait, .. }, Heard::Nothing)
+                if !lane.is_dozing && lane.host.now() - *at < *wait =>
+            {
+                Step::Waiting
+            }
             (
-                Self::Shown { at, split, written },
+                Self::Shown { at, split, written, .. },
                 Heard::Invited(to @ 1..) | Heard::Read(to @ 1..),
             ) if *written < bytes.len() => {
                 let share = &bytes[*written..bytes.len().min(*written + BYTES_PER_TURN)];
@@ -201,8 +204,13 @@ impl<P: Platform> Endpoint<P> {
 
     /// Whether a blocking send of `len` bytes to `peer` should try a single copy.
     #[inline]
-    pub(super) fn may_show(&mut self, peer: Rank, len: usize) -> bool {
+    pub(super) fn may_show(&mut self, peer: Rank, len: usize, patience: Patience) -> bool {
+        let has_time = match self.allowed(patience) {
+            Patience::For(timeout) => timeout > self.settings.single_copy_wait,
+            other => other == Patience::Endless,
+        };
         len as u64 >= self.settings.single_copy_min
+            && has_time
             && self.settings.single_copy
             && self.route_to(peer) == Ok(Route::SHARED_MEMORY)
             && self.routes.bare().is_some()

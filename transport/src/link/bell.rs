@@ -77,20 +77,29 @@ impl<M: Memory> Bell<M> {
     }
 }
 
-/// Takes the rings that `wire` holds, and says whether it has hung up.
+/// Takes all that `wire` holds, even past a fault, since no further event would tell of a hang-up
+/// behind it. Sets `hung_up` if there is one.
 pub(super) fn hear_rings<H: Host>(
     host: &H,
     wire: &H::Wire,
     bell: &mut Bell<H::Memory>,
-) -> Result<bool, Cause> {
+    hung_up: &mut bool,
+) -> Result<(), Cause> {
+    let mut outcome = Ok(());
+    // More than a socket holds, so after that the peer is still ringing, and causes another event.
     for _ in 0..RINGS_PER_TURN {
-        match host.fetch(wire)? {
-            Fetched::Ring => bell.heard_ring(),
-            Fetched::Empty => return Ok(false),
-            Fetched::HungUp => return Ok(true),
-            Fetched::Packet(..) => return Err(Nonsense("a packet after its greeting").into()),
+        match host.fetch(wire) {
+            Ok(Fetched::Ring) => bell.heard_ring(),
+            Ok(Fetched::Empty) => break,
+            Ok(Fetched::HungUp) => {
+                *hung_up = true;
+                break;
+            }
+            Ok(Fetched::Packet(..)) => {
+                outcome = Err(Nonsense("a packet after its greeting").into())
+            }
+            Err(error) => outcome = Err(error.into()),
         }
     }
-    // More than a socket holds, so the peer is still ringing, and there will be another event.
-    Ok(false)
+    outcome
 }

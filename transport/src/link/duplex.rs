@@ -374,8 +374,7 @@ impl<H: Host> Link<H> {
 
     /// Takes what the wire holds, after an event on it.
     pub fn answer_wire(&mut self) -> Result<(), Cause> {
-        self.hung_up |= hear_rings(&self.back.host, &self.back.wire, &mut self.bell)?;
-        Ok(())
+        hear_rings(&self.back.host, &self.back.wire, &mut self.bell, &mut self.hung_up)
     }
 
     /// Takes back the fragments and loans that the peer has acknowledged.

@@ -14,7 +14,8 @@ use crate::platform::{Buffer, Host, SystemError};
 /// It comes from [`Endpoint::loan`](crate::Endpoint::loan), is aligned to at least 16 bytes, and
 /// holds zeros or the bytes of an earlier loan. Dropping it unsent publishes nothing.
 ///
-/// Its memory is not copied by `fork`, so reading or writing it in the child panics.
+/// Its memory is not copied by `fork`, so reading or writing it in the child panics. A slice
+/// that was borrowed before the `fork` must not be used there.
 #[must_use = "a loan does nothing until it is sent"]
 pub struct Loan {
     /// `None` only while it is dropped.

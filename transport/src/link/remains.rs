@@ -24,7 +24,8 @@ impl<H: Host> Remains<H> {
     /// Takes back what the peer has let go. Gives the remains back if it still holds something,
     /// having asked to be rung when that changes.
     pub(super) fn settle(mut self, host: &H, pool: &mut Pool<H>) -> Option<Self> {
-        self.hung_up |= hear_rings(host, &self.wire, &mut self.bell) == Ok(true);
+        // The link has ended already, so a fault changes nothing.
+        let _ = hear_rings(host, &self.wire, &mut self.bell, &mut self.hung_up);
         if !self.hung_up && !self.tickets.is_settled() {
             self.bell.ask(Wants::ROOM);
             host.heavy_fence(Site::NapFence);

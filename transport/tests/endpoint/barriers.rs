@@ -47,3 +47,19 @@ fn every_survivor_hears_who_left_a_barrier() {
         Ok(())
     });
 }
+
+#[test]
+fn a_barrier_after_a_burst_and_a_pause_waits_its_whole_time() {
+    let meet = crate::meeting(2);
+    job(2, &[], move |me, mut endpoint| {
+        for calls in (200..203).filter(|_| me == 0) {
+            (0..calls).try_for_each(|_| endpoint.progress().map(drop))?;
+            std::thread::sleep(BRIEF);
+            let start = endpoint.now();
+            assert_eq!(endpoint.barrier_timeout(BRIEF), Err(Error::Timeout));
+            assert!(endpoint.now() - start >= BRIEF);
+        }
+        meet();
+        Ok(())
+    });
+}

@@ -235,3 +235,11 @@ fn a_silent_launcher_is_an_error_after_the_time_out() {
     let client = Client::greet(ours, Greeting::Known(Rank(0), 2), Duration::from_millis(20));
     assert!(client.err().unwrap().to_string().contains("within 20ms (join_timeout)"));
 }
+
+#[test]
+fn a_socket_that_this_process_opened_is_not_taken_for_the_launchers() {
+    let (ours, _other) = std::os::unix::net::UnixStream::pair().unwrap();
+    let number = std::os::fd::AsRawFd::as_raw_fd(&ours) as u32;
+    let refusal = shmlink::platform::linux::inherited_socket(number).unwrap_err();
+    assert_eq!(refusal.to_string(), "it was not inherited");
+}

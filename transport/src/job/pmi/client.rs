@@ -43,7 +43,20 @@ pub struct Client {
 impl Client {
     pub(in crate::job) fn connect(env: &Environment, timeout: Duration) -> Result<Self, Error> {
         static IS_TAKEN: AtomicBool = AtomicBool::new(false);
-        let (socket, greeting) = if env.get("PMI_FD").is_some() || env.get("PMI_PORT").is_none() {
+        if IS_TAKEN.swap(true, Ordering::Relaxed) {
+            return Err(start_up_error!("the launcher lets each process start only one endpoint"));
+        }
+        let (socket, greeting) =
+            Self::reach(env, timeout).inspect_err(|_| IS_TAKEN.store(false, Ordering::Relaxed))?;
+        let mut client = Self::greet(socket, greeting, timeout)?;
+        if env.get("PMI_SPAWNED") == Some("1") {
+            client.seat.parent = client.get(PARENT_KEY)?;
+        }
+        Ok(client)
+    }
+
+    fn reach(env: &Environment, timeout: Duration) -> Result<(OwnedFd, Greeting), Error> {
+        Ok(if env.get("PMI_FD").is_some() || env.get("PMI_PORT").is_none() {
             let fd = env.number("PMI_FD")?;
             let greeting = Greeting::Known(Rank(env.number("PMI_RANK")?), env.number("PMI_SIZE")?);
             let socket = inherited_socket(fd).map_err(|error| {
@@ -59,15 +72,7 @@ impl Client {
                 start_up_error!("cannot reach the launcher at PMI_PORT {address:?}: {error}")
             })?;
             (socket, Greeting::Id(id))
-        };
-        if IS_TAKEN.swap(true, Ordering::Relaxed) {
-            return Err(start_up_error!("the launcher lets each process start only one endpoint"));
-        }
-        let mut client = Self::greet(socket, greeting, timeout)?;
-        if env.get("PMI_SPAWNED") == Some("1") {
-            client.seat.parent = client.get(PARENT_KEY)?;
-        }
-        Ok(client)
+        })
     }
 
     /// Opens a session on a socket. `timeout` is for each answer.

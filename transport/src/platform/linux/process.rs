@@ -6,7 +6,7 @@ use std::process::{Child, Command};
 use std::{fs, io};
 
 use rustix::fs::{OFlags, fcntl_setfl};
-use rustix::io::{Errno, FdFlags, fcntl_setfd};
+use rustix::io::{Errno, FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::net::sockopt::socket_type;
 use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal, setsid};
 
@@ -20,6 +20,10 @@ pub fn inherited_socket(number: u32) -> io::Result<OwnedFd> {
     // this use. If that is untrue the first call fails, and nothing is closed in any case.
     let socket = unsafe { BorrowedFd::borrow_raw(number) };
     socket_type(socket)?;
+    // One that would not have survived an `exec` was opened here, by someone else.
+    if fcntl_getfd(socket)?.contains(FdFlags::CLOEXEC) {
+        return Err(io::Error::other("it was not inherited"));
+    }
     fcntl_setfd(socket, FdFlags::CLOEXEC)?;
     socket.try_clone_to_owned()
 }
