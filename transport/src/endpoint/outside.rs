@@ -90,7 +90,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// Takes one turn, and gives the time.
     pub(crate) fn look(&mut self, look: Look, mut attempt: impl FnMut(&mut Self)) -> Instant {
-        let now = self.clock.read(&self.host);
+        let now = self.clock.put_off_chores(&self.host);
         self.turn(look, &mut Posted::nothing(), &mut |this, _| attempt(this));
         now
     }

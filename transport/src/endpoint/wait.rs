@@ -56,7 +56,13 @@ impl Clock {
     const MAX_STRIDE: u32 = 32;
     const PERIOD: Duration = Duration::from_millis(1);
 
-    pub(super) fn read(&mut self, host: &impl Host) -> Instant {
+    /// Reads the time, for a caller that is about to take a whole turn.
+    pub(super) fn put_off_chores(&mut self, host: &impl Host) -> Instant {
+        self.chores_due = self.read(host) + Self::PERIOD;
+        self.now
+    }
+
+    fn read(&mut self, host: &impl Host) -> Instant {
         let (last, now) = (self.now, host.now());
         let is_brisk = now - last < Self::PERIOD / 4;
         self.stride = if is_brisk { Self::MAX_STRIDE.min(self.stride + 1) } else { 0 };
@@ -240,7 +246,8 @@ impl<P: Platform> Endpoint<P> {
         if outcome.is_pending() && self.activity == activity && until > self.clock.now {
             self.host.note(Note::Sleeping(what));
             self.host.sleep(until);
-            self.clock.read(&self.host);
+            // No chore need delay the reply to what ended the sleep.
+            self.clock.put_off_chores(&self.host);
         }
         self.routes.rouse();
         outcome

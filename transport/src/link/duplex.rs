@@ -350,6 +350,11 @@ impl<H: Host> Link<H> {
         })
     }
 
+    /// Whether a poll would find an entry.
+    pub(super) fn has_entry(&self) -> bool {
+        self.consumer.has_entry()
+    }
+
     /// Whether a poll would find an entry or an end.
     pub fn has_news(&self) -> bool {
         self.consumer.has_entry() || self.peer_has_left()

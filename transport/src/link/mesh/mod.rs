@@ -63,6 +63,8 @@ pub struct Mesh<H: Host> {
     writer: Option<Rank>,
     keys: Vec<Key>,
     events_due: Instant,
+    /// A sleep has ended, and the events that ended it have not been taken.
+    owes_events: bool,
     parking_due: Instant,
     /// Whether what was asked for at the last doze still covers all that we wait for.
     may_sleep: bool,
@@ -89,6 +91,7 @@ impl<H: Host> Mesh<H> {
             writer: None,
             keys: Vec::new(),
             events_due: Instant::default(),
+            owes_events: false,
             parking_due: Instant::default(),
             may_sleep: false,
             settings: settings.clone(),
@@ -330,7 +333,11 @@ impl<H: Host> Mesh<H> {
     pub fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
         let may_hide_frames =
             || self.hot.len() < self.by_key.len() || self.switchboard.is_greeting();
-        let is_due = look == Look::Woken || now >= self.events_due.min(self.switchboard.alarm());
+        // Hearing a ring takes four system calls, so what it was rung for goes first.
+        let has_entry = |&peer| self.entries.get(peer).is_some_and(|entry| entry.link.has_entry());
+        let is_due = look == Look::Woken
+            || now >= self.events_due.min(self.switchboard.alarm())
+            || self.owes_events && !self.hot.iter().any(has_entry);
         let mut has_news =
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
 
@@ -368,7 +375,7 @@ impl<H: Host> Mesh<H> {
 
     /// Says whether a link came up, or failed to.
     fn take_events(&mut self, now: Instant, sink: &mut dyn Sink) -> bool {
-        self.events_due = now + EVENT_PERIOD;
+        (self.events_due, self.owes_events) = (now + EVENT_PERIOD, false);
         let mut keys = std::mem::take(&mut self.keys);
         self.host.events(&mut keys);
         keys.retain(|&key| !self.answer_wire(key));

@@ -62,7 +62,7 @@ impl<H: Host> Mesh<H> {
             entry.link.rouse();
             entry.is_blocked = false;
         }
-        self.events_due = Instant::default();
+        (self.events_due, self.owes_events) = (self.host.now() + super::EVENT_PERIOD, true);
         self.may_sleep = false;
     }
 }
