@@ -14,7 +14,8 @@ fn a_link_carries_more_than_2_to_the_32_messages() {
             } else {
                 let status = endpoint.recv_into(Rank(0), Any, &mut buffer)?;
                 assert_eq!((status.tag(), buffer), (Tag(number as u32), number.to_le_bytes()));
-                if number % (1 << 24) == 0 {
+                // Often enough for the test's deadline, even on a busy machine.
+                if number % (1 << 20) == 0 {
                     me.say(number);
                 }
             }
