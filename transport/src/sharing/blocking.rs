@@ -62,7 +62,8 @@ impl<P: Platform> SharedEndpoint<P> {
     /// Runs `act` on the endpoint, with the other threads locked out. This is the way to all that
     /// does not wait: the `try_` calls, callbacks, `broadcast_loan`, `listen`, `counters`.
     ///
-    /// A call in `act` that would wait fails with [`Error::WouldBlock`] instead.
+    /// A call in `act` that would wait fails with [`Error::WouldBlock`] instead, and leaves what
+    /// its time-out would: a barrier has been entered. So use [`barrier`](Self::barrier) for that.
     ///
     /// # Errors
     ///

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::task::Waker;
 
 use super::hub::{CallId, Hub};
@@ -25,19 +26,26 @@ pub(super) struct Handle<P: Platform> {
     /// The thread that has the lock. A thread only ever looks for its own id here, and it sees its
     /// own stores, so no ordering is needed.
     holder: AtomicUsize,
+    /// Left by destructors that ran within a visit. Only the holder touches this.
+    deferred: Mutex<Vec<Errand<P>>>,
 }
+
+type Errand<P> = Box<dyn FnOnce(&mut Hub<P>) + Send>;
 
 /// Tidies the hub even if a callback panics, so that nobody waits on a closed endpoint.
 struct Visit<'a, P: Platform> {
     hub: &'a mut Hub<P>,
-    holder: &'a AtomicUsize,
+    handle: &'a Handle<P>,
     due: &'a mut Due,
 }
 
 impl<P: Platform> Drop for Visit<'_, P> {
     fn drop(&mut self) {
+        while let Some(errand) = self.handle.deferred(Vec::pop) {
+            errand(self.hub);
+        }
         self.due.0 = self.hub.tidy();
-        self.holder.store(NOBODY, Ordering::Relaxed);
+        self.handle.holder.store(NOBODY, Ordering::Relaxed);
     }
 }
 
@@ -53,7 +61,26 @@ impl<P: Platform> Handle<P> {
     pub(super) fn new(mut endpoint: Endpoint<P>) -> Self {
         endpoint.is_shared = true;
         let (host, rank, size) = (endpoint.host.clone(), endpoint.rank(), endpoint.size());
-        Self { host, rank, size, hub: Lock::new(Hub::new(endpoint)), holder: NOBODY.into() }
+        let hub = Lock::new(Hub::new(endpoint));
+        Self { host, rank, size, hub, holder: NOBODY.into(), deferred: Mutex::default() }
+    }
+
+    fn deferred<T>(&self, act: impl FnOnce(&mut Vec<Errand<P>>) -> T) -> T {
+        act(&mut self.deferred.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// For a destructor, which cannot be refused. Within a callback or `with`, `errand` runs when
+    /// that visit ends. Says whether it has run by now.
+    pub(super) fn visit_soon(&self, errand: impl FnOnce(&mut Hub<P>) + Send + 'static) -> bool {
+        if !self.host.is_forked() && self.is_held_here() {
+            self.deferred(|errands| errands.push(Box::new(errand)));
+            return false;
+        }
+        self.visit(errand).is_ok()
+    }
+
+    fn is_held_here(&self) -> bool {
+        self.holder.load(Ordering::Relaxed) == P::Threads::id().get()
     }
 
     /// Runs `act` under the lock.
@@ -62,15 +89,14 @@ impl<P: Platform> Handle<P> {
         if self.host.is_forked() {
             return Err(Error::Forked);
         }
-        let thread = P::Threads::id().get();
-        if self.holder.load(Ordering::Relaxed) == thread {
+        if self.is_held_here() {
             let why = "a shared endpoint cannot be called from its own callback or `with`";
             return Err(Error::InvalidArgument(why.to_owned()));
         }
         let mut due = Due(Vec::new());
         Ok(self.hub.with(|hub| {
-            self.holder.store(thread, Ordering::Relaxed);
-            let visit = Visit { hub, holder: &self.holder, due: &mut due };
+            self.holder.store(P::Threads::id().get(), Ordering::Relaxed);
+            let visit = Visit { hub, handle: self, due: &mut due };
             act(visit.hub)
         }))
     }

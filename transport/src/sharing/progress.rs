@@ -6,7 +6,7 @@ use super::SharedEndpoint;
 use super::hub::CallId;
 use crate::Error;
 use crate::endpoint::Wish;
-use crate::platform::{Instant, Linux, Platform, Threads};
+use crate::platform::{Host, Instant, Linux, Platform, Threads};
 
 /// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
 /// is something to do. Dropping this stops the thread, and waits for it.
@@ -51,11 +51,12 @@ impl<P: Platform> SharedEndpoint<P> {
 
 impl<P: Platform> Drop for ProgressThread<P> {
     fn drop(&mut self) {
-        let thread = self.thread.take();
-        match self.shared.handle.visit(|hub| hub.answer(self.call, Ok(()))) {
-            Ok(()) => thread.into_iter().for_each(P::Threads::join),
-            // This is a callback, which the thread would wait for, or a child that has no such thread.
-            Err(_) => std::mem::forget(thread),
+        let (thread, call) = (self.thread.take(), self.call);
+        if self.shared.handle.visit_soon(move |hub| hub.answer(call, Ok(()))) {
+            thread.into_iter().for_each(P::Threads::join);
+        } else if self.shared.handle.host.is_forked() {
+            // There is no such thread here. Otherwise it waits for this callback, and ends alone.
+            std::mem::forget(thread);
         }
     }
 }

@@ -41,7 +41,7 @@ struct Owner(Arc<Handle<Linux>>);
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let _ = self.0.visit(|hub| hub.endpoint.leave());
+        self.0.visit_soon(|hub| hub.endpoint.leave());
     }
 }
 
@@ -220,9 +220,10 @@ struct Cancel<'a> {
 
 impl Drop for Cancel<'_> {
     fn drop(&mut self) {
-        let _ = self.handle.visit(|hub| {
-            hub.answer(self.call, Err(Error::Timeout));
-            hub.collect(self.call)
+        let call = self.call;
+        self.handle.visit_soon(move |hub| {
+            hub.answer(call, Err(Error::Timeout));
+            hub.collect(call);
         });
     }
 }

@@ -170,3 +170,32 @@ fn a_send_goes_once_the_one_ahead_of_it_is_cancelled() {
         })
     });
 }
+
+#[test]
+fn a_last_clone_or_a_progress_thread_that_a_callback_drops_still_leaves() {
+    for is_async in [true, false] {
+        let meet = meeting(2);
+        job(2, &[], move |me, mut endpoint| {
+            if me == 1 {
+                meet();
+                endpoint.send(Rank(0), Tag(0), &[])?;
+                let gone = endpoint.recv(Any, Any);
+                assert_matches!(gone, Err(Error::PeerGone { cause: Cause::Exited, .. }));
+                meet();
+                return Ok(());
+            }
+            let (give, given) = mpsc::channel::<Box<dyn Send>>();
+            endpoint.on_message(Tag(0), move |_, _| drop(given.recv()));
+            let runtime = Builder::new_multi_thread().enable_io().build().unwrap();
+            let _inside = runtime.enter();
+            let last: Box<dyn Send> = match is_async {
+                true => Box::new(endpoint.into_async()?),
+                false => Box::new(endpoint.share().spawn_progress()?),
+            };
+            give.send(last).unwrap();
+            meet();
+            meet();
+            Ok(())
+        });
+    }
+}
