@@ -121,6 +121,10 @@ fn play<P: Platform>(
     let (me, scribbler) = (player.rank(), scribbler(player));
     let across = [(VICTIM, scribbler), (scribbler, VICTIM)].into_iter().find(|ends| ends.0 == me);
     let across = across.map(|(_, other_end)| other_end);
+    if across.is_some() {
+        // This replaces the watch that takes any link ended by nonsense for a broken promise.
+        player.endpoint.on_peer_gone(|_, _| {});
+    }
     let peers: Vec<_> = player.peers().into_iter().filter(|&peer| Some(peer) != across).collect();
 
     for burst in player.bursts() {
