@@ -23,6 +23,11 @@ impl Sample {
         self.trimmed(self.0.len() / 4)
     }
 
+    /// The ends of the middle four fifths.
+    pub fn deciles(&self) -> (f64, f64) {
+        self.trimmed(self.0.len() / 10)
+    }
+
     /// Holds the true median 95 times in 100, by the sign test. It needs six figures or more.
     pub fn interval(&self) -> (f64, f64) {
         let count = self.0.len() as f64;

@@ -20,26 +20,32 @@ const COLOURS: [RGBColor; 6] = [
 ];
 const FONT: &str = "sans-serif";
 
-pub(crate) fn draw(figures: &Figures, sizes: &[usize], path: &Path) -> Result<(), Failure> {
-    let page = SVGBackend::new(path, (960, 380)).into_drawing_area();
+pub(crate) fn draw(
+    parts: &[(String, Figures)],
+    sizes: &[usize],
+    path: &Path,
+) -> Result<(), Failure> {
+    let page = SVGBackend::new(path, (1000, 330 * parts.len() as u32)).into_drawing_area();
     page.fill(&WHITE)?;
-    let panels = [
-        (Measure::Latency, "Latency: a peer's time ÷ shmlink's"),
-        (Measure::Bandwidth, "Streaming: a peer's time ÷ shmlink's"),
-    ];
-    for (area, (measure, title)) in page.split_evenly((1, 2)).iter().zip(panels) {
+    let measures = [(Measure::Latency, "Latency"), (Measure::Bandwidth, "Streaming")];
+    let panels = parts.iter().flat_map(|part| measures.map(|measure| (part, measure)));
+    for (area, ((name, figures), (measure, title))) in
+        page.split_evenly((parts.len(), 2)).iter().zip(panels)
+    {
         let mut chart = ChartBuilder::on(area)
-            .caption(title, (FONT, 19))
+            .caption(format!("{title}: {name}"), (FONT, 19))
             .margin(12)
             .margin_right(26)
-            .set_left_and_bottom_label_area_size(36)
+            .x_label_area_size(24)
+            .y_label_area_size(56)
             .build_cartesian_2d(
                 0..sizes.len() - 1,
-                (0.7..20.0).log_scale().with_key_points(vec![1.0, 2.0, 5.0, 10.0, 20.0]),
+                (0.5..60.0).log_scale().with_key_points(vec![0.5, 1.0, 2.0, 5.0, 10.0, 20.0, 50.0]),
             )?;
         chart
             .configure_mesh()
-            .max_light_lines(0)
+            .light_line_style(TRANSPARENT)
+            .y_desc("time, as a multiple of shmlink's")
             .bold_line_style(BLACK.mix(0.1))
             .label_style((FONT, 14))
             .x_label_formatter(&|&index| show_bytes(sizes[index] as u64))

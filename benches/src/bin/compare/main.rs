@@ -13,7 +13,7 @@ use shmlink::config::parse_bytes;
 use shmlink_benches::Contestant;
 use shmlink_harness::perf::{Failure, Pair, Test, Work};
 
-use figures::{Case, Figures, Measure};
+use figures::{Case, Figures, Heat, Measure};
 
 /// Where a process's memory happens to lie can make it faster for as long as it lives.
 const ROUNDS_PER_START: u32 = 3;
@@ -70,7 +70,7 @@ fn compare(args: &Args) -> Result<(), Failure> {
             pairs.clear();
         }
         for (work, mut contestants) in heats(args) {
-            for &who in &contestants {
+            for &who in contestants.iter().chain(&[Contestant::Floor]) {
                 if !pairs.contains_key(&who) && !missing.contains_key(&who) {
                     match who.start() {
                         Ok(pair) => _ = pairs.insert(who, pair),
@@ -83,21 +83,21 @@ fn compare(args: &Args) -> Result<(), Failure> {
             }
             let first = round as usize % contestants.len();
             contestants.rotate_left(first);
-            for who in contestants {
-                if let Some(pair) = pairs.get_mut(&who) {
-                    run(who, pair, work, &mut figures).map_err(|why| format!("{who}: {why}"))?;
-                }
-            }
+            run(work, &contestants, &mut pairs, &mut figures)?;
         }
     }
-    print!("{}", report::markdown(&figures, &args.sizes));
+    if figures.heats().1 == 0 {
+        return Err("nothing was measured: the test `tail` is made only at 8 B".into());
+    }
+    let parts = figures.by_distance();
+    parts.iter().for_each(|(name, part)| print!("{}", report::markdown(name, part, &args.sizes)));
     for (who, why) in missing {
         println!("\nMissing: {who}: {why}.");
     }
     if let Some(path) = &args.raw {
         std::fs::write(path, figures.csv())?;
     }
-    args.chart.as_ref().map_or(Ok(()), |path| chart::draw(&figures, &args.sizes, path))
+    args.chart.as_ref().map_or(Ok(()), |path| chart::draw(&parts, &args.sizes, path))
 }
 
 /// Each batch of a round, and those who do it one after the other.
@@ -122,14 +122,28 @@ fn heats(args: &Args) -> Vec<(Work, Vec<Contestant>)> {
     heats
 }
 
-fn run(who: Contestant, pair: &mut Pair, work: Work, figures: &mut Figures) -> Result<(), Failure> {
-    let bytes = work.bytes;
-    let work = match who {
-        Contestant::Floor | Contestant::Loans => Work { count: 10_000, ..work },
-        _ => work,
+fn run(
+    work: Work,
+    contestants: &[Contestant],
+    pairs: &mut BTreeMap<Contestant, Pair>,
+    figures: &mut Figures,
+) -> Result<(), Failure> {
+    let floor = |pairs: &mut BTreeMap<_, Pair>| {
+        let pair = pairs.get_mut(&Contestant::Floor).ok_or("the floor cannot be left out")?;
+        pair.figure(Work { test: Test::Lat, bytes: 8, count: 4000 })
     };
-    for (measure, nanos) in Measure::of(work.test).iter().zip(pair.nanos(work)?) {
-        figures.record(Case { measure: *measure, bytes }, who, work.figure(nanos));
+    let (before, mut answers) = (floor(pairs)?, Vec::new());
+    for &who in contestants {
+        let Some(pair) = pairs.get_mut(&who) else { continue };
+        let is_stamp_only = matches!(who, Contestant::Floor | Contestant::Loans);
+        let work = if is_stamp_only { Work { count: 10_000, ..work } } else { work };
+        answers.push((who, work, pair.nanos(work).map_err(|why| format!("{who}: {why}"))?));
+    }
+    let floors = [before, floor(pairs)?];
+    for (index, &measure) in Measure::of(work.test).iter().enumerate() {
+        let all = answers.iter().map(|(who, work, nanos)| (*who, work.figure(nanos[index])));
+        figures
+            .record(Case { measure, bytes: work.bytes }, Heat { floors, figures: all.collect() });
     }
     Ok(())
 }

@@ -6,15 +6,16 @@ use shmlink_harness::perf::Sample;
 
 use crate::figures::{Case, Figures, Measure};
 
-pub(crate) fn markdown(figures: &Figures, sizes: &[usize]) -> String {
+pub(crate) fn markdown(name: &str, figures: &Figures, sizes: &[usize]) -> String {
     let by_size = |measure| {
         let column = |&bytes: &usize| (show_bytes(bytes as u64), Case { measure, bytes });
         sizes.iter().map(column).collect::<Vec<_>>()
     };
+    let (fewest, most) = figures.heats();
     let tails = [("p50", Measure::P50), ("p99", Measure::P99), ("p99.9", Measure::P999)];
     let tails = tails.map(|(name, measure)| (name.to_owned(), Case { measure, bytes: 8 }));
     [
-        "Medians. After each comes half the range of the middle half of the rounds.\n".to_owned(),
+        format!("\n### With {name}\n\nMedians of {fewest} to {most} rounds, ± half the range of their middle half.\n"),
         table(figures, "latency one way, ns", &by_size(Measure::Latency)),
         table(figures, "bandwidth, MB/s", &by_size(Measure::Bandwidth)),
         table(figures, "latency with every byte written and read, ns", &by_size(Measure::Touched)),
