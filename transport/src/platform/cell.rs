@@ -28,14 +28,18 @@ impl Width {
 /// A number that fills a cell. It cannot be named outside this crate, so there are no others.
 pub trait Bits: bytemuck::Pod {
     /// Its size.
+    #[doc(hidden)]
     const WIDTH: Width;
     /// Its name, which is the same in every build.
+    #[doc(hidden)]
     const NAME: &str;
 
     /// Bits beyond the width mean nothing.
+    #[doc(hidden)]
     fn into_cell(self) -> u64;
 
     /// The inverse of [`into_cell`](Self::into_cell).
+    #[doc(hidden)]
     fn from_cell(cell: u64) -> Self;
 }
 

@@ -146,9 +146,24 @@ impl<P: Platform> SharedEndpoint<P> {
         tag: impl Into<Option<Tag>>,
         buffer: &mut [u8],
     ) -> Result<Status, Error> {
+        self.recv_into_timeout(source, tag, buffer, ENDLESS)
+    }
+
+    /// Like [`recv_into`](Self::recv_into), but waits for at most `timeout`.
+    ///
+    /// # Errors
+    ///
+    /// Also [`Error::Timeout`], which loses nothing.
+    pub fn recv_into_timeout(
+        &self,
+        source: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+        buffer: &mut [u8],
+        timeout: Duration,
+    ) -> Result<Status, Error> {
         let pattern @ Pattern { source, tag, .. } = Pattern::world(source, tag);
         let wish = || Wish::Message(pattern);
-        self.retry(wish, ENDLESS, |endpoint| endpoint.try_recv_into(source, tag, buffer))
+        self.retry(wish, timeout, |endpoint| endpoint.try_recv_into(source, tag, buffer))
     }
 
     /// See [`Endpoint::loan`]. It waits for loans that other threads hold, too.
@@ -205,7 +220,16 @@ impl<P: Platform> SharedEndpoint<P> {
     ///
     /// Those of `Endpoint::barrier`.
     pub fn barrier(&self) -> Result<(), Error> {
-        self.finish(self.handle.start(Wish::Barrier, Endpoint::barrier), ENDLESS)
+        self.barrier_timeout(ENDLESS)
+    }
+
+    /// See [`Endpoint::barrier_timeout`].
+    ///
+    /// # Errors
+    ///
+    /// Those of `Endpoint::barrier_timeout`.
+    pub fn barrier_timeout(&self, timeout: Duration) -> Result<(), Error> {
+        self.finish(self.handle.start(Wish::Barrier, Endpoint::barrier), timeout)
     }
 
     /// See [`Endpoint::flush`].

@@ -13,7 +13,7 @@ use super::hub::{CallId, Rest, Watch};
 use crate::endpoint::{Parcel, Pattern, Wish};
 use crate::platform::linux::Reactor;
 use crate::platform::{Instant, Linux};
-use crate::{Endpoint, Error, Loan, Message, Rank, Tag, Unsent};
+use crate::{Endpoint, Error, Loan, Message, Rank, Status, Tag, Unsent};
 
 /// An [`Endpoint`] for tokio's tasks, with the promises of a [`SharedEndpoint`](super::SharedEndpoint).
 /// It leaves the job when its last clone is dropped, or its runtime shuts down.
@@ -130,6 +130,22 @@ impl AsyncEndpoint {
     ) -> Result<Message, Error> {
         let pattern @ Pattern { source, tag, .. } = Pattern::world(source, tag);
         self.retry(|| Wish::Message(pattern), |endpoint| endpoint.try_recv(source, tag)).await
+    }
+
+    /// See [`Endpoint::recv_into`]. It writes to `buffer` only in the poll that ends it.
+    ///
+    /// # Errors
+    ///
+    /// Those of `Endpoint::recv_into`.
+    pub async fn recv_into(
+        &self,
+        source: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+        buffer: &mut [u8],
+    ) -> Result<Status, Error> {
+        let pattern @ Pattern { source, tag, .. } = Pattern::world(source, tag);
+        let wish = || Wish::Message(pattern);
+        self.retry(wish, |endpoint| endpoint.try_recv_into(source, tag, buffer)).await
     }
 
     /// See [`Endpoint::loan`]. It waits for loans that other tasks hold, too.

@@ -185,3 +185,21 @@ fn finalize_ends_the_waits_of_other_threads() {
         Ok(())
     });
 }
+
+#[test]
+fn a_shared_call_that_times_out_is_taken_up_by_the_next() {
+    let meet = meeting(2);
+    job(2, &[], move |me, endpoint| {
+        let (shared, mut buffer) = (endpoint.share(), [0; 4]);
+        if me == 0 {
+            assert_eq!(shared.barrier_timeout(BRIEF), Err(Error::Timeout));
+            assert_eq!(shared.recv_into_timeout(Any, Any, &mut buffer, BRIEF), Err(Error::Timeout));
+        }
+        meet();
+        shared.barrier()?;
+        shared.send(Rank(1 - me), Tag(0), b"late")?;
+        shared.recv_into_timeout(Any, Any, &mut buffer, DEADLINE)?;
+        assert_eq!(&buffer, b"late");
+        Ok(())
+    });
+}

@@ -48,7 +48,9 @@ fn many_tasks_converse_at_once_on_either_kind_of_runtime() {
                         endpoint.send_loan(other, tag, loan).await?;
                         endpoint.send(other, tag, bytes(len + 1)).await?;
                         assert!(*endpoint.recv(other, tag).await? == bytes(len));
-                        assert!(*endpoint.recv(Any, tag).await? == bytes(len + 1));
+                        let mut buffer = vec![0; len + 1];
+                        endpoint.recv_into(Any, tag, &mut buffer).await?;
+                        assert!(buffer == bytes(len + 1));
                     }
                     Ok::<_, Error>(())
                 });
