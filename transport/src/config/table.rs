@@ -73,7 +73,7 @@ settings! {
         "Fragments and loans that one peer may have with this process. At most half are loans.";
     single_copy: bool = true, Switch,
         "Whether large messages may go straight from buffer to buffer, where the system allows it.";
-    single_copy_min: u64 = 64 * KIB + 1, Size(1..=1024 * TIB),
+    single_copy_min: u64 = MIB, Size(1..=1024 * TIB),
         "The shortest message that is sent that way, unless it fits its slots.";
     single_copy_wait: Duration = Duration::from_micros(50), Time,
         "How long such a send waits for its receiver, and at most until it would sleep. Then it uses fragments.";
