@@ -7,6 +7,7 @@ mod litmus;
 mod protocols;
 mod reference;
 mod regressions;
+mod roll_call;
 mod routes;
 mod sharing;
 mod simulator;

@@ -67,3 +67,31 @@ impl Pace {
         1..self.span
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Pace;
+
+    #[test]
+    fn a_ping_pong_only_watches_the_slots_of_the_last_entry() {
+        let mut pace = Pace::default();
+        for _ in 0..5 {
+            assert_eq!([pace.sent(3), pace.received(3), pace.missed()], [0..0, 0..0, 1..3]);
+        }
+    }
+
+    #[test]
+    fn a_stream_out_asks_for_four_entries_when_it_has_used_the_last_four() {
+        let mut pace = Pace::default();
+        assert_eq!(
+            [3; 12].map(|span| pace.sent(span).end),
+            [0, 0, 0, 12, 0, 0, 0, 12, 0, 0, 0, 12]
+        );
+    }
+
+    #[test]
+    fn a_stream_in_stays_two_entries_ahead_and_asks_for_no_slot_twice() {
+        let mut pace = Pace::default();
+        assert_eq!([9; 5].map(|span| pace.received(span)), [0..0, 0..0, 0..0, 0..18, 9..18]);
+    }
+}

@@ -94,3 +94,14 @@ fn a_loan_that_cannot_be_made_or_sent_says_why_and_is_not_lost() {
     assert!(*endpoint.recv(Any, Any).unwrap() == bytes(8000));
     assert_matches!(endpoint.loan(1), Ok(_));
 }
+
+#[test]
+fn a_truncated_loan_is_that_long_to_everyone() {
+    let mut endpoint = alone(&[]);
+    let mut loan = endpoint.loan(100).unwrap();
+    loan.truncate(3);
+    loan.as_mut().copy_from_slice(b"abc");
+    assert_eq!((loan.as_ref(), &*format!("{loan:?}")), (&b"abc"[..], "Loan { len: 3, .. }"));
+    endpoint.send_loan(Rank(0), Tag(0), loan).unwrap();
+    assert_eq!(endpoint.counters(Rank(0)).unwrap().bytes_sent, 3);
+}

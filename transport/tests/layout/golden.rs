@@ -2,13 +2,14 @@
 //! `docs/layout.md`, and hold on every machine. A release that changes one needs a new layout
 //! version.
 
-use shmlink::layout::{AckStatus, Farewell, Geometry, Greeting, Header, Hello, Kind, Packet};
+use shmlink::layout::{Farewell, Geometry, Greeting, Header, Hello, Kind, Packet};
 use shmlink::layout::{Purpose, Refusal, Show, Terms};
-use shmlink::link::{Body, Halves, Link, Pool, Sent, Sides, Sink, Token, Verdict};
-use shmlink::platform::linux::{LinuxHost, Mapping};
-use shmlink::platform::{Access, Address, Cookie, Dialed, Fetched, Host, Memory};
+use shmlink::link::Sent;
+use shmlink::platform::{Cookie, Memory};
 use shmlink::route::reliable::{Ack, Data, Envelope, Sequence};
-use shmlink::{Cause, Config, Rank};
+use shmlink::{Config, Rank};
+
+use crate::bare::Bare;
 
 const HEADER: Header = Header { kind: Kind::WHOLE, context: 0x0a0b_0c0d, tag: 0x0102_0304 };
 
@@ -81,52 +82,10 @@ fn a_reliable_frame_has_its_pinned_bytes() {
     assert_image("reliable body", body);
 }
 
-struct Accept;
-
-impl Sink for Accept {
-    fn up(&mut self, _: Rank, _: Terms) {}
-    fn frame(&mut self, _: Rank, _: Header, _: &mut dyn Body) -> Verdict {
-        Ok(AckStatus::Delivered)
-    }
-    fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
-    fn down(&mut self, _: Rank, _: Cause) {}
-    fn is_satisfied(&self) -> bool {
-        false
-    }
-}
-
-/// Both ends of a link, with their pools and their halves.
-fn link() -> [(Link<LinuxHost>, Pool<LinuxHost>, Mapping); 2] {
-    let host = LinuxHost::new(None).unwrap();
-    let address = Address(format!("golden {}", host.nonce()));
-    let (_, listener) = host.listen(&address).unwrap().unwrap();
-    let Dialed::Connected(_, caller) = host.dial(&address).unwrap() else { panic!("no listener") };
-    let wires = [caller, host.accept(&listener).unwrap().unwrap().1];
-
-    let (greeting, settings) = (greeting(), Config::new().without_env());
-    let len = greeting.geometry.len_bytes();
-    let ends = wires.map(|wire| {
-        let (segment, pool) = (host.create().unwrap(), Pool::new(&host, &settings).unwrap());
-        host.reserve(&segment, 0, len).unwrap();
-        let ours = host.map(&segment, 0, len, Access::Write).unwrap().unwrap();
-        Halves::format(&ours, greeting.geometry);
-        host.post(&wire, b"half and pool", &[&segment, pool.segment()]).unwrap();
-        (wire, pool, ours)
-    });
-    ends.map(|(wire, pool, ours)| {
-        let Fetched::Packet(_, mut segments) = host.fetch(&wire).unwrap() else {
-            panic!("no post")
-        };
-        let theirs = host.map(&segments[0], 0, len, Access::Read).unwrap().unwrap();
-        let (halves, their_pool) = (Halves { ours: ours.clone(), theirs }, segments.remove(1));
-        let sides = Sides { wire, halves, ours: greeting, theirs: greeting, their_pool };
-        (Link::new(&host, Rank(0), sides, 1), pool, ours)
-    })
-}
-
 #[test]
 fn the_halves_of_a_used_link_have_their_pinned_bytes() {
-    let [(mut sender, mut pool, forth), (mut receiver, mut unused, back)] = link();
+    let [Bare { link: mut sender, mut pool, halves }, mut receiver] =
+        Bare::pair(&Config::new(), greeting());
     let counted: Vec<u8> = (1..=200).collect();
     for len in [2, 50, 200] {
         assert_eq!(sender.send(&mut pool, HEADER, &counted[..len], None), Ok(Sent::Done));
@@ -134,13 +93,13 @@ fn the_halves_of_a_used_link_have_their_pinned_bytes() {
     let loan = pool.loan(5).unwrap().unwrap().into();
     let lent = Header { kind: Kind::LENT, ..HEADER };
     assert_eq!(sender.lend(&mut pool, lent, &loan), Ok(Sent::Done));
-    assert_eq!(receiver.poll(&mut unused, &mut Accept), Ok(true));
+    assert_eq!(receiver.poll(), Ok(true));
 
     sender.doze(true);
-    receiver.doze(false);
-    receiver.say_farewell(Farewell::Disconnected);
+    receiver.link.doze(false);
+    receiver.link.say_farewell(Farewell::Disconnected);
     drop(receiver);
-    for (name, half) in [("sender's half", forth), ("receiver's half", back)] {
+    for (name, half) in [("sender's half", halves.ours), ("receiver's half", halves.theirs)] {
         let mut bytes = vec![0; half.len_bytes()];
         half.read(0, &mut bytes);
         assert_image(name, &bytes);

@@ -342,7 +342,7 @@ impl<H: Host> Mesh<H> {
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
 
         for _ in 0..self.hot.len() {
-            if sink.is_satisfied() || self.hot.is_empty() {
+            if sink.is_satisfied() {
                 break;
             }
             self.turn = if self.turn < self.hot.len() { self.turn } else { 0 };

@@ -1,0 +1,62 @@
+//! A link that no mesh owns.
+
+use shmlink::layout::{AckStatus, Greeting, Header, Terms};
+use shmlink::link::{Body, Halves, Link, Pool, Sides, Sink, Token, Verdict};
+use shmlink::platform::linux::{LinuxHost, Mapping};
+use shmlink::platform::{Access, Address, Dialed, Fetched, Host};
+use shmlink::{Cause, Config, Rank};
+
+/// One end, with the means to reach its memory behind its back.
+pub struct Bare {
+    pub link: Link<LinuxHost>,
+    pub pool: Pool<LinuxHost>,
+    pub halves: Halves<Mapping>,
+}
+
+impl Bare {
+    /// Two ends that have exchanged this `greeting`.
+    pub fn pair(config: &Config, greeting: Greeting) -> [Self; 2] {
+        let host = LinuxHost::new(None).unwrap();
+        let address = Address(format!("bare {}", host.nonce()));
+        let (_, listener) = host.listen(&address).unwrap().unwrap();
+        let Ok(Dialed::Connected(_, caller)) = host.dial(&address) else { panic!("no listener") };
+        let wires = [caller, host.accept(&listener).unwrap().unwrap().1];
+
+        let (settings, len) = (config.without_env(), greeting.geometry.len_bytes());
+        let map = |half: &_, access| host.map(half, 0, len, access).unwrap().unwrap();
+        let ends = wires.map(|wire| {
+            let (half, pool) = (host.create().unwrap(), Pool::new(&host, &settings).unwrap());
+            host.reserve(&half, 0, len).unwrap();
+            let ours = map(&half, Access::Write);
+            Halves::format(&ours, greeting.geometry);
+            host.post(&wire, b"half and pool", &[&half, pool.segment()]).unwrap();
+            (wire, pool, ours)
+        });
+        ends.map(|(wire, pool, ours)| {
+            let Ok(Fetched::Packet(_, mut segments)) = host.fetch(&wire) else { panic!("no post") };
+            let halves = Halves { ours, theirs: map(&segments[0], Access::Read) };
+            let (ours, theirs, their_pool) = (greeting, greeting, segments.remove(1));
+            let sides = Sides { wire, halves: halves.clone(), ours, theirs, their_pool };
+            Self { link: Link::new(&host, Rank(0), sides, 1), pool, halves }
+        })
+    }
+
+    /// Accepts all that has arrived.
+    pub fn poll(&mut self) -> Result<bool, Cause> {
+        self.link.poll(&mut self.pool, &mut Accept)
+    }
+}
+
+struct Accept;
+
+impl Sink for Accept {
+    fn up(&mut self, _: Rank, _: Terms) {}
+    fn frame(&mut self, _: Rank, _: Header, _: &mut dyn Body) -> Verdict {
+        Ok(AckStatus::Delivered)
+    }
+    fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
+    fn down(&mut self, _: Rank, _: Cause) {}
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}
