@@ -1,7 +1,7 @@
 //! The numbers that `docs/layout.md` states, at their edges.
 
 use shmlink::layout::{AckStatus, BadPacket, Descriptor, Geometry, Nap, Packet, Request, Show};
-use shmlink::layout::{Ticket, Wants, Writer};
+use shmlink::layout::{Slot, Ticket, Wants, Writer};
 
 #[test]
 fn the_limits_are_those_of_the_manual() {
@@ -10,6 +10,15 @@ fn the_limits_are_those_of_the_manual() {
         assert_eq!(Geometry::new(slots, tickets), None);
     }
     assert_eq!((Descriptor::MAX_FRAGMENT_BYTES, Request::MAX_ANSWER_BYTES), (16_777_216, 262_144));
+}
+
+#[test]
+fn an_entry_has_48_bytes_in_its_first_slot_and_60_in_up_to_eight_more() {
+    assert_eq!([0, 48, 49, 108, 109, 528].map(Slot::span), [1, 1, 2, 2, 3, 9]);
+    assert_eq!(
+        [1, 8, 232].map(|slots| Geometry::new(slots, 1).unwrap().max_payload()),
+        [48, 108, 528]
+    );
 }
 
 #[test]
