@@ -7,7 +7,7 @@ use shmlink::layout::{Descriptor, Extent, Form, Geometry, Ticket};
 use shmlink::link::Producer;
 use shmlink::platform::{Cookie, Host, Memory, Site};
 
-use crate::rig::{HEADER, bare, host};
+use crate::rig::{HEADER, bare, geometry, host};
 
 #[test]
 fn a_farewell_that_is_none_ends_the_link() {
@@ -21,7 +21,7 @@ fn a_peer_cannot_cause_more_than_16_384_mappings() {
     const PIECES: u64 = 1 << 14;
     let [liar, victim] = &mut bare("", Cookie::default());
     host().reserve(liar.pool.segment(), PIECES << 16, 1).unwrap();
-    let mut producer = Producer::new(liar.halves.clone(), Geometry::new(8, 4).unwrap());
+    let mut producer = Producer::new(liar.halves.clone(), geometry());
     let mut name = |index: u64| {
         let (piece, ticket) = (Extent { offset: index << 16, len: 1 }, Ticket::decode(0));
         assert_eq!(producer.has_room(Descriptor::LEN), Ok(true));

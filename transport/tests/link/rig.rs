@@ -147,9 +147,14 @@ pub fn star<const SIZE: usize>(settings: &str) -> [End; SIZE] {
     ends
 }
 
-/// A link of eight slots and four tickets, whose ends both claim to have this `cookie`.
+/// Of a [`bare`] link: eight slots and four tickets.
+pub fn geometry() -> Geometry {
+    Geometry::new(8, 4).unwrap()
+}
+
+/// A link whose ends both claim to have this `cookie`.
 pub fn bare(settings: &str, cookie: Cookie) -> [Bare; 2] {
-    let (config, geometry) = (config(settings), Geometry::new(8, 4).unwrap());
+    let (config, geometry) = (config(settings), geometry());
     let terms = Terms::from(&config.without_env());
     Bare::pair(&config, Greeting { geometry, has_heavy_fence: false, terms, cookie })
 }
