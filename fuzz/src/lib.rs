@@ -13,6 +13,8 @@ pub mod settings;
 mod allocations;
 mod exposures;
 mod parts;
+#[path = "../../transport/tests/support/pipe.rs"]
+mod pipe;
 mod solo;
 
 use std::fs;

@@ -5,10 +5,9 @@ use std::time::Duration;
 
 use arbitrary::{Arbitrary, Unstructured};
 use shmlink::config::Settings;
-use shmlink::layout::{AckStatus, Header, Terms};
-use shmlink::link::{Body, Lease, Roll, Sink, Token, Verdict};
+use shmlink::link::Roll;
 use shmlink::route::Wiring;
-use shmlink::{Cause, Endpoint, Error, Rank};
+use shmlink::{Endpoint, Error, Rank};
 
 use crate::solo::{Solo, SoloHost};
 
@@ -80,43 +79,4 @@ pub fn roll(job: &str, rank: u32, size: u32) -> Roll {
 
 pub fn join(host: &SoloHost, roll: Roll, settings: &Settings) -> Result<Endpoint<Solo>, Error> {
     Endpoint::join_on(host.clone(), roll, settings, Wiring::default())
-}
-
-/// A sink that takes everything, and keeps it.
-#[derive(Default)]
-pub struct Heard {
-    pub is_up: bool,
-    pub frames: Vec<(Header, Vec<u8>)>,
-    pub leases: Vec<Lease>,
-    pub tokens: Vec<u64>,
-    pub down: Option<Cause>,
-}
-
-impl Sink for Heard {
-    fn up(&mut self, _: Rank, _: Terms) {
-        self.is_up = true;
-    }
-
-    fn frame(&mut self, _: Rank, header: Header, body: &mut dyn Body) -> Verdict {
-        assert!(self.is_up && self.down.is_none(), "a frame with no link");
-        let mut bytes = vec![0; body.len_bytes()];
-        match body.lease() {
-            Some(lease) => self.leases.push(lease),
-            None => body.copy_to(&mut bytes),
-        }
-        self.frames.push((header, bytes));
-        Ok(AckStatus::Delivered)
-    }
-
-    fn completed(&mut self, _: Rank, Token(token): Token, _: AckStatus) {
-        self.tokens.push(token);
-    }
-
-    fn down(&mut self, _: Rank, cause: Cause) {
-        self.down = Some(cause);
-    }
-
-    fn is_satisfied(&self) -> bool {
-        false
-    }
 }

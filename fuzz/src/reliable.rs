@@ -2,23 +2,16 @@
 //! some with a sound checksum. Without forgeries, all that was sent arrives once and in order.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
-use std::task::Waker;
 use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use shmlink::config::Settings;
 use shmlink::route::reliable::{Ack, Data, Envelope, Sequence};
-use shmlink::route::{
-    Farewell, Header, Kind, Local, Look, Profile, Reliable, Sent, Sink, Terms, Token, Transport,
-};
-use shmlink::{Cause, Instant, Rank};
+use shmlink::route::{Header, Kind, Transport};
 
 use crate::allocations;
-use crate::parts::{Heard, Len, MAX_ALLOCATION_BYTES, script};
-
-const PEER: Rank = Rank(1);
-const CHANNEL_FRAMES: usize = 8;
+use crate::parts::{Len, MAX_ALLOCATION_BYTES, script};
+use crate::pipe::{End, Frame};
 
 #[derive(Arbitrary, Debug)]
 enum Step {
@@ -49,101 +42,15 @@ enum Step {
     },
 }
 
-type Frame = (Header, Vec<u8>);
-type Channel = Arc<Mutex<VecDeque<Frame>>>;
-
-struct Pipe {
-    outgoing: Channel,
-    incoming: Channel,
-    terms: Option<Terms>,
-    ended: Option<Cause>,
-}
-
-impl Transport for Pipe {
-    fn profile(&self) -> Profile {
-        Profile { name: "pipe", exclusivity: 0, latency: 0, max_body_bytes: 8192 }
-    }
-
-    fn reaches(&self, _: Rank) -> bool {
-        true
-    }
-
-    fn connect(&mut self, _: Rank) {}
-
-    fn disconnect(&mut self, _: Rank, cause: Cause) {
-        self.ended = Some(cause);
-    }
-
-    fn send(&mut self, _: Rank, header: Header, body: &[u8], _: Option<Token>) -> Sent {
-        let mut channel = self.outgoing.lock().unwrap();
-        if channel.len() >= CHANNEL_FRAMES {
-            return Sent::Blocked;
+fn take(end: &mut End, step: Step) {
+    match step {
+        Step::Send(len) if end.heard.down.is_none() => {
+            _ = end.send(|tag| (Header { kind: Kind::WHOLE, context: !tag, tag }, len.bytes(tag)));
         }
-        channel.push_back((header, body.to_vec()));
-        Sent::Done
-    }
-
-    fn poll(&mut self, _: Instant, _: Look, sink: &mut dyn Sink) -> bool {
-        self.terms.take().into_iter().for_each(|terms| sink.up(PEER, terms));
-        for (header, body) in self.incoming.lock().unwrap().drain(..) {
-            self.ended = self.ended.or_else(|| sink.frame(PEER, header, &mut &body[..]).err());
+        Step::Poll { after_100us } => {
+            end.poll_after(Duration::from_micros(100) * after_100us.into());
         }
-        self.ended.into_iter().for_each(|cause| sink.down(PEER, cause));
-        false
-    }
-
-    fn is_drained(&mut self, _: Rank) -> bool {
-        self.outgoing.lock().unwrap().is_empty()
-    }
-
-    fn is_flushed(&self) -> bool {
-        true
-    }
-
-    fn doze(&mut self, _: &Waker) {}
-
-    fn alarm(&self) -> Instant {
-        Instant::NEVER
-    }
-
-    fn rouse(&mut self) {}
-
-    fn close(&mut self, _: Farewell) {}
-
-    fn local(&mut self) -> Option<&mut dyn Local> {
-        None
-    }
-}
-
-struct End {
-    layer: Reliable<Pipe>,
-    outgoing: Channel,
-    now: Instant,
-    sent: Vec<Frame>,
-    heard: Heard,
-}
-
-impl End {
-    fn poll_after(&mut self, time: Duration) {
-        self.now = self.now + time;
-        self.layer.poll(self.now, Look::Quick, &mut self.heard);
-    }
-
-    fn take(&mut self, step: Step) {
-        match step {
-            Step::Send(len) if self.heard.down.is_none() => {
-                let number = self.sent.len() as u32;
-                let header = Header { kind: Kind::WHOLE, context: !number, tag: number };
-                let (body, token) = (len.bytes(number), Token(number.into()));
-                if self.layer.send(PEER, header, &body, Some(token)) != Sent::Blocked {
-                    self.sent.push((header, body));
-                }
-            }
-            Step::Poll { after_100us } => {
-                self.poll_after(Duration::from_micros(100) * after_100us.into());
-            }
-            fault => _ = befall(&mut self.outgoing.lock().unwrap(), fault),
-        }
+        fault => _ = end.tamper(|channel| befall(channel, fault)),
     }
 }
 
@@ -192,17 +99,9 @@ pub fn run(input: &[u8]) {
     // More than a script can drop.
     settings.reliable_retries = 128;
 
-    let channels = [Channel::default(), Channel::default()];
-    let mut ends = [0, 1].map(|side| {
-        let (outgoing, incoming) = (channels[side].clone(), channels[1 - side].clone());
-        let terms = Some(Terms::from(&settings));
-        let pipe = Pipe { outgoing: outgoing.clone(), incoming, terms, ended: None };
-        let layer = Reliable::new(pipe, &settings, |_| {});
-        End { layer, outgoing, now: Instant::default(), sent: Vec::new(), heard: Heard::default() }
-    });
+    let mut ends = End::pair(&settings);
     allocations::at_most(MAX_ALLOCATION_BYTES, || {
-        ends.iter_mut().for_each(|end| end.poll_after(Duration::ZERO));
-        steps.into_iter().for_each(|(side, step)| ends[usize::from(side)].take(step));
+        steps.into_iter().for_each(|(side, step)| take(&mut ends[usize::from(side)], step));
         // The channel is now calm. Each frame takes a few rounds, and so does each retry.
         for _ in 0..1024 {
             ends.iter_mut().for_each(|end| end.poll_after(Duration::from_millis(40)));

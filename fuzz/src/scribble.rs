@@ -15,7 +15,8 @@ use shmlink::platform::{Dialed, Host, Memory};
 use shmlink::{Any, Cause, Endpoint, Message, Rank, Tag};
 
 use crate::allocations;
-use crate::parts::{AMPLE, BRIEF, Heard, Len, MAX_ALLOCATION_BYTES, Sizes, join, roll, script};
+use crate::parts::{AMPLE, BRIEF, Len, MAX_ALLOCATION_BYTES, Sizes, join, roll, script};
+use crate::pipe::Heard;
 use crate::solo::{self, Solo, SoloHost, TURN};
 
 const SIZE: u32 = 3;

@@ -1,6 +1,7 @@
 //! Active messages.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc;
 
 use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
 
@@ -18,7 +19,7 @@ fn next<T>(endpoint: &mut Endpoint, results: &mpsc::Receiver<T>) -> T {
 
 #[test]
 fn a_handler_replies_and_each_send_completes_once() {
-    job(2, &[("fifo_size", "4")], |me, mut endpoint| {
+    job(2, "fifo_size=4", |me, mut endpoint| {
         let (done, results) = mpsc::channel();
         if me == 0 {
             endpoint.on_message(Tag(1), |reply, request| {
@@ -47,7 +48,7 @@ fn a_handler_replies_and_each_send_completes_once() {
 
 #[test]
 fn a_handler_gets_earlier_messages_and_gives_its_tag_back() {
-    let (mut endpoint, (seen, results)) = (alone(&[]), mpsc::channel());
+    let (mut endpoint, (seen, results)) = (alone(""), mpsc::channel());
     endpoint.send(Rank(0), Tag(1), b"early").unwrap();
     endpoint.probe(Any, Tag(1)).unwrap();
     endpoint.on_message(Tag(1), move |_, message| seen.send(message.to_vec()).unwrap());
@@ -60,7 +61,7 @@ fn a_handler_gets_earlier_messages_and_gives_its_tag_back() {
 #[test]
 fn a_full_queue_pushes_back_and_a_departure_fails_what_it_holds() {
     let meet = meeting(2);
-    job(2, &[("max_queued", "3")], move |me, mut endpoint| {
+    job(2, "max_queued=3", move |me, mut endpoint| {
         meet();
         if me == 1 {
             meet();
@@ -86,7 +87,7 @@ fn a_full_queue_pushes_back_and_a_departure_fails_what_it_holds() {
 #[test]
 fn a_callback_that_panics_closes_the_endpoint_and_its_peer_sees_a_crash() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 0 {
             endpoint.on_message(Tag(1), |_, _| resume_unwind(Box::new(())));
             assert!(catch_unwind(AssertUnwindSafe(|| endpoint.recv(Any, Any))).is_err());

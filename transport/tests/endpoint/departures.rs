@@ -18,7 +18,7 @@ fn crash(endpoint: Endpoint) -> Result<(), Error> {
 #[test]
 fn a_peer_is_gone_only_after_its_last_message() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 1 {
             [5, 100_000].iter().try_for_each(|&len| endpoint.send(Rank(0), Tag(1), &bytes(len)))?;
             endpoint.finalize()?;
@@ -37,7 +37,7 @@ fn a_peer_is_gone_only_after_its_last_message() {
 
 #[test]
 fn any_source_reports_a_crash_once_and_an_exit_only_when_no_sender_remains() {
-    job(4, &[], |me, mut endpoint| match me {
+    job(4, "", |me, mut endpoint| match me {
         1 => crash(endpoint),
         2 => endpoint.finalize(),
         3 => endpoint.recv(Rank(0), Any).and_then(|_| endpoint.send(Rank(0), Tag(0), b"last")),
@@ -64,7 +64,7 @@ fn any_source_reports_a_crash_once_and_an_exit_only_when_no_sender_remains() {
 
 #[test]
 fn peers_that_never_had_a_link_are_seen_to_leave() {
-    job(5, &[("add_procs_cutoff", "0")], |me, mut endpoint| {
+    job(5, "add_procs_cutoff=0", |me, mut endpoint| {
         if me == 0 {
             assert_matches!(endpoint.recv(Any, Any), Err(Error::PeerGone { .. }));
             let sent = endpoint.send(Rank(2), Tag(0), b"");
@@ -77,7 +77,7 @@ fn peers_that_never_had_a_link_are_seen_to_leave() {
 #[test]
 fn a_blocked_sender_is_freed_and_gets_its_fragments_back() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 1 {
             meet();
             meet();

@@ -43,7 +43,7 @@ fn an_event_loop_hears_of_links_room_messages_and_departures() {
     for (trigger, reliable) in
         [(EventFlags::empty(), "off"), (EventFlags::ET, "off"), (EventFlags::ET, "on")]
     {
-        let settings = [("fifo_size", "2"), ("add_procs_cutoff", "0"), ("reliable", reliable)];
+        let settings = format!("fifo_size=2 add_procs_cutoff=0 reliable={reliable}");
         job(2, &settings, move |me, mut endpoint| {
             let events = Loop::new(&endpoint, trigger);
             for len in (0..300).map(|index| index * 7) {
@@ -65,7 +65,7 @@ fn an_event_loop_hears_of_links_room_messages_and_departures() {
 #[test]
 fn a_message_that_another_call_took_in_still_wakes_the_loop() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 1 {
             meet();
             endpoint.send(Rank(0), Tag(1), &[])?;

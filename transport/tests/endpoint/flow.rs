@@ -4,7 +4,7 @@ use shmlink::{Any, Error, Rank, Tag};
 
 use crate::*;
 
-const CAPPED: &[(&str, &str)] = &[("max_unmatched", "16 KiB")];
+const CAPPED: &str = "max_unmatched=16KiB";
 
 #[test]
 fn a_flood_stops_at_the_cap_and_a_barrier_still_gets_through() {

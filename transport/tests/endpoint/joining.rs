@@ -7,7 +7,7 @@ use crate::*;
 #[test]
 fn a_time_out_names_the_missing_ranks() {
     for (me, others) in [(0, "ranks 1, 2"), (1, "ranks 0, 2")] {
-        let config = config(&[("join_timeout", "20ms")]);
+        let config = config("join_timeout=20ms");
         let error = Endpoint::join_with(&fresh_name(), Rank(me), 3, &config).unwrap_err();
         assert!(error.to_string().ends_with(&format!("{others} are missing")), "{error}");
     }

@@ -1,5 +1,7 @@
 //! Loans.
 
+use std::thread;
+
 use shmlink::{Any, Endpoint, Error, Loan, Rank, Tag};
 
 use crate::*;
@@ -12,7 +14,7 @@ fn filled(endpoint: &mut Endpoint, len: usize) -> Result<Loan, Error> {
 
 #[test]
 fn a_loan_is_read_in_place_after_both_endpoints_have_gone() {
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         let lengths = [0, 1, 4096, 5 << 20];
         if me == 1 {
             drop(filled(&mut endpoint, 77)?);
@@ -38,9 +40,9 @@ fn a_loan_is_read_in_place_after_both_endpoints_have_gone() {
 
 #[test]
 fn a_receiver_that_holds_everything_pushes_back_until_it_drops_a_loan() {
-    for setting in [("max_loan_memory", "8 KiB"), ("max_in_flight", "4")] {
+    for setting in ["max_loan_memory=8KiB", "max_in_flight=4"] {
         let meet = meeting(2);
-        job(2, &[setting], move |me, mut endpoint| {
+        job(2, setting, move |me, mut endpoint| {
             if me == 0 {
                 let (kept, dropped) = (endpoint.recv(Any, Any)?, endpoint.recv(Any, Any)?);
                 meet();
@@ -55,7 +57,7 @@ fn a_receiver_that_holds_everything_pushes_back_until_it_drops_a_loan() {
             };
             lend(1, DEADLINE).and(lend(2, DEADLINE))?;
             let error = lend(3, BRIEF).unwrap_err();
-            assert!(error.to_string().contains(setting.0), "{error}");
+            assert!(error.to_string().contains(setting.split_once('=').unwrap().0), "{error}");
             meet();
             lend(3, DEADLINE)
         });
@@ -65,7 +67,7 @@ fn a_receiver_that_holds_everything_pushes_back_until_it_drops_a_loan() {
 #[test]
 fn a_broadcast_skips_only_those_that_hold_their_limit() {
     let meet = meeting(3);
-    job(3, &[("max_in_flight", "2")], move |me, mut endpoint| {
+    job(3, "max_in_flight=2", move |me, mut endpoint| {
         let mut kept = Vec::new();
         for (len, skipped) in [(10, vec![]), (20, vec![Rank(2)])] {
             if me == 0 {
@@ -84,7 +86,7 @@ fn a_broadcast_skips_only_those_that_hold_their_limit() {
 
 #[test]
 fn a_loan_that_cannot_be_made_or_sent_says_why_and_is_not_lost() {
-    let mut endpoint = alone(&[("max_loan_memory", "8 KiB")]);
+    let mut endpoint = alone("max_loan_memory=8KiB");
     assert_matches!(endpoint.loan(8193), Err(Error::TooLong { .. }));
     let loan = filled(&mut endpoint, 8000).unwrap();
     assert_matches!(endpoint.loan(1), Err(Error::LoansHeld { .. }));
@@ -97,7 +99,7 @@ fn a_loan_that_cannot_be_made_or_sent_says_why_and_is_not_lost() {
 
 #[test]
 fn a_truncated_loan_is_that_long_to_everyone() {
-    let mut endpoint = alone(&[]);
+    let mut endpoint = alone("");
     let mut loan = endpoint.loan(100).unwrap();
     loan.truncate(3);
     loan.as_mut().copy_from_slice(b"abc");

@@ -15,55 +15,31 @@ mod single_copy;
 #[cfg(feature = "tokio")]
 mod tasks;
 
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, mpsc};
+#[path = "../support/jobs.rs"]
+mod jobs;
+#[path = "../support/threads.rs"]
+mod threads;
+
 use std::time::Duration;
-use std::{process, thread};
 
-use shmlink::{Config, Endpoint, Error, Rank};
+use jobs::{DEADLINE, config, fresh_name};
+use shmlink::{Endpoint, Error, Rank};
+use threads::threads;
 
-const DEADLINE: Duration = Duration::from_secs(90);
 /// For a wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(20);
-
-/// A name that no other test uses.
-fn fresh_name() -> String {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    format!("test {} {}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
-}
-
-fn config(settings: &[(&str, &str)]) -> Config {
-    settings
-        .iter()
-        .try_fold(Config::new(), |config, (name, value)| config.set(name, value))
-        .unwrap()
-}
-
-/// Runs `count` threads, and fails if one fails or outlasts the deadline.
-fn threads(count: u32, run: impl Fn(u32) -> Result<(), Error> + Send + Sync + 'static) {
-    let (run, (done, outcomes)) = (Arc::new(run), mpsc::channel());
-    for index in 0..count {
-        let (run, done) = (Arc::clone(&run), done.clone());
-        thread::spawn(move || done.send((index, run(index))));
-    }
-    drop(done);
-    for _ in 0..count {
-        let (index, outcome) = outcomes.recv_timeout(DEADLINE).expect("a rank panicked or hangs");
-        assert_eq!(outcome, Ok(()), "rank {index}");
-    }
-}
 
 /// Runs a job, each of whose ranks gets its number and its endpoint.
 fn job(
     size: u32,
-    settings: &[(&str, &str)],
+    settings: &str,
     rank: impl Fn(u32, Endpoint) -> Result<(), Error> + Send + Sync + 'static,
 ) {
     let (name, config) = (fresh_name(), config(settings));
     threads(size, move |me| rank(me, Endpoint::join_with(&name, Rank(me), size, &config)?));
 }
 
-fn alone(settings: &[(&str, &str)]) -> Endpoint {
+fn alone(settings: &str) -> Endpoint {
     Endpoint::join_with(&fresh_name(), Rank(0), 1, &config(settings)).unwrap()
 }
 

@@ -25,8 +25,7 @@ const LENGTHS: [usize; 18] = [
     3,
     9 << 20,
 ];
-const CRAMPED: &[(&str, &str)] =
-    &[("fifo_size", "2"), ("free_list_max", "2"), ("max_in_flight", "2")];
+const CRAMPED: &str = "fifo_size=2 free_list_max=2 max_in_flight=2";
 
 fn exchange_all_lengths(me: u32, mut endpoint: Endpoint) -> Result<(), Error> {
     let other = Rank((me + 1) % endpoint.size());
@@ -46,29 +45,29 @@ fn exchange_all_lengths(me: u32, mut endpoint: Endpoint) -> Result<(), Error> {
 
 #[test]
 fn two_ranks_that_both_send_first_get_every_length_whole_and_in_order() {
-    job(2, &[], exchange_all_lengths);
+    job(2, "", exchange_all_lengths);
     job(2, CRAMPED, exchange_all_lengths);
-    job(2, &[("add_procs_cutoff", "0"), ("spin_time", "0s")], exchange_all_lengths);
+    job(2, "add_procs_cutoff=0 spin_time=0s", exchange_all_lengths);
 }
 
 #[test]
 fn a_rank_sends_every_length_to_itself() {
-    job(1, &[], exchange_all_lengths);
+    job(1, "", exchange_all_lengths);
 }
 
 #[test]
 fn peers_with_different_settings_work_together() {
     let name = fresh_name();
     threads(2, move |me| {
-        let odd = [("fifo_size", "7"), ("eager_limit", "100"), ("max_frag_size", "1000")];
-        let config = config(if me == 0 { &odd } else { &[("add_procs_cutoff", "0")] });
+        let odd = "fifo_size=7 eager_limit=100 max_frag_size=1000";
+        let config = config(if me == 0 { odd } else { "add_procs_cutoff=0" });
         exchange_all_lengths(me, Endpoint::join_with(&name, Rank(me), 2, &config)?)
     });
 }
 
 #[test]
 fn a_receive_picks_the_oldest_match_and_leaves_the_rest_in_order() {
-    job(3, &[], |me, mut endpoint| {
+    job(3, "", |me, mut endpoint| {
         if me > 0 {
             for (tag, value) in [(5, 1), (u32::MAX, 2), (5, 3), (0, 4)] {
                 endpoint.send(Rank(0), Tag(tag), &[me as u8, value])?;
@@ -87,7 +86,7 @@ fn a_receive_picks_the_oldest_match_and_leaves_the_rest_in_order() {
 
 #[test]
 fn a_buffer_that_is_too_small_gives_the_length_and_keeps_the_message() {
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         for len in [9, 5000, 200_000] {
             if me == 1 {
                 endpoint.send(Rank(0), Tag(1), &bytes(len))?;
@@ -105,7 +104,7 @@ fn a_buffer_that_is_too_small_gives_the_length_and_keeps_the_message() {
 #[test]
 fn calls_that_may_not_wait_say_so_and_find_what_was_sent() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 1 {
             meet();
             (0..100).try_for_each(|tag| endpoint.try_send(Rank(0), Tag(tag), b"x"))?;
@@ -196,7 +195,7 @@ fn a_sender_that_stalls_in_mid_message_holds_up_no_other() {
 fn the_lower_max_message_size_of_the_two_ends_holds() {
     let name = fresh_name();
     threads(2, move |me| {
-        let config = config(&[("max_message_size", ["16", "1 GiB"][me as usize])]);
+        let config = config(["max_message_size=16", "max_message_size=1GiB"][me as usize]);
         let mut endpoint = Endpoint::join_with(&name, Rank(me), 2, &config)?;
         let error = endpoint.send(Rank(1 - me), Tag(0), &[0; 17]).unwrap_err();
         assert_eq!(error.to_string(), "17 bytes are more than the 16 that max_message_size allows");
@@ -206,7 +205,7 @@ fn the_lower_max_message_size_of_the_two_ends_holds() {
 
 #[test]
 fn a_call_that_can_never_succeed_fails_at_once() {
-    let mut endpoint = alone(&[]);
+    let mut endpoint = alone("");
     assert_matches!(endpoint.send(Rank(1), Tag(0), b""), Err(Error::NoSuchRank { .. }));
     assert_matches!(endpoint.recv(Rank(u32::MAX), Any), Err(Error::NoSuchRank { .. }));
     assert_matches!(endpoint.recv(Any, Any), Err(Error::NoSender));
@@ -219,7 +218,7 @@ fn a_call_that_can_never_succeed_fails_at_once() {
 #[ignore = "needs 9 GiB of memory"]
 fn a_message_beyond_4_gib_arrives_whole() {
     const LEN: usize = (4 << 30) + 12_345;
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         let period = bytes(1_000_003);
         let mut buffer = vec![0; LEN];
         if me == 1 {

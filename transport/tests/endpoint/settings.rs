@@ -8,6 +8,10 @@ use shmlink::{Config, Error};
 
 use crate::{assert_matches, config};
 
+fn with(name: &str, value: &str) -> Settings {
+    Config::new().set(name, value).unwrap().without_env()
+}
+
 #[test]
 fn one_value_has_many_spellings() {
     let spellings: [(&str, &[&str]); 4] = [
@@ -17,10 +21,10 @@ fn one_value_has_many_spellings() {
         ("reliable", &["on", "ON", "True", "yes", "1"]),
     ];
     for (name, values) in spellings {
-        let clean = config(&[(name, values[0])]).without_env();
+        let clean = with(name, values[0]);
         assert_ne!(clean, Settings::default());
         for value in values {
-            assert_eq!(config(&[(name, value)]).without_env(), clean, "{name}={value}");
+            assert_eq!(with(name, value), clean, "{name}={value}");
         }
     }
 }
@@ -28,7 +32,7 @@ fn one_value_has_many_spellings() {
 #[test]
 fn one_name_has_many_spellings() {
     for name in ["fifo_size", "FIFO_SIZE", " fifo-size ", "SHMLINK_FIFO_SIZE"] {
-        assert_eq!(config(&[(name, "7")]).without_env().fifo_size, 7);
+        assert_eq!(with(name, "7").fifo_size, 7);
     }
     assert_matches!(Config::new().set("fifo", 7), Err(Error::UnknownSetting { .. }));
 }
@@ -48,7 +52,7 @@ fn a_bad_value_is_named_with_what_is_allowed() {
 fn every_default_can_be_typed_as_it_is_shown() {
     for setting in SETTINGS {
         let shown = (setting.show)(&Settings::default());
-        assert_eq!(config(&[(setting.name, &shown)]).without_env(), Settings::default());
+        assert_eq!(with(setting.name, &shown), Settings::default());
     }
 }
 
@@ -59,7 +63,7 @@ fn the_environment_yields_to_a_config_and_warns_once_of_an_unknown_name() {
     if std::env::var_os(CHILD).is_some() {
         let settings = Config::new().resolve().unwrap();
         assert_eq!((settings.fifo_size, settings.eager_limit), (32, 1024));
-        assert_eq!(config(&[("fifo_size", "16")]).resolve().unwrap().fifo_size, 16);
+        assert_eq!(config("fifo_size=16").resolve().unwrap().fifo_size, 16);
         return;
     }
     let child = Command::new(std::env::current_exe().unwrap())

@@ -1,13 +1,14 @@
 //! One endpoint, many threads.
 
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
+use std::thread;
 
 use shmlink::{Any, Cause, SharedEndpoint, Tag};
 
 use crate::*;
 
-const TIGHT: &[(&str, &str)] =
-    &[("fifo_size", "2"), ("free_list_max", "2"), ("max_unmatched", "256 KiB")];
+const TIGHT: &str = "fifo_size=2 free_list_max=2 max_unmatched=256KiB";
 
 #[test]
 fn each_threads_messages_arrive_whole_and_in_order() {
@@ -32,7 +33,7 @@ fn each_threads_messages_arrive_whole_and_in_order() {
 
 #[test]
 fn a_thread_that_waits_to_receive_holds_up_no_send() {
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         if me == 1 {
             let question = endpoint.recv(Any, Any)?;
             return endpoint.send(Rank(0), Tag(2), &question);
@@ -49,7 +50,7 @@ fn a_thread_that_waits_to_receive_holds_up_no_send() {
 
 #[test]
 fn each_message_goes_to_exactly_one_of_the_threads_that_want_it() {
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         if me == 1 {
             return (0..2000_u32).try_for_each(|n| endpoint.send(Rank(0), Tag(n), &[]));
         }
@@ -68,7 +69,7 @@ fn each_message_goes_to_exactly_one_of_the_threads_that_want_it() {
 #[test]
 fn a_shared_send_that_times_out_delivers_nothing_and_the_link_stays_good() {
     let meet = meeting(2);
-    job(2, &TIGHT[..2], move |me, mut endpoint| {
+    job(2, "fifo_size=2 free_list_max=2", move |me, mut endpoint| {
         meet();
         if me == 1 {
             meet();
@@ -84,7 +85,7 @@ fn a_shared_send_that_times_out_delivers_nothing_and_the_link_stays_good() {
 
 #[test]
 fn a_loan_that_one_thread_drops_unsent_ends_the_wait_of_another() {
-    let shared = alone(&[("max_loan_memory", "4 KiB")]).share();
+    let shared = alone("max_loan_memory=4KiB").share();
     let held = shared.loan(1).unwrap();
     let waiter = shared.clone();
     let (done, outcome) = mpsc::channel();
@@ -97,7 +98,7 @@ fn a_loan_that_one_thread_drops_unsent_ends_the_wait_of_another() {
 #[test]
 fn barriers_of_shared_and_plain_endpoints_meet() {
     let arrivals = AtomicU32::new(0);
-    job(3, &[], move |me, mut endpoint| {
+    job(3, "", move |me, mut endpoint| {
         let rounds = |barrier: &mut dyn FnMut() -> Result<(), Error>| {
             (1..20).try_for_each(|round| {
                 arrivals.fetch_add(1, Ordering::SeqCst);
@@ -116,7 +117,7 @@ fn barriers_of_shared_and_plain_endpoints_meet() {
 #[test]
 fn a_progress_thread_answers_while_the_program_is_elsewhere() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 1 {
             for len in [1, 100_000] {
                 endpoint.send(Rank(0), Tag(1), &bytes(len))?;
@@ -140,7 +141,7 @@ fn a_progress_thread_answers_while_the_program_is_elsewhere() {
 
 #[test]
 fn a_callback_that_panics_closes_the_endpoint_for_every_thread() {
-    job(2, &[], |me, mut endpoint| {
+    job(2, "", |me, mut endpoint| {
         if me == 1 {
             endpoint.send(Rank(0), Tag(1), &[])?;
             let gone = endpoint.recv(Rank(0), Any);
@@ -161,7 +162,7 @@ fn a_callback_that_panics_closes_the_endpoint_for_every_thread() {
 #[test]
 fn a_call_that_would_wait_for_its_own_thread_is_refused() {
     let (itself, (tell, told)) = (Arc::new(OnceLock::<SharedEndpoint>::new()), mpsc::channel());
-    let (mut endpoint, inside) = (alone(&[]), Arc::downgrade(&itself));
+    let (mut endpoint, inside) = (alone(""), Arc::downgrade(&itself));
     endpoint.on_message(Tag(1), move |_, _| {
         tell.send(inside.upgrade().unwrap().get().unwrap().flush()).unwrap();
     });
@@ -174,7 +175,7 @@ fn a_call_that_would_wait_for_its_own_thread_is_refused() {
 
 #[test]
 fn finalize_ends_the_waits_of_other_threads() {
-    let shared = alone(&[]).share();
+    let shared = alone("").share();
     let _progress = shared.spawn_progress().unwrap();
     threads(3, move |thread| {
         if thread == 0 {
@@ -189,7 +190,7 @@ fn finalize_ends_the_waits_of_other_threads() {
 #[test]
 fn a_shared_call_that_times_out_is_taken_up_by_the_next() {
     let meet = meeting(2);
-    job(2, &[], move |me, endpoint| {
+    job(2, "", move |me, endpoint| {
         let (shared, mut buffer) = (endpoint.share(), [0; 4]);
         if me == 0 {
             assert_eq!(shared.barrier_timeout(BRIEF), Err(Error::Timeout));

@@ -7,7 +7,7 @@ use shmlink::{Any, Endpoint, Error, Rank, Tag};
 use crate::{DEADLINE, bytes, job, meeting};
 
 /// A sender then waits for an invitation however busy the machine is.
-const PATIENT: [(&str, &str); 2] = [("spin_time", "60s"), ("single_copy_wait", "60s")];
+const PATIENT: &str = "spin_time=60s single_copy_wait=60s";
 const LEN: usize = (9 << 20) + 1;
 
 /// Repeats `exchange` until one of its messages has gone by single copy. Any may go in parts, if the
@@ -34,7 +34,7 @@ fn until_copied_once(
 #[test]
 #[cfg_attr(not(target_pointer_width = "64"), ignore = "an emulator has no single copy")]
 fn every_kind_of_waiting_receive_gets_a_single_copy() {
-    job(2, &[PATIENT[0], PATIENT[1], ("single_copy_min", "1 KiB")], |me, mut endpoint| {
+    job(2, &format!("{PATIENT} single_copy_min=1KiB"), |me, mut endpoint| {
         for len in [1024, 8191, 8192, 8193, 65_537, LEN] {
             for (source, timeout) in [(Some(Rank(0)), None), (None, None), (None, Some(DEADLINE))] {
                 let message = bytes(len);
@@ -59,7 +59,7 @@ fn every_kind_of_waiting_receive_gets_a_single_copy() {
 #[test]
 fn a_large_send_does_not_wait_for_a_receiver_that_is_away() {
     let meet = meeting(2);
-    job(2, &[], move |me, mut endpoint| {
+    job(2, "", move |me, mut endpoint| {
         if me == 0 {
             for len in [100_000, 200_000] {
                 endpoint.send(Rank(1), Tag(0), &bytes(len))?;
@@ -80,7 +80,7 @@ fn a_large_send_does_not_wait_for_a_receiver_that_is_away() {
 
 #[test]
 fn a_receive_that_keeps_timing_out_loses_no_single_copy() {
-    job(2, &PATIENT, |me, mut endpoint| {
+    job(2, PATIENT, |me, mut endpoint| {
         let (message, mut buffer) = (bytes(LEN), vec![0; LEN]);
         for micros in [0, 1, 30, 300, 1000, 3000] {
             if me == 0 {
@@ -99,7 +99,7 @@ fn a_receive_that_keeps_timing_out_loses_no_single_copy() {
 
 #[test]
 fn the_setting_turns_single_copy_off() {
-    job(2, &[PATIENT[0], PATIENT[1], ("single_copy", "off")], |me, mut endpoint| {
+    job(2, &format!("{PATIENT} single_copy=off"), |me, mut endpoint| {
         let mut buffer = bytes(LEN);
         match me {
             0 => endpoint.send(Rank(1), Tag(0), &buffer)?,
@@ -123,7 +123,7 @@ fn forbid(call: libc::c_long) {
 #[test]
 #[cfg(target_arch = "x86_64")]
 fn messages_go_on_when_either_copy_is_forbidden_in_mid_run() {
-    job(2, &PATIENT, |me, mut endpoint| {
+    job(2, PATIENT, |me, mut endpoint| {
         let message = bytes(1 << 20);
         let mut exchange = |endpoint: &mut Endpoint| {
             if me == 0 {

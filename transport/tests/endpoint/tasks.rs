@@ -2,7 +2,9 @@
 
 use std::future::{Future, poll_fn};
 use std::pin::pin;
+use std::sync::mpsc;
 use std::task::Poll;
+use std::thread;
 
 use shmlink::{Any, AsyncEndpoint, Cause, Tag};
 use tokio::runtime::Builder;
@@ -11,7 +13,7 @@ use tokio::time::timeout;
 
 use crate::*;
 
-const TIGHT: &[(&str, &str)] = &[("fifo_size", "2"), ("free_list_max", "2")];
+const TIGHT: &str = "fifo_size=2 free_list_max=2";
 
 fn on_tokio<F: Future<Output = Result<(), Error>>>(
     mut runtime: Builder,
@@ -120,7 +122,7 @@ fn a_send_that_is_cancelled_or_forgotten_is_whole_or_nothing_and_the_link_stays_
 #[test]
 fn a_cancelled_receive_leaves_a_crash_to_be_reported() {
     let meet = meeting(3);
-    job(3, &[], move |me, mut endpoint| match me {
+    job(3, "", move |me, mut endpoint| match me {
         0 => on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
             let mut cancelled = Box::pin(endpoint.recv(Any, Any));
             assert!(cut_short(1, &mut cancelled).await.is_none());
@@ -149,15 +151,15 @@ fn a_cancelled_receive_leaves_a_crash_to_be_reported() {
 
 #[test]
 fn an_endpoint_closes_with_its_runtime_and_needs_one_to_start() {
-    assert_matches!(alone(&[]).into_async(), Err(Error::InvalidArgument(_)));
+    assert_matches!(alone("").into_async(), Err(Error::InvalidArgument(_)));
     let runtime = || Builder::new_current_thread().enable_io().build().unwrap();
-    let endpoint = runtime().block_on(async { alone(&[]).into_async() }).unwrap();
+    let endpoint = runtime().block_on(async { alone("").into_async() }).unwrap();
     assert_matches!(runtime().block_on(endpoint.recv(Any, Any)), Err(Error::Closed));
 }
 
 #[test]
 fn a_send_goes_once_the_one_ahead_of_it_is_cancelled() {
-    job(2, &[("max_in_flight", "2")], |me, mut endpoint| {
+    job(2, "max_in_flight=2", |me, mut endpoint| {
         if me == 1 {
             let _only_loan_allowed = endpoint.recv(Any, Tag(0))?;
             return endpoint.recv(Any, Any).map(|message| assert_eq!(message.tag(), Tag(1)));
@@ -177,7 +179,7 @@ fn a_send_goes_once_the_one_ahead_of_it_is_cancelled() {
 fn a_last_clone_or_a_progress_thread_that_a_callback_drops_still_leaves() {
     for is_async in [true, false] {
         let meet = meeting(2);
-        job(2, &[], move |me, mut endpoint| {
+        job(2, "", move |me, mut endpoint| {
             if me == 1 {
                 meet();
                 endpoint.send(Rank(0), Tag(0), &[])?;

@@ -1,41 +1,20 @@
-//! Jobs: start-up, groups, communicators, spawning and one-sided memory.
+//! Jobs: start-up, communicators, spawning and one-sided memory.
 
 mod bootstrap;
 mod communicators;
-mod groups;
 mod one_sided;
 mod servers;
 mod spawn;
 mod start_up;
 
-use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
-use std::{process, thread};
+#[path = "../support/jobs.rs"]
+mod jobs;
+#[path = "../support/threads.rs"]
+mod threads;
 
-use shmlink::{Config, Endpoint, Error, Rank};
-
-const DEADLINE: Duration = Duration::from_secs(120);
-
-/// Settings, written as `name=value name=value`.
-fn config(settings: &str) -> Config {
-    let mut pairs = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
-    pairs.try_fold(Config::new(), |config, (name, value)| config.set(name, value)).unwrap()
-}
-
-/// Runs `count` threads, and fails if one fails or outlasts the deadline.
-fn threads(count: u32, run: impl Fn(u32) -> Result<(), Error> + Send + Sync + 'static) {
-    let (run, (done, outcomes)) = (Arc::new(run), mpsc::channel());
-    for index in 0..count {
-        let (run, done) = (Arc::clone(&run), done.clone());
-        thread::spawn(move || done.send((index, run(index))));
-    }
-    drop(done);
-    for _ in 0..count {
-        let (index, outcome) = outcomes.recv_timeout(DEADLINE).expect("a rank panicked or hangs");
-        assert_eq!(outcome, Ok(()), "rank {index}");
-    }
-}
+use jobs::{config, fresh_name};
+use shmlink::{Endpoint, Error, Rank};
+use threads::threads;
 
 /// Runs a job of threads, each of which gets its number and its endpoint.
 fn job(
@@ -43,9 +22,7 @@ fn job(
     settings: &str,
     rank: impl Fn(u32, &mut Endpoint) -> Result<(), Error> + Send + Sync + 'static,
 ) {
-    static NEXT: AtomicU32 = AtomicU32::new(0);
-    let name = format!("job test {} {}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed));
-    let config = config(settings);
+    let (name, config) = (fresh_name(), config(settings));
     threads(size, move |me| {
         let mut endpoint = Endpoint::join_with(&name, Rank(me), size, &config)?;
         rank(me, &mut endpoint)?;

@@ -1,6 +1,6 @@
 //! What processes share means the same to each, whatever its word size, byte order and addresses.
 
-#[path = "../link/bare.rs"]
+#[path = "../support/bare.rs"]
 mod bare;
 mod golden;
 mod layers;

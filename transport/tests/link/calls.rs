@@ -7,7 +7,8 @@ use shmlink::platform::linux::LinuxHost;
 use shmlink::platform::{Address, Dialed, Fetched, Host};
 use shmlink::{Cause, Rank};
 
-use crate::rig::{DEADLINE, End, fresh_name, host, job};
+use crate::jobs::{DEADLINE, fresh_name};
+use crate::rig::{End, host, job};
 
 type Wire = <LinuxHost as Host>::Wire;
 

@@ -3,9 +3,13 @@
 //! The models show that nothing is lost. These tests pin what a model would let pass, since a retry
 //! hides it: what is reused, who is rung, what a poll may skip, and which refusal a caller gets.
 
-mod bare;
 mod calls;
 mod lies;
 mod memory;
 mod polling;
 mod rig;
+
+#[path = "../support/bare.rs"]
+mod bare;
+#[path = "../support/jobs.rs"]
+mod jobs;

@@ -8,27 +8,17 @@ use shmlink::layout::{AckStatus, Geometry, Greeting, Header, Kind, Terms};
 use shmlink::link::{Body, Lease, Look, Mesh, Roll, Sent, Sink, Token, Verdict};
 use shmlink::platform::linux::LinuxHost;
 use shmlink::platform::{Cookie, Host, Instant, Note};
-use shmlink::{Cause, Config, Rank};
+use shmlink::{Cause, Rank};
 
 use crate::bare::Bare;
+use crate::jobs::{DEADLINE, config, fresh_name};
 
-pub const DEADLINE: Duration = Duration::from_secs(90);
 pub const HEADER: Header = Header::of(Kind::WHOLE);
 /// A body that needs a fragment.
 pub const LONG: &[u8] = &[7; 1000];
 
-/// Settings, written as `name=value name=value`.
-fn config(settings: &str) -> Config {
-    let pairs = settings.split_whitespace().map(|setting| setting.split_once('=').unwrap());
-    pairs.fold(Config::new(), |config, (name, value)| config.set(name, value).unwrap())
-}
-
 pub fn host() -> LinuxHost {
     LinuxHost::new(None).unwrap()
-}
-
-pub fn fresh_name() -> String {
-    format!("link {}", host().nonce())
 }
 
 /// What polls have found.

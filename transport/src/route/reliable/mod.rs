@@ -14,8 +14,6 @@
 mod envelope;
 mod inbox;
 mod outbox;
-#[cfg(test)]
-mod tests;
 
 use std::task::Waker;
 use std::time::Duration;

@@ -1,0 +1,7 @@
+//! Parts that work without an endpoint, each against a plain reference or a peer that a test plays.
+
+mod cells;
+mod groups;
+#[path = "../support/pipe.rs"]
+mod pipe;
+mod reliable;

@@ -1,0 +1,169 @@
+//! Two reliable layers on a pair of queues, to be tampered with between polls. The fuzz targets
+//! use this file too.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex};
+use std::task::Waker;
+use std::time::Duration;
+
+use shmlink::config::Settings;
+use shmlink::link::Lease;
+use shmlink::route::{AckStatus, Body, Farewell, Header, Local, Look, Profile, Reliable, Sent};
+use shmlink::route::{Sink, Terms, Token, Transport, Verdict};
+use shmlink::{Cause, Instant, Rank};
+
+const PEER: Rank = Rank(1);
+const CHANNEL_FRAMES: usize = 8;
+
+pub type Frame = (Header, Vec<u8>);
+type Channel = Arc<Mutex<VecDeque<Frame>>>;
+
+pub struct End {
+    pub layer: Reliable<Pipe>,
+    /// The frames that the layer has taken. The token of each is its index.
+    pub sent: Vec<Frame>,
+    pub heard: Heard,
+    outgoing: Channel,
+    now: Instant,
+}
+
+impl End {
+    /// Two ends that are up.
+    pub fn pair(settings: &Settings) -> [Self; 2] {
+        let channels = [Channel::default(), Channel::default()];
+        [0, 1].map(|side| {
+            let (outgoing, incoming) = (channels[side].clone(), channels[1 - side].clone());
+            let terms = Some(Terms::from(settings));
+            let pipe = Pipe { outgoing: outgoing.clone(), incoming, terms, ended: None };
+            let layer = Reliable::new(pipe, settings, |_| {});
+            let (sent, heard, now) = Default::default();
+            let mut end = Self { layer, sent, heard, outgoing, now };
+            end.poll_after(Duration::ZERO);
+            end
+        })
+    }
+
+    /// Sends what `frame` makes of the next frame's number.
+    pub fn send(&mut self, frame: impl FnOnce(u32) -> Frame) -> Sent {
+        let number = self.sent.len() as u32;
+        let (header, body) = frame(number);
+        let sent = self.layer.send(PEER, header, &body, Some(Token(number.into())));
+        if sent != Sent::Blocked {
+            self.sent.push((header, body));
+        }
+        sent
+    }
+
+    pub fn poll_after(&mut self, time: Duration) {
+        self.now = self.now + time;
+        self.layer.poll(self.now, Look::Quick, &mut self.heard);
+    }
+
+    /// Lends `with` the frames that are on their way to the other end.
+    pub fn tamper<T>(&self, with: impl FnOnce(&mut VecDeque<Frame>) -> T) -> T {
+        with(&mut self.outgoing.lock().unwrap())
+    }
+}
+
+/// A transport to `PEER` alone.
+pub struct Pipe {
+    outgoing: Channel,
+    incoming: Channel,
+    terms: Option<Terms>,
+    ended: Option<Cause>,
+}
+
+impl Transport for Pipe {
+    fn profile(&self) -> Profile {
+        Profile { name: "pipe", exclusivity: 0, latency: 0, max_body_bytes: 8192 }
+    }
+
+    fn reaches(&self, _: Rank) -> bool {
+        true
+    }
+
+    fn connect(&mut self, _: Rank) {}
+
+    fn disconnect(&mut self, _: Rank, cause: Cause) {
+        self.ended = Some(cause);
+    }
+
+    fn send(&mut self, _: Rank, header: Header, body: &[u8], _: Option<Token>) -> Sent {
+        let mut channel = self.outgoing.lock().unwrap();
+        if channel.len() >= CHANNEL_FRAMES {
+            return Sent::Blocked;
+        }
+        channel.push_back((header, body.to_vec()));
+        Sent::Done
+    }
+
+    fn poll(&mut self, _: Instant, _: Look, sink: &mut dyn Sink) -> bool {
+        self.terms.take().into_iter().for_each(|terms| sink.up(PEER, terms));
+        for (header, body) in self.incoming.lock().unwrap().drain(..) {
+            self.ended = self.ended.or_else(|| sink.frame(PEER, header, &mut &body[..]).err());
+        }
+        self.ended.take().into_iter().for_each(|cause| sink.down(PEER, cause));
+        false
+    }
+
+    fn is_drained(&mut self, _: Rank) -> bool {
+        self.outgoing.lock().unwrap().is_empty()
+    }
+
+    fn is_flushed(&self) -> bool {
+        true
+    }
+
+    fn doze(&mut self, _: &Waker) {}
+
+    fn alarm(&self) -> Instant {
+        Instant::NEVER
+    }
+
+    fn rouse(&mut self) {}
+
+    fn close(&mut self, _: Farewell) {}
+
+    fn local(&mut self) -> Option<&mut dyn Local> {
+        None
+    }
+}
+
+/// A sink that takes everything, and keeps it.
+#[derive(Default)]
+pub struct Heard {
+    pub is_up: bool,
+    pub frames: Vec<(Header, Vec<u8>)>,
+    pub leases: Vec<Lease>,
+    pub tokens: Vec<u64>,
+    pub down: Option<Cause>,
+}
+
+impl Sink for Heard {
+    fn up(&mut self, _: Rank, _: Terms) {
+        self.is_up = true;
+    }
+
+    fn frame(&mut self, _: Rank, header: Header, body: &mut dyn Body) -> Verdict {
+        assert!(self.is_up && self.down.is_none(), "a frame with no link");
+        let mut bytes = vec![0; body.len_bytes()];
+        match body.lease() {
+            Some(lease) => self.leases.push(lease),
+            None => body.copy_to(&mut bytes),
+        }
+        self.frames.push((header, bytes));
+        Ok(AckStatus::Delivered)
+    }
+
+    fn completed(&mut self, _: Rank, Token(token): Token, _: AckStatus) {
+        self.tokens.push(token);
+    }
+
+    fn down(&mut self, _: Rank, cause: Cause) {
+        self.down = Some(cause);
+    }
+
+    fn is_satisfied(&self) -> bool {
+        false
+    }
+}
