@@ -33,8 +33,8 @@ impl End {
         let channels = [Channel::default(), Channel::default()];
         [0, 1].map(|side| {
             let (outgoing, incoming) = (channels[side].clone(), channels[1 - side].clone());
-            let terms = Some(Terms::from(settings));
-            let pipe = Pipe { outgoing: outgoing.clone(), incoming, terms, ended: None };
+            let state = State::Starting(settings.into());
+            let pipe = Pipe { outgoing: outgoing.clone(), incoming, state };
             let layer = Reliable::new(pipe, settings, |_| {});
             let (sent, heard, now) = Default::default();
             let mut end = Self { layer, sent, heard, outgoing, now };
@@ -69,8 +69,16 @@ impl End {
 pub struct Pipe {
     outgoing: Channel,
     incoming: Channel,
-    terms: Option<Terms>,
-    ended: Option<Cause>,
+    state: State,
+}
+
+/// How much the sink has been told.
+#[derive(Clone, Copy)]
+enum State {
+    Starting(Terms),
+    Up,
+    Ending(Cause),
+    Down,
 }
 
 impl Transport for Pipe {
@@ -85,7 +93,7 @@ impl Transport for Pipe {
     fn connect(&mut self, _: Rank) {}
 
     fn disconnect(&mut self, _: Rank, cause: Cause) {
-        self.ended = Some(cause);
+        self.state = State::Ending(cause);
     }
 
     fn send(&mut self, _: Rank, header: Header, body: &[u8], _: Option<Token>) -> Sent {
@@ -98,11 +106,21 @@ impl Transport for Pipe {
     }
 
     fn poll(&mut self, _: Instant, _: Look, sink: &mut dyn Sink) -> bool {
-        self.terms.take().into_iter().for_each(|terms| sink.up(PEER, terms));
-        for (header, body) in self.incoming.lock().unwrap().drain(..) {
-            self.ended = self.ended.or_else(|| sink.frame(PEER, header, &mut &body[..]).err());
+        if let State::Starting(terms) = self.state {
+            self.state = State::Up;
+            sink.up(PEER, terms);
         }
-        self.ended.take().into_iter().for_each(|cause| sink.down(PEER, cause));
+        for (header, body) in self.incoming.lock().unwrap().drain(..) {
+            if let State::Up = self.state
+                && let Err(cause) = sink.frame(PEER, header, &mut &body[..])
+            {
+                self.state = State::Ending(cause);
+            }
+        }
+        if let State::Ending(cause) = self.state {
+            self.state = State::Down;
+            sink.down(PEER, cause);
+        }
         false
     }
 
