@@ -54,6 +54,7 @@ mod element;
 mod error;
 mod ids;
 mod one_sided;
+mod rank_map;
 mod sharing;
 
 pub use collective::{Communicator, Intercommunicator};

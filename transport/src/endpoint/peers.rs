@@ -6,8 +6,8 @@ use super::credit::{Cost, Ledger};
 use super::intake::Assembly;
 use super::outbox::Outbox;
 use super::{Context, Counters, Envelope};
-use crate::ids::RankMap;
 use crate::layout::{Header, Kind};
+use crate::rank_map::RankMap;
 use crate::route::Route;
 use crate::{Cause, Error, Rank};
 

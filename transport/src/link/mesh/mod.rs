@@ -13,9 +13,9 @@ use super::remains::Remains;
 use super::switchboard::Switchboard;
 use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token};
 use crate::config::Settings;
-use crate::ids::RankMap;
 use crate::layout::{Farewell, Header, Slot, Terms};
 use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
+use crate::rank_map::RankMap;
 use crate::{Cause, Rank};
 
 /// How often a busy endpoint asks the system for calls and deaths.

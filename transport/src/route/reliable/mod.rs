@@ -25,8 +25,8 @@ use outbox::Outbox;
 use super::{AckStatus, Body, Farewell, Header, Local, Look, Profile, Sent, Sink, Terms, Token};
 use super::{Transport, Verdict};
 use crate::config::Settings;
-use crate::ids::RankMap;
 use crate::platform::{Instant, Note};
+use crate::rank_map::RankMap;
 use crate::{Cause, Rank};
 
 /// The most frames that any sender has unacknowledged, and so the most that a receiver keeps.
