@@ -25,11 +25,12 @@ unsafe impl GlobalAlloc for Watchful {
 }
 
 /// Runs `work`, and panics if this thread has asked for more than `limit_bytes` at once meanwhile.
-pub fn at_most(limit_bytes: usize, work: impl FnOnce()) {
+pub fn at_most<T>(limit_bytes: usize, work: impl FnOnce() -> T) -> T {
     LARGEST.set(0);
-    work();
+    let made = work();
     let largest = LARGEST.get();
     assert!(largest <= limit_bytes, "an allocation of {largest} bytes");
+    made
 }
 
 #[test]

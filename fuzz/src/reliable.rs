@@ -99,7 +99,7 @@ pub fn run(input: &[u8]) {
     // More than a script can drop.
     settings.reliable_retries = 128;
 
-    let mut ends = End::pair(&settings);
+    let mut ends = allocations::at_most(MAX_ALLOCATION_BYTES, || End::pair(&settings));
     allocations::at_most(MAX_ALLOCATION_BYTES, || {
         steps.into_iter().for_each(|(side, step)| take(&mut ends[usize::from(side)], step));
         // The channel is now calm. Each frame takes a few rounds, and so does each retry.

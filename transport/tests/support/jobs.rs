@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use shmlink::Config;
 
-pub const DEADLINE: Duration = Duration::from_secs(120);
+pub const DEADLINE: Duration = Duration::from_secs(90);
 
 /// A name that no other test uses.
 pub fn fresh_name() -> String {
