@@ -1,4 +1,4 @@
-//! The roll call and the making of links, against a process that posts any packets with any
+//! The start-up barrier and the making of links, against a process that posts any packets with any
 //! segments, as a caller and as a listener. The endpoint may fail to start, but if it starts it must
 //! go on serving itself.
 
@@ -76,7 +76,7 @@ impl Stranger {
     fn encode(&self, draft: Draft, edit: Option<Edit>) -> Vec<u8> {
         let packet = match draft {
             Draft::Hello { purpose } => {
-                let purposes = [Purpose::RollCall, Purpose::Member, Purpose::Guest];
+                let purposes = [Purpose::StartUp, Purpose::Member, Purpose::Dynamic];
                 let purpose = purposes[usize::from(purpose) % purposes.len()];
                 Packet::Hello(Hello { purpose, rank: self.rank, size: SIZE, instance: NONCE })
             }
@@ -165,7 +165,7 @@ pub fn run(input: &[u8]) {
     (settings.join_timeout, settings.extra_procs) = (4 * BRIEF, 2);
 
     let (job, host, rounds) = (solo::new_run(), SoloHost::new(), 1 + steps.len() / 8);
-    // A job of one starts without a roll call, so that any input gets as far as guests.
+    // A job of one waits for nobody, so that any input gets as far as dynamic peers.
     let roll = if is_alone == 1 { roll(&job, 0, 1) } else { roll(&job, rank, SIZE) };
     let mut stranger = Stranger {
         host: SoloHost::new(),

@@ -12,7 +12,7 @@ use shmlink::{Any, Endpoint, Error, Message, Rank, Tag};
 use crate::parts::{AMPLE, BRIEF, Len, ROOMY_BYTES, Sizes, join, roll, script};
 use crate::solo::{self, Solo, SoloHost};
 
-/// Each endpoint is a job of one, whose guest is the other.
+/// Each endpoint is a job of one, whose dynamic peer is the other.
 const ITSELF: Rank = Rank(0);
 const OTHER: Rank = Rank(1);
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arbitrary::Arbitrary;
 use shmlink::config::Settings;
-use shmlink::route::reliable::{Ack, Data, Envelope, Sequence};
+use shmlink::route::reliable::{Ack, Data, Datagram, Sequence};
 use shmlink::route::{Header, Kind, Transport};
 
 use crate::allocations;
@@ -78,9 +78,9 @@ fn befall(channel: &mut VecDeque<Frame>, fault: Step) -> Option<()> {
             let number = |far: i32| Sequence::FIRST.plus((far >> (shift % 32)).cast_unsigned());
             let header = Header::of(Kind::WHOLE);
             let data = sequence.map(|far| Data { sequence: number(far), header, body: b"forged" });
-            let mut envelope = Envelope::default();
-            envelope.seal(data, Ack { next: number(next), has_gap });
-            let (header, body) = envelope.parts();
+            let mut datagram = Datagram::default();
+            datagram.seal(data, Ack { next: number(next), has_gap });
+            let (header, body) = datagram.parts();
             (header, body.to_vec())
         }
         Step::Send(_) | Step::Poll { .. } => return None,

@@ -104,7 +104,7 @@ enum Act {
     },
     Poll,
     ReturnLoans,
-    Doze,
+    Arm,
     Leave {
         says_so: bool,
     },
@@ -213,7 +213,7 @@ impl Bare {
             }
             Act::Poll => self.poll(),
             Act::ReturnLoans => self.heard.leases.clear(),
-            Act::Doze => mesh.doze(),
+            Act::Arm => mesh.arm(),
             Act::Leave { says_so: true } => mesh.close(Farewell::Exited),
             Act::Leave { says_so: false } => mesh.disconnect(VICTIM, Cause::Disconnected),
         }
@@ -229,7 +229,7 @@ struct Victim {
 }
 
 impl Victim {
-    /// Leads a roll call, at which stand-ins answer for the other ranks.
+    /// Leads a start-up barrier, at which stand-ins answer for the other ranks.
     fn new(job: &str, settings: &Settings) -> Self {
         let (host, mut wires) = (SoloHost::new(), Vec::new());
         let (leader, stand_in) = (host.clone(), SoloHost::new());
@@ -237,7 +237,7 @@ impl Victim {
             let address = leader.record().listened[0].clone();
             let Ok(Dialed::Connected(_, wire)) = stand_in.dial(&address) else { return false };
             let rank = Rank(1 + wires.len() as u32);
-            let hello = Hello { purpose: Purpose::RollCall, rank, size: SIZE, instance: 0 };
+            let hello = Hello { purpose: Purpose::StartUp, rank, size: SIZE, instance: 0 };
             stand_in.post(&wire, &Packet::Hello(hello).encode(), &[]).unwrap();
             wires.push(wire);
             true

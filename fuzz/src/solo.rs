@@ -11,7 +11,9 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use shmlink::platform::linux::{LinuxHost, MappedBuffer, Mapping};
-use shmlink::platform::{Access, Address, Cookie, Dialed, Fetched, Host, Key, Posted, Seam, Site};
+use shmlink::platform::{
+    Access, Address, Cookie, Dialed, Fetched, Host, Key, PostOutcome, Seam, Site,
+};
 use shmlink::{Instant, Linux, Platform, SystemError};
 
 use crate::exposures;
@@ -20,7 +22,7 @@ pub type Segment = <LinuxHost as Host>::Segment;
 pub type Listener = <LinuxHost as Host>::Listener;
 pub type Wire = <LinuxHost as Host>::Wire;
 
-/// Every nonce, so that a rank needs no roll call to know its job's instance.
+/// Every nonce, so that a rank needs no start-up barrier to know its job's instance.
 pub const NONCE: u64 = 7;
 
 /// What a look at the clock takes, so that a loop which never sleeps still meets its deadline.
@@ -222,7 +224,8 @@ impl Host for SoloHost {
         fn release(segment: &Segment, offset: u64, len: usize);
         fn map_buffer(segment: &Segment, offset: u64, len: usize) -> Result<MappedBuffer, SystemError>;
         fn accept(listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError>;
-        fn post(wire: &Wire, packet: &[u8], segments: &[&Segment]) -> Result<Posted, SystemError>;
+        fn post(wire: &Wire, packet: &[u8], segments: &[&Segment])
+            -> Result<PostOutcome, SystemError>;
         fn ring(wire: &Wire);
         fn fetch(wire: &Wire) -> Result<Fetched<Segment>, SystemError>;
     }

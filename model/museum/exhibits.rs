@@ -82,7 +82,7 @@ pub const EXHIBITS: &[Exhibit] = &[
         name: "short-sequence",
         story: "the reliable layer sends 16 bits of its sequence number",
         edits: &[Edit {
-            file: "route/reliable/envelope.rs",
+            file: "route/reliable/datagram.rs",
             old: ".word(sequence.0)",
             new: ".word(sequence.0 & 0xffff)",
         }],
@@ -100,11 +100,11 @@ pub const EXHIBITS: &[Exhibit] = &[
         name: "lost-wake-up",
         story: "a rank takes its last look before it asks to be rung",
         edits: &[
-            Edit { file: "endpoint/wait.rs", old: "self.routes.doze();", new: "" },
+            Edit { file: "endpoint/wait.rs", old: "self.routes.arm();", new: "" },
             Edit {
                 file: "endpoint/wait.rs",
                 old: "self.is_dozing = false;",
-                new: "self.is_dozing = false; self.routes.doze();",
+                new: "self.is_dozing = false; self.routes.arm();",
             },
         ],
     },
@@ -122,14 +122,14 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "a link's memory is formatted after it has been handed over",
         edits: &[
             Edit {
-                file: "link/switchboard.rs",
+                file: "link/connection_manager.rs",
                 old: "Halves::format(&half, self.greeting.geometry);",
                 new: "",
             },
             Edit {
-                file: "link/switchboard.rs",
-                old: "Posted::Sent => exchange.unposted = None,",
-                new: "Posted::Sent => {
+                file: "link/connection_manager.rs",
+                old: "PostOutcome::Sent => exchange.unposted = None,",
+                new: "PostOutcome::Sent => {
                           exchange.unposted = None;
                           Halves::format(&exchange.half, self.greeting.geometry);
                       }",

@@ -1,14 +1,15 @@
 /*
- * A link between two ranks, from the first call to its end (link/switchboard.rs, link/duplex.rs).
+ * A link between two ranks, from the first call to its end (link/connection_manager.rs,
+ * link/duplex.rs).
  *
  * Either rank may watch the other, connect, send and finalize, in any order or not at all, and
  * either may be killed between any two steps. As on Linux, an event is reported only once.
  *
  *   step          code                        sites
- *   dial          Switchboard::dial
- *   hear_caller   Switchboard::hear_caller, admit
- *   advance       Switchboard::advance
- *   exchange      Switchboard::exchange
+ *   dial          ConnectionManager::dial
+ *   hear_caller   ConnectionManager::hear_caller, admit
+ *   advance       ConnectionManager::advance
+ *   exchange      ConnectionManager::exchange
  *   answer_wire   Mesh::answer_wire
  *   sent = true   Link::send                  farewell-read, slot-publish
  *   poll          Link::poll                  farewell-read, slot-poll

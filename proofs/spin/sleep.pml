@@ -1,5 +1,6 @@
 /*
- * Sleep and wake (link/bell.rs, link/mesh/rest.rs), over a stream of entries that need never end.
+ * Sleep and wake (link/doorbell.rs, link/mesh/arming.rs), over a stream of entries that need
+ * never end.
  *
  * A producer waits for room and a consumer for an entry, in the same way. Each store lingers where
  * only its writer sees it, and may be overtaken by a later one, until a fence or chance lets it out.
@@ -9,10 +10,10 @@
  *               Consumer::has_entry         slot-poll
  *   publish     Producer::push              slot-publish
  *               Consumer::publish           progress-publish
- *   tell        Bell::must_ring             ring-fence, nap-check
- *   doze        Mesh::doze                  nap-announce, nap-fence
+ *   tell        Doorbell::must_ring         ring-fence, nap-check
+ *   arm         Mesh::arm                   nap-announce, nap-fence
  *   hear        Mesh::answer_wire
- *   rouse       Mesh::rouse                 nap-announce
+ *   disarm      Mesh::disarm                nap-announce
  *
  * Bounds: a FIFO of two slots. Cursors and rings count modulo 4.
  *
@@ -68,7 +69,7 @@ inline tell() {
     fi
 }
 
-inline doze() {
+inline arm() {
     own_nap[me] = heard;
 #ifndef NO_NAP_FENCE
     drain(me);
@@ -98,7 +99,7 @@ inline hear() {
     fi
 }
 
-inline rouse() {
+inline disarm() {
     d_step { own_nap[me] = AWAKE; may_sleep = false }
 }
 
@@ -110,7 +111,7 @@ proctype End(bit me) {
        do
        :: has_news -> break
        :: else ->
-          doze();
+          arm();
           /* A poll takes events only when they are due. */
           if :: hear() :: skip fi;
           if
@@ -122,7 +123,7 @@ proctype End(bit me) {
           :: !may_sleep
           :: else -> if :: true -> event[me] :: true /* A sleep may end for no reason. */ fi
           fi;
-          rouse();
+          disarm();
           hear()
        od;
        publish();

@@ -154,7 +154,7 @@ fn call_mapping(calls: &mut Calls) {
 }
 
 /// Runs a real FIFO. Its ends' state is private, so this follows it by what they write and return.
-fn call_fifo(calls: &mut Calls, size: u32, wish: u32) {
+fn call_fifo(calls: &mut Calls, size: u32, wanted: u32) {
     let geometry = Geometry::new(size, 1).unwrap();
     let (forth, back) = (mapping(geometry.len_bytes()), mapping(geometry.len_bytes()));
     Halves::format(&forth, geometry);
@@ -162,7 +162,7 @@ fn call_fifo(calls: &mut Calls, size: u32, wish: u32) {
     let mut producer =
         Producer::new(Halves { ours: forth.clone(), theirs: back.clone() }, geometry);
     let halves = Halves { ours: back.clone(), theirs: forth.clone() };
-    let mut consumer = Consumer::new(halves, geometry, wish);
+    let mut consumer = Consumer::new(halves, geometry, wanted);
 
     let stamp = |slot| forth.load(geometry.slot_at(slot), Site::SlotPoll);
     let progress = || back.load(Geometry::PROGRESS_AT, Site::ProgressRead);
@@ -185,7 +185,7 @@ fn call_fifo(calls: &mut Calls, size: u32, wish: u32) {
                 consumer.pop(head);
                 let span: u32 = spans.pop_front().unwrap();
                 read += span;
-                let limit = geometry.lazy_limit(wish);
+                let limit = geometry.lazy_limit(wanted);
                 calls.record("Consumer::pop", &[&limit, &before, &span], unpublished(read));
             }
             _ => {
@@ -234,8 +234,8 @@ fn calls() -> Calls {
         call_packing(&mut calls);
     }
     call_mapping(&mut calls);
-    for (size, wish) in [(1, 1), (2, 9), (3, 2), (8, 3), (13, 99), (40, 5)] {
-        call_fifo(&mut calls, size, wish);
+    for (size, wanted) in [(1, 1), (2, 9), (3, 2), (8, 3), (13, 99), (40, 5)] {
+        call_fifo(&mut calls, size, wanted);
     }
     calls
 }

@@ -5,9 +5,9 @@
 ; proved for one that is arbitrary, so the solver meets no quantifier.
 
 (declare-const size Int)
-(declare-const wish Int)
-(assert (and (|Geometry::new| size 1) (u32 wish)))
-(define-fun lazy-limit () Int (|Geometry::lazy_limit| size wish))
+(declare-const wanted Int)
+(assert (and (|Geometry::new| size 1) (u32 wanted)))
+(define-fun lazy-limit () Int (|Geometry::lazy_limit| size wanted))
 (define-fun is-span ((span Int)) Bool (within 1 span (|Geometry::max_span| size)))
 (define-fun is-slot ((slot Int)) Bool (and (<= 0 slot) (< slot size)))
 (define-fun cursor ((count Int)) Int (|Cursor::plus| |Cursor::START| count))

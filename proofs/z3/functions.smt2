@@ -34,9 +34,9 @@
 (define-fun |Geometry::max_span| ((slots Int)) Int (most 1 (least (div slots 4) 9)))
 (define-fun |Geometry::max_payload| ((slots Int)) Int
   (+ 48 (* 60 (- (|Geometry::max_span| slots) 1))))
-(define-fun |Geometry::lazy_limit| ((slots Int) (wish Int)) Int
+(define-fun |Geometry::lazy_limit| ((slots Int) (wanted Int)) Int
   (let ((for-room (+ (- slots (|Geometry::max_span| slots)) 1)))
-    (most 1 (least (least wish (div (* slots 95) 100)) for-room))))
+    (most 1 (least (least wanted (div (* slots 95) 100)) for-room))))
 
 ; ---- link/fifo.rs. `at` and `slot` are indices into the ring.
 

@@ -17,7 +17,7 @@ use tokio::task::{JoinSet, spawn_blocking};
 use tokio::time::{sleep, timeout};
 
 const NAME: &str = "upper-case server";
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIME_LIMIT: Duration = Duration::from_secs(30);
 /// Beyond this the server stops receiving, which pushes back on its clients.
 const MAX_REQUESTS: usize = 256;
 
@@ -53,7 +53,7 @@ async fn answer(endpoint: AsyncEndpoint, request: Message) {
     // Stands for the work, which takes longer for a longer request.
     sleep(Duration::from_millis(request.len().min(100) as u64)).await;
     let reply = endpoint.send(request.source(), request.tag(), request.to_ascii_uppercase());
-    match timeout(PATIENCE, reply).await {
+    match timeout(TIME_LIMIT, reply).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => eprintln!("{error}"),
         Err(_) => eprintln!("rank {} does not read its replies", request.source()),
@@ -65,13 +65,14 @@ async fn ask(
     words: impl Iterator<Item = String>,
 ) -> Result<(), Box<dyn Error>> {
     // Connecting waits for the server, and blocks its thread.
-    let connect = move || endpoint.connect_timeout(NAME, PATIENCE).map(|server| (endpoint, server));
+    let connect =
+        move || endpoint.connect_timeout(NAME, TIME_LIMIT).map(|server| (endpoint, server));
     let (endpoint, server) = spawn_blocking(connect).await??;
     let endpoint = endpoint.into_async()?;
 
     let calls = (0..).zip(words).map(|(number, word)| {
         let endpoint = endpoint.clone();
-        tokio::spawn(timeout(PATIENCE, async move {
+        tokio::spawn(timeout(TIME_LIMIT, async move {
             endpoint.send(server, Tag(number), word.into_bytes()).await?;
             endpoint.recv(server, Tag(number)).await
         }))

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use crate::Rank;
 
 /// A map that is an array for the ranks of any likely job, and a tree beyond, where a server's
-/// guests end up. It iterates in order of rank, so runs can be repeated.
+/// dynamic peers end up. It iterates in order of rank, so runs can be repeated.
 pub(crate) struct RankMap<T> {
     low: Vec<Option<Box<T>>>,
     high: BTreeMap<Rank, Box<T>>,

@@ -12,7 +12,7 @@ pub(crate) fn judge(plan: &Plan, ledgers: &[Ledger]) -> Option<Violation> {
     let first = met.min_by_key(|met| (met.is_echo, met.kind != Kind::Refused, met.at));
     let job = Job { plan, ledgers, is_reliable: plan.resolved_settings().reliable };
     let first = first.map(|first| {
-        job.explain_nonsense(first)
+        job.explain_protocol_error(first)
             .or_else(|| job.explain_echo(first))
             .unwrap_or_else(|| first.clone())
     });
@@ -31,7 +31,7 @@ impl Job<'_> {
     }
 
     /// Frames that make no sense do not say which message they belong to, but their sender knows.
-    fn explain_nonsense(&self, found: &Violation) -> Option<Violation> {
+    fn explain_protocol_error(&self, found: &Violation) -> Option<Violation> {
         let is_vague = found.kind == Kind::Damaged && found.message.is_none() && !self.is_reliable;
         let (from, to) = (found.peer.filter(|_| is_vague)?, found.rank);
         let id = MessageId {

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use shmlink::Tag;
 use shmlink::config::Settings;
 use shmlink::layout::Slot;
-use shmlink::route::reliable::Envelope;
+use shmlink::route::reliable::Datagram;
 
 use crate::seeded::hash;
 
@@ -43,7 +43,7 @@ impl Lengths {
     pub(crate) fn around_thresholds(range: &RangeInclusive<u64>, settings: &Settings) -> Self {
         let in_slots = (0..8).map(|further| (Slot::FIRST_LEN + further * Slot::FURTHER_LEN) as u64);
         let [eager, max] = [settings.eager_limit, settings.max_frag_size].map(u64::from);
-        let wrapping = if settings.reliable { Envelope::OVERHEAD as u64 } else { 0 };
+        let wrapping = if settings.reliable { Datagram::OVERHEAD as u64 } else { 0 };
         let in_frames = in_slots.chain([eager]).map(|len| len - wrapping);
         let in_parts = (1..=3).map(|parts| parts * (max - wrapping));
         let powers_of_two = (0..48).map(|power| 1 << power);

@@ -1,7 +1,7 @@
 //! Follows the bulletins of real ranks, until they are all done or it is plain that they never
 //! will be.
 //!
-//! Patience is counted in each rank's bulletins, and not by the watcher's clock. So a machine that
+//! Idle time is counted in each rank's bulletins, and not by the watcher's clock. So a machine that
 //! is too busy to run the ranks does not make them hang.
 
 use std::time::Duration;
@@ -14,9 +14,9 @@ use crate::check::{Doing, Ledger, Violation, judge};
 use crate::plan::Plan;
 use crate::trace::{Event, Timeline, What};
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const IDLE_LIMIT: Duration = Duration::from_secs(20);
 /// Where frames are damaged and nothing repairs them, a hang is what one expects.
-const PATIENCE_WITH_LOSSES: Duration = Duration::from_secs(2);
+const IDLE_LIMIT_WITH_LOSSES: Duration = Duration::from_secs(2);
 /// A single message shows no progress, and may be this slow.
 const SLOWEST_BYTES_PER_SECOND: u64 = 10 << 20;
 /// After a violation, the others get so many bulletins to tell of its cause.
@@ -27,7 +27,7 @@ pub(super) struct Watch<'a> {
     ledgers: Vec<Ledger>,
     ranks: Vec<Watched>,
     /// How many bulletins without progress make a hang.
-    patience: u128,
+    idle_limit: u128,
     has_violation: bool,
     killed_at: Option<u64>,
 }
@@ -43,14 +43,14 @@ struct Watched {
 impl<'a> Watch<'a> {
     pub(super) fn new(plan: &'a Plan) -> Self {
         let has_losses = !plan.faults.is_empty() && !plan.resolved_settings().reliable;
-        let usual = if has_losses { PATIENCE_WITH_LOSSES } else { PATIENCE };
+        let usual = if has_losses { IDLE_LIMIT_WITH_LOSSES } else { IDLE_LIMIT };
         let usual = usual + Duration::from_secs(plan.size.end() / SLOWEST_BYTES_PER_SECOND);
-        let patience = plan.timeout.unwrap_or(usual).as_millis();
+        let idle_limit = plan.timeout.unwrap_or(usual).as_millis();
         Self {
             plan,
             ledgers: vec![Ledger::default(); plan.ranks as usize],
             ranks: (0..plan.ranks).map(|_| Watched::default()).collect(),
-            patience: patience.div_ceil(rank::heartbeat(plan).as_millis()),
+            idle_limit: idle_limit.div_ceil(rank::heartbeat(plan).as_millis()),
             has_violation: false,
             killed_at: None,
         }
@@ -95,8 +95,8 @@ impl<'a> Watch<'a> {
     }
 
     pub(super) fn is_over(&self) -> bool {
-        let patience = if self.has_violation { LAST_BULLETINS } else { self.patience };
-        self.ranks.iter().all(|watched| watched.is_over || watched.idle >= patience)
+        let idle_limit = if self.has_violation { LAST_BULLETINS } else { self.idle_limit };
+        self.ranks.iter().all(|watched| watched.is_over || watched.idle >= idle_limit)
     }
 
     pub(super) fn report(mut self) -> Report {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::task::Waker;
 use std::time::Duration;
 
-use shmlink::route::reliable::Envelope;
+use shmlink::route::reliable::Datagram;
 use shmlink::route::{AckStatus, Token, Transport, Verdict};
 use shmlink::route::{Body, Farewell, Header, Kind, Local, Look, Profile, Sent, Sink, Terms};
 use shmlink::{Cause, Instant, Rank};
@@ -124,12 +124,12 @@ impl<T: Transport> Injector<T> {
                 Fault::Flip(byte) => Fault::Flip(byte % (HEADER_BYTES + body.len()) as u32),
                 other => other,
             };
-            let mut envelope = Envelope::default();
+            let mut datagram = Datagram::default();
             let target = match header.kind {
                 Kind::WHOLE => Target::Message(*begun - 1),
                 Kind::BEGIN | Kind::PART => Target::PartOf(begun.saturating_sub(1)),
-                _ if !envelope.fill(header, &mut body) => Target::Control,
-                _ if envelope.open().0.is_some() => Target::Reliable,
+                _ if !datagram.fill(header, &mut body) => Target::Control,
+                _ if datagram.open().0.is_some() => Target::Reliable,
                 _ => Target::Acknowledgement,
             };
             observer(Strike { from: self.rank, to, frame: self.frames_sent, fault, target });
@@ -215,8 +215,8 @@ impl<T: Transport> Transport for Injector<T> {
         self.backlogs.is_empty() && self.below.is_flushed()
     }
 
-    fn doze(&mut self, waker: &Waker) {
-        self.below.doze(waker);
+    fn arm(&mut self, waker: &Waker) {
+        self.below.arm(waker);
     }
 
     fn alarm(&self) -> Instant {
@@ -228,8 +228,8 @@ impl<T: Transport> Transport for Injector<T> {
         alarms.fold(self.below.alarm(), Instant::min)
     }
 
-    fn rouse(&mut self) {
-        self.below.rouse();
+    fn disarm(&mut self) {
+        self.below.disarm();
     }
 
     fn close(&mut self, farewell: Farewell) {

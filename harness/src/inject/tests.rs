@@ -106,11 +106,11 @@ impl Transport for Recorder {
     fn is_flushed(&self) -> bool {
         true
     }
-    fn doze(&mut self, _: &Waker) {}
+    fn arm(&mut self, _: &Waker) {}
     fn alarm(&self) -> Instant {
         Instant::NEVER
     }
-    fn rouse(&mut self) {}
+    fn disarm(&mut self) {}
     fn close(&mut self, _: Farewell) {}
     fn local(&mut self) -> Option<&mut dyn Local> {
         None

@@ -79,8 +79,8 @@ impl Drop for Pair {
         self.ranks.iter().for_each(|rank| _ = rank.get_ref().shutdown(std::net::Shutdown::Both));
         for (mut child, tether) in self.children.drain(..) {
             if let Ok(end) = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()) {
-                let patience = Timespec { tv_sec: 5, tv_nsec: 0 };
-                let _ = poll(&mut [PollFd::new(&end, PollFlags::IN)], Some(&patience));
+                let limit = Timespec { tv_sec: 5, tv_nsec: 0 };
+                let _ = poll(&mut [PollFd::new(&end, PollFlags::IN)], Some(&limit));
             }
             drop(tether);
             let _ = child.wait();

@@ -78,13 +78,13 @@ fn find_half(player: &mut Player<Linux>) -> Played<Half> {
 }
 
 /// Uses the spoiled link both ways, and says whether it has ended. Nothing else is promised of it.
-fn has_ended<P: Platform>(player: &mut Player<P>, peer: Rank, patience: Duration) -> bool {
+fn has_ended<P: Platform>(player: &mut Player<P>, peer: Rank, limit: Duration) -> bool {
     let heard = loop {
-        if let Err(error) = player.endpoint.recv_timeout(peer, Any, patience) {
+        if let Err(error) = player.endpoint.recv_timeout(peer, Any, limit) {
             break error;
         }
     };
-    if patience.is_zero() {
+    if limit.is_zero() {
         for len in UNCHECKED_LENGTHS {
             let _ = player.endpoint.try_send(peer, Tag(0), &vec![0; len]);
         }

@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 
 use shmlink::platform::{
     Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, MAX_PACKET_BYTES, Memory, Note,
-    Posted, Site, SystemError,
+    PostOutcome, Site, SystemError,
 };
 
 use super::memory::ModelBuffer;
@@ -259,15 +259,15 @@ impl<C: Checker> Host for ModelHost<C> {
         wire: &Wire<C>,
         packet: &[u8],
         segments: &[&Segment<C>],
-    ) -> Result<Posted, SystemError> {
+    ) -> Result<PostOutcome, SystemError> {
         assert!(packet.len() >= 2 && segments.len() <= 2, "a packet that a wire cannot carry");
         let is_behind = self.local(|kernel| kernel.holds_unfetched(wire.0.index))?;
         if (is_behind || !segments.is_empty()) && C::suffers(Mishap::Busy) {
-            return Ok(Posted::Busy);
+            return Ok(PostOutcome::Busy);
         }
         let bytes = packet[..packet.len().min(MAX_PACKET_BYTES)].to_vec();
         let item = Item::Packet(bytes, segments.iter().map(|segment| segment.0.index).collect());
-        Ok(if self.send(wire, item) { Posted::Sent } else { Posted::HungUp })
+        Ok(if self.send(wire, item) { PostOutcome::Sent } else { PostOutcome::HungUp })
     }
 
     fn ring(&self, wire: &Wire<C>) {

@@ -5,20 +5,20 @@
 //! | `simulation`, `series`, `check` | the builder, the runs that it stands for, and their verdict |
 //! | `run`, `failure`, `fault`, `coverage` | what a run reports |
 //! | `platform`, `world` | steps, time, faults, and runs that get stuck |
-//! | `schedule`, `temper` | what the seed decides |
+//! | `schedule`, `noise` | what the seed decides |
 //! | `view`, `words`, `races` | weak memory |
 
 mod check;
 mod coverage;
 mod failure;
 mod fault;
+mod noise;
 mod platform;
 mod races;
 mod run;
 mod schedule;
 mod series;
 mod simulation;
-mod temper;
 mod view;
 mod words;
 mod world;

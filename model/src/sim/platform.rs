@@ -245,7 +245,7 @@ impl Checker for Sim {
 
     fn relax() {
         proceed(|world| {
-            world.kernel.now = world.kernel.now + world.temper.relax;
+            world.kernel.now = world.kernel.now + world.noise.relax;
             world.tick();
             Some(Turn::Yielded)
         });
@@ -346,7 +346,7 @@ impl Checker for Sim {
     }
 
     fn has_heavy_fence(process: usize) -> bool {
-        World::with(|world| world.temper.has_heavy_fence.get(process) == Some(&true)) == Some(true)
+        World::with(|world| world.noise.has_heavy_fence.get(process) == Some(&true)) == Some(true)
     }
 
     fn suffers(mishap: Mishap) -> bool {
@@ -354,9 +354,9 @@ impl Checker for Sim {
             Self::step();
         }
         let suffers = alive(|world| match mishap {
-            Mishap::EarlyWake => world.temper.early_wake.comes_up(&mut world.rng),
-            Mishap::Busy => world.temper.busy.comes_up(&mut world.rng),
-            Mishap::NoCopy => world.temper.no_copy.comes_up(&mut world.rng),
+            Mishap::EarlyWake => world.noise.early_wake.comes_up(&mut world.rng),
+            Mishap::Busy => world.noise.busy.comes_up(&mut world.rng),
+            Mishap::NoCopy => world.noise.no_copy.comes_up(&mut world.rng),
             Mishap::Refusal(resource) => world.refuses(resource),
         });
         suffers == Some(true)
@@ -379,9 +379,9 @@ fn within(region: &Region, access: impl FnOnce(&mut World) -> u64) -> u64 {
 
 fn load(world: &mut World, spot: Spot, site: Site) -> u64 {
     let ordering = world.pass(site);
-    let World { words, rng, temper, kernel, me, .. } = world;
+    let World { words, rng, noise, kernel, me, .. } = world;
     let lag = |most: usize| {
-        if temper.stale.comes_up(rng) { rng.random_range(1..=most as u32) as usize } else { 0 }
+        if noise.stale.comes_up(rng) { rng.random_range(1..=most as u32) as usize } else { 0 }
     };
     let value = words.load((*me, kernel.now), spot, ordering, lag);
     world.digest(value);

@@ -7,8 +7,8 @@ use rand_chacha::ChaCha8Rng;
 use shmlink::Rank;
 use shmlink::platform::{Instant, Passage, Site, Wait};
 
+use super::noise::NoiseProfile;
 use super::races::Shadow;
-use super::temper::Temper;
 use super::view::Stamp;
 use super::words::Words;
 use super::{Event, Failure, Fault, FaultKind, Run, Schedule, Waiter, What};
@@ -71,7 +71,7 @@ pub(super) struct World {
     pub(super) words: Words,
     pub(super) shadow: Shadow,
     pub(super) rng: ChaCha8Rng,
-    pub(super) temper: Temper,
+    pub(super) noise: NoiseProfile,
     pub(super) threads: Vec<Thread>,
     pub(super) processes: Vec<Process>,
     pub(super) run: Run<()>,
@@ -93,10 +93,10 @@ thread_local!(static WORLD: RefCell<Option<Box<World>>> = const { RefCell::new(N
 
 impl World {
     pub(super) fn new(rules: &Rules, faults: &[Fault], run: Run<()>, mut rng: ChaCha8Rng) -> Self {
-        let temper = Temper::draw(&mut rng, rules.ranks as usize);
-        let (temper, preemptions_left) = match rules.schedule {
-            Schedule::Exhaustive { preemptions } => (temper.calm(), Some(preemptions)),
-            _ => (temper, None),
+        let noise = NoiseProfile::draw(&mut rng, rules.ranks as usize);
+        let (noise, preemptions_left) = match rules.schedule {
+            Schedule::Exhaustive { preemptions } => (noise.calm(), Some(preemptions)),
+            _ => (noise, None),
         };
         let process = |rank| Process {
             faults: faults.iter().copied().filter(|fault| fault.rank == Rank(rank)).collect(),
@@ -108,7 +108,7 @@ impl World {
             words: Words::default(),
             shadow: Shadow::default(),
             rng,
-            temper,
+            noise,
             threads: Vec::new(),
             processes: (0..rules.ranks).map(process).collect(),
             run,
@@ -190,7 +190,7 @@ impl World {
         let has_woken = std::mem::take(&mut self.kernel.has_woken);
         self.tick().or_else(|| {
             let is_offered =
-                may_preempt && (has_woken || self.temper.switch.comes_up(&mut self.rng));
+                may_preempt && (has_woken || self.noise.switch.comes_up(&mut self.rng));
             is_offered.then_some(Turn::Offered)
         })
     }

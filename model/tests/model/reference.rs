@@ -159,8 +159,8 @@ proptest! {
                 ListOp::Take { holds_none } => {
                     let Ok(taken) = list.take(holds_none, |count| {
                         assert!(is_dry, "it grew with an item free");
-                        let wish = if made == 0 { first } else { step };
-                        assert_eq!(count, if made < cap { wish.min(cap - made) } else { 1 });
+                        let wanted = if made == 0 { first } else { step };
+                        assert_eq!(count, if made < cap { wanted.min(cap - made) } else { 1 });
                         made += count;
                         Ok::<_, Infallible>(made - count..made)
                     });

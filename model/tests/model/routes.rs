@@ -121,7 +121,7 @@ impl Transport for Card {
         true
     }
 
-    fn doze(&mut self, waker: &Waker) {
+    fn arm(&mut self, waker: &Waker) {
         self.cables.lock().unwrap().sleepers.insert(self.rank, waker.clone());
     }
 
@@ -129,7 +129,7 @@ impl Transport for Card {
         if self.wanted.is_empty() { Instant::NEVER } else { Instant::default() }
     }
 
-    fn rouse(&mut self) {}
+    fn disarm(&mut self) {}
 
     fn close(&mut self, _: Farewell) {
         self.up.iter().for_each(|&peer| self.deliver(peer, Packet::Farewell));

@@ -19,7 +19,7 @@ const TINY: &str =
     "fifo_size=2 max_frag_size=64 free_list_max=2 max_loan_memory=8k max_in_flight=4";
 const IMPATIENT: Duration = Duration::from_micros(30);
 
-/// Repeats a call that may time out, with ever more patience.
+/// Repeats a call that may time out, with an ever longer timeout.
 fn insist<R>(mut call: impl FnMut(Duration) -> Result<R, Error>) -> Result<R, Error> {
     let outcomes = (0..).map(|doublings| call(IMPATIENT * (1 << doublings)));
     outcomes.into_iter().find(|outcome| !matches!(outcome, Err(Error::Timeout))).unwrap()

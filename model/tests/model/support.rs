@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Instant, Posted};
+use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Instant, PostOutcome};
 use shmlink::{Config, Rank};
 
 /// `SHMLINK_TEST_DEPTH`: each level adds a preemption under loom, and multiplies the seeds by ten.
@@ -66,7 +66,7 @@ pub fn share<H: Host>(
                 None => wait(Instant::NEVER),
             }
         };
-        while host.post(&wire, b"go", &[&segment]).unwrap() == Posted::Busy {}
+        while host.post(&wire, b"go", &[&segment]).unwrap() == PostOutcome::Busy {}
     }
     segment
 }

@@ -169,8 +169,8 @@ impl Script {
         match sending {
             Sending::Blocking => endpoint.send(to, tag, &bytes)?,
             // In the end it waits, or it could keep giving up just before its receiver looks.
-            Sending::Impatient => retry(|patience| match patience.as_millis() {
-                ..10 => endpoint.send_timeout(to, tag, &bytes, patience),
+            Sending::Impatient => retry(|limit| match limit.as_millis() {
+                ..10 => endpoint.send_timeout(to, tag, &bytes, limit),
                 _ => endpoint.send(to, tag, &bytes),
             })?,
             Sending::Trying => retry(|pause| {
@@ -198,22 +198,22 @@ impl Script {
         let mut buffer = vec![0; len + 1];
         let of_message =
             |message: shmlink::Message| (message.source(), message.tag(), message.to_vec());
-        let mut attempt = |patience| {
+        let mut attempt = |limit| {
             let status = match receiving {
                 Receiving::Blocking => return endpoint.recv(source, tag).map(of_message),
                 Receiving::Impatient => {
-                    return endpoint.recv_timeout(source, tag, patience).map(of_message);
+                    return endpoint.recv_timeout(source, tag, limit).map(of_message);
                 }
                 Receiving::Trying => {
                     let message = endpoint.try_recv(source, tag).map(of_message);
-                    return message.inspect_err(|_| endpoint.sleep(patience).unwrap());
+                    return message.inspect_err(|_| endpoint.sleep(limit).unwrap());
                 }
                 Receiving::Probing => {
                     assert_eq!(endpoint.probe(source, tag)?.len(), len);
                     endpoint.try_recv_into(source, tag, &mut buffer).expect("it was probed")
                 }
                 Receiving::IntoImpatient => {
-                    endpoint.recv_into_timeout(source, tag, &mut buffer, patience)?
+                    endpoint.recv_into_timeout(source, tag, &mut buffer, limit)?
                 }
                 Receiving::IntoTooSmall if len > 0 => {
                     match endpoint.recv_into(source, tag, &mut buffer[..len - 1]).unwrap_err() {
@@ -273,7 +273,7 @@ impl Transfer {
     }
 }
 
-/// Tries with ever more patience.
+/// Tries with an ever longer timeout.
 fn retry<T>(mut attempt: impl FnMut(Duration) -> Result<T, Error>) -> Result<T, Error> {
     let is_late = |outcome: &_| matches!(outcome, Err(Error::Timeout | Error::WouldBlock));
     let mut outcomes = (0..30).map(|round| attempt(Duration::from_micros(1 << round)));

@@ -122,7 +122,7 @@ impl Communicator {
         match number.and_then(|n| claim(endpoint, n.saturating_add(1)).map(|_| n)) {
             Ok(number) => {
                 // The number is new to this endpoint, so it can stand for the other job too.
-                let others = Roster::of_guests(number, &others, endpoint.rank());
+                let others = Roster::of_other_job(number, &others, endpoint.rank());
                 Ok(Intercommunicator::new(self, number, others, is_parent))
             }
             Err(error) => {

@@ -6,7 +6,7 @@ use std::task::Poll;
 use super::posted::Posted;
 use super::windows::Window;
 use super::{Endpoint, Members, Patience};
-use crate::layout::{Header, Kind, Request};
+use crate::layout::{Header, Kind, RmaRequest};
 use crate::link::Cells;
 use crate::platform::{Access, Host, Platform, Wait};
 use crate::route::{Look, Route};
@@ -112,7 +112,8 @@ impl<P: Platform> Endpoint<P> {
     /// The most bytes of cells that one put to `peer` can carry.
     pub(crate) fn room_for_cells(&mut self, peer: Rank) -> Result<usize, Error> {
         let route = self.reach(peer)?;
-        Ok((self.routes.max_body_bytes(route) - Request::CELLS_AT).min(Request::MAX_ANSWER_BYTES))
+        Ok((self.routes.max_body_bytes(route) - RmaRequest::CELLS_AT)
+            .min(RmaRequest::MAX_ANSWER_BYTES))
     }
 
     /// Sends a request, and waits for its answer of `answer_len` bytes. With none, it waits until the
@@ -121,11 +122,11 @@ impl<P: Platform> Endpoint<P> {
         &mut self,
         peer: Rank,
         number: u32,
-        request: Request<'_>,
+        request: RmaRequest<'_>,
         answer_len: usize,
     ) -> Result<Vec<u8>, Error> {
         self.reach(peer)?;
-        if let Request::Put(..) = request {
+        if let RmaRequest::Put(..) = request {
             self.desk.windows.unquiet.insert(peer, number);
         }
         let (tag, body) = request.encode();
@@ -156,7 +157,7 @@ impl<P: Platform> Endpoint<P> {
         self.enter()?;
         Cells::<P::Memory>::quiet();
         while let Some((peer, number)) = self.desk.windows.unquiet.pop_first() {
-            match self.request(peer, number, Request::Quiet, 1) {
+            match self.request(peer, number, RmaRequest::Quiet, 1) {
                 Ok(_) | Err(Error::PeerGone { .. }) => {}
                 Err(error) => return Err(error),
             }

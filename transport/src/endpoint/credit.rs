@@ -10,7 +10,7 @@
 
 use super::message::Payload;
 use super::{Envelope, Message};
-use crate::link::Nonsense;
+use crate::link::ProtocolError;
 
 /// What a message counts for against the cap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,10 +133,10 @@ impl Ledger {
 
     /// A message has begun, which ends any offer.
     #[inline]
-    pub(super) fn hold(&mut self, envelope: Envelope, cost: Cost) -> Result<(), Nonsense> {
+    pub(super) fn hold(&mut self, envelope: Envelope, cost: Cost) -> Result<(), ProtocolError> {
         let has_leave = self.offer.take().is_some_and(|o| o.is_cleared && o.is_for(envelope, cost));
         if self.granted < cost.0 && !has_leave {
-            return Err(Nonsense("a message for which it had no credit"));
+            return Err(ProtocolError("a message for which it had no credit"));
         }
         self.granted -= cost.0;
         self.held += cost.0;

@@ -12,7 +12,7 @@ use super::single_copy::Shown;
 use super::windows::Windows;
 use super::{Context, Envelope, Message, Pattern, Status, Unmatched};
 use crate::layout::{AckStatus, Header, Kind, Reading, Show, Terms, unpack};
-use crate::link::{Body, Nonsense, Sink, Token, Verdict};
+use crate::link::{Body, ProtocolError, Sink, Token, Verdict};
 use crate::platform::{Host, Note};
 use crate::{Cause, Error, Rank, SystemError};
 
@@ -80,19 +80,19 @@ pub(super) struct Intake<'a, 'b, H> {
 impl<H: Host> Intake<'_, '_, H> {
     /// Checks the start of a message, and charges for it.
     #[inline]
-    fn admit(&mut self, envelope: Envelope, len: u64, cost: Cost) -> Result<usize, Nonsense> {
+    fn admit(&mut self, envelope: Envelope, len: u64, cost: Cost) -> Result<usize, ProtocolError> {
         let len = self.check_length(len)?;
         let peer = self.desk.peers.meet(envelope.peer);
         if peer.assembly.is_some() {
-            return Err(Nonsense("a message in the middle of another"));
+            return Err(ProtocolError("a message in the middle of another"));
         }
         peer.ledger.hold(envelope, cost).map(|()| len)
     }
 
     #[inline]
-    fn check_length(&self, len: u64) -> Result<usize, Nonsense> {
+    fn check_length(&self, len: u64) -> Result<usize, ProtocolError> {
         let is_allowed = len <= self.desk.max_message_bytes;
-        is_allowed.then_some(len as usize).ok_or(Nonsense("a message beyond max_message_size"))
+        is_allowed.then_some(len as usize).ok_or(ProtocolError("a message beyond max_message_size"))
     }
 
     /// The waiting receive's buffer, if the message is to go there.
@@ -116,7 +116,7 @@ impl<H: Host> Intake<'_, '_, H> {
             body.copy_to(buffer);
             self.copied(envelope, len, cost);
         } else if is_lent {
-            let lease = body.lease().ok_or(Nonsense("a lent message that is in no loan"))?;
+            let lease = body.lease().ok_or(ProtocolError("a lent message that is in no loan"))?;
             self.file(envelope, len, Payload::Lent(lease));
         } else {
             self.file(envelope, len, Payload::copy_of(body)?);
@@ -124,7 +124,7 @@ impl<H: Host> Intake<'_, '_, H> {
         Ok(())
     }
 
-    fn begin(&mut self, envelope: Envelope, len: u64) -> Result<(), Nonsense> {
+    fn begin(&mut self, envelope: Envelope, len: u64) -> Result<(), ProtocolError> {
         let len = self.admit(envelope, len, Cost::of(len))?;
         let is_bound = self.posted.may_bind && self.buffer_for(envelope, len).is_some();
         self.posted.bound = self.posted.bound.or(is_bound.then_some(envelope.peer));
@@ -134,10 +134,11 @@ impl<H: Host> Intake<'_, '_, H> {
         Ok(())
     }
 
-    fn show(&mut self, source: Rank, show: Option<Show>) -> Result<(), Nonsense> {
+    fn show(&mut self, source: Rank, show: Option<Show>) -> Result<(), ProtocolError> {
         let assembly = self.desk.peers.meet(source).assembly.as_mut();
         let assembly = assembly.filter(|a| a.arrived == 0 && a.shown.is_none());
-        let (assembly, show) = assembly.zip(show).ok_or(Nonsense("an address of no message"))?;
+        let (assembly, show) =
+            assembly.zip(show).ok_or(ProtocolError("an address of no message"))?;
         assembly.shown = Some(Shown::New(show));
         if self.posted.bound != Some(source) {
             self.desk.unclaimed.push(source);
@@ -145,13 +146,14 @@ impl<H: Host> Intake<'_, '_, H> {
         Ok(())
     }
 
-    fn finish(&mut self, source: Rank) -> Result<(), Nonsense> {
+    fn finish(&mut self, source: Rank) -> Result<(), ProtocolError> {
         let is_bound = self.posted.bound == Some(source);
         let peer = self.desk.peers.meet(source);
         let assembly = peer.assembly.take_if(|assembly| {
             assembly.shown == Some(Shown::Read) && (is_bound || assembly.bytes.is_some())
         });
-        let assembly = assembly.ok_or(Nonsense("the end of a message that has not been read"))?;
+        let assembly =
+            assembly.ok_or(ProtocolError("the end of a message that has not been read"))?;
         peer.counters.single_copies_received += 1;
         self.host.note(Note::SingleCopy(source));
         self.close_window(source);
@@ -175,7 +177,7 @@ impl<H: Host> Intake<'_, '_, H> {
         self.fall_back(source);
         let place = &mut self.desk.peers.meet(source).assembly;
         let assembly = place.as_mut().filter(|a| body.len_bytes() <= a.len - a.arrived);
-        let assembly = assembly.ok_or(Nonsense("a part that belongs to no message"))?;
+        let assembly = assembly.ok_or(ProtocolError("a part that belongs to no message"))?;
         let (start, end) = (assembly.arrived, assembly.arrived + body.len_bytes());
         let into = match &mut assembly.bytes {
             Some(bytes) => bytes.grow(end - start, assembly.len)?,
@@ -214,7 +216,7 @@ impl<H: Host> Intake<'_, '_, H> {
         }
     }
 
-    fn offer(&mut self, envelope: Envelope, len: u64) -> Result<(), Nonsense> {
+    fn offer(&mut self, envelope: Envelope, len: u64) -> Result<(), ProtocolError> {
         self.check_length(len)?;
         let Desk { peers, callbacks, offerers, is_closing, .. } = &mut *self.desk;
         peers.meet(envelope.peer).ledger.offered(envelope, Cost::of(len));
@@ -225,10 +227,10 @@ impl<H: Host> Intake<'_, '_, H> {
         Ok(())
     }
 
-    fn signal(&mut self, source: Rank, context: Context, value: u64) -> Result<(), Nonsense> {
+    fn signal(&mut self, source: Rank, context: Context, value: u64) -> Result<(), ProtocolError> {
         let signals = &mut self.desk.peers.meet(source).signals;
         if signals.len() == MAX_SIGNALS {
-            return Err(Nonsense("more steps of barriers than it can be ahead"));
+            return Err(ProtocolError("more steps of barriers than it can be ahead"));
         }
         signals.push_back((context, value));
         Ok(())
@@ -237,7 +239,7 @@ impl<H: Host> Intake<'_, '_, H> {
     #[cold]
     fn serve(&mut self, source: Rank, header: Header, body: &mut dyn Body) -> Result<(), Cause> {
         if self.desk.peers.meet(source).outbox.has_control(Kind::ANSWER) {
-            return Err(Nonsense("a request before its last was answered").into());
+            return Err(ProtocolError("a request before its last was answered").into());
         }
         let answer = self.desk.windows.serve(header, body)?;
         if !answer.is_empty() {
@@ -280,17 +282,17 @@ impl<H: Host> Intake<'_, '_, H> {
 }
 
 /// The body of a frame that is not a message's bytes.
-fn control<const LEN: usize>(body: &mut dyn Body) -> Result<[u8; LEN], Nonsense> {
+fn control<const LEN: usize>(body: &mut dyn Body) -> Result<[u8; LEN], ProtocolError> {
     if body.len_bytes() != LEN {
-        return Err(Nonsense("a control frame of the wrong length"));
+        return Err(ProtocolError("a control frame of the wrong length"));
     }
     let mut bytes = [0; LEN];
     body.copy_to(&mut bytes);
     Ok(bytes)
 }
 
-fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, Nonsense> {
-    unpack(control(body)?).ok_or(Nonsense("a value that is too wide for this process"))
+fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, ProtocolError> {
+    unpack(control(body)?).ok_or(ProtocolError("a value that is too wide for this process"))
 }
 
 impl<H: Host> Sink for Intake<'_, '_, H> {

@@ -97,7 +97,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// Asks to be rung. All that is waited for must then be tried once more.
     pub(crate) fn doze(&mut self) {
-        self.routes.doze();
+        self.routes.arm();
         self.dozed_at = Some(self.activity);
     }
 
@@ -110,7 +110,7 @@ impl<P: Platform> Endpoint<P> {
     /// Ends a doze, and so sets off the [alarm](Self::alarm).
     pub(crate) fn rouse(&mut self) {
         if self.dozed_at.take().is_some() && !self.is_closed {
-            self.routes.rouse();
+            self.routes.disarm();
         }
     }
 

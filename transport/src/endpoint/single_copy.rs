@@ -27,7 +27,7 @@ use super::posted::Posted;
 use super::{Endpoint, Patience};
 use crate::Rank;
 use crate::layout::{Header, Kind, Reading, Show};
-use crate::link::{Nonsense, PeerMemory};
+use crate::link::{PeerMemory, ProtocolError};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::{Route, Routes};
 
@@ -53,18 +53,18 @@ pub(super) enum Heard {
 }
 
 impl Heard {
-    pub(super) fn invited(&mut self, address: usize) -> Result<(), Nonsense> {
-        let Self::Nothing = self else { return Err(Nonsense("an invitation to no message")) };
+    pub(super) fn invited(&mut self, address: usize) -> Result<(), ProtocolError> {
+        let Self::Nothing = self else { return Err(ProtocolError("an invitation to no message")) };
         *self = Self::Invited(address);
         Ok(())
     }
 
-    pub(super) fn read(&mut self, reading: Option<Reading>) -> Result<(), Nonsense> {
+    pub(super) fn read(&mut self, reading: Option<Reading>) -> Result<(), ProtocolError> {
         *self = match (*self, reading) {
             (Self::Invited(address), Some(Reading::Done)) => Self::Read(address),
             (Self::Nothing | Self::Invited(_), Some(Reading::Declined)) => Self::Declined,
             (Self::Nothing | Self::Invited(_), Some(Reading::Never)) => Self::Never,
-            _ => return Err(Nonsense("an answer to no message")),
+            _ => return Err(ProtocolError("an answer to no message")),
         };
         Ok(())
     }

@@ -238,7 +238,7 @@ impl<P: Platform> Endpoint<P> {
         attempt: &mut impl FnMut(&mut Self, &mut Posted<'a>) -> Poll<T>,
     ) -> Poll<T> {
         let activity = self.activity;
-        self.routes.doze();
+        self.routes.arm();
         self.is_dozing = true;
         let outcome = self.turn(Look::Complete, posted, attempt);
         self.is_dozing = false;
@@ -249,7 +249,7 @@ impl<P: Platform> Endpoint<P> {
             // No chore need delay the reply to what ended the sleep.
             self.clock.put_off_chores(&self.host);
         }
-        self.routes.rouse();
+        self.routes.disarm();
         outcome
     }
 

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
 use crate::element::{decode, encode};
-use crate::layout::{Extent, Header, Request};
-use crate::link::{Body, Cells, Nonsense};
+use crate::layout::{Extent, Header, RmaRequest};
+use crate::link::{Body, Cells, ProtocolError};
 use crate::platform::{Memory, Width};
 use crate::{Cause, Element, Rank};
 
@@ -24,14 +24,14 @@ pub(super) struct Window<T, M> {
 /// A window of any type, on any platform.
 pub(super) trait Serve: Send {
     /// Gives the answer, which for a put is empty. `None` if the request does not fit the window.
-    fn serve(&self, request: Request<'_>) -> Option<Vec<u8>>;
+    fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>>;
 
     /// Its length in bytes, and its place in the pool.
     fn room(&self) -> (usize, Option<Extent>);
 }
 
 impl<T: Element, M: Memory> Serve for Window<T, M> {
-    fn serve(&self, request: Request<'_>) -> Option<Vec<u8>> {
+    fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>> {
         let (cells, size) = (&self.cells, size_of::<T>());
         let holds = |index: usize, count| {
             index.checked_add(count).is_some_and(|end| end <= cells.0.len_bytes() / size)
@@ -40,25 +40,25 @@ impl<T: Element, M: Memory> Serve for Window<T, M> {
         // The peer may have fenced since its last request.
         Cells::<M>::fence();
         Some(match request {
-            Request::Put(index, bytes) if holds(index, bytes.len() / size) => {
+            RmaRequest::Put(index, bytes) if holds(index, bytes.len() / size) => {
                 cells.put(index, &decode(bytes).collect::<Vec<T>>());
                 Vec::new()
             }
-            Request::Get(index, count)
-                if holds(index, count) && count <= Request::MAX_ANSWER_BYTES / size =>
+            RmaRequest::Get(index, count)
+                if holds(index, count) && count <= RmaRequest::MAX_ANSWER_BYTES / size =>
             {
                 let mut values = vec![T::default(); count];
                 cells.get(index, &mut values);
                 encode(&values)
             }
-            Request::Update(index, update) if holds(index, 1) && is_atomic => {
+            RmaRequest::Update(index, update) if holds(index, 1) && is_atomic => {
                 encode(&[cells.update::<T>(index, update)])
             }
-            Request::Quiet => {
+            RmaRequest::Quiet => {
                 Cells::<M>::quiet();
                 vec![0]
             }
-            Request::Put(..) | Request::Get(..) | Request::Update(..) => return None,
+            RmaRequest::Put(..) | RmaRequest::Get(..) | RmaRequest::Update(..) => return None,
         })
     }
 
@@ -84,19 +84,20 @@ impl Windows {
     #[cold]
     pub(super) fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
         let window = self.open.get(&header.context);
-        let window = window.ok_or(Nonsense("an access to memory that is not allocated here"))?;
-        if body.len_bytes() > Request::CELLS_AT + Request::MAX_ANSWER_BYTES {
-            return Err(Nonsense("a put that is too long").into());
+        let window =
+            window.ok_or(ProtocolError("an access to memory that is not allocated here"))?;
+        if body.len_bytes() > RmaRequest::CELLS_AT + RmaRequest::MAX_ANSWER_BYTES {
+            return Err(ProtocolError("a put that is too long").into());
         }
         self.body.resize(body.len_bytes(), 0);
         body.copy_to(&mut self.body);
-        let answer = Request::decode(header.tag, &self.body).and_then(|r| window.serve(r));
-        Ok(answer.ok_or(Nonsense("an access that does not fit its allocation"))?)
+        let answer = RmaRequest::decode(header.tag, &self.body).and_then(|r| window.serve(r));
+        Ok(answer.ok_or(ProtocolError("an access that does not fit its allocation"))?)
     }
 
     /// Takes the next part of an answer.
     #[cold]
-    pub(super) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), Nonsense> {
+    pub(super) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), ProtocolError> {
         match &mut self.awaited {
             Some((from, len, bytes)) if *from == peer && body.len_bytes() <= *len - bytes.len() => {
                 let start = bytes.len();
@@ -104,7 +105,7 @@ impl Windows {
                 body.copy_to(&mut bytes[start..]);
                 Ok(())
             }
-            _ => Err(Nonsense("an answer to no request")),
+            _ => Err(ProtocolError("an answer to no request")),
         }
     }
 }
@@ -130,18 +131,18 @@ mod tests {
             windows.serve(Header { kind: Kind::REQUEST, context, tag }, &mut &body[..]).ok()
         };
         for unsound in [
-            Request::Put(1, &[1; 8]).encode(),
-            Request::Put(usize::MAX, &[1; 8]).encode(),
-            Request::Get(0, 3).encode(),
-            Request::Get(1, usize::MAX).encode(),
-            Request::Update(2, Update::Add(1)).encode(),
+            RmaRequest::Put(1, &[1; 8]).encode(),
+            RmaRequest::Put(usize::MAX, &[1; 8]).encode(),
+            RmaRequest::Get(0, 3).encode(),
+            RmaRequest::Get(1, usize::MAX).encode(),
+            RmaRequest::Update(2, Update::Add(1)).encode(),
             (4, vec![0; 23]),
             (6, vec![0; 24]),
         ] {
             assert_eq!(serve(5, unsound), None);
         }
-        assert_eq!(serve(6, Request::Quiet.encode()), None);
-        assert_eq!(serve(5, Request::Get(0, 2).encode()), Some(vec![0; 8]));
+        assert_eq!(serve(6, RmaRequest::Quiet.encode()), None);
+        assert_eq!(serve(5, RmaRequest::Get(0, 2).encode()), Some(vec![0; 8]));
 
         windows.awaited = Some((Rank(1), 1, Vec::new()));
         let mut hear = |peer| windows.hear(Rank(peer), &mut &[0][..]).is_ok();

@@ -11,11 +11,11 @@ use crate::{Error, Rank};
 pub(crate) struct Roster {
     pub(crate) group: Group,
     /// A rank of this process's own job needs no entry.
-    guests: Arc<Guests>,
+    dynamic_peers: Arc<DynamicPeers>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Guests {
+struct DynamicPeers {
     by_name: BTreeMap<Name, Rank>,
     by_rank: BTreeMap<Rank, Name>,
 }
@@ -23,42 +23,42 @@ struct Guests {
 impl Roster {
     /// Of a group within this process's own job.
     pub(crate) fn new(group: Group) -> Self {
-        Self { group, guests: Arc::default() }
+        Self { group, dynamic_peers: Arc::default() }
     }
 
-    /// Of another job, whose ranks are these `guests` of the endpoint that has the rank `own`.
-    pub(crate) fn of_guests(job: u32, guests: &[Rank], own: Rank) -> Self {
-        let group = Group::of_job(job, guests.len() as u32, own);
-        let by_name: BTreeMap<_, _> = group.names().zip(guests.iter().copied()).collect();
+    /// Of another job, whose ranks are these `peers` of the endpoint that has the rank `own`.
+    pub(crate) fn of_other_job(job: u32, peers: &[Rank], own: Rank) -> Self {
+        let group = Group::of_job(job, peers.len() as u32, own);
+        let by_name: BTreeMap<_, _> = group.names().zip(peers.iter().copied()).collect();
         let by_rank = by_name.iter().map(|(&name, &rank)| (rank, name)).collect();
-        Self { group, guests: Arc::new(Guests { by_name, by_rank }) }
+        Self { group, dynamic_peers: Arc::new(DynamicPeers { by_name, by_rank }) }
     }
 
     /// Of `group`, whose members are all in this one.
     pub(crate) fn part(&self, group: Group) -> Self {
-        Self { group, guests: Arc::clone(&self.guests) }
+        Self { group, dynamic_peers: Arc::clone(&self.dynamic_peers) }
     }
 
     /// These members, and then those of `other`.
     pub(crate) fn followed_by(&self, other: &Self) -> Self {
-        let mut guests = Guests::clone(&self.guests);
-        guests.by_name.extend(&other.guests.by_name);
-        guests.by_rank.extend(&other.guests.by_rank);
-        Self { group: self.group.union(&other.group), guests: Arc::new(guests) }
+        let mut dynamic_peers = DynamicPeers::clone(&self.dynamic_peers);
+        dynamic_peers.by_name.extend(&other.dynamic_peers.by_name);
+        dynamic_peers.by_rank.extend(&other.dynamic_peers.by_rank);
+        Self { group: self.group.union(&other.group), dynamic_peers: Arc::new(dynamic_peers) }
     }
 
     /// The endpoint's rank for `member`.
     #[inline]
     pub(crate) fn peer(&self, member: Rank) -> Result<Rank, Error> {
         let name = self.group.name_of(member)?;
-        Ok(if name.job == Name::OWN_JOB { name.rank } else { self.guests.by_name[&name] })
+        Ok(if name.job == Name::OWN_JOB { name.rank } else { self.dynamic_peers.by_name[&name] })
     }
 
     /// The inverse of [`peer`](Self::peer).
     #[inline]
     pub(crate) fn member(&self, peer: Rank) -> Option<Rank> {
         let own = Name { job: Name::OWN_JOB, rank: peer };
-        self.group.rank_of(self.guests.by_rank.get(&peer).copied().unwrap_or(own))
+        self.group.rank_of(self.dynamic_peers.by_rank.get(&peer).copied().unwrap_or(own))
     }
 
     /// Makes an error that names one of the endpoint's peers name that member.

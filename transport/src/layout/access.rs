@@ -17,7 +17,7 @@ use crate::platform::Update;
 
 /// What a rank asks of the owner of an allocation. Each starts with the index of a cell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Request<'a> {
+pub enum RmaRequest<'a> {
     /// Store these cells.
     Put(usize, &'a [u8]),
     /// Answer with so many cells.
@@ -28,7 +28,7 @@ pub enum Request<'a> {
     Quiet,
 }
 
-impl<'a> Request<'a> {
+impl<'a> RmaRequest<'a> {
     /// Where a put's cells start.
     pub const CELLS_AT: usize = 8;
     /// The longest answer that a get may ask for.

@@ -75,10 +75,10 @@ impl Geometry {
         Slot::FIRST_LEN + Slot::FURTHER_LEN * (self.max_span() as usize - 1)
     }
 
-    /// After how many slots a reader that would like to wait for `wish` must publish its progress.
+    /// After how many slots a reader must publish its progress, if it would like `wanted`.
     /// One slot short of that, a FIFO that was read to its end still shows room for any entry.
-    pub fn lazy_limit(self, wish: u32) -> u32 {
-        wish.min(self.slots * 95 / 100).min(self.slots - self.max_span() + 1).max(1)
+    pub fn lazy_limit(self, wanted: u32) -> u32 {
+        wanted.min(self.slots * 95 / 100).min(self.slots - self.max_span() + 1).max(1)
     }
 }
 

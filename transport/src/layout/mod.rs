@@ -14,7 +14,7 @@ mod show;
 mod slot;
 mod ticket;
 
-pub use access::Request;
+pub use access::RmaRequest;
 pub use cursor::Cursor;
 pub use extent::Extent;
 pub use half::{Farewell, Geometry, Nap, Wants};

@@ -22,7 +22,7 @@ pub enum Packet {
     Hello(Hello),
     /// One end's side of a link. Its half and its pool come with it, in that order.
     Greeting(Greeting),
-    /// The answer to a roll call, once every rank has called.
+    /// The end of the start-up barrier, once every rank has called.
     Go {
         /// Tells this run of the job from others of its name.
         instance: u64,
@@ -42,7 +42,7 @@ pub struct Hello {
     pub rank: Rank,
     /// The size of the caller's job.
     pub size: u32,
-    /// The run of the caller's job, or 0 before the roll call.
+    /// The run of the caller's job, or 0 before the start-up barrier.
     pub instance: u64,
 }
 
@@ -50,11 +50,11 @@ pub struct Hello {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// To be counted present.
-    RollCall,
+    StartUp,
     /// A link between two ranks of one job.
     Member,
     /// A link between unrelated processes.
-    Guest,
+    Dynamic,
 }
 
 /// Why a call was turned down.
@@ -103,7 +103,7 @@ pub enum BadPacket {
         newest: u32,
     },
     /// No version of shmlink sends this.
-    Nonsense,
+    Malformed,
 }
 
 impl Packet {
@@ -140,16 +140,16 @@ impl Packet {
         let mut from = Reader(bytes);
         let (Some(MAGIC), Some(oldest), Some(newest)) = (from.word(), from.word(), from.word())
         else {
-            return Err(BadPacket::Nonsense);
+            return Err(BadPacket::Malformed);
         };
         if oldest.max(*VERSIONS.start()) > newest.min(*VERSIONS.end()) {
             return Err(BadPacket::Versions { oldest, newest });
         }
-        Self::decode_rest(&mut from).ok_or(BadPacket::Nonsense)
+        Self::decode_rest(&mut from).ok_or(BadPacket::Malformed)
     }
 
     fn decode_rest(from: &mut Reader<'_>) -> Option<Self> {
-        const PURPOSES: [Purpose; 3] = [Purpose::RollCall, Purpose::Member, Purpose::Guest];
+        const PURPOSES: [Purpose; 3] = [Purpose::StartUp, Purpose::Member, Purpose::Dynamic];
         Some(match from.word()? {
             1 => Self::Hello(Hello {
                 purpose: *PURPOSES.get(from.word()? as usize)?,

@@ -74,7 +74,7 @@ impl Kind {
     pub const RELIABLE: Self = Self(9);
     /// Leave to send what was offered. The body is the offer's number on this link, from 1.
     pub const CLEAR: Self = Self(10);
-    /// A one-sided [`Request`](super::Request), which needs no credit.
+    /// A one-sided [`RmaRequest`](super::RmaRequest), which needs no credit.
     pub const REQUEST: Self = Self(11);
     /// The next bytes of the answer to one.
     pub const ANSWER: Self = Self(12);

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::bell::{Bell, hear_rings};
+use super::doorbell::{Doorbell, hear_rings};
+use super::draining::DrainingLink;
 use super::lease::Backchannel;
-use super::pace::Pace;
 use super::peer_pool::{PeerPool, Pooled};
-use super::remains::Remains;
+use super::prefetcher::Prefetcher;
 use super::tickets::{Held, Tickets};
 use super::{
-    Body, Cells, Consumer, Halves, Loan, Nonsense, PeerMemory, Pool, Producer, Sent, Sink, Token,
-    Usage,
+    Body, Cells, Consumer, Halves, Loan, PeerMemory, Pool, Producer, ProtocolError, Sent, Sink,
+    Token, Usage,
 };
 use crate::layout::{
     AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
@@ -40,8 +40,8 @@ pub struct Sides<H: Host> {
 pub struct Link<H: Host> {
     producer: Producer<H::Memory>,
     consumer: Consumer<H::Memory>,
-    bell: Bell<H::Memory>,
-    pace: Pace,
+    doorbell: Doorbell<H::Memory>,
+    prefetcher: Prefetcher,
     /// The wire has hung up. The FIFO may still hold entries.
     hung_up: bool,
     tickets: Tickets<H::Memory>,
@@ -55,11 +55,12 @@ impl<H: Host> Link<H> {
     /// The link to `peer`. It publishes its progress about every `lazy_free` slots.
     pub fn new(host: &H, peer: Rank, sides: Sides<H>, lazy_free: u32) -> Self {
         let Sides { wire, halves, ours, theirs, their_pool } = sides;
-        let bell = Bell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
+        let doorbell =
+            Doorbell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
         let back = Arc::new(Backchannel {
             host: host.clone(),
             wire: Arc::new(wire),
-            bell: bell.clone(),
+            doorbell: doorbell.clone(),
             geometry: ours.geometry,
         });
         Self {
@@ -68,8 +69,8 @@ impl<H: Host> Link<H> {
             consumer: Consumer::new(halves, theirs.geometry, lazy_free),
             their_pool: PeerPool::new(their_pool, Arc::clone(&back)),
             peer_memory: PeerMemory::new(host, Arc::clone(&back.wire), theirs.cookie),
-            bell,
-            pace: Pace::default(),
+            doorbell,
+            prefetcher: Prefetcher::default(),
             hung_up: false,
             back,
             peer,
@@ -120,7 +121,7 @@ impl<H: Host> Link<H> {
         if !pool.has_spare(len) {
             self.tickets.reap(pool);
         }
-        pool.claim_next(len, self.pace.is_stream_out());
+        pool.claim_next(len, self.prefetcher.is_stream_out());
         Ok(if token.is_some() { Sent::Pending } else { Sent::Done })
     }
 
@@ -141,7 +142,7 @@ impl<H: Host> Link<H> {
         let (piece, body) = loan.extents();
         let ticket = self.tickets.issue(Held::Loan(Arc::clone(loan)));
         self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
-        if !self.pace.is_stream_out() {
+        if !self.prefetcher.is_stream_out() {
             self.tickets.reap(pool);
             pool.claim_next_loan(loan.len_bytes());
         }
@@ -149,7 +150,7 @@ impl<H: Host> Link<H> {
     }
 
     /// A peer that has left has no room, and the next poll says why.
-    fn has_room(&mut self, len: usize) -> Result<bool, Nonsense> {
+    fn has_room(&mut self, len: usize) -> Result<bool, ProtocolError> {
         if self.peer_has_left() {
             return Ok(false);
         }
@@ -164,7 +165,7 @@ impl<H: Host> Link<H> {
     fn push(&mut self, form: Form, header: Header, payload: &[u8]) {
         self.producer.push(form, header, payload);
         self.tell(Wants::ENTRY);
-        self.producer.prefetch(self.pace.sent(Slot::span(payload.len() as u16)));
+        self.producer.prefetch(self.prefetcher.sent(Slot::span(payload.len() as u16)));
         if self.producer.is_at_first_slot() {
             self.back.host.note(Note::FifoWrapped(self.peer));
         }
@@ -173,7 +174,7 @@ impl<H: Host> Link<H> {
     /// Wakes the peer if it sleeps for want of `news`, which has just been published.
     #[inline(always)]
     fn tell(&mut self, news: Wants) {
-        if self.bell.must_ring(news) {
+        if self.doorbell.must_ring(news) {
             self.ring();
         }
     }
@@ -208,7 +209,7 @@ impl<H: Host> Link<H> {
             if self.consumer.has_entry() {
                 break;
             }
-            self.consumer.prefetch(self.pace.missed());
+            self.consumer.prefetch(self.prefetcher.missed());
             self.back.host.relax();
         }
         self.consumer.peek().ok().flatten()
@@ -251,11 +252,11 @@ impl<H: Host> Link<H> {
     #[inline(always)]
     fn pop(&mut self, head: Head, is_acknowledged: bool) {
         let has_published = self.consumer.pop(head);
-        self.consumer.prefetch(self.pace.received(Slot::span(head.len)));
+        self.consumer.prefetch(self.prefetcher.received(Slot::span(head.len)));
         if has_published || is_acknowledged {
             self.tell(Wants::ROOM);
         }
-        if is_acknowledged && self.pace.is_stream_in() {
+        if is_acknowledged && self.prefetcher.is_stream_in() {
             self.prefetch_next_fragment();
         }
     }
@@ -299,9 +300,9 @@ impl<H: Host> Link<H> {
     }
 
     fn deliver(&mut self, head: Head, sink: &mut dyn Sink) -> Result<(), Cause> {
-        const CUT_SHORT: Nonsense = Nonsense("a descriptor that is cut short");
-        const NO_TICKET: Nonsense =
-            Nonsense("an entry of unknown type, with no ticket to refuse it");
+        const CUT_SHORT: ProtocolError = ProtocolError("a descriptor that is cut short");
+        const NO_TICKET: ProtocolError =
+            ProtocolError("an entry of unknown type, with no ticket to refuse it");
         let is_acknowledged = match head.form {
             Form::INLINE => {
                 let mut body = Inline { consumer: &self.consumer, len: head.len.into() };
@@ -331,7 +332,7 @@ impl<H: Host> Link<H> {
 
     #[inline(always)]
     fn farewell(&self) -> u32 {
-        self.bell.halves.theirs.load(Geometry::FAREWELL_AT, Site::FarewellRead)
+        self.doorbell.halves.theirs.load(Geometry::FAREWELL_AT, Site::FarewellRead)
     }
 
     #[inline(always)]
@@ -367,19 +368,19 @@ impl<H: Host> Link<H> {
 
     /// Asks to be rung for new entries and, if `is_blocked` or a completion is due, for room. The
     /// caller then issues the nap's fence and looks once more.
-    pub fn doze(&mut self, is_blocked: bool) {
+    pub fn arm(&mut self, is_blocked: bool) {
         let wants_room = is_blocked || self.tickets.owes_completions();
-        self.bell.ask(if wants_room { Wants::ANYTHING } else { Wants::ENTRY });
+        self.doorbell.ask(if wants_room { Wants::ANYTHING } else { Wants::ENTRY });
     }
 
     /// Asks to be rung no more.
-    pub fn rouse(&mut self) {
-        self.bell.ask(Wants::NOTHING);
+    pub fn disarm(&mut self) {
+        self.doorbell.ask(Wants::NOTHING);
     }
 
     /// Takes what the wire holds, after an event on it.
     pub fn answer_wire(&mut self) -> Result<(), Cause> {
-        hear_rings(&self.back.host, &self.back.wire, &mut self.bell, &mut self.hung_up)
+        hear_rings(&self.back.host, &self.back.wire, &mut self.doorbell, &mut self.hung_up)
     }
 
     /// Takes back the fragments and loans that the peer has acknowledged.
@@ -407,17 +408,21 @@ impl<H: Host> Link<H> {
 
     /// Tells the peer that nothing more will be published.
     pub fn say_farewell(&self, farewell: Farewell) {
-        self.bell.halves.ours.store(Geometry::FAREWELL_AT, farewell as u32, Site::FarewellPublish);
+        self.doorbell.halves.ours.store(
+            Geometry::FAREWELL_AT,
+            farewell as u32,
+            Site::FarewellPublish,
+        );
         // Leases may keep the wire open, so its hang-up cannot be left to wake the peer.
         self.back.host.ring(&self.back.wire);
     }
 
     /// Ends the link, but remembers what the peer may still be reading.
-    pub(super) fn end(self) -> Remains<H> {
+    pub(super) fn end(self) -> DrainingLink<H> {
         self.say_farewell(Farewell::Disconnected);
-        let Self { mut bell, tickets, back, hung_up, .. } = self;
-        bell.ask(Wants::NOTHING);
-        Remains { wire: Arc::clone(&back.wire), bell, tickets, hung_up }
+        let Self { mut doorbell, tickets, back, hung_up, .. } = self;
+        doorbell.ask(Wants::NOTHING);
+        DrainingLink { wire: Arc::clone(&back.wire), doorbell, tickets, hung_up }
     }
 }
 

@@ -11,7 +11,7 @@
 
 use std::ops::Range;
 
-use super::Nonsense;
+use super::ProtocolError;
 use crate::layout::{Cursor, Form, Geometry, Head, Header, Slot};
 use crate::platform::{Access, Memory, Site};
 
@@ -99,13 +99,13 @@ impl<M: Memory> Producer<M> {
 
     /// Whether an entry with `len` bytes of payload can be pushed.
     #[inline(always)]
-    pub fn has_room(&mut self, len: usize) -> Result<bool, Nonsense> {
+    pub fn has_room(&mut self, len: usize) -> Result<bool, ProtocolError> {
         let span = Slot::span(len as u16);
         Ok(self.room >= span || self.refresh_room()? >= span)
     }
 
     /// Whether the consumer has said that it has read everything.
-    pub fn is_drained(&mut self) -> Result<bool, Nonsense> {
+    pub fn is_drained(&mut self) -> Result<bool, ProtocolError> {
         Ok(self.refresh_room()? == self.size)
     }
 
@@ -124,10 +124,11 @@ impl<M: Memory> Producer<M> {
     }
 
     #[cold]
-    fn refresh_room(&mut self) -> Result<u32, Nonsense> {
+    fn refresh_room(&mut self) -> Result<u32, ProtocolError> {
         let read = Cursor(self.halves.theirs.load(Geometry::PROGRESS_AT, Site::ProgressRead));
         let room = self.tail.cursor.room(read, self.size).filter(|&room| room >= self.room);
-        self.room = room.ok_or(Nonsense("a read cursor that went back, or past the last entry"))?;
+        self.room =
+            room.ok_or(ProtocolError("a read cursor that went back, or past the last entry"))?;
         Ok(self.room)
     }
 
@@ -197,13 +198,13 @@ impl<M: Memory> Consumer<M> {
 
     /// The head of the next entry, if one is waiting.
     #[inline(always)]
-    pub fn peek(&self) -> Result<Option<Head>, Nonsense> {
+    pub fn peek(&self) -> Result<Option<Head>, ProtocolError> {
         if !self.has_entry() {
             return Ok(None);
         }
         let head = Head::decode(self.halves.theirs.read_array(self.head.at + Slot::HEAD_AT));
         if usize::from(head.len) > self.max_payload {
-            return Err(Nonsense("an entry longer than its FIFO allows"));
+            return Err(ProtocolError("an entry longer than its FIFO allows"));
         }
         Ok(Some(head))
     }

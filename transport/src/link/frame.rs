@@ -6,10 +6,10 @@ use crate::{Cause, Rank};
 
 /// A peer wrote what no correct peer writes. The text says what.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Nonsense(pub &'static str);
+pub struct ProtocolError(pub &'static str);
 
-impl From<Nonsense> for Cause {
-    fn from(Nonsense(what): Nonsense) -> Self {
+impl From<ProtocolError> for Cause {
+    fn from(ProtocolError(what): ProtocolError) -> Self {
         Self::Corrupt(what)
     }
 }

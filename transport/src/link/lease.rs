@@ -4,8 +4,8 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::Nonsense;
-use super::bell::Bell;
+use super::ProtocolError;
+use super::doorbell::Doorbell;
 use crate::layout::{AckStatus, Geometry, Ticket, Wants};
 use crate::platform::{Host, Memory, Site};
 
@@ -14,7 +14,7 @@ use crate::platform::{Host, Memory, Site};
 pub(super) struct Backchannel<H: Host> {
     pub(super) host: H,
     pub(super) wire: Arc<H::Wire>,
-    pub(super) bell: Bell<H::Memory>,
+    pub(super) doorbell: Doorbell<H::Memory>,
     /// Of our half.
     pub(super) geometry: Geometry,
 }
@@ -22,14 +22,14 @@ pub(super) struct Backchannel<H: Host> {
 impl<H: Host> Backchannel<H> {
     /// Where to acknowledge `ticket`, which came from the peer.
     #[inline]
-    pub(super) fn place_of(&self, ticket: Ticket) -> Result<usize, Nonsense> {
-        self.geometry.ack_at(ticket.index).ok_or(Nonsense("a ticket that has no word"))
+    pub(super) fn place_of(&self, ticket: Ticket) -> Result<usize, ProtocolError> {
+        self.geometry.ack_at(ticket.index).ok_or(ProtocolError("a ticket that has no word"))
     }
 
     /// The caller sees to it that a sleeping peer hears of it.
     #[inline(always)]
     pub(super) fn acknowledge(&self, at: usize, word: u32) {
-        self.bell.halves.ours.store(at, word, Site::AckPublish);
+        self.doorbell.halves.ours.store(at, word, Site::AckPublish);
     }
 
     fn publish(&self, at: usize, word: u32) {
@@ -38,7 +38,7 @@ impl<H: Host> Backchannel<H> {
             return;
         }
         self.acknowledge(at, word);
-        if self.bell.sleeper(Wants::ROOM).is_some() {
+        if self.doorbell.sleeper(Wants::ROOM).is_some() {
             self.host.ring(&self.wire);
         }
     }

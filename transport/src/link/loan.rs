@@ -157,11 +157,11 @@ impl Shelf {
     }
 
     /// The endpoint is about to try once more for all that it waits for.
-    pub(super) fn doze(&self) {
+    pub(super) fn arm(&self) {
         self.returned.lock().has_woken = false;
     }
 
-    /// Whether a block that was waited for has come home since the doze.
+    /// Whether a block that was waited for has come home since it was armed.
     pub(super) fn has_woken(&self) -> bool {
         self.returned.lock().has_woken
     }

@@ -6,17 +6,19 @@
 //! | `fifo` | entries through slots |
 //! | `free_list`, `pool`, `loan` | the memory for bodies that do not fit an entry |
 //! | `tickets`, `lease` | that memory's way back, at the sender and at the receiver |
-//! | `bell` | sleep and wake |
-//! | `pace` | which cache lines to ask for early |
-//! | `cross` | copies to and from the peer's private memory |
+//! | `doorbell` | sleep and wake |
+//! | `prefetcher` | which cache lines to ask for early |
+//! | `cma` | cross-memory attach: copies to and from the peer's private memory |
 //! | `cells` | one-sided memory |
-//! | `duplex`, `remains` | all of these as one link, and what outlives it |
-//! | `roll_call`, `switchboard` | finding the job's ranks, and making links |
+//! | `duplex`, `draining` | all of these as one link, and what outlives it |
+//! | `start_up`, `connection_manager` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
 
-mod bell;
 mod cells;
-mod cross;
+mod cma;
+mod connection_manager;
+mod doorbell;
+mod draining;
 mod duplex;
 mod fifo;
 mod frame;
@@ -24,22 +26,20 @@ mod free_list;
 mod lease;
 mod loan;
 mod mesh;
-mod pace;
 mod peer_pool;
 mod pool;
-mod remains;
-mod roll_call;
-mod switchboard;
+mod prefetcher;
+mod start_up;
 mod tickets;
 
 pub use cells::Cells;
-pub use cross::PeerMemory;
+pub use cma::PeerMemory;
 pub use duplex::{Link, Sides};
 pub use fifo::{Consumer, Halves, Producer};
-pub use frame::{Body, Look, Nonsense, Sent, Sink, Token, Verdict};
+pub use frame::{Body, Look, ProtocolError, Sent, Sink, Token, Verdict};
 pub use free_list::{FreeList, Growth};
 pub use lease::Lease;
 pub use loan::Loan;
 pub use mesh::{Mesh, Usage};
 pub use pool::Pool;
-pub use roll_call::{Membership, Roll};
+pub use start_up::{Membership, Roll};

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::lease::{Backchannel, Piece};
 use super::pool::MAX_PIECES;
-use super::{Body, Lease, Nonsense};
+use super::{Body, Lease, ProtocolError};
 use crate::Cause;
 use crate::layout::{AckStatus, Descriptor, Extent, Form, Slot, Ticket};
 use crate::platform::{Access, Host, Memory};
@@ -43,8 +43,8 @@ impl<H: Host> PeerPool<H> {
             body.len <= Descriptor::MAX_FRAGMENT_BYTES
         };
         let place = extent.locate(body).filter(|_| is_allowed);
-        let (at, len) = place.ok_or(Nonsense("a body out of place in its piece"))?;
-        self.back.bell.halves.ours.prefetch(ack_at, Access::Write);
+        let (at, len) = place.ok_or(ProtocolError("a body out of place in its piece"))?;
+        self.back.doorbell.halves.ours.prefetch(ack_at, Access::Write);
         let piece = self.piece(extent)?;
         if is_loan {
             piece.memory.prefetch(at, Access::Read);
@@ -68,16 +68,16 @@ impl<H: Host> PeerPool<H> {
         let is_full = self.pieces.len() == MAX_PIECES;
         let piece = match self.pieces.entry(extent.offset) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(_) if is_full => return Err(Nonsense("too many pieces").into()),
+            Entry::Vacant(_) if is_full => return Err(ProtocolError("too many pieces").into()),
             Entry::Vacant(new) => {
                 let len = usize::try_from(extent.len).unwrap_or(usize::MAX);
                 let memory = self.back.host.map(&self.segment, extent.offset, len, Access::Read)?;
-                let memory = memory.ok_or(Nonsense("a piece outside its pool"))?;
+                let memory = memory.ok_or(ProtocolError("a piece outside its pool"))?;
                 new.insert(Arc::new(Piece { memory, back: Arc::clone(&self.back) }))
             }
         };
         if piece.memory.len_bytes() as u64 != extent.len {
-            return Err(Nonsense("a piece that changed its length").into());
+            return Err(ProtocolError("a piece that changed its length").into());
         }
         Ok(piece)
     }

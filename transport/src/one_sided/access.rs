@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use crate::element::{decode, encode};
-use crate::layout::Request;
+use crate::layout::RmaRequest;
 use crate::link::Cells;
 use crate::platform::Update;
 use crate::{Element, Endpoint, Error, Platform, Rank};
@@ -51,7 +51,7 @@ impl<T: Element, P: Platform> Access<P> for Put<'_, T> {
     ) -> Result<(), Error> {
         let most = endpoint.room_for_cells(peer)? / T::WIDTH.bytes();
         for (values, index) in self.0.chunks(most).zip((index..).step_by(most)) {
-            endpoint.request(peer, number, Request::Put(index, &encode(values)), 0)?;
+            endpoint.request(peer, number, RmaRequest::Put(index, &encode(values)), 0)?;
         }
         Ok(())
     }
@@ -79,9 +79,9 @@ impl<T: Element, P: Platform> Access<P> for Get<'_, T> {
         number: u32,
         index: usize,
     ) -> Result<(), Error> {
-        let most = Request::MAX_ANSWER_BYTES / T::WIDTH.bytes();
+        let most = RmaRequest::MAX_ANSWER_BYTES / T::WIDTH.bytes();
         for (values, index) in self.0.chunks_mut(most).zip((index..).step_by(most)) {
-            let get = Request::Get(index, values.len());
+            let get = RmaRequest::Get(index, values.len());
             let answer = endpoint.request(peer, number, get, size_of_val(values))?;
             values.iter_mut().zip(decode(&answer)).for_each(|(value, got)| *value = got);
         }
@@ -112,7 +112,7 @@ impl<T: Element, P: Platform> Access<P> for Change<T> {
         index: usize,
     ) -> Result<T, Error> {
         let answer =
-            endpoint.request(peer, number, Request::Update(index, self.0), size_of::<T>())?;
+            endpoint.request(peer, number, RmaRequest::Update(index, self.0), size_of::<T>())?;
         Ok(decode(&answer).next().expect("the answer has the length that was asked for"))
     }
 }

@@ -47,7 +47,7 @@ pub enum Dialed<W> {
 
 /// The outcome of [`Host::post`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Posted {
+pub enum PostOutcome {
     /// The packet and its segments can be fetched, even if this process now dies.
     Sent,
     /// The system holds too many packets or segments. Try again later: no event will say when.
@@ -163,7 +163,7 @@ pub trait Host: Clone + Send + Sync + 'static {
         wire: &Self::Wire,
         packet: &[u8],
         segments: &[&Self::Segment],
-    ) -> Result<Posted, SystemError>;
+    ) -> Result<PostOutcome, SystemError>;
 
     /// Causes an event at the other end, which then sees all that this thread wrote before.
     /// Rings that have not been fetched may merge.
@@ -172,7 +172,7 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Takes what arrived next.
     fn fetch(&self, wire: &Self::Wire) -> Result<Fetched<Self::Segment>, SystemError>;
 
-    /// This process's cookie. A host without cross-process copy has none.
+    /// This process's cookie. A host without cross-memory attach has none.
     fn cookie(&self) -> Cookie {
         Cookie::default()
     }

@@ -18,7 +18,9 @@ mod time;
 pub(crate) use cell::Bits;
 pub use cell::{Update, Width};
 pub use error::SystemError;
-pub use host::{Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, Posted};
+pub use host::{
+    Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome,
+};
 pub use linux::Linux;
 pub use memory::{Buffer, Memory};
 pub use note::{Note, Passage, Wait};

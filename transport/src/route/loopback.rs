@@ -84,13 +84,13 @@ impl Transport for Loopback {
         true
     }
 
-    fn doze(&mut self, _: &Waker) {}
+    fn arm(&mut self, _: &Waker) {}
 
     fn alarm(&self) -> Instant {
         if self.is_idle() { Instant::NEVER } else { Instant::default() }
     }
 
-    fn rouse(&mut self) {}
+    fn disarm(&mut self) {}
 
     fn close(&mut self, _: Farewell) {}
 

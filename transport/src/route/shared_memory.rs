@@ -45,16 +45,16 @@ impl<H: Host> Transport for Mesh<H> {
         true
     }
 
-    fn doze(&mut self, _rings_come_as_events: &Waker) {
-        self.doze();
+    fn arm(&mut self, _rings_come_as_events: &Waker) {
+        self.arm();
     }
 
     fn alarm(&self) -> Instant {
         self.alarm()
     }
 
-    fn rouse(&mut self) {
-        self.rouse();
+    fn disarm(&mut self) {
+        self.disarm();
     }
 
     fn close(&mut self, farewell: Farewell) {

@@ -144,10 +144,10 @@ impl<H: Host> Routes<H> {
         self.all().all(|transport| transport.is_flushed())
     }
 
-    /// See [`Transport::doze`].
-    pub fn doze(&mut self) {
+    /// See [`Transport::arm`].
+    pub fn arm(&mut self) {
         let waker = self.waker.clone();
-        self.all().for_each(|transport| transport.doze(&waker));
+        self.all().for_each(|transport| transport.arm(&waker));
     }
 
     /// See [`Transport::alarm`].
@@ -155,9 +155,9 @@ impl<H: Host> Routes<H> {
         self.all().map(|transport| transport.alarm()).min().unwrap_or(Instant::NEVER)
     }
 
-    /// See [`Transport::rouse`].
-    pub fn rouse(&mut self) {
-        self.all().for_each(Transport::rouse);
+    /// See [`Transport::disarm`].
+    pub fn disarm(&mut self) {
+        self.all().for_each(Transport::disarm);
     }
 
     /// See [`Transport::close`].

@@ -22,8 +22,8 @@ pub struct Profile {
 /// Moves frames of bounded size to and from peers, in order. No call blocks.
 ///
 /// Splitting, matching and flow control sit above it. To sleep, an endpoint calls
-/// [`doze`](Self::doze), tries once more all that it waits for, sleeps until
-/// [`alarm`](Self::alarm) if that brought nothing, and calls [`rouse`](Self::rouse).
+/// [`arm`](Self::arm), tries once more all that it waits for, sleeps until
+/// [`alarm`](Self::alarm) if that brought nothing, and calls [`disarm`](Self::disarm).
 pub trait Transport: Send {
     /// What it says of itself. This never changes.
     fn profile(&self) -> Profile;
@@ -51,13 +51,13 @@ pub trait Transport: Send {
     fn is_flushed(&self) -> bool;
 
     /// Sees to it that news ends the coming sleep, through `waker` or through the host's events.
-    fn doze(&mut self, waker: &Waker);
+    fn arm(&mut self, waker: &Waker);
 
     /// When the coming sleep must end, if no news ends it.
     fn alarm(&self) -> Instant;
 
     /// The sleep is over.
-    fn rouse(&mut self);
+    fn disarm(&mut self);
 
     /// Says `farewell` to every peer. No other call follows.
     fn close(&mut self, farewell: Farewell);
@@ -71,7 +71,7 @@ pub trait Local {
     /// Sees to it that `peer` goes down when it leaves, without making a link.
     fn watch(&mut self, peer: Rank);
 
-    /// Takes guests' calls at `address`. `false` if another process does.
+    /// Takes dynamic peers' calls at `address`. `false` if another process does.
     fn listen(&mut self, address: &Address) -> Result<bool, SystemError>;
 
     /// Takes no more calls at `address`.
@@ -122,16 +122,16 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
         (**self).is_flushed()
     }
 
-    fn doze(&mut self, waker: &Waker) {
-        (**self).doze(waker);
+    fn arm(&mut self, waker: &Waker) {
+        (**self).arm(waker);
     }
 
     fn alarm(&self) -> Instant {
         (**self).alarm()
     }
 
-    fn rouse(&mut self) {
-        (**self).rouse();
+    fn disarm(&mut self) {
+        (**self).disarm();
     }
 
     fn close(&mut self, farewell: Farewell) {

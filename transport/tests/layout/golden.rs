@@ -6,7 +6,7 @@ use shmlink::layout::{Farewell, Geometry, Greeting, Header, Hello, Kind, Packet}
 use shmlink::layout::{Purpose, Refusal, Show, Terms};
 use shmlink::link::Sent;
 use shmlink::platform::{Cookie, Memory};
-use shmlink::route::reliable::{Ack, Data, Envelope, Sequence};
+use shmlink::route::reliable::{Ack, Data, Datagram, Sequence};
 use shmlink::{Config, Rank};
 
 use crate::bare::Bare;
@@ -74,10 +74,10 @@ fn packets_have_their_pinned_bytes() {
 
 #[test]
 fn a_reliable_frame_has_its_pinned_bytes() {
-    let mut envelope = Envelope::default();
+    let mut datagram = Datagram::default();
     let data = Data { sequence: Sequence::FIRST, header: HEADER, body: b"data" };
-    envelope.seal(Some(data), Ack { next: Sequence(7), has_gap: true });
-    let (header, body) = envelope.parts();
+    datagram.seal(Some(data), Ack { next: Sequence(7), has_gap: true });
+    let (header, body) = datagram.parts();
     assert_eq!(header, Header { kind: Kind(9), context: 0xffff_fffc, tag: 7 });
     assert_image("reliable body", body);
 }
@@ -95,8 +95,8 @@ fn the_halves_of_a_used_link_have_their_pinned_bytes() {
     assert_eq!(sender.lend(&mut pool, lent, &loan), Ok(Sent::Done));
     assert_eq!(receiver.poll(), Ok(true));
 
-    sender.doze(true);
-    receiver.link.doze(false);
+    sender.arm(true);
+    receiver.link.arm(false);
     receiver.link.say_farewell(Farewell::Disconnected);
     drop(receiver);
     for (name, half) in [("sender's half", halves.ours), ("receiver's half", halves.theirs)] {

@@ -1,6 +1,6 @@
 //! The numbers that `docs/layout.md` states, at their edges.
 
-use shmlink::layout::{AckStatus, BadPacket, Descriptor, Geometry, Nap, Packet, Request, Show};
+use shmlink::layout::{AckStatus, BadPacket, Descriptor, Geometry, Nap, Packet, RmaRequest, Show};
 use shmlink::layout::{Slot, Ticket, Wants, Writer};
 
 #[test]
@@ -9,7 +9,10 @@ fn the_limits_are_those_of_the_manual() {
     for (slots, tickets) in [(0, 1), (1, 0), (65_537, 1), (1, 4097)] {
         assert_eq!(Geometry::new(slots, tickets), None);
     }
-    assert_eq!((Descriptor::MAX_FRAGMENT_BYTES, Request::MAX_ANSWER_BYTES), (16_777_216, 262_144));
+    assert_eq!(
+        (Descriptor::MAX_FRAGMENT_BYTES, RmaRequest::MAX_ANSWER_BYTES),
+        (16_777_216, 262_144)
+    );
 }
 
 #[test]
@@ -31,9 +34,9 @@ fn each_ticket_has_a_word_before_the_first_slot() {
 }
 
 #[test]
-fn a_reader_is_as_lazy_as_it_wishes_within_95_percent_and_room_for_any_entry() {
-    for (slots, wish, limit) in [(232, 48, 48), (1000, 1000, 950), (100, 100, 92), (1, 9, 1)] {
-        assert_eq!(Geometry::new(slots, 1).unwrap().lazy_limit(wish), limit);
+fn a_reader_is_as_lazy_as_it_wants_within_95_percent_and_room_for_any_entry() {
+    for (slots, wanted, limit) in [(232, 48, 48), (1000, 1000, 950), (100, 100, 92), (1, 9, 1)] {
+        assert_eq!(Geometry::new(slots, 1).unwrap().lazy_limit(wanted), limit);
     }
 }
 

@@ -53,7 +53,7 @@ fn only_a_member_of_this_run_gets_a_link_and_only_one() {
     let caller = Caller { host: host(), job: fresh_name() };
     let name = caller.job.clone();
     let leader = thread::spawn(move || End::join(&name, 0, 3, ""));
-    let present = |rank| Hello { purpose: Purpose::RollCall, rank, size: 3, instance: 0 };
+    let present = |rank| Hello { purpose: Purpose::StartUp, rank, size: 3, instance: 0 };
     let both = [Rank(1), Rank(2)].map(present);
     assert_eq!(caller.answer(&caller.call(&both)), None, "one caller passed for two ranks");
     let wires = both.map(|hello| caller.call(&[hello]));
@@ -70,7 +70,7 @@ fn only_a_member_of_this_run_gets_a_link_and_only_one() {
         (Hello { size: 4, ..member }, Refusal::Size(3)),
         (Hello { instance: !instance, ..member }, Refusal::Unwilling),
         (Hello { rank: Rank(0), ..member }, Refusal::Unwilling),
-        (Hello { purpose: Purpose::Guest, ..member }, Refusal::Unwilling),
+        (Hello { purpose: Purpose::Dynamic, ..member }, Refusal::Unwilling),
     ] {
         assert_eq!(say(hello).0, Some(Packet::Refusal(refusal)), "{hello:?}");
     }

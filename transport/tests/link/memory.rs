@@ -66,11 +66,11 @@ fn idle_loans_make_room_for_another_size_within_the_cap() {
 fn a_loan_that_is_dropped_unsent_forbids_one_sleep() {
     let [end] = &mut job("max_loan_memory=4k");
     let loan = end.mesh.loan(1).unwrap();
-    end.mesh.doze();
+    end.mesh.arm();
     assert!(end.mesh.loan(1).unwrap().is_none() && end.may_sleep());
     drop(loan);
     assert!(!end.may_sleep());
-    end.mesh.doze();
+    end.mesh.arm();
     assert!(end.may_sleep());
 }
 

@@ -69,17 +69,17 @@ fn a_wait_for_cells_asks_every_peer_to_ring() {
     let [hub, writer, ..] = &mut star::<6>("");
     unparked(hub, || ());
     for has_asked in [false, true] {
-        hub.mesh.doze();
+        hub.mesh.arm();
         hub.mesh.expect_cells();
         assert_eq!(hub.may_sleep(), has_asked);
     }
     writer.mesh.live_link(Rank(0)).unwrap().tell_of_cells();
     assert_eq!(writer.count(Note::Rang(Rank(0))), 1);
 
-    hub.mesh.rouse();
-    hub.mesh.doze();
+    hub.mesh.disarm();
+    hub.mesh.arm();
     hub.mesh.expect_cells();
-    assert!(!hub.may_sleep(), "that doze asked only for entries");
+    assert!(!hub.may_sleep(), "that arming asked only for entries");
 }
 
 #[test]
@@ -108,13 +108,13 @@ fn events_are_taken_only_when_they_are_due() {
     assert!(answers_a_call(|hub, _| hub.glance(Look::Woken)));
     assert!(answers_a_call(|hub, _| hub.tick()));
     assert!(answers_a_call(|hub, _| {
-        hub.mesh.rouse();
+        hub.mesh.disarm();
         hub.glance(Look::Quick)
     }));
     // What ended the sleep goes first.
     assert!(!answers_a_call(|hub, peer| {
         peer.send(0, b"");
-        hub.mesh.rouse();
+        hub.mesh.disarm();
         hub.glance(Look::Quick)
     }));
 }
@@ -134,11 +134,11 @@ fn a_complete_look_finds_a_frame_on_a_link_that_is_up_only_at_the_sender() {
 fn a_sleeper_is_rung_once_for_each_nap_and_a_poller_never() {
     let [hub, peer] = &mut star("");
     for naps in 0..6 {
-        hub.mesh.doze();
-        hub.mesh.rouse();
+        hub.mesh.arm();
+        hub.mesh.disarm();
         peer.send(0, b"");
         assert_eq!(peer.count(Note::Rang(Rank(0))), naps);
-        hub.mesh.doze();
+        hub.mesh.arm();
         peer.send(0, b"");
         peer.send(0, b"");
         assert_eq!(peer.count(Note::Rang(Rank(0))), naps + 1);
@@ -150,7 +150,7 @@ fn a_sleeper_is_rung_once_for_each_nap_and_a_poller_never() {
 fn an_acknowledgement_rings_even_if_the_receiver_then_stops_polling() {
     let [hub, peer] = &mut star("");
     assert_eq!(hub.mesh.send(Rank(1), HEADER, LONG, Some(Token(0))), Sent::Pending);
-    hub.mesh.doze();
+    hub.mesh.arm();
     peer.heard.enough = Some(1);
     peer.tick();
     assert_eq!(peer.count(Note::Rang(Rank(0))), 1);
@@ -161,14 +161,14 @@ fn a_wait_until_a_link_is_drained_may_sleep_and_is_rung() {
     let [hub, peer] = &mut star("");
     hub.send(1, b"");
     for has_asked in [false, true] {
-        hub.mesh.doze();
+        hub.mesh.arm();
         assert!(!hub.mesh.is_drained(Rank(1)));
         assert_eq!(hub.may_sleep(), has_asked);
     }
     peer.tick();
     assert_eq!(peer.count(Note::Rang(Rank(0))), 1);
     assert!(hub.mesh.is_drained(Rank(1)) && hub.may_sleep());
-    hub.mesh.rouse();
+    hub.mesh.disarm();
     assert!(hub.mesh.is_drained(Rank(1)) && !hub.may_sleep());
 }
 
@@ -208,7 +208,7 @@ fn a_peer_that_may_be_writing_here_goes_down_only_when_it_has_left_too() {
     [1, 2].into_iter().for_each(|peer| hub.mesh.disconnect(Rank(peer), Cause::Unreachable));
     hub.tick();
     assert_eq!(hub.heard.down, [(Rank(2), Cause::Unreachable)]);
-    hub.mesh.doze();
+    hub.mesh.arm();
     assert!(!hub.glance(Look::Quick) && hub.may_sleep());
     assert_eq!(writer.mesh.send(Rank(0), HEADER, b"", None), Sent::Blocked);
     writer.tick();

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use shmlink::config::Settings;
-use shmlink::route::reliable::{Ack, Data, Envelope, MAX_WINDOW, Sequence};
+use shmlink::route::reliable::{Ack, Data, Datagram, MAX_WINDOW, Sequence};
 use shmlink::route::{Header, Kind, Sent, Transport};
 use shmlink::{Cause, Instant};
 
@@ -68,12 +68,12 @@ proptest! {
 #[test]
 fn a_flip_of_any_byte_of_header_or_body_is_noticed() {
     let (header, body) = frame(20);
-    let mut sealed = Envelope::default();
+    let mut sealed = Datagram::default();
     let data = Data { sequence: Sequence(7), header, body: &body };
     let ack = Ack { next: Sequence(9), has_gap: true };
     sealed.seal(Some(data), ack);
     let (header, body) = sealed.parts();
-    let mut arrived = Envelope::default();
+    let mut arrived = Datagram::default();
     assert!(arrived.fill(header, &mut { body }));
     assert_eq!(arrived.open(), (Some(data), ack));
 
@@ -139,9 +139,9 @@ fn numbers_that_no_correct_peer_sends_end_the_link() {
     let far = Data { sequence: Sequence::FIRST.plus(MAX_WINDOW), header, body: &body };
     for (data, next) in [(Some(far), Sequence::FIRST), (None, Sequence::FIRST.plus(1))] {
         let [sender, mut receiver] = pair(4);
-        let mut envelope = Envelope::default();
-        envelope.seal(data, Ack { next, has_gap: false });
-        sender.tamper(|queue| queue.push_back((envelope.parts().0, envelope.parts().1.to_vec())));
+        let mut datagram = Datagram::default();
+        datagram.seal(data, Ack { next, has_gap: false });
+        sender.tamper(|queue| queue.push_back((datagram.parts().0, datagram.parts().1.to_vec())));
         receiver.poll_after(MILLISECOND);
         assert!(matches!(receiver.heard.down, Some(Cause::Corrupt(_))));
     }

@@ -132,13 +132,13 @@ impl Transport for Pipe {
         true
     }
 
-    fn doze(&mut self, _: &Waker) {}
+    fn arm(&mut self, _: &Waker) {}
 
     fn alarm(&self) -> Instant {
         Instant::NEVER
     }
 
-    fn rouse(&mut self) {}
+    fn disarm(&mut self) {}
 
     fn close(&mut self, _: Farewell) {}
 

@@ -106,7 +106,7 @@ fn explore(
             end.mesh.connect(SENDER);
         }
         loop {
-            end.mesh.rouse();
+            end.mesh.disarm();
             end.poll();
             if end.news.is_up {
                 return end;

@@ -3,14 +3,14 @@
 //! A link is *hot*, and polled, or *parked*: it has asked to be rung, as if the endpoint slept, and
 //! costs nothing until it is. So a poll's cost follows the number of busy peers, not of all peers.
 
-mod rest;
+mod arming;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::remains::Remains;
-use super::switchboard::Switchboard;
+use super::connection_manager::ConnectionManager;
+use super::draining::DrainingLink;
 use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
@@ -32,7 +32,7 @@ struct Entry<H: Host> {
     /// Something here has waited for room, or for an acknowledgement, since the last sleep.
     is_blocked: bool,
     /// This end has said farewell, for this cause, but the peer may still be writing to its memory.
-    doom: Option<Cause>,
+    closing: Option<Cause>,
 }
 
 /// What a link, or all of them, has of this endpoint's pool.
@@ -54,9 +54,9 @@ pub struct Mesh<H: Host> {
     turn: usize,
     pool: Pool<H>,
     host: H,
-    switchboard: Switchboard<H>,
+    connections: ConnectionManager<H>,
     by_key: BTreeMap<Key, Rank>,
-    remains: BTreeMap<Key, Remains<H>>,
+    draining: BTreeMap<Key, DrainingLink<H>>,
     /// Links that have ended, and that the sink has yet to hear of.
     ended: Vec<(Rank, Cause)>,
     /// The peer that has been invited to write to this process's private memory.
@@ -66,7 +66,7 @@ pub struct Mesh<H: Host> {
     /// A sleep has ended, and the events that ended it have not been taken.
     owes_events: bool,
     parking_due: Instant,
-    /// Whether what was asked for at the last doze still covers all that we wait for.
+    /// Whether what was asked for when it was last armed still covers all that we wait for.
     may_sleep: bool,
     settings: Settings,
 }
@@ -84,9 +84,9 @@ impl<H: Host> Mesh<H> {
             turn: 0,
             pool: Pool::new(host, settings)?,
             host: host.clone(),
-            switchboard: Switchboard::new(host, membership, settings, Terms::from(settings)),
+            connections: ConnectionManager::new(host, membership, settings, Terms::from(settings)),
             by_key: BTreeMap::new(),
-            remains: BTreeMap::new(),
+            draining: BTreeMap::new(),
             ended: Vec::new(),
             writer: None,
             keys: Vec::new(),
@@ -115,33 +115,33 @@ impl<H: Host> Mesh<H> {
 
     /// Whether there is, or could be, a link to `peer`.
     pub fn reaches(&self, peer: Rank) -> bool {
-        self.switchboard.knows(peer)
+        self.connections.knows(peer)
     }
 
     /// Starts a link to `peer`, unless one has been started.
     pub fn connect(&mut self, peer: Rank) {
-        self.switchboard.connect(peer);
+        self.connections.connect(peer);
     }
 
     /// Sees to it that `peer` goes down when it leaves, without making a link.
     pub fn watch(&mut self, peer: Rank) {
-        self.switchboard.watch(peer);
+        self.connections.watch(peer);
     }
 
-    /// Takes guests' calls at `address`. `false` if another process does.
+    /// Takes dynamic peers' calls at `address`. `false` if another process does.
     pub fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
-        self.switchboard.listen(address)
+        self.connections.listen(address)
     }
 
     /// Takes no more calls at `address`.
     pub fn stop_listening(&mut self, address: &Address) {
-        self.switchboard.stop_listening(address);
+        self.connections.stop_listening(address);
     }
 
     /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
     /// have. `None` if there is no room for another peer.
     pub fn call(&mut self, address: Address) -> Option<Rank> {
-        self.switchboard.call(address)
+        self.connections.call(address)
     }
 
     /// Ends the link to `peer`, or the attempt at one. It goes down with `cause`.
@@ -150,18 +150,18 @@ impl<H: Host> Mesh<H> {
             && self.writer == Some(peer)
             && !entry.link.peer_has_left()
         {
-            entry.doom.get_or_insert(cause);
+            entry.closing.get_or_insert(cause);
             self.may_sleep = false;
             return entry.link.say_farewell(Farewell::Disconnected);
         }
         let Some(Entry { link, key, .. }) = self.entries.remove(peer) else {
-            return self.switchboard.abandon(peer, cause);
+            return self.connections.abandon(peer, cause);
         };
         self.host.note(Note::LinkDown(peer));
         self.hot.retain(|&other| other != peer);
         self.by_key.remove(&key);
-        self.switchboard.forget(peer);
-        self.remains.extend(link.end().settle(&self.host, &mut self.pool).map(|left| (key, left)));
+        self.connections.forget(peer);
+        self.draining.extend(link.end().settle(&self.host, &mut self.pool).map(|left| (key, left)));
         self.ended.push((peer, cause));
     }
 
@@ -169,7 +169,7 @@ impl<H: Host> Mesh<H> {
     /// it does not go down until it has left too, or is no longer named here.
     pub fn set_writer(&mut self, writer: Option<Rank>) {
         if let Some(last) = std::mem::replace(&mut self.writer, writer)
-            && let Some(cause) = self.entries.get(last).and_then(|entry| entry.doom)
+            && let Some(cause) = self.entries.get(last).and_then(|entry| entry.closing)
         {
             self.disconnect(last, cause);
         }
@@ -231,7 +231,7 @@ impl<H: Host> Mesh<H> {
         entry.was_used = true;
         if !entry.is_hot {
             entry.is_hot = true;
-            entry.link.rouse();
+            entry.link.disarm();
             self.hot.push(peer);
             self.may_sleep = false;
         }
@@ -245,7 +245,7 @@ impl<H: Host> Mesh<H> {
         attempt: impl FnOnce(&mut Link<H>, &mut Pool<H>) -> Result<Option<T>, Cause>,
     ) -> Option<T> {
         self.heat(peer);
-        let entry = self.entries.get_mut(peer).filter(|entry| entry.doom.is_none())?;
+        let entry = self.entries.get_mut(peer).filter(|entry| entry.closing.is_none())?;
         match attempt(&mut entry.link, &mut self.pool) {
             Ok(None) if entry.is_blocked => return None,
             Ok(None) => entry.is_blocked = true,
@@ -319,7 +319,7 @@ impl<H: Host> Mesh<H> {
         self.reap_all();
         let Some(peer) = peer else {
             let live = self.entries.iter().map(|(_, entry)| entry.link.usage().loans_out);
-            let loans_out = live.chain(self.remains.values().map(Remains::loans_out)).sum();
+            let loans_out = live.chain(self.draining.values().map(DrainingLink::loans_out)).sum();
             return Usage {
                 fragments_out: self.pool.fragments_out(),
                 loans_out,
@@ -332,11 +332,11 @@ impl<H: Host> Mesh<H> {
     /// Gives `sink` what has arrived, taking the hot links in turn. Says whether anything had.
     pub fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
         let may_hide_frames =
-            || self.hot.len() < self.by_key.len() || self.switchboard.is_greeting();
+            || self.hot.len() < self.by_key.len() || self.connections.is_greeting();
         // Hearing a ring takes four system calls, so what it was rung for goes first.
         let has_entry = |&peer| self.entries.get(peer).is_some_and(|entry| entry.link.has_entry());
         let is_due = look == Look::Woken
-            || now >= self.events_due.min(self.switchboard.alarm())
+            || now >= self.events_due.min(self.connections.alarm())
             || self.owes_events && !self.hot.iter().any(has_entry);
         let mut has_news =
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
@@ -348,7 +348,7 @@ impl<H: Host> Mesh<H> {
             self.turn = if self.turn < self.hot.len() { self.turn } else { 0 };
             let peer = self.hot[self.turn];
             let entry = self.entries.get_mut(peer).expect("hot links exist");
-            let outcome = match entry.doom {
+            let outcome = match entry.closing {
                 None => entry.link.poll(&mut self.pool, sink),
                 Some(cause) if entry.link.peer_has_left() => Err(cause),
                 Some(_) => Ok(false),
@@ -379,7 +379,7 @@ impl<H: Host> Mesh<H> {
         let mut keys = std::mem::take(&mut self.keys);
         self.host.events(&mut keys);
         keys.retain(|&key| !self.answer_wire(key));
-        let outcomes = self.switchboard.run(now, &keys, self.pool.segment());
+        let outcomes = self.connections.run(now, &keys, self.pool.segment());
         keys.clear();
         self.keys = keys;
 
@@ -397,7 +397,7 @@ impl<H: Host> Mesh<H> {
                         is_hot: false,
                         was_used: true,
                         is_blocked: false,
-                        doom: None,
+                        closing: None,
                     };
                     self.entries.insert(peer, entry);
                     self.by_key.insert(key, peer);
@@ -409,7 +409,7 @@ impl<H: Host> Mesh<H> {
         has_news
     }
 
-    /// Says whether `key` belongs to a link, or to the remains of one.
+    /// Says whether `key` belongs to a link, live or draining.
     fn answer_wire(&mut self, key: Key) -> bool {
         if let Some(&peer) = self.by_key.get(&key) {
             self.heat(peer);
@@ -418,8 +418,9 @@ impl<H: Host> Mesh<H> {
             {
                 self.disconnect(peer, cause);
             }
-        } else if let Some(remains) = self.remains.remove(&key) {
-            self.remains.extend(remains.settle(&self.host, &mut self.pool).map(|left| (key, left)));
+        } else if let Some(draining) = self.draining.remove(&key) {
+            self.draining
+                .extend(draining.settle(&self.host, &mut self.pool).map(|left| (key, left)));
         } else {
             return false;
         }
@@ -431,11 +432,11 @@ impl<H: Host> Mesh<H> {
     /// Says `farewell` to every peer, and lets go of everything.
     pub fn close(&mut self, farewell: Farewell) {
         self.entries.values_mut().for_each(|entry| entry.link.say_farewell(farewell));
-        self.switchboard.close();
+        self.connections.close();
         self.entries = RankMap::default();
         self.hot.clear();
         self.by_key.clear();
-        self.remains.clear();
+        self.draining.clear();
     }
 }
 

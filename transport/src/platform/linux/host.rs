@@ -14,9 +14,9 @@ use rustix::time::{ClockId, clock_gettime};
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::socket::{Listener, Wire};
-use super::{MappedBuffer, Mapping, SystemError, cannot, cross};
+use super::{MappedBuffer, Mapping, SystemError, cannot, cma};
 use crate::platform::{
-    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, Posted, Site,
+    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, PostOutcome, Site,
 };
 
 /// One endpoint's descriptors.
@@ -189,7 +189,7 @@ impl Host for LinuxHost {
         wire: &Wire,
         packet: &[u8],
         segments: &[&Segment],
-    ) -> Result<Posted, SystemError> {
+    ) -> Result<PostOutcome, SystemError> {
         wire.post(packet, self.process.as_fd(), segments)
     }
 
@@ -224,11 +224,11 @@ impl Host for LinuxHost {
     }
 
     fn write_peer(&self, wire: &Wire, address: usize, from: &[u8]) -> bool {
-        cross::write(wire.pid, address, from)
+        cma::write(wire.pid, address, from)
     }
 
     fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {
-        cross::read(wire.pid, address, into)
+        cma::read(wire.pid, address, into)
     }
 
     #[inline]

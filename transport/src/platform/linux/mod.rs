@@ -2,7 +2,7 @@
 
 mod buffer;
 mod cells;
-mod cross;
+mod cma;
 mod fork;
 mod host;
 mod memory;

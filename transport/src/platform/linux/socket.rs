@@ -19,7 +19,7 @@ use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::{SystemError, cannot};
-use crate::platform::{Address, Dialed, Fetched, Key, MAX_PACKET_BYTES, Posted};
+use crate::platform::{Address, Dialed, Fetched, Key, MAX_PACKET_BYTES, PostOutcome};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const BACKLOG: i32 = 4096;
@@ -218,7 +218,7 @@ impl Wire {
         packet: &[u8],
         sender: BorrowedFd<'_>,
         segments: &[&Segment],
-    ) -> Result<Posted, SystemError> {
+    ) -> Result<PostOutcome, SystemError> {
         let files: Vec<_> =
             [sender].into_iter().chain(segments.iter().map(|s| s.0.as_fd())).collect();
         let mut room = [MaybeUninit::uninit(); CONTROL_BYTES];
@@ -228,9 +228,9 @@ impl Wire {
         }
         let packet = [IoSlice::new(packet)];
         match net::sendmsg(&self.socket, &packet, &mut control, SendFlags::NOSIGNAL) {
-            Ok(_) => Ok(Posted::Sent),
-            Err(Errno::AGAIN | Errno::TOOMANYREFS) => Ok(Posted::Busy),
-            Err(Errno::PIPE | Errno::CONNRESET) => Ok(Posted::HungUp),
+            Ok(_) => Ok(PostOutcome::Sent),
+            Err(Errno::AGAIN | Errno::TOOMANYREFS) => Ok(PostOutcome::Busy),
+            Err(Errno::PIPE | Errno::CONNRESET) => Ok(PostOutcome::HungUp),
             Err(errno) => Err(cannot("send a packet")(errno)),
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{Ack, Data, Envelope, MAX_WINDOW, Sequence};
+use super::{Ack, Data, Datagram, MAX_WINDOW, Sequence};
 use crate::Cause;
 
 /// A stream that never pauses is acknowledged after so many frames.
@@ -13,7 +13,7 @@ const FRAMES_PER_ACK: u32 = 16;
 pub(super) struct Inbox {
     next: Sequence,
     /// The frames that overtook `next`, by their distance from it.
-    early: VecDeque<Option<Envelope>>,
+    early: VecDeque<Option<Datagram>>,
     /// Frames that have arrived since the last acknowledgement.
     unacknowledged: u32,
     /// The sender is waiting on a loss, of its frame or of our acknowledgement.
@@ -25,12 +25,12 @@ impl Inbox {
         Self { next: Sequence::FIRST, early: VecDeque::new(), unacknowledged: 0, is_urgent: false }
     }
 
-    /// Keeps a frame that has come early, by taking its envelope. Drops a duplicate.
+    /// Keeps a frame that has come early, by taking its datagram. Drops a duplicate.
     #[cold]
     pub(super) fn set_aside(
         &mut self,
         sequence: Sequence,
-        envelope: &mut Envelope,
+        datagram: &mut Datagram,
     ) -> Result<(), Cause> {
         self.unacknowledged = self.unacknowledged.saturating_add(1);
         let Some(distance) = sequence.past(self.next) else {
@@ -42,7 +42,7 @@ impl Inbox {
         }
         self.is_urgent |= self.early.is_empty();
         self.early.resize_with(self.early.len().max(distance as usize + 1), || None);
-        self.early[distance as usize] = Some(mem::take(envelope));
+        self.early[distance as usize] = Some(mem::take(datagram));
         Ok(())
     }
 
@@ -54,7 +54,7 @@ impl Inbox {
 
     /// The expected frame has been delivered. Gives the one after it, if that came early.
     #[inline]
-    pub(super) fn advance(&mut self) -> Option<Envelope> {
+    pub(super) fn advance(&mut self) -> Option<Datagram> {
         self.next = self.next.plus(1);
         self.unacknowledged = self.unacknowledged.saturating_add(1);
         self.is_urgent |= self.early.pop_front().is_some();

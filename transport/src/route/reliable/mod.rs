@@ -7,18 +7,18 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `envelope` | a frame's bytes and its checksum |
+//! | `datagram` | a frame's bytes and its checksum |
 //! | `outbox` | the sender's window, timer and retries |
 //! | `inbox` | the receiver's order, and when it acknowledges |
 
-mod envelope;
+mod datagram;
 mod inbox;
 mod outbox;
 
 use std::task::Waker;
 use std::time::Duration;
 
-pub use envelope::{Ack, Data, Envelope};
+pub use datagram::{Ack, Data, Datagram};
 use inbox::Inbox;
 use outbox::Outbox;
 
@@ -72,8 +72,8 @@ struct Streams {
     peers: RankMap<Peer>,
     /// Those with something to acknowledge, or to be acknowledged.
     busy: Vec<Rank>,
-    spares: Vec<Envelope>,
-    scratch: Envelope,
+    spares: Vec<Datagram>,
+    scratch: Datagram,
 }
 
 /// A transport that delivers each frame intact, once and in order, or reports its peer
@@ -88,7 +88,7 @@ pub struct Reliable<T> {
 }
 
 impl<T: Transport> Reliable<T> {
-    /// Wraps `below`, whose frames must be longer than [`Envelope::OVERHEAD`].
+    /// Wraps `below`, whose frames must be longer than [`Datagram::OVERHEAD`].
     pub fn new(below: T, settings: &Settings, note: impl Fn(Note) + Send + 'static) -> Self {
         Self {
             below,
@@ -143,8 +143,8 @@ impl<T: Transport> Reliable<T> {
 
 /// Sends a frame that carries the latest acknowledgement of `inbox`, if there is room.
 #[inline]
-fn post(below: &mut impl Transport, to: Rank, envelope: &Envelope, inbox: &mut Inbox) -> bool {
-    let (header, body) = envelope.parts();
+fn post(below: &mut impl Transport, to: Rank, datagram: &Datagram, inbox: &mut Inbox) -> bool {
+    let (header, body) = datagram.parts();
     let is_sent = below.send(to, header, body, None) != Sent::Blocked;
     if is_sent {
         inbox.acknowledged();
@@ -164,7 +164,7 @@ impl Peer {
 impl<T: Transport> Transport for Reliable<T> {
     fn profile(&self) -> Profile {
         let below = self.below.profile();
-        Profile { max_body_bytes: below.max_body_bytes - Envelope::OVERHEAD, ..below }
+        Profile { max_body_bytes: below.max_body_bytes - Datagram::OVERHEAD, ..below }
     }
 
     fn reaches(&self, peer: Rank) -> bool {
@@ -185,14 +185,14 @@ impl<T: Transport> Transport for Reliable<T> {
         if peer.outbox.len() >= self.window {
             return Sent::Blocked;
         }
-        let mut envelope = spares.pop().unwrap_or_default();
+        let mut datagram = spares.pop().unwrap_or_default();
         let sequence = peer.outbox.next_sequence();
-        envelope.seal(Some(Data { sequence, header, body }), peer.inbox.ack());
-        if !post(&mut self.below, to, &envelope, &mut peer.inbox) {
-            spares.push(envelope);
+        datagram.seal(Some(Data { sequence, header, body }), peer.inbox.ack());
+        if !post(&mut self.below, to, &datagram, &mut peer.inbox) {
+            spares.push(datagram);
             return Sent::Blocked;
         }
-        peer.outbox.push(envelope, token);
+        peer.outbox.push(datagram, token);
         peer.enlist(to, busy);
         if token.is_some() { Sent::Pending } else { Sent::Done }
     }
@@ -218,8 +218,8 @@ impl<T: Transport> Transport for Reliable<T> {
         self.streams.busy_peers().all(|peer| peer.outbox.len() == 0) && self.below.is_flushed()
     }
 
-    fn doze(&mut self, waker: &Waker) {
-        self.below.doze(waker);
+    fn arm(&mut self, waker: &Waker) {
+        self.below.arm(waker);
     }
 
     fn alarm(&self) -> Instant {
@@ -230,8 +230,8 @@ impl<T: Transport> Transport for Reliable<T> {
         self.streams.busy_peers().map(alarm_of).fold(self.below.alarm(), Instant::min)
     }
 
-    fn rouse(&mut self) {
-        self.below.rouse();
+    fn disarm(&mut self) {
+        self.below.disarm();
     }
 
     fn close(&mut self, farewell: Farewell) {
@@ -283,9 +283,9 @@ impl Sink for Unsealing<'_> {
         }
         let (data, ack) = scratch.open();
         peer.enlist(from, busy);
-        peer.outbox.settle(ack, |envelope, token| {
+        peer.outbox.settle(ack, |datagram, token| {
             if spares.len() < MAX_WINDOW as usize {
-                spares.push(envelope);
+                spares.push(datagram);
             }
             if let Some(token) = token {
                 self.above.completed(from, token, AckStatus::Delivered);

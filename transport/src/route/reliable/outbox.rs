@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::{Ack, Envelope, Sequence};
+use super::{Ack, Datagram, Sequence};
 use crate::Cause;
 use crate::platform::Instant;
 use crate::route::Token;
@@ -31,7 +31,7 @@ enum Timer {
 pub(super) struct Outbox {
     /// The sequence number of the first of `frames`.
     oldest: Sequence,
-    frames: VecDeque<(Envelope, Option<Token>)>,
+    frames: VecDeque<(Datagram, Option<Token>)>,
     timer: Timer,
     /// Copies of the oldest frame that the peer took, and met with silence.
     retries: u32,
@@ -66,8 +66,8 @@ impl Outbox {
 
     /// Keeps a frame that has just been sent.
     #[inline]
-    pub(super) fn push(&mut self, envelope: Envelope, token: Option<Token>) {
-        self.frames.push_back((envelope, token));
+    pub(super) fn push(&mut self, datagram: Datagram, token: Option<Token>) {
+        self.frames.push_back((datagram, token));
         if self.timer == Timer::Off {
             self.timer = Timer::Wound;
         }
@@ -78,7 +78,7 @@ impl Outbox {
     pub(super) fn settle(
         &mut self,
         ack: Ack,
-        mut done: impl FnMut(Envelope, Option<Token>),
+        mut done: impl FnMut(Datagram, Option<Token>),
     ) -> Result<(), Cause> {
         self.was_heard = true;
         let Some(covered) = ack.next.past(self.oldest) else { return Ok(()) };
@@ -87,8 +87,8 @@ impl Outbox {
         }
         if covered > 0 {
             for _ in 0..covered {
-                let (envelope, token) = self.frames.pop_front().expect("it is within the length");
-                done(envelope, token);
+                let (datagram, token) = self.frames.pop_front().expect("it is within the length");
+                done(datagram, token);
             }
             (self.oldest, self.retries, self.was_resent) = (ack.next, 0, false);
             self.timer = if self.frames.is_empty() { Timer::Off } else { Timer::Wound };
@@ -136,7 +136,7 @@ impl Outbox {
 
     /// The frame to send again, if any.
     #[inline]
-    pub(super) fn due_copy(&mut self) -> Option<&mut Envelope> {
+    pub(super) fn due_copy(&mut self) -> Option<&mut Datagram> {
         self.frames.front_mut().filter(|_| self.timer == Timer::Resend).map(|(frame, _)| frame)
     }
 

@@ -1,4 +1,5 @@
-//! Copies to and from another process's private memory. Each says whether all the bytes went.
+//! Cross-memory attach: copies to and from another process's private memory. Each says whether all
+//! the bytes went.
 
 use std::ffi::c_void;
 use std::ptr;

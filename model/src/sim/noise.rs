@@ -20,7 +20,7 @@ impl Chance {
     }
 }
 
-pub(super) struct Temper {
+pub(super) struct NoiseProfile {
     /// That the scheduler is asked before a step.
     pub(super) switch: Chance,
     /// That a load which may return an older value does.
@@ -35,7 +35,7 @@ pub(super) struct Temper {
     pub(super) has_heavy_fence: Vec<bool>,
 }
 
-impl Temper {
+impl NoiseProfile {
     pub(super) fn draw(rng: &mut ChaCha8Rng, ranks: usize) -> Self {
         let mut one_of = |choices: [u32; 4]| choices[rng.random_range(0..4u8) as usize];
         let heavy_fence = Chance(one_of([0, 128, 256, 256]));

@@ -17,7 +17,7 @@ impl<H: Host> Mesh<H> {
             entry.is_hot = std::mem::take(&mut entry.was_used) || entry.link.owes_completions();
             if !entry.is_hot {
                 entry.link.reap(&mut self.pool);
-                entry.link.doze(entry.is_blocked);
+                entry.link.arm(entry.is_blocked);
                 parked.push(peer);
             }
             entry.is_hot
@@ -35,31 +35,31 @@ impl<H: Host> Mesh<H> {
     }
 
     /// Asks every hot link's peer to ring. The caller then tries once more all that it waits for,
-    /// polls included, sleeps until [`alarm`](Self::alarm), and calls [`rouse`](Self::rouse).
-    pub fn doze(&mut self) {
+    /// polls included, sleeps until [`alarm`](Self::alarm), and calls [`disarm`](Self::disarm).
+    pub fn arm(&mut self) {
         for &peer in &self.hot {
             let entry = self.entries.get_mut(peer).expect("hot links exist");
-            entry.link.doze(entry.is_blocked);
+            entry.link.arm(entry.is_blocked);
         }
         self.host.heavy_fence(Site::NapFence);
-        self.pool.shelf().doze();
+        self.pool.shelf().arm();
         self.may_sleep = true;
     }
 
     /// When a sleep must end, if no event ends it.
     pub fn alarm(&self) -> Instant {
         if self.may_sleep && self.ended.is_empty() && !self.pool.shelf().has_woken() {
-            self.switchboard.alarm()
+            self.connections.alarm()
         } else {
             Instant::default()
         }
     }
 
     /// Goes back to polling.
-    pub fn rouse(&mut self) {
+    pub fn disarm(&mut self) {
         for &peer in &self.hot {
             let entry = self.entries.get_mut(peer).expect("hot links exist");
-            entry.link.rouse();
+            entry.link.disarm();
             entry.is_blocked = false;
         }
         (self.events_due, self.owes_events) = (self.host.now() + super::EVENT_PERIOD, true);

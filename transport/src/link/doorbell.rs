@@ -12,7 +12,7 @@
 //! the news or the waker finds the sleeper. Sends are many and naps are few, so where both ends
 //! can, the sleeper pays for both fences with a heavy one.
 
-use super::{Halves, Nonsense};
+use super::{Halves, ProtocolError};
 use crate::Cause;
 use crate::layout::{Geometry, Nap, Wants};
 use crate::platform::{Fetched, Host, Memory, Site};
@@ -22,7 +22,7 @@ const RINGS_PER_TURN: u32 = 512;
 
 /// One end's part in both roles.
 #[derive(Clone, Debug)]
-pub(super) struct Bell<M> {
+pub(super) struct Doorbell<M> {
     pub(super) halves: Halves<M>,
     sleeper_pays: bool,
     /// What our nap word says.
@@ -32,7 +32,7 @@ pub(super) struct Bell<M> {
     rang_at: Option<u32>,
 }
 
-impl<M: Memory> Bell<M> {
+impl<M: Memory> Doorbell<M> {
     pub(super) fn new(halves: Halves<M>, both_have_heavy_fences: bool) -> Self {
         let announced = Nap::new(Wants::NOTHING, 0);
         Self {
@@ -82,21 +82,21 @@ impl<M: Memory> Bell<M> {
 pub(super) fn hear_rings<H: Host>(
     host: &H,
     wire: &H::Wire,
-    bell: &mut Bell<H::Memory>,
+    doorbell: &mut Doorbell<H::Memory>,
     hung_up: &mut bool,
 ) -> Result<(), Cause> {
     let mut outcome = Ok(());
     // More than a socket holds, so after that the peer is still ringing, and causes another event.
     for _ in 0..RINGS_PER_TURN {
         match host.fetch(wire) {
-            Ok(Fetched::Ring) => bell.heard_ring(),
+            Ok(Fetched::Ring) => doorbell.heard_ring(),
             Ok(Fetched::Empty) => break,
             Ok(Fetched::HungUp) => {
                 *hung_up = true;
                 break;
             }
             Ok(Fetched::Packet(..)) => {
-                outcome = Err(Nonsense("a packet after its greeting").into())
+                outcome = Err(ProtocolError("a packet after its greeting").into())
             }
             Err(error) => outcome = Err(error.into()),
         }

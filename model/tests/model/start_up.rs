@@ -1,4 +1,4 @@
-//! Whom a roll call blames when it times out.
+//! Whom a start-up barrier blames when it times out.
 
 use std::time::Duration;
 

@@ -1,4 +1,4 @@
-//! Copies straight between this process's private memory and a peer's.
+//! Cross-memory attach: copies straight between this process's private memory and a peer's.
 
 use std::sync::Arc;
 

@@ -41,13 +41,13 @@ pub struct Data<'a> {
 
 /// A buffer that holds one frame, and is used again for the next.
 #[derive(Debug, Default)]
-pub struct Envelope {
+pub struct Datagram {
     /// It never shrinks, so that it is not zeroed twice.
     bytes: Vec<u8>,
     len: usize,
 }
 
-impl Envelope {
+impl Datagram {
     /// How much longer a frame's body is than the body inside it.
     pub const OVERHEAD: usize = TRAILER + CHECKSUM;
 
@@ -128,5 +128,5 @@ impl Envelope {
 
 #[inline]
 fn word_at(bytes: &[u8], at: usize) -> u32 {
-    Reader(&bytes[at..]).word().expect("an envelope is never shorter than its overhead")
+    Reader(&bytes[at..]).word().expect("a datagram is never shorter than its overhead")
 }

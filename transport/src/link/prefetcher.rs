@@ -14,7 +14,7 @@ const AHEAD: u32 = 8;
 
 /// Each call gives the slots to ask for, counted from the next one.
 #[derive(Debug, Default)]
-pub(super) struct Pace {
+pub(super) struct Prefetcher {
     /// Entries sent in a row or, below zero, received in a row. It stops at [`STREAM`].
     run: i32,
     /// Of the last entry received.
@@ -23,7 +23,7 @@ pub(super) struct Pace {
     ahead: u32,
 }
 
-impl Pace {
+impl Prefetcher {
     #[inline(always)]
     pub(super) fn is_stream_out(&self) -> bool {
         self.run == STREAM
@@ -70,28 +70,31 @@ impl Pace {
 
 #[cfg(test)]
 mod tests {
-    use super::Pace;
+    use super::Prefetcher;
 
     #[test]
     fn a_ping_pong_only_watches_the_slots_of_the_last_entry() {
-        let mut pace = Pace::default();
+        let mut prefetcher = Prefetcher::default();
         for _ in 0..5 {
-            assert_eq!([pace.sent(3), pace.received(3), pace.missed()], [0..0, 0..0, 1..3]);
+            assert_eq!(
+                [prefetcher.sent(3), prefetcher.received(3), prefetcher.missed()],
+                [0..0, 0..0, 1..3]
+            );
         }
     }
 
     #[test]
     fn a_stream_out_asks_for_four_entries_when_it_has_used_the_last_four() {
-        let mut pace = Pace::default();
+        let mut prefetcher = Prefetcher::default();
         assert_eq!(
-            [3; 12].map(|span| pace.sent(span).end),
+            [3; 12].map(|span| prefetcher.sent(span).end),
             [0, 0, 0, 12, 0, 0, 0, 12, 0, 0, 0, 12]
         );
     }
 
     #[test]
     fn a_stream_in_stays_two_entries_ahead_and_asks_for_no_slot_twice() {
-        let mut pace = Pace::default();
-        assert_eq!([9; 5].map(|span| pace.received(span)), [0..0, 0..0, 0..0, 0..18, 9..18]);
+        let mut prefetcher = Prefetcher::default();
+        assert_eq!([9; 5].map(|span| prefetcher.received(span)), [0..0, 0..0, 0..0, 0..18, 9..18]);
     }
 }

@@ -14,11 +14,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Halves, Membership, Nonsense, Roll, Sides};
+use super::{Halves, Membership, ProtocolError, Roll, Sides};
 use crate::config::Settings;
 use crate::layout::{BadPacket, Geometry, Greeting, Hello, Packet, Purpose, Refusal, Terms};
 use crate::platform::{
-    Access, Address, Dialed, Fetched, Host, Instant, Key, Note, Posted, SystemError,
+    Access, Address, Dialed, Fetched, Host, Instant, Key, Note, PostOutcome, SystemError,
 };
 use crate::{Cause, Rank};
 
@@ -34,7 +34,7 @@ enum Aim {
     Watch,
     Member,
     /// Whoever listens at this address, now or later.
-    Guest(Address),
+    Dynamic(Address),
 }
 
 enum Stage<H: Host> {
@@ -62,14 +62,14 @@ struct TheirSide<H: Host> {
 }
 
 /// The links of one endpoint that are being made.
-pub(super) struct Switchboard<H: Host> {
+pub(super) struct ConnectionManager<H: Host> {
     host: H,
     roll: Roll,
     instance: u64,
     greeting: Greeting,
     listeners: BTreeMap<Key, (Purpose, H::Listener)>,
-    /// The listeners for guests.
-    doors: BTreeMap<Address, Key>,
+    /// The listeners for dynamic peers.
+    ports: BTreeMap<Address, Key>,
     /// Callers that have not said who they are.
     callers: BTreeMap<Key, (Purpose, H::Wire)>,
     stages: BTreeMap<Rank, Stage<H>>,
@@ -77,14 +77,14 @@ pub(super) struct Switchboard<H: Host> {
     by_key: BTreeMap<Key, Rank>,
     /// Members get one link each: `true` while it lasts, and `false` afterwards.
     finished: BTreeMap<Rank, bool>,
-    guests: BTreeSet<Rank>,
-    max_guests: usize,
-    next_guest: u32,
+    dynamic_peers: BTreeSet<Rank>,
+    max_dynamic_peers: usize,
+    next_dynamic_rank: u32,
     retry_at: Instant,
     outcomes: Vec<Outcome<H>>,
 }
 
-impl<H: Host> Switchboard<H> {
+impl<H: Host> ConnectionManager<H> {
     pub(super) fn new(
         host: &H,
         membership: Membership<H>,
@@ -103,15 +103,15 @@ impl<H: Host> Switchboard<H> {
                 cookie: host.cookie(),
             },
             listeners: BTreeMap::from([(key, (Purpose::Member, listener))]),
-            doors: BTreeMap::new(),
+            ports: BTreeMap::new(),
             callers: BTreeMap::new(),
             stages: BTreeMap::new(),
             by_key: BTreeMap::new(),
             finished: BTreeMap::new(),
-            guests: BTreeSet::new(),
-            max_guests: spare_procs.min(settings.extra_procs as usize),
-            next_guest: roll.size,
-            // Calls may have come during the roll call, whose events are spent.
+            dynamic_peers: BTreeSet::new(),
+            max_dynamic_peers: spare_procs.min(settings.extra_procs as usize),
+            next_dynamic_rank: roll.size,
+            // Calls may have come during the start-up barrier, whose events are spent.
             retry_at: Instant::default(),
             outcomes: Vec::new(),
             roll,
@@ -120,7 +120,7 @@ impl<H: Host> Switchboard<H> {
     }
 
     pub(super) fn knows(&self, peer: Rank) -> bool {
-        self.roll.is_neighbour(peer) || self.guests.contains(&peer)
+        self.roll.is_neighbour(peer) || self.dynamic_peers.contains(&peer)
     }
 
     /// Whether a peer may think that a link is up, which this end does not yet have.
@@ -152,31 +152,32 @@ impl<H: Host> Switchboard<H> {
         }
     }
 
-    /// Takes guests' calls at `address`. `false` if another process does.
+    /// Takes dynamic peers' calls at `address`. `false` if another process does.
     pub(super) fn listen(&mut self, address: &Address) -> Result<bool, SystemError> {
         let Some((key, listener)) = self.host.listen(address)? else { return Ok(false) };
-        self.listeners.insert(key, (Purpose::Guest, listener));
-        self.doors.insert(address.clone(), key);
+        self.listeners.insert(key, (Purpose::Dynamic, listener));
+        self.ports.insert(address.clone(), key);
         Ok(true)
     }
 
     pub(super) fn stop_listening(&mut self, address: &Address) {
-        self.doors.remove(address).and_then(|key| self.listeners.remove(&key));
+        self.ports.remove(address).and_then(|key| self.listeners.remove(&key));
     }
 
     /// Keeps calling `address`, and gives the rank that its listener will have. `None` if there is
     /// no room for another peer.
     pub(super) fn call(&mut self, address: Address) -> Option<Rank> {
-        let peer = self.new_guest()?;
-        self.restage(peer, |this, _| this.dial(peer, Aim::Guest(address)));
+        let peer = self.new_dynamic_peer()?;
+        self.restage(peer, |this, _| this.dial(peer, Aim::Dynamic(address)));
         Some(peer)
     }
 
-    fn new_guest(&mut self) -> Option<Rank> {
-        let guest = Rank(self.next_guest);
-        self.next_guest = guest.0.checked_add(1).filter(|_| self.guests.len() < self.max_guests)?;
-        self.guests.insert(guest);
-        Some(guest)
+    fn new_dynamic_peer(&mut self) -> Option<Rank> {
+        let peer = Rank(self.next_dynamic_rank);
+        self.next_dynamic_rank =
+            peer.0.checked_add(1).filter(|_| self.dynamic_peers.len() < self.max_dynamic_peers)?;
+        self.dynamic_peers.insert(peer);
+        Some(peer)
     }
 
     /// Gives up making a link to `peer`.
@@ -188,7 +189,7 @@ impl<H: Host> Switchboard<H> {
 
     /// There is no link to `peer`, and never will be again.
     pub(super) fn forget(&mut self, peer: Rank) {
-        if self.guests.remove(&peer) {
+        if self.dynamic_peers.remove(&peer) {
             self.finished.remove(&peer);
         } else {
             self.finished.insert(peer, false);
@@ -289,12 +290,14 @@ impl<H: Host> Switchboard<H> {
     fn admit(&mut self, listening_for: Purpose, hello: Hello) -> Result<Option<Rank>, Refusal> {
         let peer = hello.rank;
         match (listening_for, hello.purpose) {
-            (Purpose::Guest, Purpose::Guest) => self.new_guest().map(Some).ok_or(Refusal::Full),
+            (Purpose::Dynamic, Purpose::Dynamic) => {
+                self.new_dynamic_peer().map(Some).ok_or(Refusal::Full)
+            }
             (Purpose::Member, _) if hello.size != self.roll.size => {
                 Err(Refusal::Size(self.roll.size))
             }
             // It belongs to the next run of this job.
-            (Purpose::Member, Purpose::RollCall) => Ok(None),
+            (Purpose::Member, Purpose::StartUp) => Ok(None),
             (Purpose::Member, Purpose::Member)
                 if hello.instance == self.instance && self.roll.is_neighbour(peer) =>
             {
@@ -316,18 +319,18 @@ impl<H: Host> Switchboard<H> {
         let (address, purpose) = match &aim {
             Aim::Watch => (self.roll.address_of(peer), None),
             Aim::Member => (self.roll.address_of(peer), Some(Purpose::Member)),
-            Aim::Guest(address) => (address.clone(), Some(Purpose::Guest)),
+            Aim::Dynamic(address) => (address.clone(), Some(Purpose::Dynamic)),
         };
         match self.host.dial(&address)? {
             Dialed::Connected(key, wire) => {
                 let hello = purpose.map(|purpose| self.roll.hello(purpose, self.instance));
                 let posted = hello.map(|hello| self.host.post(&wire, &hello, &[])).transpose()?;
-                if matches!(posted, None | Some(Posted::Sent)) {
+                if matches!(posted, None | Some(PostOutcome::Sent)) {
                     return Ok(Some(Stage::Called(aim, key, wire)));
                 }
             }
-            // It listened at the roll call, so it has left.
-            Dialed::Absent if purpose != Some(Purpose::Guest) => return Err(Cause::Absent),
+            // It listened at the start-up barrier, so it has left.
+            Dialed::Absent if purpose != Some(Purpose::Dynamic) => return Err(Cause::Absent),
             Dialed::Absent | Dialed::Busy => {}
         }
         self.retry_soon();
@@ -384,9 +387,9 @@ impl<H: Host> Switchboard<H> {
         if let Some(half) = &exchange.unposted {
             let packet = Packet::Greeting(self.greeting).encode();
             match self.host.post(&exchange.wire, &packet, &[half, pool])? {
-                Posted::Sent => exchange.unposted = None,
-                Posted::HungUp => return Err(Cause::Absent),
-                Posted::Busy => {
+                PostOutcome::Sent => exchange.unposted = None,
+                PostOutcome::HungUp => return Err(Cause::Absent),
+                PostOutcome::Busy => {
                     self.retry_soon();
                     return Ok(Some(Stage::Greeting(exchange)));
                 }
@@ -413,18 +416,19 @@ impl<H: Host> Switchboard<H> {
         let (packet, segments) = match self.host.fetch(wire)? {
             Fetched::Empty => return Ok(None),
             Fetched::HungUp => return Err(Cause::Absent),
-            Fetched::Ring => return Err(Nonsense("a ring before its greeting").into()),
+            Fetched::Ring => return Err(ProtocolError("a ring before its greeting").into()),
             Fetched::Packet(packet, segments) => (Packet::decode(&packet)?, segments),
         };
         match (packet, <[_; 2]>::try_from(segments)) {
             (Packet::Greeting(greeting), Ok([half, pool])) => {
                 let half = self.host.map(&half, 0, greeting.geometry.len_bytes(), Access::Read)?;
-                let half = half.ok_or(Nonsense("a half that is too short, or could shrink"))?;
+                let half =
+                    half.ok_or(ProtocolError("a half that is too short, or could shrink"))?;
                 Ok(Some(TheirSide { greeting, half, pool }))
             }
             (Packet::Refusal(Refusal::Full), _) => Err(Cause::Full),
             (Packet::Refusal(_), _) => Err(Cause::Refused),
-            _ => Err(BadPacket::Nonsense.into()),
+            _ => Err(BadPacket::Malformed.into()),
         }
     }
 
@@ -450,7 +454,7 @@ impl From<BadPacket> for Cause {
     fn from(bad: BadPacket) -> Self {
         match bad {
             BadPacket::Versions { oldest, newest } => Self::Incompatible { oldest, newest },
-            BadPacket::Nonsense => Self::Corrupt("a packet that makes no sense"),
+            BadPacket::Malformed => Self::Corrupt("a packet that makes no sense"),
         }
     }
 }

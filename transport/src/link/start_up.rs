@@ -104,7 +104,7 @@ impl Roll {
                         }
                         _ => {}
                     }
-                    // A rank that leaves before the roll is complete may come back.
+                    // A rank that leaves before all have arrived may come back.
                     wires.remove(&key);
                     present.retain(|_, &mut other| other != key);
                 }
@@ -134,7 +134,7 @@ impl Roll {
     ) -> Result<Option<Rank>, Error> {
         let refuse = |refusal| host.post(wire, &Packet::Refusal(refusal).encode(), &[]);
         match Packet::decode(packet) {
-            Ok(Packet::Hello(Hello { purpose: Purpose::RollCall, rank, size, .. })) => {
+            Ok(Packet::Hello(Hello { purpose: Purpose::StartUp, rank, size, .. })) => {
                 if size != self.size {
                     refuse(Refusal::Size(self.size))?;
                     return Err(self.size_differs(rank, size));
@@ -158,7 +158,7 @@ impl Roll {
             if wire.is_none()
                 && let Dialed::Connected(_, dialed) = host.dial(&self.address_of(leader))?
             {
-                host.post(&dialed, &self.hello(Purpose::RollCall, 0), &[])?;
+                host.post(&dialed, &self.hello(Purpose::StartUp, 0), &[])?;
                 wire = Some(dialed);
                 seen.insert(leader);
             }
@@ -193,7 +193,7 @@ impl Roll {
             Ok(Packet::Go { instance, link_all }) => return Ok((instance, link_all)),
             Ok(Packet::Refusal(Refusal::Size(size))) => return Err(self.size_differs(leader, size)),
             Ok(Packet::Refusal(_)) => Cause::Refused,
-            Ok(_) => BadPacket::Nonsense.into(),
+            Ok(_) => BadPacket::Malformed.into(),
             Err(bad) => bad.into(),
         };
         Err(Error::PeerGone { rank: leader, cause })
