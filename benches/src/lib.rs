@@ -1,6 +1,7 @@
 //! The contestants of the benchmarks. Each is a pair of processes that does the loops of
 //! [`shmlink_harness::perf`].
 
+mod contestant;
 mod floor;
 #[cfg(feature = "iceoryx2")]
 mod iceoryx;
@@ -8,50 +9,17 @@ mod mpi;
 mod ours;
 mod socket;
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
-use std::{env, fmt};
 
 use clap::ValueEnum;
 use shmlink_harness::perf::{Failure, Pair, serve};
 
+pub use contestant::Contestant;
+
 /// The first argument of a process that is to be a rank.
 const AS_RANK: &str = "--as-rank";
-
-/// Something that carries messages between two processes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
-pub enum Contestant {
-    /// `send` and `recv_into`, with the default settings.
-    Shmlink,
-    /// The same, from any source.
-    AnySource,
-    /// The same, with 254 more peers that are linked and idle.
-    IdlePeers,
-    /// Behind 100 unmatched messages of other tags.
-    BehindFew,
-    /// Behind 100,000.
-    BehindMany,
-    /// With the reliable layer on.
-    Reliable,
-    /// Loans, of which the first byte is written and read.
-    Loans,
-    /// An 8-byte put, which the peer waits for.
-    Put,
-    /// No protocol: each end writes a cache line that the other polls.
-    Floor,
-    /// A blocking Unix stream socket.
-    UnixSocket,
-    /// Open MPI 5 over its `sm`.
-    OpenMpiSm,
-    /// Open MPI 5 over UCX.
-    OpenMpiUcx,
-    /// conda-forge's MPICH.
-    MpichConda,
-    /// Debian's MPICH.
-    MpichDebian,
-    /// iceoryx2's publish-subscribe, with overflow off.
-    Iceoryx2,
-}
 
 impl Contestant {
     /// The other transports.
@@ -95,12 +63,6 @@ impl Contestant {
             Self::Iceoryx2 => serve(socket, rank, iceoryx::Ports::open(socket, rank)?),
             _ => ours::serve_as(self, socket, rank),
         }
-    }
-}
-
-impl fmt::Display for Contestant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.to_possible_value().expect("none is skipped").get_name())
     }
 }
 

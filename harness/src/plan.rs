@@ -10,9 +10,8 @@ use shmlink::config::{SETTINGS, Settings, show_bytes};
 use shmlink::platform::Site;
 use shmlink::{Config, Rank};
 
-use crate::check::Traffic;
+use crate::check::{Lengths, Traffic};
 use crate::inject::Faults;
-use crate::scenarios::Scenario;
 use crate::seeded::{self, Purpose};
 
 /// Where a run takes place.
@@ -34,6 +33,47 @@ const SMALL_QUEUES: [(&str, u32); 4] =
 const SMALL_FRAGMENTS: [(&str, u32); 3] =
     [("eager_limit", 256), ("max_frag_size", 512), ("single_copy_min", 1536)];
 const SMALL_MESSAGE_BYTES: u64 = 32 << 10;
+
+/// What a scenario needs of a plan.
+#[derive(Debug)]
+pub(crate) struct Scenario {
+    pub(crate) name: &'static str,
+    pub(crate) summary: &'static str,
+    /// Unless the user says otherwise.
+    pub(crate) ranks: u32,
+    pub(crate) min_ranks: u32,
+    /// How many streams of messages so many ranks have. The default of `--messages` is a budget
+    /// divided by this.
+    pub(crate) pairs: fn(u64) -> u64,
+    pub(crate) lengths: fn(&Plan) -> Lengths,
+    pub(crate) tags: u32,
+    /// Fills in what the user has left open, where the general defaults do not suit.
+    pub(crate) draw: fn(Request, u64) -> Request,
+    /// Whether it takes `--kill`. One that uses only the player's calls does.
+    pub(crate) survives_a_kill: bool,
+    pub(crate) kills_a_rank: bool,
+    /// Whether the ranks wait for each other at the end, where they check for leaks and extras.
+    pub(crate) ends_together: bool,
+}
+
+impl Scenario {
+    /// What a scenario has unless it says otherwise.
+    pub(crate) const fn usual(name: &'static str, summary: &'static str) -> Self {
+        Self {
+            name,
+            summary,
+            ranks: 4,
+            min_ranks: 1,
+            pairs: |ranks| ranks * (ranks - 1),
+            lengths: |plan| Lengths::Spread(plan.size.clone()),
+            tags: 1,
+            draw: |request, _| request,
+            survives_a_kill: false,
+            kills_a_rank: false,
+            ends_together: true,
+        }
+    }
+}
 
 /// What the user asked for. The scenario, or the seed, decides what is left open.
 #[derive(Clone, Debug)]

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use crate::Outcome;
-use crate::scratch::Scratch;
+use crate::scratch::{Outcome, Scratch};
 
 /// The name of each check, its program, and which tests of that it is. The quick ones come first.
 /// The tests of the checkers themselves are left out, since they expect failures.

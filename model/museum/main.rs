@@ -14,9 +14,7 @@ use std::process::ExitCode;
 
 use checks::first_catch;
 use exhibits::{EXHIBITS, Exhibit};
-use scratch::{Changes, Scratch, changes};
-
-type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
+use scratch::{Changes, Outcome, Scratch, changes};
 
 fn main() -> ExitCode {
     let names = std::env::args_os().skip(1).map(|name| name.to_string_lossy().into_owned());

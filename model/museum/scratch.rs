@@ -7,8 +7,9 @@ use std::{fs, io};
 
 use serde_json::Value;
 
-use crate::Outcome;
 use crate::exhibits::Exhibit;
+
+pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 /// Files by their paths in a workspace, with their new contents.
 pub type Changes = BTreeMap<PathBuf, String>;

@@ -24,8 +24,7 @@ fn found_after(frame: u64, fault: Fault) -> Violation {
 }
 
 fn found_in(on_sim: fn(&mut Player<Sim>) -> Played) -> Violation {
-    let scenario = Box::leak(Box::new(Scenario { on_sim, ..*plan().scenario }));
-    drive::run(&Plan { scenario, ..plan() }, false).violation.expect("the run passed")
+    drive::sim::run_with(on_sim, &plan(), false).violation.expect("the run passed")
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@
 use shmlink::platform::Site;
 
 use super::{Exit, say};
-use crate::scenarios::{SCENARIOS, Scenario};
+use crate::scenarios::Scenario;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub(super) enum What {
@@ -18,7 +18,7 @@ pub(super) enum What {
 pub(super) fn run(what: What) -> Exit {
     let lines: Vec<_> = match what {
         What::Scenarios => {
-            SCENARIOS.iter().map(|s| format!("{:<17} {}", s.name, s.summary)).collect()
+            Scenario::all().map(|s| format!("{:<17} {}", s.name, s.summary)).collect()
         }
         What::Sites => Site::ordered().map(describe).collect(),
     };

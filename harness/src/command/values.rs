@@ -8,7 +8,7 @@ use shmlink::platform::Site;
 use shmlink::{Config, Rank};
 
 use crate::inject::Fault;
-use crate::scenarios::{SCENARIOS, Scenario};
+use crate::scenarios::Scenario;
 
 type Parsed<T> = Result<T, String>;
 
@@ -19,7 +19,7 @@ fn as_name(text: &str) -> String {
 
 pub(super) fn scenario(text: &str) -> Parsed<&'static Scenario> {
     Scenario::named(&as_name(text)).ok_or_else(|| {
-        let names: Vec<_> = SCENARIOS.iter().map(|scenario| scenario.name).collect();
+        let names: Vec<_> = Scenario::all().map(|scenario| scenario.name).collect();
         format!("there is no such scenario; there are {}", names.join(", "))
     })
 }

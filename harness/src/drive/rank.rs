@@ -14,7 +14,7 @@ use shmlink::{Endpoint, Error, Rank};
 use crate::check::{Doing, Kind, Ledger, Violation};
 use crate::journal::{Journal, Mishap, Stage};
 use crate::plan::Plan;
-use crate::scenarios::perform;
+use crate::scenarios::{perform, row_of};
 use crate::trace::Event;
 
 /// A rank's ledger as it stands. One goes out at each [heartbeat], and one at the end.
@@ -94,7 +94,7 @@ pub(crate) fn play(
     match join(plan, job, &journal) {
         Ok(_) if !has_memory(plan) => journal.fail(lack_of_memory(plan, rank)),
         Ok(endpoint) => {
-            perform(endpoint, &Arc::new(plan.clone()), &journal, plan.scenario.on_processes)
+            perform(endpoint, &Arc::new(plan.clone()), &journal, row_of(plan.scenario).on_processes)
         }
         Err(error) => journal.fail_with(&error),
     }

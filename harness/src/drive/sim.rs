@@ -6,11 +6,11 @@ use std::time::Duration;
 use shmlink::Rank;
 use shmlink_model::{Failure, FaultKind, Outcome, Sim, Simulation};
 
-use super::{Report, Simulated};
+use super::report::{Report, Simulated};
 use crate::check::{Kind, Violation, judge};
 use crate::journal::{Journal, Mishap, Stage};
 use crate::plan::Plan;
-use crate::scenarios::perform;
+use crate::scenarios::{Play, perform, row_of};
 use crate::trace::{Event, What};
 
 /// A mishap strikes within so many steps of its cue, which reaches into any part of a call.
@@ -43,6 +43,11 @@ impl Stage for Simulator {
 }
 
 pub(crate) fn run(plan: &Plan, keeps_events: bool) -> Report {
+    run_with(row_of(plan.scenario).on_sim, plan, keeps_events)
+}
+
+/// Has every rank run `play`, whatever the scenario.
+pub(crate) fn run_with(play: Play<Sim>, plan: &Plan, keeps_events: bool) -> Report {
     let journal_of = |rank| Journal::new(Arc::new(Simulator), plan, Rank(rank), keeps_events);
     let journals: Arc<[Journal]> = (0..plan.ranks).map(journal_of).collect();
     let shared = (Arc::new(plan.clone()), Arc::clone(&journals));
@@ -57,7 +62,7 @@ pub(crate) fn run(plan: &Plan, keeps_events: bool) -> Report {
     let run = simulation.run(plan.seed, move |endpoint| {
         let (plan, journals) = &shared;
         let journal = &journals[endpoint.rank().0 as usize];
-        perform(endpoint, plan, journal, plan.scenario.on_sim);
+        perform(endpoint, plan, journal, play);
     });
 
     for (journal, outcome) in journals.iter().zip(&run.outcomes) {

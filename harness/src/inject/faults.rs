@@ -6,10 +6,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use shmlink::route::Wiring;
-use shmlink::{Config, Endpoint, Error, Rank};
-
-use super::Injector;
+use shmlink::Rank;
 
 /// What befalls one frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -132,33 +129,6 @@ impl Faults {
     /// Tells `observer` of each fault as it happens.
     pub fn on_strike(self, observer: impl Fn(Strike) + Send + Sync + 'static) -> Self {
         Self { observer: Some(Arc::new(observer)), ..self }
-    }
-
-    /// [`Endpoint::join_with`], with these faults on all that the endpoint sends to other ranks.
-    ///
-    /// # Errors
-    ///
-    /// Those of [`Endpoint::join_with`].
-    pub fn join(
-        &self,
-        job: &str,
-        rank: Rank,
-        size: u32,
-        config: &Config,
-        seed: u64,
-    ) -> Result<Endpoint, Error> {
-        Endpoint::join_wired(job, rank, size, config, self.wiring(rank, seed))
-    }
-
-    pub(crate) fn wiring(&self, rank: Rank, seed: u64) -> Wiring {
-        let mut wiring = Wiring::default();
-        // Even an idle wrapper would turn the short cuts of bare shared memory off.
-        if !self.is_empty() {
-            let faults = self.clone();
-            wiring.wrapper =
-                Some(Box::new(move |below| Box::new(Injector::new(below, faults, rank, seed))));
-        }
-        wiring
     }
 
     /// Each probability, under the name of its option.

@@ -34,6 +34,7 @@ mod injector;
 mod simulated;
 #[cfg(test)]
 mod tests;
+mod wiring;
 
 pub use faults::{Fault, Faults, Strike, Target};
 use injector::Injector;

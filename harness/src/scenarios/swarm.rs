@@ -5,9 +5,8 @@ use rand::seq::IndexedRandom;
 use rand_chacha::ChaCha8Rng;
 use shmlink::Rank;
 
-use super::Scenario;
 use crate::inject::Faults;
-use crate::plan::Request;
+use crate::plan::{Request, Scenario};
 use crate::seeded::{self, Purpose};
 
 const PATTERNS: [&str; 12] = [
@@ -43,12 +42,15 @@ const GEOMETRY: [(&str, &[&str]); 14] = [
     ("reliable_window", &["1", "2", "5"]),
 ];
 
-/// Turns the request into one for another scenario. What the user has said stays.
-pub(super) fn draw(mut request: Request, seed: u64) -> Request {
+/// Turns the request into one for a scenario that `named` gives. What the user has said stays.
+pub(super) fn draw(
+    mut request: Request,
+    seed: u64,
+    named: fn(&str) -> Option<&'static Scenario>,
+) -> Request {
     let rng = &mut seeded::rng(seed, Purpose::Swarm);
     let suits = |scenario: &&Scenario| scenario.survives_a_kill || request.kill.is_none();
-    let scenarios: Vec<_> =
-        PATTERNS.into_iter().filter_map(Scenario::named).filter(suits).collect();
+    let scenarios: Vec<_> = PATTERNS.into_iter().filter_map(named).filter(suits).collect();
     let scenario = pick(rng, &scenarios);
     request.scenario = scenario;
 

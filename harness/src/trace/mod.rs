@@ -25,6 +25,7 @@
 mod chrome;
 mod event;
 mod focus;
+mod record;
 #[cfg(feature = "sim")]
 mod simulated;
 mod svg;
@@ -34,21 +35,11 @@ use std::{fmt, fs, io};
 
 pub(crate) use event::{Event, Timeline, What};
 use focus::Row;
+pub use record::Trace;
 #[cfg(feature = "sim")]
 pub(crate) use simulated::mark_of;
 
-use crate::check::Violation;
-
 const EVENTS_IN_TEXT: usize = 12;
-
-/// The events of one run. It displays as the last few that bear on the run's failure.
-#[derive(Clone, Debug)]
-pub struct Trace {
-    pub(crate) title: String,
-    /// In order.
-    pub(crate) events: Vec<Event>,
-    pub(crate) violation: Option<Violation>,
-}
 
 /// What a file's name asks for.
 #[derive(Clone, Copy)]
@@ -95,15 +86,6 @@ impl Trace {
             Format::Svg => self.to_svg(),
         };
         fs::write(path, text)
-    }
-
-    /// Microseconds since the first event.
-    fn micros(&self, at: u64) -> f64 {
-        at.saturating_sub(self.events.first().map_or(0, |first| first.at)) as f64 / 1e3
-    }
-
-    fn time_of(&self, event: &Event) -> String {
-        format!("{:.1} µs", self.micros(event.at))
     }
 }
 

@@ -7,18 +7,11 @@ use std::sync::Arc;
 
 use shmlink::platform::Access;
 
-use super::{Kernel, Region};
+use super::Kernel;
+use super::objects::{Exposure, Region};
 
 /// Lower addresses are left for cookies. It is also the gap between two exposures.
 const PAGE: usize = 4096;
-
-pub(super) struct Exposure {
-    owner: usize,
-    len: usize,
-    access: Access,
-    /// `None` once it is concealed. Its address is never used again.
-    region: Option<Arc<Region>>,
-}
 
 /// What lies at a range of addresses.
 pub enum Found {

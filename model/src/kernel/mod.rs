@@ -4,7 +4,10 @@
 //! Nothing here blocks, chooses a thread or knows what a thread has seen. Where a call orders
 //! memory, it carries a *stamp* `S` from one thread to another, and the checker gives that meaning.
 
+#[allow(unsafe_code)]
+mod bytes;
 mod exposures;
+mod objects;
 mod segments;
 mod tasks;
 mod wires;
@@ -15,13 +18,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use shmlink::platform::{Address, Instant, Key};
 
 pub use exposures::Found;
-pub use segments::Region;
-pub use tasks::{Blocker, TaskId};
-pub use wires::Item;
-
-/// Tells runs apart, so that a handle which outlives its run does nothing in a later one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RunId(u64);
+pub use objects::{Blocker, Item, Region, RunId, TaskId};
+use objects::{End, Exposure, Listener, LockState, Segment, Task};
 
 /// The state of the whole machine. A process is known by its rank.
 pub struct Kernel<S> {
@@ -32,14 +30,14 @@ pub struct Kernel<S> {
     /// Counts what moves a job on: things published, packets sent and tasks finished.
     pub(crate) advances: u64,
     processes: Vec<Process>,
-    tasks: Vec<tasks::Task<S>>,
-    locks: Vec<tasks::LockState<S>>,
-    ends: Vec<wires::End<S>>,
-    listeners: Vec<wires::Listener>,
+    tasks: Vec<Task<S>>,
+    locks: Vec<LockState<S>>,
+    ends: Vec<End<S>>,
+    listeners: Vec<Listener>,
     addresses: BTreeMap<Address, usize>,
-    segments: Vec<segments::Segment>,
+    segments: Vec<Segment>,
     /// By their addresses, which are unique on the whole machine.
-    exposures: BTreeMap<usize, exposures::Exposure>,
+    exposures: BTreeMap<usize, Exposure>,
     regions_made: usize,
     nonces_drawn: u64,
 }

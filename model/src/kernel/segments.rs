@@ -1,29 +1,11 @@
 //! Sparse segments: only the ranges that were reserved exist.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::{Kernel, RunId};
-use crate::seam::Bytes;
-
-#[derive(Default)]
-pub(super) struct Segment {
-    /// By their offsets. They never overlap.
-    regions: BTreeMap<u64, Arc<Region>>,
-    is_shared: bool,
-}
-
-/// One reserved range of a segment.
-pub struct Region {
-    pub(crate) run: RunId,
-    /// Regions are numbered from 0 as they are made.
-    pub(crate) id: usize,
-    /// `None` if it stands in for private memory that is exposed.
-    segment: Option<usize>,
-    /// Its payload. The checker keeps its words.
-    pub(crate) bytes: Bytes,
-}
+use super::Kernel;
+use super::bytes::Bytes;
+use super::objects::{Region, Segment};
 
 impl<S: Clone> Kernel<S> {
     pub(crate) fn create_segment(&mut self) -> usize {

@@ -3,40 +3,7 @@
 use shmlink::platform::Instant;
 
 use super::Kernel;
-
-/// A thread of some process. Tasks are numbered from 0 as they are made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct TaskId(pub usize);
-
-/// What ends a task's wait, apart from its deadline.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Blocker {
-    /// Its process has events, or has been woken.
-    Events,
-    /// It is unparked.
-    Unpark,
-    /// This lock is free.
-    Lock(usize),
-    /// This task has finished.
-    Join(TaskId),
-    /// The gate opens, which lets a model's ranks start together.
-    Gate,
-}
-
-pub(super) struct Task<S> {
-    process: usize,
-    /// The task is ready from then on.
-    ready_at: Instant,
-    blocker: Option<Blocker>,
-    /// One for each unpark that no park has yet used up.
-    unparks: Vec<S>,
-    finished: Option<S>,
-}
-
-pub(super) struct LockState<S> {
-    is_held: bool,
-    last_unlock: Option<S>,
-}
+use super::objects::{Blocker, LockState, Task, TaskId};
 
 impl<S: Clone> Kernel<S> {
     pub(crate) fn add_task(&mut self, process: usize) -> TaskId {

@@ -5,38 +5,10 @@ use std::collections::VecDeque;
 use shmlink::platform::{Address, Key};
 
 use super::Kernel;
+use super::objects::{Arrival, End, Item, Listener};
 
 /// Two rings wait side by side and further ones merge, so that short runs meet both cases.
 const MAX_RINGS_IN_A_ROW: usize = 2;
-
-/// What travels on a wire.
-pub enum Item {
-    /// Bytes, and segments by their numbers.
-    Packet(Vec<u8>, Vec<usize>),
-    /// A wake-up.
-    Ring,
-    /// The end. It stays at the front for ever.
-    HangUp,
-}
-
-/// An item, and the stamps of those who sent it.
-pub type Arrival<S> = (Item, Vec<S>);
-
-/// Half a wire. The ends `2n` and `2n + 1` belong together.
-pub(super) struct End<S> {
-    owner: usize,
-    is_open: bool,
-    /// Until then the listener holds it, and it causes no events.
-    is_accepted: bool,
-    inbox: VecDeque<Arrival<S>>,
-}
-
-pub(super) struct Listener {
-    owner: usize,
-    /// `None` once it is closed.
-    address: Option<Address>,
-    backlog: VecDeque<usize>,
-}
 
 impl<S: Clone> Kernel<S> {
     pub(crate) fn key_of_end(&self, end: usize) -> Key {

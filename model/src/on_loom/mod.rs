@@ -77,7 +77,8 @@ impl<T: Default> Stock<T> {
 
 /// One execution of a model.
 struct World {
-    model: Model,
+    weakened: Option<Site>,
+    has_heavy_fences: bool,
     kernel: Kernel<Turnstile>,
     /// Every system call changes it, so that loom tries them in every order. It orders no memory.
     syscalls: Rc<AtomicU32>,
@@ -94,16 +95,17 @@ thread_local!(static WORLD: RefCell<Option<World>> = const { RefCell::new(None) 
 loom::thread_local!(static TASK: Cell<TaskId> = Cell::new(TaskId(0)));
 
 impl World {
-    fn new(model: Model) -> Self {
+    fn new(ranks: usize, weakened: Option<Site>, has_heavy_fences: bool) -> Self {
         Self {
-            kernel: Kernel::new(model.ranks),
+            kernel: Kernel::new(ranks),
             syscalls: Rc::default(),
             words: Stock::new(MAX_WORDS),
             cells: Stock::new(MAX_CELLS),
             lines: Stock::new(MAX_LINES),
             light_fences: (0..MAX_TASKS).map(|_| Turnstile::default()).collect(),
             suspended: Vec::new(),
-            model,
+            weakened,
+            has_heavy_fences,
         }
     }
 
@@ -153,9 +155,7 @@ impl Loom {
     }
 
     fn word(region: &Region, at: usize, site: Site) -> Option<(Rc<AtomicU32>, Ordering)> {
-        World::alive(|world, _| {
-            (world.words.at(region, at), ordering_of(site, world.model.weakened))
-        })
+        World::alive(|world, _| (world.words.at(region, at), ordering_of(site, world.weakened)))
     }
 }
 
@@ -234,7 +234,7 @@ impl Checker for Loom {
 
     fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64 {
         let found = World::alive(|world, _| {
-            (world.cells.at(region, at), ordering_of(site, world.model.weakened))
+            (world.cells.at(region, at), ordering_of(site, world.weakened))
         });
         let Some((cell, ordering)) = found else { return 0 };
         match access {
@@ -254,7 +254,7 @@ impl Checker for Loom {
 
     fn fence(kind: Fence, site: Site) {
         let turnstiles = World::alive(|world, me| match kind {
-            _ if world.model.weakened == Some(site) => None,
+            _ if world.weakened == Some(site) => None,
             Fence::Light => Some(world.light_fences[me.0..=me.0].to_vec()),
             Fence::Full => Some(Vec::new()),
             Fence::Heavy => Some(world.light_fences.clone()),
@@ -278,6 +278,6 @@ impl Checker for Loom {
     }
 
     fn has_heavy_fence(_process: usize) -> bool {
-        World::with(|world, _| world.model.has_heavy_fences) == Some(true)
+        World::with(|world, _| world.has_heavy_fences) == Some(true)
     }
 }

@@ -18,9 +18,9 @@ const MAX_BRANCHES: usize = 20_000;
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Model {
-    pub(super) ranks: usize,
-    pub(super) weakened: Option<Site>,
-    pub(super) has_heavy_fences: bool,
+    ranks: usize,
+    weakened: Option<Site>,
+    has_heavy_fences: bool,
     preemptions: usize,
 }
 
@@ -80,7 +80,7 @@ impl Model {
         P: Fn(Rank, LoomHost) -> T + Send + Sync + 'static,
         B: Fn(Rank, T) + Send + Sync + 'static,
     {
-        let mut world = World::new(self);
+        let mut world = World::new(self.ranks, self.weakened, self.has_heavy_fences);
         let run = world.kernel.run;
         let tasks: Vec<TaskId> = (0..self.ranks).map(|rank| world.kernel.add_task(rank)).collect();
         WORLD.set(Some(world));

@@ -3,9 +3,9 @@
 mod host;
 #[allow(unsafe_code)]
 mod memory;
+mod resource;
 mod threads;
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 
@@ -13,7 +13,8 @@ use shmlink::platform::{Instant, Note, Site, Update, Width};
 
 use crate::kernel::{Blocker, Kernel, Region, RunId, TaskId};
 pub use host::ModelHost;
-pub use memory::{Bytes, Mapping};
+pub use memory::Mapping;
+pub use resource::Resource;
 pub use threads::ModelThreads;
 
 /// What loom and the simulator each do their own way: choose a thread, and judge memory accesses.
@@ -99,34 +100,6 @@ pub enum Mishap {
     NoCopy,
     /// A call fails.
     Refusal(Resource),
-}
-
-/// Something that the system can refuse a rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum Resource {
-    /// A new segment of shared memory.
-    Segment,
-    /// Memory to back a segment.
-    Memory,
-    /// A mapping of a segment.
-    Mapping,
-    /// A connection to another rank.
-    Link,
-    /// A copy to or from another rank's private memory.
-    Copy,
-}
-
-impl fmt::Display for Resource {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Segment => "a segment",
-            Self::Memory => "memory",
-            Self::Mapping => "a mapping",
-            Self::Link => "a connection",
-            Self::Copy => "a copy between processes",
-        })
-    }
 }
 
 /// The ordering of `site` in a run that weakens `weakened`.

@@ -5,7 +5,7 @@
 //! | `simulation`, `series`, `check` | the builder, the runs that it stands for, and their verdict |
 //! | `run`, `failure`, `fault`, `coverage` | what a run reports |
 //! | `platform`, `world` | steps, time, faults, and runs that get stuck |
-//! | `schedule`, `noise` | what the seed decides |
+//! | `schedule`, `search`, `noise` | what the seed decides |
 //! | `view`, `words`, `races` | weak memory |
 
 mod check;
@@ -17,6 +17,7 @@ mod platform;
 mod races;
 mod run;
 mod schedule;
+mod search;
 mod series;
 mod simulation;
 mod view;

@@ -11,7 +11,7 @@ use shmlink::platform::{Instant, Note, Platform, Seam, Site};
 use super::view::Stamp;
 use super::words::Spot;
 use super::world::{Thread, Turn, World};
-use super::{Failure, Fault, FaultKind, Race, Touch, What, schedule};
+use super::{Failure, Fault, FaultKind, Race, Touch, What, search};
 use crate::kernel::{Blocker, Kernel, Region, TaskId};
 use crate::seam::{
     CellAccess, Checker, Fence, Mapping, Mishap, ModelHost, ModelThreads, ordering_of,
@@ -126,7 +126,7 @@ impl Sim {
             world.threads.push(Thread::default());
             world.words.add_task();
         });
-        schedule::spawn(move || {
+        search::spawn(move || {
             let result = catch_unwind(AssertUnwindSafe(|| {
                 proceed(|_| None);
                 run()
@@ -183,7 +183,7 @@ fn hand_over(is_stalled: bool) {
         world.pending_turn.is_some()
     });
     if must_switch == Some(true) {
-        schedule::switch();
+        search::switch();
     }
     let must_unwind = World::with(|world| {
         if is_stalled {

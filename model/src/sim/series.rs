@@ -8,7 +8,7 @@ use rand_chacha::ChaCha8Rng;
 use shmlink::Rank;
 use shmlink::platform::Instant;
 
-use super::schedule::Search;
+use super::search::Search;
 use super::world::{Rules, World};
 use super::{At, Coverage, Failure, Fault, FaultKind, Outcome, Run, Sim, SimHost, What};
 use crate::kernel::TaskId;

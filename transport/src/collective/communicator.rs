@@ -109,7 +109,7 @@ impl Communicator {
         bytes: &mut Vec<u8>,
     ) -> Result<(), Error> {
         self.space.roster.peer(root)?;
-        Tree::run(self, endpoint, Call::Broadcast(root), |tree| tree.spread(bytes))
+        Tree::run(&self.space, endpoint, Call::Broadcast(root), |tree| tree.spread(bytes))
     }
 
     /// Gives every member's `bytes`, in order of rank. Their lengths may differ.
@@ -122,7 +122,7 @@ impl Communicator {
         endpoint: &mut Endpoint<P>,
         bytes: &[u8],
     ) -> Result<Vec<Vec<u8>>, Error> {
-        Tree::run(self, endpoint, Call::Gather, |tree| {
+        Tree::run(&self.space, endpoint, Call::Gather, |tree| {
             let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
             tree.collect(&mut all, |all, _, more| {
                 all.extend_from_slice(more);
@@ -150,7 +150,7 @@ impl Communicator {
         mut combine: impl FnMut(T, T) -> T,
     ) -> Result<(), Error> {
         let mut bytes = encode(values);
-        Tree::run(self, endpoint, Call::Reduce, |tree| {
+        Tree::run(&self.space, endpoint, Call::Reduce, |tree| {
             tree.collect(&mut bytes, |ours, from, theirs| {
                 if ours.len() != theirs.len() {
                     let (rank, ours, theirs) = (self.rank, ours.len(), theirs.len());

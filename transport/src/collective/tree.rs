@@ -7,7 +7,7 @@
 //! whose call fails sends a *notice* to all of those, and one that gets a notice fails in turn. So
 //! nobody waits for a member that has given up, in this call or in a later one.
 
-use super::Communicator;
+use super::space::Space;
 use crate::endpoint::{Envelope, Patience, Pattern, Signal};
 use crate::layout::{Reader, pack};
 use crate::{Endpoint, Error, Message, Platform, Rank, Tag};
@@ -23,7 +23,8 @@ pub(super) enum Call {
 }
 
 pub(super) struct Tree<'a, P: Platform> {
-    communicator: &'a Communicator,
+    space: &'a Space,
+    rank: Rank,
     endpoint: &'a mut Endpoint<P>,
     tag: Tag,
     /// This member's distance after the root.
@@ -32,12 +33,14 @@ pub(super) struct Tree<'a, P: Platform> {
 
 impl<'a, P: Platform> Tree<'a, P> {
     pub(super) fn run<T>(
-        communicator: &'a Communicator,
+        space: &'a Space,
         endpoint: &'a mut Endpoint<P>,
         call: Call,
         steps: impl FnOnce(&mut Self) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let (space, size) = (&communicator.space, communicator.size());
+        let group = &space.roster.group;
+        let (rank, size) =
+            (group.rank().expect("only members make collective calls"), group.size());
         space.owner.check(&endpoint.registry.owner)?;
         endpoint.enter()?;
         if let Some(error) = endpoint.registry.broken.get(&space.inner_context().0) {
@@ -48,8 +51,8 @@ impl<'a, P: Platform> Tree<'a, P> {
             Call::Reduce => (2, 0),
             Call::Broadcast(Rank(root)) => (3 + root, root),
         };
-        let place = (communicator.rank().0 + size - root) % size;
-        let mut tree = Self { communicator, endpoint, tag: Tag(tag), place };
+        let place = (rank.0 + size - root) % size;
+        let mut tree = Self { space, rank, endpoint, tag: Tag(tag), place };
         steps(&mut tree).inspect_err(|error| tree.give_up(error))
     }
 
@@ -75,25 +78,29 @@ impl<'a, P: Platform> Tree<'a, P> {
         self.children().rev().try_for_each(|child| self.send(child, bytes))
     }
 
+    fn size(&self) -> u32 {
+        self.space.roster.group.size()
+    }
+
     fn after(&self, distance: u32) -> Rank {
-        Rank((self.communicator.rank().0 + distance) % self.communicator.size())
+        Rank((self.rank.0 + distance) % self.size())
     }
 
     fn parent(&self) -> Option<Rank> {
-        let size = self.communicator.size();
+        let size = self.size();
         (self.place > 0).then(|| self.after(size - (1 << self.place.trailing_zeros())))
     }
 
     /// The nearest first.
     fn children(&self) -> impl DoubleEndedIterator<Item = Rank> + use<P> {
-        let (Rank(rank), size) = (self.communicator.rank(), self.communicator.size());
+        let (Rank(rank), size) = (self.rank, self.size());
         let room = size - self.place;
         let distances = (0..self.place.trailing_zeros()).map(|round| 1 << round);
         distances.filter(move |&distance| distance < room).map(move |d| Rank((rank + d) % size))
     }
 
     fn envelope(&self, member: Rank, tag: Tag) -> Result<Envelope, Error> {
-        let space = &self.communicator.space;
+        let space = self.space;
         Ok(Envelope { context: space.inner_context(), peer: space.roster.peer(member)?, tag })
     }
 
@@ -103,7 +110,7 @@ impl<'a, P: Platform> Tree<'a, P> {
         match self.endpoint.send_unless(envelope, bytes, notice) {
             Ok(None) => Ok(()),
             Ok(Some(notice)) => Err(read_notice(to, &notice)),
-            Err(error) => Err(self.communicator.space.roster.translate(error)),
+            Err(error) => Err(self.space.roster.translate(error)),
         }
     }
 
@@ -115,20 +122,16 @@ impl<'a, P: Platform> Tree<'a, P> {
             Ok(message) if message.tag() == NOTICE => Err(read_notice(from, &message)),
             Ok(_) => Err(Error::InvalidArgument(format!(
                 "ranks {from} and {} are in different collective calls, or name different roots",
-                self.communicator.rank()
+                self.rank
             ))),
-            Err(error) => Err(self.communicator.space.roster.translate(error)),
+            Err(error) => Err(self.space.roster.translate(error)),
         }
     }
 
     #[cold]
     fn give_up(&mut self, error: &Error) {
-        self.endpoint
-            .registry
-            .broken
-            .insert(self.communicator.space.inner_context().0, error.clone());
-        let (notice, size) =
-            (write_notice(self.communicator.rank(), error), self.communicator.size());
+        self.endpoint.registry.broken.insert(self.space.inner_context().0, error.clone());
+        let (notice, size) = (write_notice(self.rank, error), self.size());
         for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&d| d < size) {
             for neighbour in [self.after(distance), self.after(size - distance)] {
                 if let Ok(envelope) = self.envelope(neighbour, NOTICE) {

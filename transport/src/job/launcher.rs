@@ -1,11 +1,6 @@
 //! Which launcher started this process.
 
-use std::time::Duration;
-
-use super::pmi::Client;
-use super::{Bootstrap, Environment, Seat, Variables, start_up_error};
-use crate::config::Settings;
-use crate::{Error, Rank};
+use super::Environment;
 
 /// What tells a process its rank.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +20,9 @@ pub enum Launcher {
     /// The program itself.
     Program,
 }
+
+/// The variable that marks [`Launcher::Spawn`].
+pub(super) const SPAWN_PARENT: &str = "SHMLINK_JOB_PARENT";
 
 /// Step numbers from here up stand for a batch script, an interactive shell and the like.
 const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
@@ -51,7 +49,7 @@ impl Launcher {
     /// The variables of which any one gives it away.
     pub const fn markers(self) -> &'static [&'static str] {
         match self {
-            Self::Spawn => &[Variables::SPAWN_PARENT],
+            Self::Spawn => &[SPAWN_PARENT],
             Self::Torchrun => &["TORCHELASTIC_RUN_ID"],
             Self::OpenMpi => &["OMPI_COMM_WORLD_RANK"],
             Self::Pmi => &["PMI_FD", "PMI_PORT"],
@@ -72,51 +70,4 @@ impl Launcher {
         let mut values = self.markers().iter().filter_map(|marker| env.get(marker));
         values.any(|value| self != Self::Slurm || is_step(value))
     }
-}
-
-/// This process's way to its launcher.
-pub enum Contact {
-    /// A conversation.
-    Pmi(Client),
-    /// All that the launcher has to say.
-    Variables(Variables),
-}
-
-impl Contact {
-    /// Finds the launcher, and greets it if it listens. `timeout` is for each of its answers.
-    pub fn make(
-        forced: Option<Launcher>,
-        env: &Environment,
-        timeout: Duration,
-    ) -> Result<Self, Error> {
-        let launcher = Launcher::choose(forced, env);
-        let contact = match launcher {
-            Launcher::Pmi => Client::connect(env, timeout).map(Self::Pmi),
-            _ => Variables::read(launcher, env).map(Self::Variables),
-        };
-        contact.map_err(|error| match error {
-            Error::StartUp(cause) => start_up_error!("{cause} (bootstrap: {})", launcher.name()),
-            other => other,
-        })
-    }
-
-    /// This process's place.
-    pub fn seat(&self) -> &Seat {
-        match self {
-            Self::Pmi(client) => client.seat(),
-            Self::Variables(variables) => variables.seat(),
-        }
-    }
-}
-
-/// Whether a launcher started this process.
-pub fn is_launched(settings: &Settings) -> bool {
-    Launcher::choose(settings.bootstrap, &Environment::of_process()) != Launcher::Alone
-}
-
-/// This process's rank and its job's size, for a program that starts no endpoint in that job.
-pub fn place(settings: &Settings) -> Result<(Rank, u32), Error> {
-    let env = Environment::of_process();
-    let contact = Contact::make(settings.bootstrap, &env, settings.join_timeout)?;
-    Ok((contact.seat().rank, contact.seat().size))
 }

@@ -2,7 +2,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `launcher` | which launcher started this process |
+//! | `environment`, `launcher`, `contact` | which launcher started this process, and the way to it |
 //! | `bootstrap`, `card` | learning which ranks share this machine |
 //! | `pmi`, `variables` | the two ways in which launchers say so |
 //! | `facts` | what start-up reports to the program |
@@ -11,6 +11,8 @@
 
 mod bootstrap;
 mod card;
+mod contact;
+mod environment;
 mod facts;
 mod group;
 mod launcher;
@@ -22,13 +24,15 @@ mod variables;
 
 pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, meet};
 pub use card::Card;
+pub use contact::{Contact, is_launched, place};
+pub use environment::Environment;
 pub use facts::{Job, ThreadLevel};
 pub use group::Group;
-pub use launcher::{Contact, Launcher, is_launched, place};
+pub use launcher::Launcher;
 pub use name::{Name, Sentinel};
 pub(crate) use registry::{Owner, Registry};
 pub(crate) use roster::Roster;
-pub use variables::{Environment, Variables};
+pub use variables::Variables;
 
 /// Start-up cannot go on, for the reason given as to `format!`.
 macro_rules! start_up_error {

@@ -4,16 +4,6 @@ use super::Lease;
 use crate::layout::{AckStatus, Header, Terms};
 use crate::{Cause, Rank};
 
-/// A peer wrote what no correct peer writes. The text says what.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ProtocolError(pub &'static str);
-
-impl From<ProtocolError> for Cause {
-    fn from(ProtocolError(what): ProtocolError) -> Self {
-        Self::Corrupt(what)
-    }
-}
-
 /// Names a frame whose sender wants to hear of its completion.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Token(pub u64);
@@ -40,6 +30,17 @@ pub enum Look {
     Complete,
     /// That, and at every event, so that none is left to end the next sleep.
     Woken,
+}
+
+/// What a link, or all of them, has of this endpoint's pool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Fragments not yet back.
+    pub fragments_out: u32,
+    /// Loans not yet back.
+    pub loans_out: u32,
+    /// Whether the link has all the loans that it may.
+    pub is_full: bool,
 }
 
 /// The body of a frame that has arrived. It can be copied only once.

@@ -7,7 +7,6 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
-use super::Heap;
 use super::access::{Access, Change, Get, Put};
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
@@ -81,7 +80,8 @@ impl<T: Element, P: Platform> Allocation<T, P> {
 
     /// If the barrier fails, survivors may go on using the memory, and so it stays.
     pub(super) fn free(self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        Heap::new(&self.members).barrier(endpoint)?;
+        endpoint.quiet()?;
+        self.members.barrier(endpoint)?;
         endpoint.close_window(self.number);
         Ok(())
     }

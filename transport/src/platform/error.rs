@@ -48,3 +48,11 @@ impl fmt::Display for SystemError {
 }
 
 impl std::error::Error for SystemError {}
+
+/// For `map_err`: says what the failed call was for.
+pub(super) fn cannot<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> SystemError {
+    move |error| {
+        let code = error.into().raw_os_error();
+        SystemError::new(action, code.unwrap_or(Errno::INVAL.raw_os_error()))
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use super::{Buffer, Instant, Memory, Note, Site, SystemError};
+use super::{Access, Buffer, Instant, Memory, Note, Site, SystemError};
 
 /// The longest packet that a wire carries. A longer one arrives cut to this length.
 pub const MAX_PACKET_BYTES: usize = 256;
@@ -23,15 +23,6 @@ pub struct Cookie {
     pub address: usize,
     /// What lies there.
     pub value: u64,
-}
-
-/// What a mapping allows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Access {
-    /// Loads and reads.
-    Read,
-    /// Stores and writes as well.
-    Write,
 }
 
 /// The outcome of [`Host::dial`].

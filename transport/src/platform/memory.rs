@@ -1,6 +1,15 @@
 //! Shared memory, as the protocol sees it.
 
-use super::{Access, Bits, Site, Update, Width};
+use super::{Bits, Site, Update, Width};
+
+/// What a mapping allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Loads and reads.
+    Read,
+    /// Stores and writes as well.
+    Write,
+}
 
 /// A mapping of shared memory. Clones share the mapping, which lasts as long as any of them.
 ///

@@ -18,11 +18,9 @@ mod time;
 pub(crate) use cell::Bits;
 pub use cell::{Update, Width};
 pub use error::SystemError;
-pub use host::{
-    Access, Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome,
-};
+pub use host::{Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome};
 pub use linux::Linux;
-pub use memory::{Buffer, Memory};
+pub use memory::{Access, Buffer, Memory};
 pub use note::{Note, Passage, Wait};
 pub use site::{Operation, Site};
 pub use threads::{Lock, Threads};

@@ -8,6 +8,7 @@
 mod containers;
 mod costs;
 mod crowds;
+mod deadline;
 mod deaths;
 mod endurance;
 mod examples;
@@ -25,9 +26,9 @@ use std::time::{Duration, Instant};
 
 use shmlink::{Any, Cause, Endpoint, Error, Loan, Rank, Tag};
 
+use deadline::{DEADLINE, eventually};
 use stage::Stage;
 
-const DEADLINE: Duration = Duration::from_secs(120);
 /// For a wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(30);
 
@@ -54,16 +55,6 @@ fn converse(endpoint: &mut Endpoint, other: Rank) -> Result<(), Error> {
         }
     }
     Ok(())
-}
-
-/// Waits for a condition that gives no event.
-#[track_caller]
-fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let start = Instant::now();
-    while !holds() {
-        assert!(start.elapsed() < DEADLINE, "it never came true that {what}");
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 #[track_caller]

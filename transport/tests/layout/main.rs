@@ -2,7 +2,9 @@
 
 #[path = "../support/bare.rs"]
 mod bare;
+mod cycles;
 mod golden;
+mod imports;
 mod layers;
 mod packing;
 mod rules;

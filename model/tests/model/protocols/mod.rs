@@ -3,6 +3,7 @@
 //! Every FIFO starts two slots before its cursor wraps, so each model that sends three entries
 //! crosses the wrap.
 
+mod bounds;
 mod cells;
 mod endpoints;
 mod fifo;
@@ -10,27 +11,9 @@ mod links;
 mod sharing;
 
 use shmlink::platform::Site;
-use shmlink_model::Model;
 
 use crate::support::depth;
-
-/// The number of executions, or the message of the first that failed.
-type Explored = Result<u64, String>;
-
-/// What a model is told by whoever runs it.
-#[derive(Clone, Copy)]
-struct Bounds {
-    preemptions: usize,
-    weakened: Option<Site>,
-}
-
-impl Bounds {
-    /// The ranks have light fences. Full ones, on every send, would hide a missing ordering.
-    fn model(self, ranks: u32) -> Model {
-        let model = Model::new(ranks).preemptions(self.preemptions).heavy_fences(true);
-        self.weakened.map_or(model, |site| model.weaken(site))
-    }
-}
+use bounds::{Bounds, Explored};
 
 /// A model that must fail when this site alone is weakened.
 struct Proof {

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use super::connection_manager::ConnectionManager;
 use super::draining::DrainingLink;
-use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token};
+use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
 use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
@@ -33,17 +33,6 @@ struct Entry<H: Host> {
     is_blocked: bool,
     /// This end has said farewell, for this cause, but the peer may still be writing to its memory.
     closing: Option<Cause>,
-}
-
-/// What a link, or all of them, has of this endpoint's pool.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Usage {
-    /// Fragments not yet back.
-    pub fragments_out: u32,
-    /// Loans not yet back.
-    pub loans_out: u32,
-    /// Whether the link has all the loans that it may.
-    pub is_full: bool,
 }
 
 /// The shared-memory links of one endpoint.

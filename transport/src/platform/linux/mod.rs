@@ -16,10 +16,6 @@ mod threads;
 #[cfg(feature = "tracing")]
 mod trace;
 
-use std::io;
-
-use rustix::io::Errno;
-
 pub use buffer::MappedBuffer;
 pub use host::LinuxHost;
 pub use memory::Mapping;
@@ -27,6 +23,7 @@ pub use process::{Tether, inherited_socket, machine_id};
 #[cfg(feature = "tokio")]
 pub(crate) use reactor::Reactor;
 
+use super::error::cannot;
 use super::{Platform, Seam, SystemError};
 
 /// Real processes and real shared memory, on Linux 5.3 or later.
@@ -41,11 +38,3 @@ unsafe impl Seam for Linux {
 }
 
 impl Platform for Linux {}
-
-/// For `map_err`: says what the failed call was for.
-fn cannot<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> SystemError {
-    move |error| {
-        let code = error.into().raw_os_error();
-        SystemError::new(action, code.unwrap_or(Errno::INVAL.raw_os_error()))
-    }
-}

@@ -7,6 +7,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
+//! | `sequence` | a frame's number |
 //! | `datagram` | a frame's bytes and its checksum |
 //! | `outbox` | the sender's window, timer and retries |
 //! | `inbox` | the receiver's order, and when it acknowledges |
@@ -14,6 +15,7 @@
 mod datagram;
 mod inbox;
 mod outbox;
+mod sequence;
 
 use std::task::Waker;
 use std::time::Duration;
@@ -21,6 +23,7 @@ use std::time::Duration;
 pub use datagram::{Ack, Data, Datagram};
 use inbox::Inbox;
 use outbox::Outbox;
+pub use sequence::{MAX_WINDOW, Sequence};
 
 use super::{AckStatus, Body, Farewell, Header, Local, Look, Profile, Sent, Sink, Terms, Token};
 use super::{Transport, Verdict};
@@ -28,30 +31,6 @@ use crate::config::Settings;
 use crate::platform::{Instant, Note};
 use crate::rank_map::RankMap;
 use crate::{Cause, Rank};
-
-/// The most frames that any sender has unacknowledged, and so the most that a receiver keeps.
-pub const MAX_WINDOW: u32 = 256;
-
-/// A frame's place in its stream. It wraps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Sequence(pub u32);
-
-impl Sequence {
-    /// Just before the wrap, so that every stream crosses it, and not only one in a long run.
-    pub const FIRST: Self = Self(u32::MAX - 3);
-
-    /// The place `frames` later.
-    #[inline]
-    pub fn plus(self, frames: u32) -> Self {
-        Self(self.0.wrapping_add(frames))
-    }
-
-    /// How far this is past `other`. `None` if it is before.
-    #[inline]
-    fn past(self, other: Self) -> Option<u32> {
-        u32::try_from(self.0.wrapping_sub(other.0).cast_signed()).ok()
-    }
-}
 
 /// Both streams of one link.
 struct Peer {

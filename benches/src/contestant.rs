@@ -1,0 +1,46 @@
+//! The list of contestants.
+
+use std::fmt;
+
+use clap::ValueEnum;
+
+/// Something that carries messages between two processes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Contestant {
+    /// `send` and `recv_into`, with the default settings.
+    Shmlink,
+    /// The same, from any source.
+    AnySource,
+    /// The same, with 254 more peers that are linked and idle.
+    IdlePeers,
+    /// Behind 100 unmatched messages of other tags.
+    BehindFew,
+    /// Behind 100,000.
+    BehindMany,
+    /// With the reliable layer on.
+    Reliable,
+    /// Loans, of which the first byte is written and read.
+    Loans,
+    /// An 8-byte put, which the peer waits for.
+    Put,
+    /// No protocol: each end writes a cache line that the other polls.
+    Floor,
+    /// A blocking Unix stream socket.
+    UnixSocket,
+    /// Open MPI 5 over its `sm`.
+    OpenMpiSm,
+    /// Open MPI 5 over UCX.
+    OpenMpiUcx,
+    /// conda-forge's MPICH.
+    MpichConda,
+    /// Debian's MPICH.
+    MpichDebian,
+    /// iceoryx2's publish-subscribe, with overflow off.
+    Iceoryx2,
+}
+
+impl fmt::Display for Contestant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.to_possible_value().expect("none is skipped").get_name())
+    }
+}

@@ -1,0 +1,101 @@
+//! What the kernel keeps of each task, wire and range of memory.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use shmlink::platform::{Access, Address, Instant};
+
+use super::bytes::Bytes;
+
+/// Tells runs apart, so that a handle which outlives its run does nothing in a later one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct RunId(pub(super) u64);
+
+/// A thread of some process. Tasks are numbered from 0 as they are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskId(pub usize);
+
+/// What ends a task's wait, apart from its deadline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    /// Its process has events, or has been woken.
+    Events,
+    /// It is unparked.
+    Unpark,
+    /// This lock is free.
+    Lock(usize),
+    /// This task has finished.
+    Join(TaskId),
+    /// The gate opens, which lets a model's ranks start together.
+    Gate,
+}
+
+pub(super) struct Task<S> {
+    pub(super) process: usize,
+    /// The task is ready from then on.
+    pub(super) ready_at: Instant,
+    pub(super) blocker: Option<Blocker>,
+    /// One for each unpark that no park has yet used up.
+    pub(super) unparks: Vec<S>,
+    pub(super) finished: Option<S>,
+}
+
+pub(super) struct LockState<S> {
+    pub(super) is_held: bool,
+    pub(super) last_unlock: Option<S>,
+}
+
+/// What travels on a wire.
+pub enum Item {
+    /// Bytes, and segments by their numbers.
+    Packet(Vec<u8>, Vec<usize>),
+    /// A wake-up.
+    Ring,
+    /// The end. It stays at the front for ever.
+    HangUp,
+}
+
+/// An item, and the stamps of those who sent it.
+pub type Arrival<S> = (Item, Vec<S>);
+
+/// Half a wire. The ends `2n` and `2n + 1` belong together.
+pub(super) struct End<S> {
+    pub(super) owner: usize,
+    pub(super) is_open: bool,
+    /// Until then the listener holds it, and it causes no events.
+    pub(super) is_accepted: bool,
+    pub(super) inbox: VecDeque<Arrival<S>>,
+}
+
+pub(super) struct Listener {
+    pub(super) owner: usize,
+    /// `None` once it is closed.
+    pub(super) address: Option<Address>,
+    pub(super) backlog: VecDeque<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Segment {
+    /// By their offsets. They never overlap.
+    pub(super) regions: BTreeMap<u64, Arc<Region>>,
+    pub(super) is_shared: bool,
+}
+
+/// One reserved range of a segment.
+pub struct Region {
+    pub(crate) run: RunId,
+    /// Regions are numbered from 0 as they are made.
+    pub(crate) id: usize,
+    /// `None` if it stands in for private memory that is exposed.
+    pub(super) segment: Option<usize>,
+    /// Its payload. The checker keeps its words.
+    pub(crate) bytes: Bytes,
+}
+
+pub(super) struct Exposure {
+    pub(super) owner: usize,
+    pub(super) len: usize,
+    pub(super) access: Access,
+    /// `None` once it is concealed. Its address is never used again.
+    pub(super) region: Option<Arc<Region>>,
+}
