@@ -7,7 +7,7 @@ use std::time::Duration;
 use shmlink::route::reliable::Datagram;
 use shmlink::route::{AckStatus, Token, Transport, Verdict};
 use shmlink::route::{Body, Farewell, Header, Kind, Local, Look, Profile, Sent, Sink, Terms};
-use shmlink::{Cause, Instant, Rank};
+use shmlink::{Cause, Instant, Rank, SystemError};
 
 use super::dice::Dice;
 use super::{Fault, Faults, Strike, Target};
@@ -102,7 +102,7 @@ impl<T: Transport> Injector<T> {
         while let Some(Held { header, body, release: Release::At(due), .. }) = frames.front()
             && *due <= now
         {
-            *is_blocked = self.below.send(to, *header, body, None) == Sent::Blocked;
+            *is_blocked = !self.below.send(to, *header, body, None).has_gone();
             if *is_blocked {
                 break;
             }
@@ -184,9 +184,8 @@ impl<T: Transport> Transport for Injector<T> {
             }
             Some(Fault::Reorder) => self.hold(to, header, body, REORDER_WAIT),
         };
-        if sent != Sent::Blocked {
-            if self.fate == Some(Fault::Duplicate)
-                && self.pass(to, header, body, None) == Sent::Blocked
+        if sent.has_gone() {
+            if self.fate == Some(Fault::Duplicate) && !self.pass(to, header, body, None).has_gone()
             {
                 let _ = self.hold(to, header, body, Duration::ZERO);
             }
@@ -258,6 +257,10 @@ impl Sink for Forgetting<'_> {
 
     fn completed(&mut self, peer: Rank, token: Token, status: AckStatus) {
         self.above.completed(peer, token, status);
+    }
+
+    fn deferred(&mut self, peer: Rank, error: SystemError) {
+        self.above.deferred(peer, error);
     }
 
     fn down(&mut self, peer: Rank, cause: Cause) {

@@ -208,6 +208,12 @@ impl<C: Checker> Host for ModelHost<C> {
         }
     }
 
+    fn read(&self, segment: &Segment<C>, offset: u64, into: &mut [u8]) -> Result<(), SystemError> {
+        let mapping = self.mapping(segment, offset, into.len(), Access::Read)?;
+        mapping.ok_or(SystemError::new("read a range that is not reserved", EINVAL))?.read(0, into);
+        Ok(())
+    }
+
     fn map(
         &self,
         segment: &Segment<C>,

@@ -133,8 +133,12 @@ impl<P: Platform> Endpoint<P> {
         let header = Header { kind: Kind::REQUEST, context: number, tag };
         let send = |this: &mut Self| {
             this.desk.peers.named(peer)?;
-            let sent = this.lane(peer).and_then(|(_, mut lane)| lane.send(header, &body, None));
-            sent.map_or(Poll::Pending, |_| Poll::Ready(Ok(())))
+            let Some((_, mut lane)) = this.lane(peer) else { return Poll::Pending };
+            match (lane.send(header, &body, None), lane.failure) {
+                (Some(_), _) => Poll::Ready(Ok(())),
+                (None, Some(error)) => Poll::Ready(Err(error.into())),
+                (None, None) => Poll::Pending,
+            }
         };
         match send(self) {
             Poll::Ready(sent) => sent?,

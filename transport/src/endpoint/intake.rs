@@ -29,6 +29,8 @@ pub(super) struct Desk {
     pub(super) offerers: BTreeSet<Rank>,
     /// Peers that showed a message, in the last poll, that no receive was waiting for.
     pub(super) unclaimed: Vec<Rank>,
+    /// A peer whose next message the last poll could not map.
+    pub(super) deferred: Option<(Rank, SystemError)>,
     pub(super) max_message_bytes: u64,
     /// The endpoint is being finalized. It drops what arrives, so that no sender waits for it.
     pub(super) is_closing: bool,
@@ -325,6 +327,10 @@ impl<H: Host> Sink for Intake<'_, '_, H> {
             _ => return Ok(AckStatus::UnknownType),
         }
         Ok(AckStatus::Delivered)
+    }
+
+    fn deferred(&mut self, peer: Rank, error: SystemError) {
+        self.desk.deferred = Some((peer, error));
     }
 
     fn completed(&mut self, rank: Rank, token: Token, status: AckStatus) {

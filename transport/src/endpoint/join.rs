@@ -104,6 +104,7 @@ impl<P: Platform> Endpoint<P> {
                 windows: Default::default(),
                 offerers: BTreeSet::new(),
                 unclaimed: Vec::new(),
+                deferred: None,
                 max_message_bytes: Terms::from(settings).max_message_bytes,
                 is_closing: false,
             },

@@ -10,7 +10,7 @@ use super::single_copy::{Heard, Showing, Step};
 use crate::layout::{Header, Kind, pack};
 use crate::platform::{Host, Note};
 use crate::route::{Route, Routes, Sent, Token};
-use crate::{Error, Loan, Rank};
+use crate::{Error, Loan, Rank, SystemError};
 
 /// A message's bytes.
 #[derive(Clone, Copy)]
@@ -73,6 +73,8 @@ pub(super) struct Lane<'a, H: Host> {
     pub(super) peer: Rank,
     /// Counts the frames that go.
     pub(super) activity: &'a mut u64,
+    /// Why a frame did not go, if that was not for want of room.
+    pub(super) failure: Option<SystemError>,
     /// The endpoint will sleep unless something happens now.
     pub(super) is_dozing: bool,
 }
@@ -110,8 +112,11 @@ impl<H: Host> Lane<'_, H> {
 
     #[inline]
     fn count(&mut self, sent: Sent) -> Option<Sent> {
-        *self.activity += u64::from(sent != Sent::Blocked);
-        (sent != Sent::Blocked).then_some(sent)
+        if let Sent::Failed(error) = sent {
+            self.failure = Some(error);
+        }
+        *self.activity += u64::from(sent.has_gone());
+        sent.has_gone().then_some(sent)
     }
 }
 
@@ -257,6 +262,20 @@ impl Outbox {
             self.purse.offered(envelope, cost);
         }
         None
+    }
+
+    /// Gives up `transfer`, which is on no queue, if the lane has failed.
+    pub(super) fn check_lane<H: Host>(
+        &mut self,
+        lane: &mut Lane<'_, H>,
+        transfer: &Transfer,
+    ) -> Result<(), Error> {
+        let Some(error) = lane.failure else { return Ok(()) };
+        if transfer.sent_bytes.is_some() || self.purse.withdraw() {
+            self.tell(Header::of(Kind::ABORT), 0);
+            self.send_control(lane);
+        }
+        Err(error.into())
     }
 
     /// Takes a caller's message off the queue. The receiver is told to forget what it has of it.

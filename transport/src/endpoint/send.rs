@@ -221,7 +221,7 @@ impl<P: Platform> Endpoint<P> {
         peer.outbox.check_length(cargo.len())?;
         if peer.outbox.advance(&mut lane, &mut transfer, cargo).is_none() {
             peer.outbox.queue[0].0 = transfer;
-            return Poll::Pending;
+            return lane.failure.map_or(Poll::Pending, |error| Poll::Ready(Err(error.into())));
         }
         peer.outbox.queue.pop_front();
         peer.counters.sent(cargo.len());
@@ -253,6 +253,10 @@ impl<P: Platform> Endpoint<P> {
             return Ok(None);
         }
         let sent = peer.outbox.advance(&mut lane, transfer, cargo);
+        if let Err(error) = peer.outbox.check_lane(&mut lane, transfer) {
+            self.desk.peers.add_to_backlog(to);
+            return Err(error);
+        }
         Ok(sent.inspect(|_| peer.counters.sent(cargo.len())))
     }
 
@@ -291,7 +295,9 @@ impl<P: Platform> Endpoint<P> {
         };
         let outcome = cargo.and_then(|cargo| match outbox.check_length(cargo.len()) {
             Ok(()) => {
-                let sent = outbox.advance(&mut lane, &mut transfer, cargo)?;
+                let Some(sent) = outbox.advance(&mut lane, &mut transfer, cargo) else {
+                    return outbox.check_lane(&mut lane, &transfer).err().map(Err);
+                };
                 counters.sent(cargo.len());
                 Some(Ok(sent))
             }
@@ -337,7 +343,18 @@ impl<P: Platform> Endpoint<P> {
         let Self { host, routes, desk, activity, is_dozing, .. } = self;
         let peer = desk.peers.get_mut(rank).filter(|peer| peer.standing == Standing::Up)?;
         let route = peer.route?;
-        Some((peer, Lane { host, routes, route, peer: rank, activity, is_dozing: *is_dozing }))
+        Some((
+            peer,
+            Lane {
+                host,
+                routes,
+                route,
+                peer: rank,
+                activity,
+                failure: None,
+                is_dozing: *is_dozing,
+            },
+        ))
     }
 
     /// A rank that waits to send to itself receives nothing meanwhile.

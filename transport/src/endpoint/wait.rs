@@ -152,6 +152,7 @@ impl<P: Platform> Endpoint<P> {
     #[inline]
     pub(super) fn poll(&mut self, look: Look, posted: &mut Posted<'_>) {
         self.desk.decline_unclaimed(posted.bound);
+        self.desk.deferred = None;
         let mut intake = Intake { host: &self.host, desk: &mut self.desk, posted };
         self.activity += u64::from(self.routes.poll(self.clock.now, look, &mut intake));
     }
@@ -217,6 +218,12 @@ impl<P: Platform> Endpoint<P> {
             if self.activity != activity {
                 idle_since = None;
                 continue;
+            }
+            if let (Wait::Message(source, _), Some((peer, error))) = (what, self.desk.deferred)
+                && source.is_none_or(|source| source == peer)
+                && posted.bound.is_none()
+            {
+                return Err(error.into());
             }
             look = Look::Complete;
             let idle = now - *idle_since.get_or_insert(now);

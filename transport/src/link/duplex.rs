@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::doorbell::{Doorbell, hear_rings};
 use super::draining::DrainingLink;
 use super::lease::Backchannel;
-use super::peer_pool::{PeerPool, Pooled};
+use super::peer_pool::{PeerPool, Pooled, Unopened};
 use super::prefetcher::Prefetcher;
 use super::tickets::{Held, Tickets};
 use super::{
@@ -110,8 +110,10 @@ impl<H: Host> Link<H> {
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let Some(fragment) = pool.take(body.len(), self.tickets.fragments_out() == 0)? else {
-            return Ok(Sent::Blocked);
+        let fragment = match pool.take(body.len(), self.tickets.fragments_out() == 0) {
+            Ok(Some(fragment)) => fragment,
+            Ok(None) => return Ok(Sent::Blocked),
+            Err(error) => return Ok(Sent::Failed(error)),
         };
         let (piece, body) = pool.fill(&fragment, body);
         let ticket = self.tickets.issue(Held::Fragment(fragment, token));
@@ -293,13 +295,18 @@ impl<H: Host> Link<H> {
                 }
                 return self.cause_of(farewell).map_or(Ok(has_news), Err);
             };
-            self.deliver(head, sink)?;
+            if let Some(error) = self.deliver(head, sink)? {
+                pool.is_short = true;
+                sink.deferred(self.peer, error);
+                break;
+            }
             has_news = true;
         }
         Ok(has_news)
     }
 
-    fn deliver(&mut self, head: Head, sink: &mut dyn Sink) -> Result<(), Cause> {
+    /// Gives the shortage, if one keeps the entry in the FIFO.
+    fn deliver(&mut self, head: Head, sink: &mut dyn Sink) -> Result<Option<SystemError>, Cause> {
         const CUT_SHORT: ProtocolError = ProtocolError("a descriptor that is cut short");
         const NO_TICKET: ProtocolError =
             ProtocolError("an entry of unknown type, with no ticket to refuse it");
@@ -313,21 +320,37 @@ impl<H: Host> Link<H> {
             }
             Form::FRAGMENT | Form::LOAN => {
                 let descriptor = self.descriptor(head).ok_or(CUT_SHORT)?;
-                let mut body = self.their_pool.open(head.form, descriptor)?;
-                let status = sink.frame(self.peer, head.header, &mut body)?;
-                body.acknowledge(status)
+                match self.their_pool.open(head.form, descriptor) {
+                    Ok(mut body) => {
+                        let status = sink.frame(self.peer, head.header, &mut body)?;
+                        body.acknowledge(status)
+                    }
+                    Err(Unopened::Unsound(cause)) => return Err(cause),
+                    Err(Unopened::Unmapped(error)) if head.form == Form::LOAN => {
+                        return Ok(Some(error));
+                    }
+                    Err(Unopened::Unmapped(_)) => {
+                        let mut body = self.their_pool.unmapped(descriptor.body)?;
+                        let status = sink.frame(self.peer, head.header, &mut body)?;
+                        self.acknowledge(descriptor.ticket, status)?;
+                        true
+                    }
+                }
             }
             _ => {
                 let payload = &mut [0; 4][..head.len.min(4).into()];
                 self.consumer.read(payload);
                 let ticket = Ticket::decode(Reader(payload).word().ok_or(CUT_SHORT)?);
-                self.back
-                    .acknowledge(self.back.place_of(ticket)?, ticket.ack(AckStatus::UnknownType));
+                self.acknowledge(ticket, AckStatus::UnknownType)?;
                 true
             }
         };
         self.pop(head, is_acknowledged);
-        Ok(())
+        Ok(None)
+    }
+
+    fn acknowledge(&self, ticket: Ticket, status: AckStatus) -> Result<(), ProtocolError> {
+        self.back.place_of(ticket).map(|at| self.back.acknowledge(at, ticket.ack(status)))
     }
 
     #[inline(always)]

@@ -2,6 +2,7 @@
 
 use super::Lease;
 use crate::layout::{AckStatus, Header, Terms};
+use crate::platform::SystemError;
 use crate::{Cause, Rank};
 
 /// Names a frame whose sender wants to hear of its completion.
@@ -19,6 +20,18 @@ pub enum Sent {
     Pending,
     /// Nothing was sent. A sleep will end when it is worth trying again, or the peer is down.
     Blocked,
+    /// Nothing was sent, for want of something in this process that no peer can give back. The link
+    /// is as it was, and the call that wanted to send fails. A sender that has nobody to tell may
+    /// take this for [`Blocked`](Self::Blocked), since the next sleep is short.
+    Failed(SystemError),
+}
+
+impl Sent {
+    /// Whether the frame is on its way.
+    #[inline]
+    pub fn has_gone(self) -> bool {
+        matches!(self, Self::Done | Self::Pending)
+    }
 }
 
 /// How hard a poll looks.
@@ -85,6 +98,10 @@ pub trait Sink {
     /// `peer` is about to go down with `cause`, although it may be alive, and it has not
     /// acknowledged all the frames that were kept for it.
     fn stranded(&mut self, _peer: Rank, _cause: Cause) {}
+
+    /// The next frame from `peer` is a loan that this process cannot map. It stays where it is, with
+    /// all that is behind it, and each poll tries again. A receive that waits for it should fail.
+    fn deferred(&mut self, _peer: Rank, _error: SystemError) {}
 
     /// Nothing more will come from `peer`.
     fn down(&mut self, peer: Rank, cause: Cause);

@@ -38,7 +38,8 @@ impl<T> FreeList<T> {
         !self.free.is_empty() && self.in_use() < self.growth.cap
     }
 
-    /// Takes an item, calling `make` with a number of new ones if none is free.
+    /// Takes an item, calling `make` with a number of new ones if none is free. It may make
+    /// fewer.
     ///
     /// At the cap, only a taker that `holds_none` gets one. So however much stalled peers hold, each
     /// of the others can go on, one item at a time.
@@ -57,6 +58,11 @@ impl<T> FreeList<T> {
             self.made += self.free.len() as u32;
         }
         Ok(self.free.pop())
+    }
+
+    /// Takes an item that is free, whatever the cap.
+    pub fn take_free(&mut self) -> Option<T> {
+        self.free.pop()
     }
 
     /// The item that would be taken next, if none has to be made.

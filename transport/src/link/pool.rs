@@ -70,6 +70,9 @@ pub struct Pool<H: Host> {
     /// Eager, then max.
     classes: [Class; 2],
     shelf: Shelf,
+    /// The system has refused a link something since the endpoint was armed. No event will say
+    /// when it is worth asking again.
+    pub(super) is_short: bool,
 }
 
 impl<H: Host> Pool<H> {
@@ -87,6 +90,7 @@ impl<H: Host> Pool<H> {
             classes: lens
                 .map(|len| Class { fragment_len: len as usize, list: FreeList::new(growth) }),
             shelf: Shelf::new(settings.max_loan_memory),
+            is_short: false,
         })
     }
 
@@ -123,7 +127,8 @@ impl<H: Host> Pool<H> {
         !list.has_spare() && list.in_use() > 0
     }
 
-    /// Takes a fragment for `len` bytes. See [`FreeList::take`].
+    /// Takes a fragment for `len` bytes. See [`FreeList::take`]. It fails only if no fragment that
+    /// is long enough exists, and none can be made.
     #[inline]
     pub(super) fn take(
         &mut self,
@@ -134,20 +139,39 @@ impl<H: Host> Pool<H> {
         let Self { arena, pieces, classes, .. } = self;
         // Fragments do not share a cache line.
         let stride = classes[class].fragment_len.next_multiple_of(64);
-        let fragment = classes[class].list.take(holds_none, |count| {
-            let too_big = SystemError::out_of_memory("map a step of the fragment pool");
-            let len = stride.checked_mul(count as usize).ok_or(too_big)?;
-            let piece = pieces.len();
-            pieces.push(arena.cut(len, |host, segment, offset| {
-                host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
-            })?);
+        let taken = classes[class].list.take(holds_none, |count| {
+            let mut cut = |count: u32| {
+                let too_big = SystemError::out_of_memory("map a step of the fragment pool");
+                let len = stride.checked_mul(count as usize).ok_or(too_big)?;
+                arena.cut(len, |host, segment, offset| {
+                    host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
+                })
+            };
+            let (extent, memory) = cut(count).or_else(|_| cut(1))?;
+            let (piece, len) = (pieces.len(), memory.len_bytes());
+            pieces.push((extent, memory));
             arena.host.note(Note::PoolGrew);
             Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
-        })?;
+        });
+        let fragment = taken.or_else(|error| self.take_without_growing(class, error))?;
         if fragment.is_none() {
-            arena.host.note(Note::PoolExhausted);
+            self.arena.host.note(Note::PoolExhausted);
         }
         Ok(fragment)
+    }
+
+    /// `class` cannot grow, but a larger fragment will do, and one that is out will come back.
+    #[cold]
+    fn take_without_growing(
+        &mut self,
+        class: usize,
+        error: SystemError,
+    ) -> Result<Option<Fragment>, SystemError> {
+        self.is_short = true;
+        let long_enough = &mut self.classes[class..];
+        let fragment = long_enough.iter_mut().find_map(|class| class.list.take_free());
+        let exists = long_enough.iter().any(|class| class.list.in_use() > 0);
+        if exists { Ok(fragment) } else { Err(error) }
     }
 
     /// Copies `body` into `fragment`. Gives the piece that it is in, and where it now lies.

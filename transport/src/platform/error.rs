@@ -22,6 +22,10 @@ impl SystemError {
         Self::new(action, Errno::NOMEM.raw_os_error())
     }
 
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        self.code == Errno::NOMEM.raw_os_error()
+    }
+
     /// The system's `errno`.
     pub fn raw_os_error(&self) -> i32 {
         self.code

@@ -122,6 +122,14 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Gives a range's memory back to the system. Mappings stay valid, and read zeros.
     fn release(&self, segment: &Self::Segment, offset: u64, len: usize);
 
+    /// Copies payload out of a range that the segment holds, with no mapping.
+    fn read(
+        &self,
+        segment: &Self::Segment,
+        offset: u64,
+        into: &mut [u8],
+    ) -> Result<(), SystemError>;
+
     /// Maps a range. `None` means that the segment does not hold it, or could later cease to.
     fn map(
         &self,

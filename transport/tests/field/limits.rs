@@ -5,7 +5,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use crate::*;
 
 /// Runs `run` with a soft limit.
-fn within<T>(resource: Resource, limit: u64, run: impl FnOnce() -> T) -> T {
+pub fn within<T>(resource: Resource, limit: u64, run: impl FnOnce() -> T) -> T {
     let old = getrlimit(resource);
     setrlimit(resource, Rlimit { current: Some(limit), ..old }).unwrap();
     let outcome = run();

@@ -16,6 +16,7 @@ mod forks;
 mod gauges;
 mod kills;
 mod limits;
+mod memory;
 mod signals;
 mod stage;
 #[cfg(feature = "tracing")]

@@ -1,10 +1,14 @@
 //! Asking to be rung: for idle links, and for all of them before a sleep.
 
+use std::time::Duration;
+
 use super::Mesh;
 use crate::platform::{Host, Instant, Note, Site};
 
 /// So few links are cheaper to poll than to park.
 const NEVER_PARKED: usize = 4;
+/// How soon a sleeper asks again for what the system has refused.
+const RETRY_PERIOD: Duration = Duration::from_millis(10);
 
 impl<H: Host> Mesh<H> {
     pub(super) fn park_idle_links(&mut self) {
@@ -43,16 +47,18 @@ impl<H: Host> Mesh<H> {
         }
         self.host.heavy_fence(Site::NapFence);
         self.pool.shelf().arm();
+        self.pool.is_short = false;
         self.may_sleep = true;
     }
 
     /// When a sleep must end, if no event ends it.
     pub fn alarm(&self) -> Instant {
-        if self.may_sleep && self.ended.is_empty() && !self.pool.shelf().has_woken() {
-            self.connections.alarm()
-        } else {
-            Instant::default()
+        if !self.may_sleep || !self.ended.is_empty() || self.pool.shelf().has_woken() {
+            return Instant::default();
         }
+        let retry =
+            if self.pool.is_short { self.host.now() + RETRY_PERIOD } else { Instant::NEVER };
+        self.connections.alarm().min(retry)
     }
 
     /// Goes back to polling.

@@ -254,9 +254,15 @@ impl<H: Host> Mesh<H> {
         if body.len() > Slot::FIRST_LEN && self.pool.is_used_up(body.len()) {
             self.reap_hot();
         }
-        let send =
-            |link: &mut Link<H>, pool: &mut _| link.send(pool, header, body, token).map(unblocked);
-        self.attempt(peer, send).unwrap_or(Sent::Blocked)
+        let mut outcome = Sent::Blocked;
+        self.attempt(peer, |link, pool| {
+            outcome = link.send(pool, header, body, token)?;
+            Ok(outcome.has_gone().then_some(()))
+        });
+        if outcome == Sent::Blocked && self.pool.is_short {
+            self.reap_all();
+        }
+        outcome
     }
 
     /// Sends a loan. See [`Link::lend`].

@@ -153,6 +153,10 @@ impl Host for LinuxHost {
         segment.release(offset, len);
     }
 
+    fn read(&self, segment: &Segment, offset: u64, into: &mut [u8]) -> Result<(), SystemError> {
+        segment.read(offset, into)
+    }
+
     fn map(
         &self,
         segment: &Segment,

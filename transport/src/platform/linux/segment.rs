@@ -4,7 +4,7 @@ use std::os::fd::OwnedFd;
 
 use memmap2::{MmapMut, MmapOptions};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::{Errno, pread, retry_on_intr};
 use rustix::process::{Resource, getrlimit};
 
 use super::{Mapping, SystemError, cannot};
@@ -38,6 +38,18 @@ impl Segment {
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         // If this fails the memory merely stays in use.
         let _ = fs::fallocate(&self.0, flags, offset, len as u64);
+    }
+
+    pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), SystemError> {
+        let failed = cannot("read shared memory");
+        let mut done = 0;
+        while done < into.len() {
+            match retry_on_intr(|| pread(&self.0, &mut into[done..], offset + done as u64)) {
+                Ok(0) => return Err(failed(Errno::NODATA)),
+                outcome => done += outcome.map_err(&failed)?,
+            }
+        }
+        Ok(())
     }
 
     /// A peer may have sent any kind of file, so the seal is checked, and before the size.

@@ -30,7 +30,7 @@ use super::{Transport, Verdict};
 use crate::config::Settings;
 use crate::platform::{Instant, Note};
 use crate::rank_map::RankMap;
-use crate::{Cause, Rank};
+use crate::{Cause, Rank, SystemError};
 
 /// Both streams of one link.
 struct Peer {
@@ -103,14 +103,14 @@ impl<T: Transport> Reliable<T> {
             let is_talking = std::mem::take(&mut peer.is_talking);
             if let Some(copy) = outbox.due_copy() {
                 copy.reseal(inbox.ack());
-                peer.is_blocked = !post(&mut self.below, rank, copy, inbox);
+                peer.is_blocked = !post(&mut self.below, rank, copy, inbox).has_gone();
                 if !peer.is_blocked {
                     outbox.resent();
                     (self.note)(Note::Retransmitted(rank));
                 }
             } else if inbox.owes_ack() && (!is_talking || inbox.is_ack_pressing()) {
                 scratch.seal(None, inbox.ack());
-                peer.is_blocked = !post(&mut self.below, rank, scratch, inbox);
+                peer.is_blocked = !post(&mut self.below, rank, scratch, inbox).has_gone();
             } else {
                 peer.is_blocked = false;
             }
@@ -120,15 +120,15 @@ impl<T: Transport> Reliable<T> {
     }
 }
 
-/// Sends a frame that carries the latest acknowledgement of `inbox`, if there is room.
+/// Sends a frame that carries the latest acknowledgement of `inbox`, if it can.
 #[inline]
-fn post(below: &mut impl Transport, to: Rank, datagram: &Datagram, inbox: &mut Inbox) -> bool {
+fn post(below: &mut impl Transport, to: Rank, datagram: &Datagram, inbox: &mut Inbox) -> Sent {
     let (header, body) = datagram.parts();
-    let is_sent = below.send(to, header, body, None) != Sent::Blocked;
-    if is_sent {
+    let sent = below.send(to, header, body, None);
+    if sent.has_gone() {
         inbox.acknowledged();
     }
-    is_sent
+    sent
 }
 
 impl Peer {
@@ -167,9 +167,10 @@ impl<T: Transport> Transport for Reliable<T> {
         let mut datagram = spares.pop().unwrap_or_default();
         let sequence = peer.outbox.next_sequence();
         datagram.seal(Some(Data { sequence, header, body }), peer.inbox.ack());
-        if !post(&mut self.below, to, &datagram, &mut peer.inbox) {
+        let sent = post(&mut self.below, to, &datagram, &mut peer.inbox);
+        if !sent.has_gone() {
             spares.push(datagram);
-            return Sent::Blocked;
+            return sent;
         }
         peer.outbox.push(datagram, token);
         peer.enlist(to, busy);
@@ -220,7 +221,7 @@ impl<T: Transport> Transport for Reliable<T> {
             let inbox = &mut peers.get_mut(rank).expect("busy peers are up").inbox;
             if inbox.owes_ack() {
                 scratch.seal(None, inbox.ack());
-                post(&mut self.below, rank, scratch, inbox);
+                let _ = post(&mut self.below, rank, scratch, inbox);
             }
         }
         self.below.close(farewell);
@@ -286,6 +287,10 @@ impl Sink for Unsealing<'_> {
 
     fn completed(&mut self, peer: Rank, token: Token, status: AckStatus) {
         self.above.completed(peer, token, status);
+    }
+
+    fn deferred(&mut self, peer: Rank, error: SystemError) {
+        self.above.deferred(peer, error);
     }
 
     fn down(&mut self, rank: Rank, cause: Cause) {
