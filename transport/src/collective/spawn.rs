@@ -8,6 +8,7 @@ use std::process::{Child, Command, Stdio};
 use rustix::fs::{Access, access};
 
 use super::{Communicator, Intercommunicator};
+use crate::config::Variable;
 use crate::job::{Variables, start_up_error};
 use crate::platform::Host;
 use crate::{Endpoint, Error, Platform, Rank};
@@ -141,7 +142,10 @@ fn start(
     }
     for rank in 0..count {
         let mut command = Command::new(&path);
-        command.args(args).stdin(Stdio::null()).env_remove("SHMLINK_BOOTSTRAP");
+        command.args(args).stdin(Stdio::null());
+        for variable in Variable::all().iter().filter(|v| v.setting == Some("bootstrap")) {
+            command.env_remove(&variable.name);
+        }
         command.env(Variables::SPAWN_PARENT, name).env(Variables::SPAWN_RANK, rank.to_string());
         let child = command.env(Variables::SPAWN_SIZE, count.to_string()).spawn();
         children.0.push(child.map_err(|error| Error::Spawn(format!("{program:?}: {error}")))?);

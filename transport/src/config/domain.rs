@@ -1,9 +1,10 @@
-//! The kinds of value that a setting can have, as people type them.
+//! The kinds of value that a setting can have.
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::typed::{parse_bytes, parse_count, parse_time, show_bytes};
 use crate::job::Launcher;
 
 /// The values that one setting allows.
@@ -18,25 +19,11 @@ pub(super) trait Domain<T> {
     fn show(&self, value: &T) -> String;
 }
 
-/// Reads a number of bytes. `4096`, `4k`, `4K`, `4KiB` and `4 KiB` are one size.
-pub fn parse_bytes(text: &str) -> Option<u64> {
-    parse_size::Config::new().with_binary().parse_size(text.trim()).ok()
-}
-
-/// Writes a number of bytes in the largest unit that is exact.
-pub fn show_bytes(bytes: u64) -> String {
-    let units = [(40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")];
-    match units.into_iter().find(|&(shift, _)| bytes != 0 && bytes.trailing_zeros() >= shift) {
-        Some((shift, unit)) => format!("{} {unit}", bytes >> shift),
-        None => format!("{bytes} B"),
-    }
-}
-
 pub(super) struct Count(pub(super) RangeInclusive<u32>);
 
 impl Domain<u32> for Count {
     fn parse(&self, text: &str) -> Option<u32> {
-        text.replace('_', "").parse().ok().filter(|count| self.0.contains(count))
+        parse_count(text)?.try_into().ok().filter(|count| self.0.contains(count))
     }
 
     fn allowed(&self) -> String {
@@ -68,7 +55,7 @@ pub(super) struct Time;
 
 impl Domain<Duration> for Time {
     fn parse(&self, text: &str) -> Option<Duration> {
-        humantime::parse_duration(&text.to_lowercase()).ok()
+        parse_time(text)
     }
 
     fn allowed(&self) -> String {

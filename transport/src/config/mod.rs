@@ -2,21 +2,18 @@
 
 mod domain;
 mod table;
+mod typed;
+mod variables;
 
 use std::collections::BTreeMap;
-use std::env;
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::sync::Once;
 
-pub use domain::{parse_bytes, show_bytes};
 pub use table::{SETTINGS, Setting, Settings};
+pub use typed::{parse_bytes, parse_count, parse_time, show_bytes};
+pub(crate) use variables::Variable;
 
 use crate::Error;
-
-const PREFIX: &str = "SHMLINK_";
-/// Variables that are not settings: launchers pass on the first kind, and tests read the second.
-const RESERVED: [&str; 2] = ["SHMLINK_JOB_", "SHMLINK_TEST_"];
 
 /// Settings that take precedence over the environment's `SHMLINK_<NAME>` and over the defaults.
 ///
@@ -56,7 +53,8 @@ impl Config {
     ///
     /// [`Error::UnknownSetting`] and [`Error::BadSetting`].
     pub fn set(mut self, name: &str, value: impl Display) -> Result<Self, Error> {
-        let setting = find(name).ok_or_else(|| Error::UnknownSetting { name: name.to_owned() })?;
+        let setting = variables::setting_named(name)
+            .ok_or_else(|| Error::UnknownSetting { name: name.to_owned() })?;
         let value = value.to_string();
         setting.apply(&mut Settings::default(), setting.name, &value)?;
         self.values.insert(setting.name, value);
@@ -67,11 +65,14 @@ impl Config {
     #[doc(hidden)]
     pub fn resolve(&self) -> Result<Settings, Error> {
         static WARNED: Once = Once::new();
-        WARNED.call_once(warn_of_unknown_variables);
+        let variables = Variable::all();
+        WARNED.call_once(|| variables::warn_of_ignored(&variables));
         let mut settings = self.without_env();
         for setting in SETTINGS.iter().filter(|setting| !self.values.contains_key(setting.name)) {
-            if let Some((variable, value)) = setting.in_environment() {
-                setting.apply(&mut settings, &variable, &value)?;
+            if let Some(Variable { name, value, .. }) =
+                variables::deciding(&variables, setting.name)
+            {
+                setting.apply(&mut settings, name, value)?;
             }
         }
         Ok(settings)
@@ -94,7 +95,7 @@ impl Config {
     pub fn origin(&self, setting: &Setting) -> Origin {
         if self.values.contains_key(setting.name) {
             Origin::Config
-        } else if setting.in_environment().is_some() {
+        } else if variables::deciding(&Variable::all(), setting.name).is_some() {
             Origin::Environment
         } else {
             Origin::Default
@@ -110,34 +111,5 @@ impl Setting {
             value: value.to_owned(),
             allowed: (self.allowed)(),
         })
-    }
-
-    /// Its variable and that variable's value. An empty one counts as unset.
-    fn in_environment(&self) -> Option<(String, String)> {
-        variables().find(|(variable, value)| {
-            find(variable).is_some_and(|named| named.name == self.name) && !value.trim().is_empty()
-        })
-    }
-}
-
-/// Case does not matter, `-` is `_`, and a variable's name stands for its setting.
-fn find(name: &str) -> Option<&'static Setting> {
-    let name = name.trim().to_uppercase().replace('-', "_");
-    let name = name.strip_prefix(PREFIX).unwrap_or(&name);
-    SETTINGS.iter().find(|setting| setting.name.eq_ignore_ascii_case(name))
-}
-
-fn variables() -> impl Iterator<Item = (String, String)> {
-    env::vars_os()
-        .filter(|(name, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-        .map(|(name, value)| (name.to_string_lossy().into(), value.to_string_lossy().into()))
-}
-
-/// They are no error, since a newer release in the same job may know them.
-fn warn_of_unknown_variables() {
-    for (variable, _) in variables() {
-        if find(&variable).is_none() && !RESERVED.iter().any(|start| variable.starts_with(start)) {
-            let _ = writeln!(io::stderr(), "shmlink: ignoring {variable}, which names no setting");
-        }
     }
 }

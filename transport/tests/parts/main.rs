@@ -5,3 +5,4 @@ mod groups;
 #[path = "../support/pipe.rs"]
 mod pipe;
 mod reliable;
+mod typed;
