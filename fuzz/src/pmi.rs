@@ -15,14 +15,36 @@ use crate::card::{check_start_up, own_card};
 
 /// A socket holds this much without a reader, and it is twice the longest line.
 const MAX_INPUT_BYTES: usize = 16 << 10;
+/// How many ranks of a mapping are checked.
+const DEALT: usize = 64;
 
 /// Deals the first ranks out one by one.
 fn check_mapping(text: &str) {
     let Some(mapping) = Mapping::parse(text) else { return };
-    let numbers: Vec<u32> = text.split(['(', ',', ')']).filter_map(|n| n.parse().ok()).collect();
-    let blocks = numbers.chunks(3).filter(|block| block[2] > 0).cycle();
-    let nodes = blocks.flat_map(|b| (b[0]..b[0] + b[1]).flat_map(|n| (0..b[2]).map(move |_| n)));
-    for (rank, node) in (0..64).zip(nodes) {
+    let text = text.replace(char::is_whitespace, "");
+    let mut rest = text.strip_prefix("(vector,").unwrap().strip_suffix(')').unwrap();
+    let (mut nodes, mut repeat_from) = (Vec::new(), 0);
+    while !rest.is_empty() {
+        let len = if rest.starts_with('(') { rest.find(')') } else { rest.find([',', '[', ']']) };
+        let (token, after) = rest.split_at(len.unwrap_or(rest.len()));
+        let numbers: Vec<u32> = token.split(['(', ',', 'x']).flat_map(str::parse).collect();
+        match numbers[..] {
+            [times] if token.starts_with('x') => {
+                let round = nodes.split_off(repeat_from);
+                nodes.extend(round.repeat(DEALT.min(times as usize)));
+            }
+            [node] => nodes.push(node),
+            [first, count, each] if each > 0 => nodes
+                .extend((first..first + count).flat_map(|n| (0..each).map(move |_| n)).take(DEALT)),
+            _ => {}
+        }
+        nodes.truncate(DEALT);
+        if after.starts_with('[') {
+            repeat_from = nodes.len();
+        }
+        rest = after.get(1..).unwrap_or_default();
+    }
+    for (rank, node) in (0..DEALT as u32).zip(nodes.into_iter().cycle()) {
         assert_eq!(mapping.node_of(Rank(rank)), node, "rank {rank} in {text}");
     }
     mapping.node_of(Rank(u32::MAX));

@@ -112,7 +112,52 @@ fn a_mapping_repeats_until_every_rank_has_a_node() {
     }
 }
 
+#[test]
+fn a_mapping_may_have_mpichs_bare_nodes_and_repeats() {
+    let cases: [(&str, &[u32]); 7] = [
+        ("(vector,0)", &[0]),
+        ("(vector,(0,1,2),1)", &[0, 0, 1]),
+        ("(vector,[(0,2,2)]x2)", &[0, 0, 1, 1, 0, 0, 1, 1]),
+        ("(vector,[(0,2,1)]x2,0)", &[0, 1, 0, 1, 0]),
+        ("(vector,3,[0,(1,1,2)]x2,[4,5]x3,6)", &[3, 0, 1, 1, 0, 1, 1, 4, 5, 4, 5, 4, 5, 6]),
+        ("(vector,[7]x0,[1,2]x4294967295,0)", &[1, 2, 1, 2]),
+        (" ( vector , ( 0 , 1 , 2 ) , 1 ) ", &[0, 0, 1]),
+    ];
+    for (text, nodes) in cases {
+        let mapping = Mapping::parse(text).expect(text);
+        let found = Vec::from_iter((0..nodes.len() as u32).map(|r| mapping.node_of(Rank(r))));
+        assert_eq!(found, nodes, "{text}");
+    }
+    for items in ["[0]", "[0]x", "[0]x0", "[]x2", "[[0]x2]x2", "0]x2", "0,", "1 2", "-1", "0)"] {
+        assert_eq!(Mapping::parse(&format!("(vector,{items})")), None, "{items}");
+    }
+}
+
+#[test]
+fn a_value_keeps_its_spaces() {
+    let cases = [
+        ("cmd=put kvsname=k key=a value=one  two\tx=y \n", "value", "one  two\tx=y "),
+        ("cmd=put value=one two key=a", "value", "one two"),
+        ("cmd=put value=one two key=a", "key", "a"),
+        ("cmd=get_result rc=0 value=(vector, 0) found=TRUE\r\n", "value", "(vector, 0)"),
+        ("cmd=get_result rc=-1 msg=key not found value=unknown", "msg", "key not found"),
+        ("cmd=publish_name service=my service port=a=b c", "service", "my service"),
+        ("cmd=publish_name service=my service port=a=b c", "port", "a=b c"),
+        ("cmd=appnum stray appnum=0 words", "appnum", "0"),
+    ];
+    for (text, key, value) in cases {
+        let line = Line::parse(text.as_bytes()).unwrap();
+        assert_eq!(line.get(key), Some(value), "{text}");
+    }
+}
+
 proptest! {
+    #[test]
+    fn a_line_is_written_as_it_was_read(text in "cmd=(put|get)( |\t|\r|=|key=|value=|msg=|a|é){0,12}") {
+        let line = Line::parse(text.as_bytes()).unwrap();
+        prop_assert_eq!(Line::parse(line.to_string().as_bytes()), Ok(line));
+    }
+
     #[test]
     fn a_card_survives_a_line(rank: u32, machine: u64, nonce: u64) {
         let card = Card { rank: Rank(rank), machine, nonce };

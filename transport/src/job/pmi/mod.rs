@@ -10,7 +10,4 @@ mod mapping;
 
 pub use client::{Client, Greeting};
 pub use line::{Line, MAX_LINE_BYTES, NotALine};
-pub use mapping::Mapping;
-
-/// The key whose value is the job's [`Mapping`].
-pub const MAPPING_KEY: &str = "PMI_process_mapping";
+pub use mapping::{MAPPING_KEY, Mapping};
