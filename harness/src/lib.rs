@@ -14,11 +14,14 @@ pub mod launch;
 pub mod perf;
 
 mod check;
+mod console;
 mod drive;
+mod exit;
 mod journal;
 mod plan;
 mod scenarios;
 mod seeded;
+mod values;
 
 /// Has the tests compile the manual's code.
 #[cfg(doctest)]

@@ -10,8 +10,9 @@ use shmlink::platform::Host;
 use shmlink::platform::linux::{LinuxHost, Tether};
 use shmlink::{Config, Endpoint, Rank, Tag};
 
-use super::{Exit, Trouble, say};
+use crate::console::say;
 use crate::drive::fresh_job_name;
+use crate::exit::{Exit, Trouble};
 
 const OWNER: Rank = Rank(0);
 const READER: Rank = Rank(1);

@@ -2,7 +2,8 @@
 
 use shmlink::platform::Site;
 
-use super::{Exit, say};
+use crate::console::say;
+use crate::exit::Exit;
 use crate::scenarios::Scenario;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]

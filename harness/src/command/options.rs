@@ -8,10 +8,10 @@ use shmlink::config::{Origin, SETTINGS, show_bytes};
 use shmlink::platform::Site;
 use shmlink::{Config, Rank};
 
-use super::values;
 use crate::inject::{Fault, Faults};
 use crate::plan::{On, Plan, Request};
 use crate::scenarios::Scenario;
+use crate::values;
 
 const MAX_RANKS: u32 = 1024;
 const MAX_MESSAGES: u64 = 1 << 40;
@@ -61,7 +61,7 @@ pub(super) struct Options {
     pub(super) no_shrink: bool,
 
     /// How many seeds to simulate at a time [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    #[arg(long, value_name = "N", value_parser = values::threads)]
     pub(super) threads: Option<u16>,
 
     /// Change a setting of every rank; `shmlink info` lists them

@@ -9,9 +9,11 @@ use shmlink::{Config, Rank, job};
 
 use super::campaign::{self, Seeds};
 use super::options::{Options, check};
-use super::{Exit, Trouble, json, say, text};
+use super::{json, text};
+use crate::console::say;
 use crate::drive::launched::Launched;
 use crate::drive::{self, Report, Verdict};
+use crate::exit::{Exit, Trouble};
 use crate::plan::{On, Request};
 use crate::trace::{Format, Trace};
 

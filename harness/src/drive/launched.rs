@@ -13,7 +13,7 @@ use super::rank::{self, Bulletin};
 use super::watch::Watch;
 use super::{Report, Verdict, fresh_job_name};
 use crate::check::{Kind, Violation};
-use crate::command::Trouble;
+use crate::exit::Trouble;
 use crate::plan::Plan;
 
 const WATCHER: Rank = Rank(0);

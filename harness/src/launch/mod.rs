@@ -3,32 +3,38 @@
 //! | file | job |
 //! | --- | --- |
 //! | `program` | what to run |
-//! | `process` | starting one rank, and seeing it end |
-//! | `output`, `signals` | what passes between the user and the ranks |
+//! | `process`, `starter`, `descriptors` | starting ranks, and seeing them end |
+//! | `lines`, `forwarder`, `output` | what the ranks print, from their pipes to the user |
+//! | `signals` | what the user sends the ranks |
 //! | `server`, `spawn` | the answers to what ranks ask |
 //! | `supervisor` | the event loop, and when the job ends |
+//! | `finish` | the rest of the output, and the exit status |
 
+mod descriptors;
+mod finish;
+mod forwarder;
+mod lines;
 mod output;
 mod process;
 mod program;
 mod server;
 mod signals;
 mod spawn;
+mod starter;
 mod supervisor;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use supervisor::{Policy, Supervisor};
 
-const WRONG_USAGE: u8 = 2;
-const NO_VERDICT: u8 = 3;
+use crate::console::Stream;
+use crate::exit::Exit;
 
 /// Start a job on this machine
 #[derive(Clone, Debug, clap::Args)]
 #[command(after_help = "The exit status is that of the first rank to fail, with 128 + N for \
-    signal N. Rank 0 gets the standard input.")]
+    signal N, or 3 if the output could not be written. Rank 0 gets the standard input.")]
 pub struct Args {
     /// How many ranks run PROGRAM
     #[arg(short = 'n', long = "ranks", value_name = "N", value_parser = program::parse_count)]
@@ -42,8 +48,8 @@ pub struct Args {
     #[arg(long)]
     pin: bool,
 
-    /// Seconds between asking ranks to end and killing them
-    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = program::parse_seconds)]
+    /// Seconds, or a time with its unit, between asking ranks to end and killing them
+    #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = program::parse_grace)]
     grace: std::time::Duration,
 
     /// The program and its arguments; `: -n M OTHER [ARG]...` adds a program
@@ -53,23 +59,16 @@ pub struct Args {
 
 /// Runs the job to its end.
 pub fn run(args: Args) -> ExitCode {
-    let programs = match program::parse_all(args.count, &args.words) {
-        Ok(programs) => programs,
-        Err(why) => {
-            complain(why);
-            return WRONG_USAGE.into();
-        }
-    };
     let policy = Policy { keep_going: args.keep_going, pin: args.pin, grace: args.grace };
-    let status = Supervisor::new(policy).and_then(|supervisor| supervisor.run(&programs));
-    status
-        .unwrap_or_else(|error| {
-            complain(error);
-            NO_VERDICT
-        })
-        .into()
+    match program::parse_all(args.count, &args.words) {
+        Ok(programs) => Supervisor::new(policy, program::total(&programs))
+            .and_then(|supervisor| supervisor.run(&programs))
+            .map_or_else(|error| fail(error, Exit::NoVerdict), ExitCode::from),
+        Err(why) => fail(why, Exit::WrongUsage),
+    }
 }
 
-fn complain(what: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr().lock(), "shmlink launch: {what}");
+fn fail(why: impl std::fmt::Display, exit: Exit) -> ExitCode {
+    let _ = Stream::Err.write_all(output::complaint(why).as_bytes());
+    ExitCode::from(exit as u8)
 }

@@ -1,87 +1,120 @@
-//! Passes on what ranks print, a whole line at a time.
-//!
-//! Each stream has a thread, so that a slow reader of the launcher's output holds up the ranks that
-//! print, and not the launcher.
+//! Where the words of the ranks and of the launcher go, and whether they all got there.
 
-use std::fs::File;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::fd::OwnedFd;
-use std::sync::Arc;
+use std::fmt::Display;
+use std::io::{self, ErrorKind, PipeReader, PipeWriter};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::mpsc;
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::io::{ioctl_fionread, retry_on_intr};
+use super::forwarder::{Forwarder, Mailbox, Order};
+use super::lines::Lines;
+use crate::console::Stream;
 
-/// An unfinished line is passed on when it is this long,
-const LONGEST_LINE_BYTES: usize = 64 << 10;
-/// or when nothing has been added to it for this long, since it may be a prompt.
-const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
-const STACK_BYTES: usize = 128 << 10;
+/// How long the news that output is being dropped may wait for a reader of its own.
+const LAST_WORDS_TIMEOUT: Duration = Duration::from_millis(100);
 
-#[derive(Clone, Copy)]
-pub(super) enum Stream {
-    Out,
-    Err,
+/// A line in the launcher's own name.
+pub(super) fn complaint(what: impl Display) -> String {
+    format!("shmlink launch: {what}\n")
 }
 
+/// Why some output was not written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Loss {
+    /// The reader has left, as `head` does.
+    ReaderLeft,
+    WriteFailed,
+}
+
+/// No call waits for a reader.
 pub(super) struct Output {
-    threads: Vec<JoinHandle<()>>,
-    /// Closing the second tells the threads, through the first, that the ranks have ended.
-    end: (Arc<PipeReader>, PipeWriter),
+    /// `None` if both streams lead to one file. A rank then has one pipe, which keeps their order.
+    out: Option<Mailbox>,
+    err: Mailbox,
+    writers: Writers,
 }
 
 impl Output {
     pub(super) fn new() -> io::Result<Self> {
-        let (reader, writer) = io::pipe()?;
-        Ok(Self { threads: Vec::new(), end: (Arc::new(reader), writer) })
+        let (ended, alive) = io::pipe()?;
+        let mut writers = Writers { threads: Vec::new(), ended };
+        let err = writers.start(Stream::Err, None, &alive)?;
+        let out = (!Stream::are_one()).then(|| writers.start(Stream::Out, Some(&err), &alive));
+        Ok(Self { out: out.transpose()?, err, writers })
     }
 
-    pub(super) fn forward(&mut self, pipe: impl Into<OwnedFd>, to: Stream) -> io::Result<()> {
-        let (pipe, end) = (File::from(pipe.into()), Arc::clone(&self.end.0));
-        // If our own reader has left, closing the pipe tells the rank so.
-        let run = move || _ = copy_lines(&pipe, &end, to);
-        self.threads.retain(|thread| !thread.is_finished());
-        self.threads.push(thread::Builder::new().stack_size(STACK_BYTES).spawn(run)?);
-        Ok(())
-    }
-
-    /// Passes on what has been printed so far, even if some daemon keeps a pipe open.
-    pub(super) fn finish(self) {
-        drop(self.end);
-        self.threads.into_iter().for_each(|thread| _ = thread.join());
-    }
-}
-
-fn copy_lines(mut pipe: &File, end: &PipeReader, to: Stream) -> io::Result<()> {
-    let (mut held, mut chunk) = (Vec::new(), [0; 16 << 10]);
-    loop {
-        let mut fds = [PollFd::new(pipe, PollFlags::IN), PollFd::new(end, PollFlags::IN)];
-        let ready = retry_on_intr(|| poll(&mut fds, (!held.is_empty()).then_some(&PAUSE)))?;
-        if !fds[1].revents().is_empty() {
-            pipe.take(ioctl_fionread(pipe)?).read_to_end(&mut held)?;
-            return to.write(&held);
-        }
-        let len = if ready == 0 { 0 } else { pipe.read(&mut chunk)? };
-        held.extend_from_slice(&chunk[..len]);
-        let due = match held.iter().rposition(|&byte| byte == b'\n') {
-            Some(last) => last + 1,
-            None if len == 0 || held.len() >= LONGEST_LINE_BYTES => held.len(),
-            None => continue,
+    /// A standard output and a standard error for one rank.
+    pub(super) fn pipes(&self) -> io::Result<(PipeWriter, PipeWriter)> {
+        let pipe_to = |mailbox: &Mailbox| {
+            let (reader, writer) = io::pipe()?;
+            mailbox.send(Order::Forward(Lines::new(reader)?));
+            Ok(writer)
         };
-        to.write(held.drain(..due).as_slice())?;
-        if ready > 0 && len == 0 {
-            return Ok(());
+        let err = pipe_to(&self.err)?;
+        Ok((self.out.as_ref().map_or_else(|| err.try_clone(), pipe_to)?, err))
+    }
+
+    pub(super) fn complain(&self, what: impl Display) {
+        self.err.send(Order::Say(complaint(what)));
+    }
+
+    /// Has what the ranks have printed passed on, and then `last_words`.
+    pub(super) fn close(self, last_words: Option<&str>) -> Writers {
+        self.out.iter().chain([&self.err]).for_each(|mailbox| mailbox.send(Order::Drain));
+        last_words.iter().for_each(|words| self.complain(words));
+        self.writers
+    }
+}
+
+/// The forwarders' threads. It is readable once they have ended.
+pub(super) struct Writers {
+    threads: Vec<JoinHandle<Option<Loss>>>,
+    ended: PipeReader,
+}
+
+impl Writers {
+    fn start(
+        &mut self,
+        to: Stream,
+        errors_to: Option<&Mailbox>,
+        alive: &PipeWriter,
+    ) -> io::Result<Mailbox> {
+        let (forwarder, mailbox) = Forwarder::new(to)?;
+        let (errors_to, alive) = (errors_to.cloned(), alive.try_clone()?);
+        self.threads.push(thread::Builder::new().spawn(move || {
+            let _alive = alive;
+            let error = forwarder.run().err()?;
+            if error.kind() == ErrorKind::BrokenPipe {
+                return Some(Loss::ReaderLeft);
+            }
+            if let Some(mailbox) = errors_to {
+                mailbox.send(Order::Say(complaint(format_args!("cannot write {to}: {error}"))));
+            }
+            Some(Loss::WriteFailed)
+        })?);
+        Ok(mailbox)
+    }
+
+    /// Waits for them, and gives the worst loss.
+    pub(super) fn join(self) -> Option<Loss> {
+        let loss = |thread: JoinHandle<_>| thread.join().unwrap_or(Some(Loss::WriteFailed));
+        self.threads.into_iter().filter_map(loss).max()
+    }
+
+    /// Leaves them to end with the process, and says so if the standard error has room.
+    pub(super) fn abandon(self) {
+        let (sender, said) = mpsc::channel();
+        let text = complaint("dropping the output that has not been read");
+        let say = move || sender.send(Stream::Err.write_all(text.as_bytes()));
+        if thread::Builder::new().spawn(say).is_ok() {
+            let _ = said.recv_timeout(LAST_WORDS_TIMEOUT);
         }
     }
 }
 
-impl Stream {
-    fn write(self, bytes: &[u8]) -> io::Result<()> {
-        // Both may lead to one pipe, which keeps only short writes whole, so both take one lock.
-        let mut out = io::stdout().lock();
-        match self {
-            Self::Out => out.write_all(bytes).and_then(|()| out.flush()),
-            Self::Err => io::stderr().write_all(bytes),
-        }
+impl AsFd for Writers {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.ended.as_fd()
     }
 }

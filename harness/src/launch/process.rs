@@ -1,32 +1,49 @@
 //! Starts one rank, and sees it end.
 
+use std::fs::File;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus};
 use std::{fmt, io};
 
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::io::retry_on_intr;
+use rustix::process::{
+    Pid, PidfdFlags, Signal, WaitOptions, kill_process_group, pidfd_open, waitpid,
+};
+use rustix::stdio::{raw_stderr, raw_stdin, raw_stdout};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 use shmlink::job::Launcher;
 use shmlink::platform::linux::Tether;
 
-use super::output::{Output, Stream};
+use super::output::Output;
 use super::program::Program;
 
 /// What a rank is told.
 pub(super) struct Place {
+    /// 0 for the launcher's own job, and more for a spawned one.
+    pub(super) job: usize,
     pub(super) rank: u32,
     pub(super) size: u32,
-    pub(super) is_spawned: bool,
     /// Which of the allowed cores it gets, counting round and round.
     pub(super) core: Option<usize>,
 }
 
-/// A rank that has not been reaped, so its number still names its process group.
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.job {
+            0 => write!(f, "rank {}", self.rank),
+            job => write!(f, "rank {} of spawned job {job}", self.rank),
+        }
+    }
+}
+
+/// A rank that has not been reaped, so its number still names its process group. Dropping it kills
+/// that group.
 pub(super) struct Process {
-    child: Child,
+    pid: Pid,
     pidfd: OwnedFd,
+    is_reaped: bool,
     _tether: Tether,
 }
 
@@ -35,29 +52,50 @@ impl Process {
     pub(super) fn start(
         program: &Program,
         place: &Place,
-        output: &mut Output,
+        output: &Output,
     ) -> io::Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
+        let (out, err) = output.pipes()?;
+        let has_input = place.job == 0 && place.rank == 0;
+        let no_input = (!has_input).then(|| File::open("/dev/null")).transpose()?;
+        let mut descriptors = vec![
+            (out.as_fd(), raw_stdout()),
+            (err.as_fd(), raw_stderr()),
+            (theirs.as_fd(), theirs.as_raw_fd()),
+        ];
+        descriptors.extend(no_input.as_ref().map(|null| (null.as_fd(), raw_stdin())));
         let command = command(program, place, &theirs);
-        let (mut child, tether) =
-            on_core(place.core, || Tether::spawn(command, Some(theirs.into())))?;
-        output.forward(child.stdout.take().expect("it is piped"), Stream::Out)?;
-        output.forward(child.stderr.take().expect("it is piped"), Stream::Err)?;
-        let pidfd = pidfd_open(Pid::from_child(&child), PidfdFlags::empty())?;
-        Ok((Self { child, pidfd, _tether: tether }, ours))
+        let (pid, tether) = on_core(place.core, || Tether::vfork(&command, &descriptors))?;
+        let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
+        Ok((Self { pid, pidfd, is_reaped: false, _tether: tether }, ours))
     }
 
     /// Signals the rank and all that it has started.
     pub(super) fn signal(&self, signal: Signal) {
         // This fails only if there is nobody left to signal.
-        let _ = kill_process_group(Pid::from_child(&self.child), signal);
+        let _ = kill_process_group(self.pid, signal);
     }
 
     /// Kills what is left of its group, and gives the rank's own end.
     pub(super) fn reap(mut self) -> io::Result<Ending> {
+        self.kill_and_wait()
+    }
+
+    fn kill_and_wait(&mut self) -> io::Result<Ending> {
+        self.is_reaped = true;
         self.signal(Signal::KILL);
-        self.child.wait().map(Ending::Exited)
+        let ended = retry_on_intr(|| waitpid(Some(self.pid), WaitOptions::empty()))?;
+        let (_, status) = ended.expect("the call waits until there is a status");
+        Ok(Ending::Exited(ExitStatus::from_raw(status.as_raw())))
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        if !self.is_reaped {
+            let _ = self.kill_and_wait();
+        }
     }
 }
 
@@ -70,10 +108,7 @@ impl AsFd for Process {
 
 fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
     let mut command = Command::new(&program.path);
-    command.args(&program.args).stdout(Stdio::piped()).stderr(Stdio::piped());
-    if place.rank != 0 || place.is_spawned {
-        command.stdin(Stdio::null());
-    }
+    command.args(&program.args);
     if let Some(directory) = &program.directory {
         command.current_dir(directory);
     }
@@ -84,7 +119,7 @@ fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
     command.env_remove("PMI_PORT").env_remove("PMI_ID");
     command.env("PMI_FD", socket.as_raw_fd().to_string());
     command.env("PMI_RANK", place.rank.to_string()).env("PMI_SIZE", place.size.to_string());
-    command.env("PMI_SPAWNED", if place.is_spawned { "1" } else { "0" });
+    command.env("PMI_SPAWNED", if place.job > 0 { "1" } else { "0" });
     command
 }
 
@@ -110,6 +145,10 @@ pub(super) enum Ending {
 }
 
 impl Ending {
+    pub(super) fn is_by_signal(self) -> bool {
+        matches!(self, Self::Exited(status) if status.signal().is_some())
+    }
+
     /// As a shell would report it.
     pub(super) fn status(self) -> u8 {
         match self {
@@ -124,7 +163,7 @@ impl Ending {
 impl fmt::Display for Ending {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Exited(status) if status.code().is_none() => write!(f, "was ended by {status}"),
+            Self::Exited(status) if self.is_by_signal() => write!(f, "was ended by {status}"),
             Self::Exited(_) => write!(f, "exited with status {}", self.status()),
             Self::Aborted(status) => write!(f, "aborted the job with status {status}"),
         }

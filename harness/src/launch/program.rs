@@ -4,8 +4,14 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use shmlink::config::parse_time;
+
+use crate::values;
+
 /// The most ranks at a time, which is also the most that an endpoint deals with.
 pub(super) const MAX_RANKS: u32 = 1 << 16;
+
+const LONGEST_GRACE: Duration = Duration::from_secs(86_400);
 
 /// One program of a job.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,14 +24,16 @@ pub(super) struct Program {
 }
 
 pub(super) fn parse_count(text: &str) -> Result<u32, String> {
-    let count = text.trim().parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
+    let count = values::number(text).ok().filter(|count| (1..=MAX_RANKS).contains(count));
     count.ok_or_else(|| format!("the number of ranks must be from 1 to {MAX_RANKS}, not {text:?}"))
 }
 
-pub(super) fn parse_seconds(text: &str) -> Result<Duration, String> {
+/// A number without a unit is in seconds.
+pub(super) fn parse_grace(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().trim_end_matches('s').trim_end().parse().ok();
-    let seconds = seconds.filter(|seconds| (0.0..=86_400.0).contains(seconds));
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| "it must be from 0 to 86400 seconds".into())
+    let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    let time = time.or_else(|| parse_time(text)).filter(|&time| time <= LONGEST_GRACE);
+    time.ok_or_else(|| "it must be from 0 to 86400 seconds, such as 2, 0.5 or 500ms".into())
 }
 
 /// Reads `PROGRAM [ARG]... [: -n M OTHER [ARG]...]...`, of which the first has `count` ranks.
@@ -51,7 +59,7 @@ fn split_count(words: &[OsString]) -> Result<(u32, &[OsString]), String> {
     let option = option.to_string_lossy();
     let value = option.strip_prefix("--ranks").or(option.strip_prefix("-n")).ok_or(EXPECTED)?;
     if !value.is_empty() {
-        return Ok((parse_count(value.trim_start_matches('='))?, rest));
+        return Ok((parse_count(value.strip_prefix('=').unwrap_or(value))?, rest));
     }
     let (value, rest) = rest.split_first().ok_or(EXPECTED)?;
     Ok((parse_count(&value.to_string_lossy())?, rest))

@@ -209,6 +209,7 @@ fn yes(command: &str) -> Line {
     Line::new(command).with("rc", 0)
 }
 
+/// MPICH cannot read a message with spaces.
 fn no(command: &str, why: &str) -> Line {
-    Line::new(command).with("rc", -1).with("msg", why)
+    Line::new(command).with("rc", -1).with("msg", why.replace(char::is_whitespace, "_"))
 }

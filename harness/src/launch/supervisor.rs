@@ -14,19 +14,19 @@ use std::time::{Duration, Instant};
 use rustix::event::Timespec;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, Signal, getpid, getrlimit, kill_process, setrlimit};
+use rustix::process::Signal;
 use shmlink::job::pmi::MAX_LINE_BYTES;
 
+use super::descriptors::make_room;
+use super::finish::{Interruption, finish};
 use super::output::Output;
 use super::process::{Ending, Place, Process};
-use super::program::{self, MAX_RANKS, Program};
+use super::program::{self, Program};
 use super::server::{Action, Id, Server};
 use super::signals::{self, Signals};
-use super::{NO_VERDICT, complain};
+use super::starter::Starter;
+use crate::exit::Exit;
 
-/// A PMI socket, two pipes, a pidfd and a tether.
-const DESCRIPTORS_PER_RANK: u64 = 5;
-const SPARE_DESCRIPTORS: u64 = 64;
 /// In epoll. Rank `id` has `2 * id` for its socket, and the next for its end.
 const SIGNALS: u64 = u64::MAX;
 
@@ -59,27 +59,33 @@ pub(super) struct Supervisor {
     epoll: OwnedFd,
     signals: Signals,
     output: Output,
+    starter: Starter,
     server: Server,
     ranks: BTreeMap<Id, Rank>,
     started: usize,
     departures: usize,
     failure: Option<Failure>,
     kill_at: Option<Instant>,
+    interruption: Option<Interruption>,
 }
 
 impl Supervisor {
-    pub(super) fn new(policy: Policy) -> io::Result<Self> {
+    /// One that expects to start `ranks` ranks at first.
+    pub(super) fn new(policy: Policy, ranks: u64) -> io::Result<Self> {
+        make_room(ranks)?;
         let supervisor = Self {
             policy,
             epoll: epoll::create(CreateFlags::CLOEXEC)?,
             signals: signals::catch()?,
             output: Output::new()?,
+            starter: Starter::new(ranks)?,
             server: Server::default(),
             ranks: BTreeMap::new(),
             started: 0,
             departures: 0,
             failure: None,
             kill_at: None,
+            interruption: None,
         };
         supervisor.watch(supervisor.signals.get_read(), SIGNALS)?;
         Ok(supervisor)
@@ -87,14 +93,21 @@ impl Supervisor {
 
     /// Gives the launcher's exit status.
     pub(super) fn run(mut self, programs: &[Program]) -> io::Result<u8> {
-        if let Err(error) = self.start_job(programs, Vec::new()) {
-            complain(&error);
-            return Ok(match error.kind() {
-                ErrorKind::NotFound => 127,
-                ErrorKind::PermissionDenied => 126,
-                _ => NO_VERDICT,
-            });
-        }
+        let (status, last_words) = match self.start_job(programs, Vec::new()) {
+            Err(error) => (status_of_failed_start(&error), Some(error.to_string())),
+            Ok(()) => match self.supervise().map(|()| self.failure) {
+                Err(error) => (Exit::NoVerdict as u8, Some(error.to_string())),
+                Ok(None) => (0, None),
+                Ok(Some(first)) => (first.status, (!self.policy.keep_going).then_some(first.text)),
+            },
+        };
+        // This kills the ranks that an error has left.
+        drop(self.ranks);
+        finish(self.output.close(last_words.as_deref()), self.signals, self.interruption, status)
+    }
+
+    /// Serves the ranks until all have ended.
+    fn supervise(&mut self) -> io::Result<()> {
         while !self.ranks.is_empty() {
             for event in self.wait()? {
                 match (event, (event / 2) as Id) {
@@ -108,11 +121,7 @@ impl Supervisor {
                 self.kill_all();
             }
         }
-        self.output.finish();
-        if let Some(failure) = self.failure.as_ref().filter(|_| !self.policy.keep_going) {
-            complain(&failure.text);
-        }
-        Ok(self.failure.map_or(0, |failure| failure.status))
+        Ok(())
     }
 
     fn watch(&self, source: impl AsFd, event: u64) -> io::Result<()> {
@@ -135,41 +144,48 @@ impl Supervisor {
         let size = program::total(programs);
         make_room(self.ranks.len() as u64 + size)?;
         let (first, job) = (self.started, self.server.add_job(size as u32, values));
-        let each = programs.iter().enumerate();
-        let each = each.flat_map(|pair| std::iter::repeat_n(pair, pair.1.count as usize));
-        for ((application, program), rank) in each.zip(0..) {
-            let (id, of_job) = (
-                self.started,
-                if job == 0 { String::new() } else { format!(" of spawned job {job}") },
-            );
-            self.started += 1;
-            self.server.add_client(id, job, rank, application);
-            let core = self.policy.pin.then_some(id);
-            let place = Place { rank, size: size as u32, is_spawned: job > 0, core };
-            if let Err(error) = self.start_rank(id, format!("rank {rank}{of_job}"), program, &place)
-            {
-                for id in first..=id {
-                    self.server.remove_client(id);
-                    self.ranks.remove(&id).map(|rank| rank.process.reap()).transpose()?;
-                }
+        let outcome = programs.iter().enumerate().try_for_each(|(application, program)| {
+            let ids = self.started..self.started + program.count as usize;
+            self.started = ids.end;
+            let places = Vec::from_iter(ids.map(|id| {
+                let (rank, core) = ((id - first) as u32, self.policy.pin.then_some(id));
+                self.server.add_client(id, job, rank, application);
+                Place { job, rank, size: size as u32, core }
+            }));
+            places
+                .chunks(Starter::BATCH)
+                .try_for_each(|batch| self.start_ranks(program, batch, first))
+        });
+        if outcome.is_err() {
+            (first..self.started).for_each(|id| self.server.remove_client(id));
+            self.ranks.retain(|&id, _| id < first);
+        }
+        outcome
+    }
+
+    /// `first` is the id of their job's rank 0.
+    fn start_ranks(&mut self, program: &Program, places: &[Place], first: Id) -> io::Result<()> {
+        let started = self.starter.start(program, places, &self.output);
+        for (place @ Place { rank, .. }, started) in places.iter().zip(started) {
+            let adopt = |(process, socket)| self.adopt(first + *rank as Id, place, process, socket);
+            started.and_then(adopt).map_err(|error| {
                 let text = format!("cannot start {:?} as rank {rank}: {error}", program.path);
-                return Err(io::Error::new(error.kind(), text));
-            }
+                io::Error::new(error.kind(), text)
+            })?;
         }
         Ok(())
     }
 
-    fn start_rank(
+    fn adopt(
         &mut self,
         id: Id,
-        label: String,
-        program: &Program,
         place: &Place,
+        process: Process,
+        socket: UnixStream,
     ) -> io::Result<()> {
-        let (process, socket) = Process::start(program, place, &mut self.output)?;
         self.watch(&socket, 2 * id as u64)?;
         self.watch(&process, 2 * id as u64 + 1)?;
-        let (socket, unread) = (Some(socket), Vec::new());
+        let (label, socket, unread) = (place.to_string(), Some(socket), Vec::new());
         self.ranks
             .insert(id, Rank { label, process, socket, unread, left: None, is_doomed: false });
         Ok(())
@@ -215,6 +231,8 @@ impl Supervisor {
                 let outcome = self.start_job(&spawn.programs, spawn.values);
                 self.server.spawned(id, outcome.map_err(|error| error.to_string()));
             }
+            // MPICH goes on with its start-up or its finalize after it has sent an abort.
+            Err(_) if self.ranks.get(&id).is_some_and(|rank| rank.is_doomed) => {}
             Err(nonsense) => self.hang_up(id, Some(nonsense)),
         }
     }
@@ -236,7 +254,8 @@ impl Supervisor {
         let Some(rank) = self.ranks.get_mut(&id) else { return };
         (rank.socket, rank.unread) = (None, Vec::new());
         if let Some(nonsense) = nonsense {
-            complain(format_args!("hanging up on {}, which sent {nonsense}", rank.label));
+            self.output
+                .complain(format_args!("hanging up on {}, which sent {nonsense}", rank.label));
         }
     }
 
@@ -256,6 +275,11 @@ impl Supervisor {
             return Ok(());
         };
         let ending = process.reap()?;
+        if let (Some(interruption), Some(kill_at)) = (&mut self.interruption, self.kill_at)
+            && !ending.is_by_signal()
+        {
+            interruption.deadline = kill_at;
+        }
         if ending.status() != 0 && !is_doomed {
             self.record(Failure {
                 left,
@@ -282,7 +306,7 @@ impl Supervisor {
 
     fn record(&mut self, failure: Failure) {
         if self.policy.keep_going {
-            complain(&failure.text);
+            self.output.complain(&failure.text);
         }
         if self.failure.as_ref().is_none_or(|first| failure.left < first.left) {
             self.failure = Some(failure);
@@ -312,9 +336,10 @@ impl Supervisor {
             let signal = if signal == Signal::TSTP { Signal::STOP } else { signal };
             self.ranks.values().for_each(|rank| rank.process.signal(signal));
             if signal == Signal::STOP {
-                let _ = kill_process(getpid(), Signal::STOP);
+                signals::stop_self();
             } else if signals::ENDING.contains(&signal) {
                 self.kill_at.get_or_insert(Instant::now() + self.policy.grace);
+                self.interruption.get_or_insert(Interruption { signal, deadline: Instant::now() });
             }
         }
     }
@@ -327,19 +352,11 @@ impl Rank {
     }
 }
 
-/// Raises the limit on descriptors to what `ranks` ranks need, here and among themselves.
-fn make_room(ranks: u64) -> io::Result<()> {
-    let needed = ranks * DESCRIPTORS_PER_RANK + SPARE_DESCRIPTORS;
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if ranks > MAX_RANKS.into() {
-        return Err(io::Error::other(format!(
-            "{ranks} ranks are more than the {MAX_RANKS} allowed"
-        )));
+/// As in a shell.
+fn status_of_failed_start(error: &io::Error) -> u8 {
+    match error.kind() {
+        ErrorKind::NotFound => 127,
+        ErrorKind::PermissionDenied => 126,
+        _ => Exit::NoVerdict as u8,
     }
-    if let Some(most) = maximum.filter(|&most| most < needed) {
-        let text = format!("{ranks} ranks need {needed} descriptors, and `ulimit -Hn` is {most}");
-        return Err(io::Error::other(text));
-    }
-    let current = current.map(|current| current.max(needed));
-    Ok(setrlimit(Resource::Nofile, Rlimit { current, maximum })?)
 }

@@ -12,7 +12,9 @@ use std::process::Command;
 use clap::ValueEnum;
 use shmlink::{Config, Endpoint, Rank};
 
-use crate::command::{Exit, Trouble, say, values};
+use crate::console::say;
+use crate::exit::{Exit, Trouble};
+use crate::values;
 use channels::{Copies, Loans};
 pub use pair::{Pair, serve};
 pub use sample::Sample;

@@ -8,7 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use shmlink::platform::linux::Tether;
 use shmlink::{Endpoint, Rank};
 
-use crate::{command, finish, shmlink, wait_until};
+use crate::{PROGRAM, Ran, command, finish, shmlink, wait_until};
 
 fn sorted(text: &str) -> Vec<&str> {
     let mut lines: Vec<_> = text.lines().collect();
@@ -136,12 +136,67 @@ fn wrong_usage_and_missing_programs_are_named() {
         (2, "-n 1 true : -n 1", "a program is missing"),
         (2, "-n 65536 true : -n 1 true", "from 1 to 65536"),
         (2, "-n 1 --grace soon true", "seconds"),
+        (2, "-n 1 --grace '1 5s' true", "seconds"),
+        (2, "-n '1 5' true", "\"1 5\""),
+        (127, "-n 200 no-such-program", "\"no-such-program\" as rank 0"),
         (127, "-n 1 sleep 1000 : -n 1 no-such-program", "\"no-such-program\" as rank 1"),
         (126, "-n 1 /", "Permission denied"),
     ] {
         let ran = shmlink(status, &format!("launch {arguments}"));
         assert!(ran.err.contains(words), "{arguments}: {}", ran.err);
     }
+}
+
+#[test]
+fn counts_and_times_are_typed_as_for_any_other_option() {
+    let ran = shmlink(0, "launch -n ' 1_0' --grace '500 MS' echo : --ranks=6_0 echo");
+    assert_eq!(ran.out, "\n".repeat(70));
+}
+
+#[test]
+fn a_rank_starts_with_the_signals_that_it_would_have_had_alone() {
+    let masks = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
+    let [alone, launched] =
+        ["", &format!("{} launch -n 1", quoted(&[PROGRAM.into()]))].map(|how| {
+            let mut shell = Command::new("sh");
+            shell.args(["-c", &format!("trap '' HUP; exec {how} {masks}")]);
+            finish(shell).out
+        });
+    assert_eq!((alone.lines().count(), &alone), (2, &launched));
+}
+
+#[test]
+fn statuses_are_kept_though_the_launcher_was_started_with_sigchld_ignored() {
+    let mut shell = Command::new("bash");
+    shell.args(["-c", r#"trap '' CHLD; exec "$0" launch -n 1 sh -c 'exit 7'"#, PROGRAM]);
+    assert_eq!(finish(shell).status, 7);
+}
+
+/// Runs one rank, in which `ask REQUEST` prints the launcher's answer.
+fn converse(status: i32, script: &str) -> Ran {
+    let ask = r#"ask() { echo "$1" >&$PMI_FD; read -ru $PMI_FD answer; echo "$answer"; }"#;
+    let rank = ["bash".into(), "-c".into(), format!("{ask}; {script}")];
+    shmlink(status, &format!("launch -n 1 {}", quoted(&rank)))
+}
+
+#[test]
+fn values_and_names_with_spaces_come_back_whole() {
+    let script = "ask 'cmd=put key=a value=one  two x=y'; ask cmd=barrier_in; \
+        ask cmd=get_my_kvsname; ask \"cmd=get ${answer##* } key=a\"; \
+        ask 'cmd=publish_name service=my first port=a b'; \
+        ask 'cmd=publish_name service=my second port=c d'; \
+        ask 'cmd=lookup_name service=my second'; ask 'cmd=lookup_name service=my'";
+    let out = converse(0, script).out;
+    for answer in [" value=one  two x=y\n", " port=c d\n", " msg=no_such_name\n"] {
+        assert!(out.contains(answer), "{out}");
+    }
+}
+
+#[test]
+fn what_a_rank_sends_after_its_abort_draws_no_complaint() {
+    // One write, so that both lines are read before the rank is ended.
+    let script = r#"printf 'cmd=abort exitcode=9\ncmd=barrier_in\n' | cat >&$PMI_FD; sleep 1000"#;
+    assert_eq!(converse(9, script).err, "shmlink launch: rank 0 aborted the job with status 9\n");
 }
 
 #[test]

@@ -15,6 +15,7 @@ mod socket;
 mod threads;
 #[cfg(feature = "tracing")]
 mod trace;
+mod vfork;
 
 pub use buffer::MappedBuffer;
 pub use host::LinuxHost;

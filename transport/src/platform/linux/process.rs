@@ -8,7 +8,7 @@ use std::{fs, io};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{Errno, FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::net::sockopt::socket_type;
-use rustix::process::{Signal, getpid, getppid, set_parent_process_death_signal, setsid};
+use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal, setsid};
 
 /// The same on every architecture that Rust runs Linux on, but missing from `libc`.
 const F_SETSIG: libc::c_int = 10;
@@ -53,27 +53,44 @@ impl Tether {
     /// Starts `command` in a session of its own, where it also has `inherited`, under the same
     /// number. The child dies with the calling thread too, in case it closes the pipe.
     pub fn spawn(mut command: Command, inherited: Option<OwnedFd>) -> io::Result<(Child, Self)> {
-        let (reader, writer) = io::pipe()?;
-        let parent = getpid();
+        let (tether, tie) = Self::new()?;
         let prepare = move || {
-            let group = setsid()?;
-            set_parent_process_death_signal(Some(Signal::KILL))?;
-            if getppid() != Some(parent) {
-                return Err(Errno::SRCH.into());
-            }
-            let owner = -group.as_raw_nonzero().get();
-            for (request, value) in [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGKILL)] {
-                // SAFETY: both requests take an integer, and the descriptor is open.
-                if unsafe { libc::fcntl(reader.as_raw_fd(), request, value) } == -1 {
-                    return Err(io::Error::last_os_error());
-                }
-            }
-            fcntl_setfl(&reader, OFlags::ASYNC)?;
-            fcntl_setfd(&reader, FdFlags::empty())?;
+            tie.fasten()?;
             Ok(inherited.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)
         };
         // SAFETY: the closure only makes system calls. It takes no lock and allocates nothing.
         let child = unsafe { command.pre_exec(prepare) }.spawn()?;
-        Ok((child, Self { _writer: writer }))
+        Ok((child, tether))
+    }
+
+    pub(super) fn new() -> io::Result<(Self, Tie)> {
+        let (reader, writer) = io::pipe()?;
+        Ok((Self { _writer: writer }, Tie { reader, parent: getpid() }))
+    }
+}
+
+/// The child's end of a [`Tether`].
+pub(super) struct Tie {
+    reader: io::PipeReader,
+    parent: Pid,
+}
+
+impl Tie {
+    /// For the child to call before `exec`. It only makes system calls.
+    pub(super) fn fasten(&self) -> io::Result<()> {
+        let group = setsid()?;
+        set_parent_process_death_signal(Some(Signal::KILL))?;
+        if getppid() != Some(self.parent) {
+            return Err(Errno::SRCH.into());
+        }
+        let owner = -group.as_raw_nonzero().get();
+        for (request, value) in [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGKILL)] {
+            // SAFETY: both requests take an integer, and the descriptor is open.
+            if unsafe { libc::fcntl(self.reader.as_raw_fd(), request, value) } == -1 {
+                return Err(io::Error::last_os_error());
+            }
+        }
+        fcntl_setfl(&self.reader, OFlags::ASYNC)?;
+        Ok(fcntl_setfd(&self.reader, FdFlags::empty())?)
     }
 }

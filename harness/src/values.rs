@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::time::Duration;
 
-use shmlink::config::{SETTINGS, parse_bytes};
+use shmlink::config::{SETTINGS, parse_bytes, parse_count, parse_time};
 use shmlink::platform::Site;
 use shmlink::{Config, Rank};
 
@@ -17,14 +17,14 @@ fn as_name(text: &str) -> String {
     text.trim().to_lowercase().replace(['_', ' '], "-")
 }
 
-pub(super) fn scenario(text: &str) -> Parsed<&'static Scenario> {
+pub(crate) fn scenario(text: &str) -> Parsed<&'static Scenario> {
     Scenario::named(&as_name(text)).ok_or_else(|| {
         let names: Vec<_> = Scenario::all().map(|scenario| scenario.name).collect();
         format!("there is no such scenario; there are {}", names.join(", "))
     })
 }
 
-pub(super) fn site(text: &str) -> Parsed<Site> {
+pub(crate) fn site(text: &str) -> Parsed<Site> {
     match Site::ALL.iter().copied().find(|site| site.name() == as_name(text)) {
         Some(site) if Site::ordered().any(|ordered| ordered == site) => Ok(site),
         Some(_) => Err("that site is relaxed already, so it cannot be weakened".into()),
@@ -32,12 +32,16 @@ pub(super) fn site(text: &str) -> Parsed<Site> {
     }
 }
 
-pub(super) fn number<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
-    let number: u64 = text.trim().replace('_', "").parse().map_err(|_| "not a whole number")?;
-    number.try_into().map_err(|_| "too large".into())
+pub(crate) fn number<T: TryFrom<u64>>(text: &str) -> Parsed<T> {
+    parse_count(text).ok_or("not a whole number")?.try_into().map_err(|_| "too large".into())
 }
 
-pub(super) fn rank(text: &str) -> Parsed<Rank> {
+pub(crate) fn threads(text: &str) -> Parsed<u16> {
+    let count = number(text).ok().filter(|count| (1..=1024).contains(count));
+    count.ok_or_else(|| "not a whole number from 1 to 1024".into())
+}
+
+pub(crate) fn rank(text: &str) -> Parsed<Rank> {
     number(text).map(Rank)
 }
 
@@ -46,14 +50,14 @@ pub(crate) fn bytes(text: &str) -> Parsed<u64> {
 }
 
 /// Both ends count.
-pub(super) fn size(text: &str) -> Parsed<RangeInclusive<u64>> {
+pub(crate) fn size(text: &str) -> Parsed<RangeInclusive<u64>> {
     let (least, most) = text.split_once("..").unwrap_or((text, text));
-    let size = bytes(least)?..=bytes(most.trim_start_matches('='))?;
+    let size = bytes(least)?..=bytes(most.strip_prefix('=').unwrap_or(most))?;
     if size.is_empty() { Err("the range is empty: MIN is above MAX".into()) } else { Ok(size) }
 }
 
 /// As in Rust, the end counts only after `..=`.
-pub(super) fn seeds(text: &str) -> Parsed<Range<u64>> {
+pub(crate) fn seeds(text: &str) -> Parsed<Range<u64>> {
     let (start, end) = text.split_once("..").ok_or("not a range, such as 0..1000")?;
     let end = match end.strip_prefix('=') {
         Some(last) => number::<u64>(last)?.checked_add(1).ok_or("too large")?,
@@ -63,7 +67,7 @@ pub(super) fn seeds(text: &str) -> Parsed<Range<u64>> {
     if seeds.is_empty() { Err("the range is empty: A..B ends before B".into()) } else { Ok(seeds) }
 }
 
-pub(super) fn probability(text: &str) -> Parsed<f64> {
+pub(crate) fn probability(text: &str) -> Parsed<f64> {
     let value = match text.trim().strip_suffix('%') {
         Some(percent) => percent.trim().parse().map(|percent: f64| percent / 100.0),
         None => text.trim().parse(),
@@ -72,14 +76,13 @@ pub(super) fn probability(text: &str) -> Parsed<f64> {
     value.ok_or_else(|| "not a probability from 0 to 1, such as 0.02 or 2%".into())
 }
 
-pub(super) fn time(text: &str) -> Parsed<Duration> {
-    let time = humantime::parse_duration(&text.trim().to_lowercase()).ok();
-    let time = time.filter(|&time| time >= Duration::from_millis(1));
+pub(crate) fn time(text: &str) -> Parsed<Duration> {
+    let time = parse_time(text).filter(|&time| time >= Duration::from_millis(1));
     time.ok_or_else(|| "not a time of 1ms or more with its unit, such as 500ms or 30s".into())
 }
 
 /// Gives the setting's own name, and its value as `shmlink info` shows it.
-pub(super) fn setting(text: &str) -> Parsed<(&'static str, String)> {
+pub(crate) fn setting(text: &str) -> Parsed<(&'static str, String)> {
     let (name, value) = text.split_once('=').ok_or("not of the form NAME=VALUE")?;
     let config = Config::new().set(name, value).map_err(|error| error.to_string())?;
     let is_set = |setting: &&_| config.origin(setting) == shmlink::config::Origin::Config;
@@ -87,7 +90,7 @@ pub(super) fn setting(text: &str) -> Parsed<(&'static str, String)> {
     Ok((setting.name, (setting.show)(&config.without_env())))
 }
 
-pub(super) fn fault(text: &str) -> Parsed<(Rank, u64, Fault)> {
+pub(crate) fn fault(text: &str) -> Parsed<(Rank, u64, Fault)> {
     let [sender, frame, fault] = text.splitn(3, ':').collect::<Vec<_>>()[..] else {
         return Err("not of the form RANK:FRAME:FAULT, such as 0:12:drop".into());
     };
