@@ -19,6 +19,14 @@ need_crate() {
     cargo install --quiet --locked --debug "$1" --version "$2"
 }
 
+# need_conda PACKAGE VERSION: installs a package from conda-forge by itself, and prints its prefix.
+need_conda() {
+    local prefix=$PWD/target/conda/$1-$2
+    compgen -G "$prefix/conda-meta/$1-$2*.json" >/dev/null ||
+        micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge "$1=$2" >&2 || return
+    echo "$prefix"
+}
+
 # Puts the source of this toolchain's standard library where `cargo -Zbuild-std` will look.
 need_rust_source() {
     local version prefix library=lib/rustlib/src/rust/library

@@ -258,11 +258,12 @@ fn a_rank_that_talks_nonsense_is_hung_up_on() {
 }
 
 #[test]
-#[ignore = "needs mpicc.mpich, from Debian's libmpich-dev"]
+#[ignore = "needs MPICH's compiler: SHMLINK_TEST_MPICC, or else Debian's mpicc.mpich"]
 fn a_c_program_built_with_mpich_starts_and_can_abort() {
     let folder = tempfile::tempdir().unwrap();
     let program = folder.path().join("mpi_sum").display().to_string();
-    let mut compiler = Command::new("mpicc.mpich");
+    let mut compiler =
+        Command::new(std::env::var_os("SHMLINK_TEST_MPICC").unwrap_or("mpicc.mpich".into()));
     compiler.args([
         concat!(env!("CARGO_MANIFEST_DIR"), "/tests/programs/mpi_sum.c"),
         "-o",
@@ -271,5 +272,7 @@ fn a_c_program_built_with_mpich_starts_and_can_abort() {
     assert_eq!(finish(compiler).status, 0);
     let program = quoted(&[program]);
     assert!(shmlink(0, &format!("launch -n 3 {program}")).out.contains("3 ranks add up to 3"));
-    shmlink(9, &format!("launch -n 3 {program} abort"));
+    let err = shmlink(9, &format!("launch -n 3 {program} abort")).err;
+    let complaints = Vec::from_iter(err.lines().filter(|line| line.contains("shmlink launch")));
+    assert_eq!(complaints, ["shmlink launch: rank 1 aborted the job with status 9"]);
 }
