@@ -1,36 +1,39 @@
 //! `shmlink perf`, and the method that the benchmarks share with it.
 
 pub mod channels;
+mod comparison;
 mod pair;
 mod sample;
 mod work;
 
-use std::env;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use clap::ValueEnum;
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use rustix::fs::{Access, access};
 use shmlink::{Config, Endpoint, Rank};
 
 use crate::console::say;
 use crate::exit::{Exit, Trouble};
 use crate::values;
 use channels::{Copies, Loans};
+use comparison::Comparison;
 pub use pair::{Pair, serve};
 pub use sample::Sample;
 pub use work::{Channel, Failure, Test, WINDOW, Work};
 
 const BATCHES: usize = 15;
-/// Each round of a comparison starts both builds afresh, since where a process's memory happens to
-/// lie can make it faster for as long as it lives.
-const ROUNDS: usize = 31;
 
 /// Measure latency or bandwidth between two pinned processes
 #[derive(Debug, clap::Args)]
-#[command(
-    after_help = "Prints lines of test,bytes,value. Each value is the median of 15 batches, \
-    after one batch of warm-up. Settings come from the environment, as SHMLINK_<NAME>."
-)]
+#[command(after_help = "Prints lines of test,bytes,value, under a header if to a terminal. \
+    Each value is the median of 15 batches, \
+    after one batch of warm-up. Settings come from the environment, as SHMLINK_<NAME>.")]
 pub(crate) struct Args {
     #[arg(ignore_case = true, required_unless_present = "against", requires = "sizes")]
     measure: Option<Measure>,
@@ -120,14 +123,30 @@ fn measure(args: &Args) -> Result<(), Failure> {
             .collect(),
     };
     let this = env::current_exe()?;
-    for (measure, bytes) in cases {
-        let value = match &args.against {
+    let other = args.against.as_deref().map(Path::canonicalize).transpose()?;
+    if io::stdout().is_terminal() {
+        say(header(args.measure, other.is_some()));
+    }
+    for &(measure, bytes) in &cases {
+        let value = match &other {
             None => format!("{:.1}", alone(measure, bytes, &this)?),
-            Some(other) => against(measure, bytes, [&this, &other.canonicalize()?])?,
+            Some(other) => against(measure, bytes, [&this, other], cases.len())?.to_string(),
         };
         say(format_args!("{},{bytes},{value}", measure.name()));
     }
     Ok(())
+}
+
+fn header(measure: Option<Measure>, is_comparison: bool) -> String {
+    let unit = match measure {
+        Some(Measure::Lat | Measure::Loan) => "ns one way",
+        Some(Measure::Bw) => "MB/s",
+        None => "ns one way or MB/s",
+    };
+    match is_comparison {
+        false => format!("test,bytes,{unit}"),
+        true => format!("test,bytes,ratio of {unit},verdict"),
+    }
 }
 
 fn alone(measure: Measure, bytes: usize, binary: &Path) -> Result<f64, Failure> {
@@ -136,20 +155,22 @@ fn alone(measure: Measure, bytes: usize, binary: &Path) -> Result<f64, Failure> 
     Ok((0..BATCHES).map(|_| pair.figure(work)).collect::<Result<Sample, _>>()?.median())
 }
 
-fn against(measure: Measure, bytes: usize, binaries: [&Path; 2]) -> Result<String, Failure> {
-    let ratio = |round: usize| {
-        let mut figures = [0.0; 2];
-        for build in [round % 2, 1 - round % 2] {
-            figures[build] = measure.start(binaries[build])?.figure(measure.batch(bytes))?;
-        }
-        Ok::<_, Failure>(figures[0] / figures[1])
-    };
-    let ratios = (0..ROUNDS).map(ratio).collect::<Result<Sample, _>>()?;
-    let (median, (low, high)) = (ratios.median(), ratios.interval());
-    let verdict = match (low > 1.0 || high < 1.0, (median > 1.0) == (measure == Measure::Bw)) {
-        (false, _) => "no difference can be told",
-        (true, true) => "this build is faster",
-        (true, false) => "this build is slower",
-    };
-    Ok(format!("{median:.3} x the other (95%: {low:.3} to {high:.3}),{verdict}"))
+/// Each figure comes from new processes and a new copy of their binary. Where a process's memory or
+/// a file's pages happen to lie can make it faster for as long as it exists, and so can the length
+/// of its path.
+fn against(
+    measure: Measure,
+    bytes: usize,
+    binaries: [&Path; 2],
+    cases: usize,
+) -> Result<Comparison, Failure> {
+    let coin = &mut ChaCha8Rng::seed_from_u64(RandomState::new().hash_one(bytes));
+    Comparison::make(cases, measure == Measure::Bw, coin, |build| {
+        let folder = tempfile::tempdir()?;
+        let copy = folder.path().join("shmlink");
+        fs::copy(binaries[build], &copy)?;
+        // The folder may be mounted `noexec`.
+        let binary = if access(&copy, Access::EXEC_OK).is_ok() { &copy } else { binaries[build] };
+        measure.start(binary)?.figure(measure.batch(bytes))
+    })
 }

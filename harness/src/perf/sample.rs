@@ -28,10 +28,21 @@ impl Sample {
         self.trimmed(self.0.len() / 10)
     }
 
-    /// Holds the true median 95 times in 100, by the sign test. It needs six figures or more.
-    pub fn interval(&self) -> (f64, f64) {
-        let count = self.0.len() as f64;
-        self.trimmed(((count - 1.96 * count.sqrt() - 1.0) / 2.0) as usize)
+    /// Misses the true median with a probability of at most `risk`, by the sign test, unless there
+    /// are too few figures for even their whole range to be that sure.
+    pub fn interval(&self, risk: f64) -> (f64, f64) {
+        let count = self.0.len();
+        // The chances that exactly, and that at most, `trim` figures lie below the median.
+        let (mut trim, mut exactly) = (0, 0.5f64.powi(count as i32));
+        let mut at_most = exactly;
+        loop {
+            exactly *= (count - trim) as f64 / (trim + 1) as f64;
+            at_most += exactly;
+            if 2.0 * at_most > risk {
+                return self.trimmed(trim);
+            }
+            trim += 1;
+        }
     }
 
     fn trimmed(&self, by: usize) -> (f64, f64) {
@@ -43,6 +54,6 @@ impl Sample {
 fn the_interval_has_the_ranks_of_the_binomial_tables() {
     for (count, ranks) in [(6, (1, 6)), (15, (4, 12)), (31, (10, 22)), (100, (40, 61))] {
         let sample: Sample = (1..=count).rev().map(f64::from).collect();
-        assert_eq!(sample.interval(), (ranks.0.into(), ranks.1.into()));
+        assert_eq!(sample.interval(0.05), (ranks.0.into(), ranks.1.into()));
     }
 }

@@ -5,6 +5,7 @@ mod faults;
 mod launch;
 mod launch_output;
 mod library;
+mod perf;
 mod processes;
 mod simulator;
 mod stranger;
