@@ -222,17 +222,22 @@ impl Journal {
 
     /// The plan's faults for this rank, each counted as it strikes.
     pub(crate) fn wiring(&self, plan: &Plan) -> Wiring {
-        let journal = self.clone();
-        let faults = plan.faults.clone().on_strike(move |strike| journal.count(strike));
+        let (journal, asked) = (self.clone(), plan.faults.clone());
+        let faults = plan
+            .faults
+            .clone()
+            .on_strike(move |strike| journal.count(strike, asked.options_behind(strike)));
         faults.wiring(self.rank, plan.seed)
     }
 
-    fn count(&self, Strike { to: Rank(to), frame, fault, target, .. }: Strike) {
+    fn count(&self, strike: Strike, options: Vec<String>) {
+        let Strike { to: Rank(to), frame, fault, target, .. } = strike;
         if !self.stage.is_alive() {
             return;
         }
         let mut book = self.open();
         let ledger = &mut book.ledger;
+        ledger.struck.extend(options);
         if let Fault::Drop | Fault::Flip(_) = fault {
             let with = ledger.with_mut(to);
             with.spoiled += 1;

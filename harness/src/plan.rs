@@ -86,6 +86,8 @@ pub(crate) struct Request {
     /// Checked values, by the settings' own names.
     pub(crate) settings: BTreeMap<&'static str, String>,
     pub(crate) faults: Faults,
+    /// A run can pass although one of its faults never struck.
+    pub(crate) allows_unstruck: bool,
     pub(crate) kill: Option<Rank>,
     pub(crate) stall: Option<Rank>,
     pub(crate) weaken: Option<Site>,
@@ -104,6 +106,8 @@ pub(crate) struct Plan {
     pub(crate) size: RangeInclusive<u64>,
     pub(crate) settings: BTreeMap<&'static str, String>,
     pub(crate) faults: Faults,
+    /// A run can pass although one of its faults never struck.
+    pub(crate) allows_unstruck: bool,
     pub(crate) kill: Option<Rank>,
     pub(crate) stall: Option<Rank>,
     pub(crate) weaken: Option<Site>,
@@ -121,6 +125,7 @@ impl Request {
             size: None,
             settings: BTreeMap::new(),
             faults: Faults::new(),
+            allows_unstruck: false,
             kill: None,
             stall: None,
             weaken: None,
@@ -132,6 +137,8 @@ impl Request {
     pub(crate) fn plan(&self, seed: u64) -> Plan {
         let request = (self.scenario.draw)(self.clone(), seed);
         let Self { scenario, on, settings, faults, stall, weaken, timeout, .. } = request;
+        // Nobody has asked for the faults that a seed draws.
+        let allows_unstruck = self.allows_unstruck || self.faults.is_empty();
         let ranks = request.ranks.unwrap_or(scenario.ranks);
         let size = request.size.unwrap_or(match on {
             On::Processes => 0..=128 << 10,
@@ -150,6 +157,7 @@ impl Request {
             size,
             settings,
             faults,
+            allows_unstruck,
             kill,
             stall,
             weaken,
@@ -223,6 +231,9 @@ impl Plan {
         option("stall", self.stall.map(|rank| rank.to_string()));
         option("weaken", self.weaken.map(|site| site.to_string()));
         option("timeout", self.timeout.map(|time| format!("{}ms", time.as_millis())));
+        words.extend(
+            (self.allows_unstruck && !faults.is_empty()).then(|| "--allow-unstruck".into()),
+        );
         words
     }
 

@@ -1,6 +1,6 @@
 //! One rank's own account of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -50,6 +50,9 @@ pub(crate) struct Ledger {
     pub(crate) corrupted: u64,
     /// Frames duplicated, delayed or reordered.
     pub(crate) disturbed: u64,
+    /// The options whose faults have struck. A rank of the first release does not say.
+    #[serde(default)]
+    pub(crate) struck: BTreeSet<String>,
     /// Fragments and loans that were still out once all had been received.
     pub(crate) leaked: u32,
     /// How often each rare path ran.

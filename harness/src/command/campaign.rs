@@ -32,6 +32,10 @@ pub(super) struct Summary {
     failed: Vec<u64>,
     /// The runs that the machine refused.
     refused: u64,
+    /// Among the runs with no violation, those in which the weakened site never ran,
+    site_idle: u64,
+    /// and for each option those in which its faults never struck.
+    unstruck: BTreeMap<String, u64>,
     totals: Totals,
     steps: u64,
     coverage: BTreeMap<String, u64>,
@@ -89,6 +93,12 @@ impl Summary {
             Verdict::Fail => self.failed.push(report.plan.seed),
             Verdict::Inconclusive => self.refused += u64::from(report.violation.is_some()),
         }
+        if report.violation.is_none() {
+            self.site_idle += u64::from(report.idle_site().is_some());
+            for option in &report.unstruck {
+                *self.unstruck.entry(option.clone()).or_default() += 1;
+            }
+        }
         self.totals += report.totals;
         self.steps += report.simulated.map_or(0, |simulated| simulated.steps);
         for (path, count) in &report.coverage {
@@ -96,11 +106,13 @@ impl Summary {
         }
     }
 
-    /// A weakened site need not run for every seed, but it must for one.
+    /// A weakened site need not run for every seed, nor a fault strike, but each must for one.
     pub(super) fn verdict(&self) -> Verdict {
+        let is_always = |&runs: &u64| runs > 0 && runs == self.runs;
+        let has_missed = is_always(&self.site_idle) || self.unstruck.values().any(is_always);
         if !self.failed.is_empty() {
             Verdict::Fail
-        } else if self.refused > 0 || (self.passed == 0 && self.runs > 0) {
+        } else if self.refused > 0 || has_missed {
             Verdict::Inconclusive
         } else {
             Verdict::Pass
@@ -121,9 +133,11 @@ impl Summary {
             );
         }
         block.row("runs", format!("{runs}, in {:.1?}", self.elapsed));
-        let untested = self.runs - self.passed - self.refused - self.failed.len() as u64;
-        if let Some(site) = request.weaken.filter(|_| untested > 0) {
-            block.row("weakened", format!("{site} never ran in {}", count(untested, "run")));
+        if let Some(site) = request.weaken.filter(|_| self.site_idle > 0) {
+            block.row("weakened", format!("{site} never ran in {}", count(self.site_idle, "run")));
+        }
+        for (option, &runs) in &self.unstruck {
+            block.row("unstruck", format!("{option} never struck in {}", count(runs, "run")));
         }
         block.totals(&self.totals);
         if self.steps > 0 {

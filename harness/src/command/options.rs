@@ -122,6 +122,10 @@ pub(super) struct Options {
     #[arg(value_parser = values::fault)]
     fault: Vec<(Rank, u64, Fault)>,
 
+    /// Let a run pass although a fault that was asked for never struck
+    #[arg(long, help_heading = FAULTS)]
+    allow_unstruck: bool,
+
     /// Kill this rank at a random moment
     #[arg(long, value_name = "RANK", help_heading = FAULTS, value_parser = values::rank)]
     kill: Option<Rank>,
@@ -159,8 +163,20 @@ impl Options {
         request.settings.extend(self.set.iter().cloned());
         request.settings.extend(self.reliable.then(|| ("reliable", "on".to_owned())));
         let Self { ranks, messages, kill, stall, weaken, timeout, .. } = *self;
-        let (size, faults) = (self.size.clone(), self.faults());
-        Ok(Request { ranks, messages, size, faults, kill, stall, weaken, timeout, ..request })
+        let (size, faults, allows_unstruck) =
+            (self.size.clone(), self.faults(), self.allow_unstruck);
+        Ok(Request {
+            ranks,
+            messages,
+            size,
+            faults,
+            allows_unstruck,
+            kill,
+            stall,
+            weaken,
+            timeout,
+            ..request
+        })
     }
 
     fn faults(&self) -> Faults {
@@ -192,6 +208,11 @@ pub(super) fn check(request: &Request, seed: u64) -> Result<Plan, String> {
     }
     if request.kill.is_some() && !request.scenario.survives_a_kill {
         return Err(format!("{name} needs all its ranks to the end, so it takes no --kill"));
+    }
+    if let Faults { floor, ceiling, .. } = request.faults
+        && floor > ceiling
+    {
+        return Err(format!("--error-rate-floor {floor} is above --error-rate-ceiling {ceiling}"));
     }
     let chances: f64 = request.faults.probabilities().iter().map(|(_, chance)| chance).sum();
     if chances > 1.0 + 1e-9 {

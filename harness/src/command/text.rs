@@ -88,8 +88,15 @@ pub(super) fn verdict(report: &Report, shrunk: Option<&Report>, trace: Option<&T
     let mut block = Block::new(report.verdict(), &heading(plan));
     if let Some(violation) = &report.violation {
         block.row(violation.kind.name(), &violation.text);
-    } else if let (Some(site), Verdict::Inconclusive) = (plan.weaken, report.verdict()) {
-        block.row("weakened", format!("{site} never ran"));
+    } else {
+        report
+            .idle_site()
+            .iter()
+            .for_each(|site| block.row("weakened", format!("{site} never ran")));
+        report
+            .unstruck
+            .iter()
+            .for_each(|option| block.row("unstruck", format!("{option} never struck")));
     }
     block.totals(totals);
     if let Some(rank) = plan.kill.filter(|_| report.violation.is_none()) {

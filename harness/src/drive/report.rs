@@ -1,7 +1,9 @@
 //! What came of a run.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
+
+use shmlink::platform::Site;
 
 use crate::check::{Kind, Ledger, Totals, Violation};
 use crate::plan::Plan;
@@ -13,6 +15,8 @@ pub(crate) struct Report {
     pub(crate) plan: Plan,
     pub(crate) violation: Option<Violation>,
     pub(crate) totals: Totals,
+    /// The options that asked for faults in vain.
+    pub(crate) unstruck: BTreeSet<String>,
     /// How often each rare path ran.
     pub(crate) coverage: BTreeMap<String, u64>,
     /// From the first rank's start to the last one's end. It is virtual in the simulator.
@@ -53,11 +57,15 @@ impl Report {
         for (path, count) in ledgers.iter().flat_map(|ledger| &ledger.coverage) {
             *coverage.entry(path.clone()).or_default() += count;
         }
+        let is_unstruck = |option: &String| {
+            !plan.allows_unstruck && !ledgers.iter().any(|ledger| ledger.struck.contains(option))
+        };
         events.sort_by_key(|event| event.at);
         Self {
             plan: plan.clone(),
             violation,
             totals: Totals::of(ledgers),
+            unstruck: plan.faults.options().filter(is_unstruck).collect(),
             coverage,
             elapsed: Duration::from_nanos(ended.saturating_sub(began)),
             mourning: None,
@@ -66,9 +74,13 @@ impl Report {
         }
     }
 
+    /// The weakened site, if it never ran.
+    pub(crate) fn idle_site(&self) -> Option<Site> {
+        self.plan.weaken.filter(|_| !self.simulated.is_some_and(|run| run.weakened_site_ran))
+    }
+
     pub(crate) fn verdict(&self) -> Verdict {
-        let has_tested =
-            self.plan.weaken.is_none() || self.simulated.is_some_and(|s| s.weakened_site_ran);
+        let has_tested = self.idle_site().is_none() && self.unstruck.is_empty();
         match &self.violation {
             Some(violation) if violation.kind != Kind::Refused => Verdict::Fail,
             None if has_tested => Verdict::Pass,

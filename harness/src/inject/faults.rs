@@ -143,6 +143,29 @@ impl Faults {
         ]
     }
 
+    /// The options that ask for these faults. Each stands for faults that may or may not strike.
+    pub(crate) fn options(&self) -> impl Iterator<Item = String> {
+        let chances = self.probabilities().into_iter().filter(|&(_, chance)| chance > 0.0);
+        let listed = self.listed.iter().map(|(&(rank, frame), &fault)| listed(rank, frame, fault));
+        let countdown = (self.ceiling > 0).then(|| COUNTDOWN.to_owned());
+        chances.map(|(name, _)| format!("--{name}")).chain(countdown).chain(listed)
+    }
+
+    /// The options that ask for what `strike` did.
+    pub(crate) fn options_behind(&self, strike: Strike) -> Vec<String> {
+        if let Some(&fault) = self.listed.get(&(strike.from, strike.frame)) {
+            return vec![listed(strike.from, strike.frame, fault)];
+        }
+        let options: &[&str] = match strike.fault {
+            Fault::Drop => &["--drop", COUNTDOWN],
+            Fault::Flip(_) => &["--flip", COUNTDOWN],
+            Fault::Duplicate => &["--duplicate"],
+            Fault::Delay(_) => &["--delay"],
+            Fault::Reorder => &["--reorder"],
+        };
+        options.iter().map(|&option| option.to_owned()).collect()
+    }
+
     pub(crate) fn is_random(&self) -> bool {
         self.ceiling > 0
             || self.probabilities().into_iter().any(|(_, probability)| probability > 0.0)
@@ -151,6 +174,12 @@ impl Faults {
     pub(crate) fn is_empty(&self) -> bool {
         !self.is_random() && self.listed.is_empty()
     }
+}
+
+const COUNTDOWN: &str = "--error-rate-ceiling";
+
+fn listed(rank: Rank, frame: u64, fault: Fault) -> String {
+    format!("--fault {rank}:{frame}:{fault}")
 }
 
 impl fmt::Debug for Faults {

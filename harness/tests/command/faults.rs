@@ -59,3 +59,33 @@ fn a_simulated_failure_shrinks_to_two_ranks_and_one_fault() {
     );
     assert!(number(&small, "sent") <= 4, "{small}");
 }
+
+#[test]
+fn a_fault_that_never_strikes_gives_no_verdict() {
+    let in_vain = [
+        ("--fault 0:999999:drop", "--fault 0:999999:drop"),
+        ("--drop 0.2 --fault 0:1:flip:999 --fault 1:999999:drop", "--fault 1:999999:drop"),
+        ("--drop 0.2 --reorder 1e-12", "--reorder"),
+        ("--error-rate-ceiling 5 --faults-until 0", "--error-rate-ceiling"),
+    ];
+    for platform in PLATFORMS {
+        for (faults, option) in in_vain {
+            let arguments = format!("run ring {platform} --size 8 --reliable {faults}");
+            let out = shmlink(3, &arguments).out;
+            assert_eq!(out.matches("never struck").count(), 1, "{out}");
+            assert!(out.contains(&format!("{option} never struck")), "{out}");
+            shmlink(0, &format!("{arguments} --allow-unstruck"));
+        }
+    }
+}
+
+#[test]
+fn in_a_campaign_a_fault_must_strike_for_one_seed() {
+    let campaign = "ring --on sim --messages 5 --reliable --seeds 0..40";
+    let out = shmlink(3, &format!("run {campaign} --fault 0:999999:drop")).out;
+    assert!(out.contains("--fault 0:999999:drop never struck in 40 runs"), "{out}");
+    let rare = runs(0, &format!("{campaign} --drop 0.005"));
+    for verdict in ["pass", "inconclusive"] {
+        assert!(rare.iter().any(|run| run["verdict"] == verdict), "no {verdict}");
+    }
+}

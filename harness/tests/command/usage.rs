@@ -33,6 +33,7 @@ fn wrong_usage_exits_2_and_names_the_cause() {
         ("run ring --set fifo_size=0", "fifo_size cannot be \"0\""),
         ("run ring --set fifo_size", "NAME=VALUE"),
         ("run ring --error-rate-floor 5", "--error-rate-ceiling"),
+        ("run ring --error-rate-floor 9 --error-rate-ceiling 5", "floor 9 is above"),
         ("run ring --drop 1.5", "not a probability"),
         ("run ring --drop 0.6 --flip 0.6", "sum to 1 or less"),
         ("run ring --fault 0:1:melt", "a fault is drop"),
