@@ -221,6 +221,7 @@ impl Host for SoloHost {
         fn waker() -> Waker;
         fn events(keys: &mut Vec<Key>);
         fn create() -> Result<Segment, SystemError>;
+        fn allot(segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError>;
         fn read(segment: &Segment, offset: u64, into: &mut [u8]) -> Result<(), SystemError>;
         fn release(segment: &Segment, offset: u64, len: usize);
         fn map_buffer(segment: &Segment, offset: u64, len: usize) -> Result<MappedBuffer, SystemError>;

@@ -23,6 +23,16 @@ impl<S: Clone> Kernel<S> {
             && self.tasks_of(process).len() == 1
     }
 
+    /// Puts a new region in place of those that overlap a range. Their mappings keep them.
+    pub(crate) fn allot(&mut self, segment: usize, offset: u64, len: usize) {
+        let new = self.new_region(Some(segment), len);
+        let regions = &mut self.segments[segment].regions;
+        regions.retain(|&start, old| {
+            start >= offset + len as u64 || start + old.bytes.len() as u64 <= offset
+        });
+        regions.insert(offset, new);
+    }
+
     /// `false` if the range lies partly within an earlier one. Linux allows that, but then a
     /// mapping could span regions, and no slice could stand for it.
     pub(crate) fn reserve(&mut self, segment: usize, offset: u64, len: usize) -> bool {

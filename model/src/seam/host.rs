@@ -196,6 +196,10 @@ impl<C: Checker> Host for ModelHost<C> {
         Ok(Segment(self.0.sibling(self.local(Kernel::create_segment)?)))
     }
 
+    fn allot(&self, segment: &Segment<C>, offset: u64, len: usize) -> Result<(), SystemError> {
+        self.local(|kernel| kernel.allot(segment.0.index, offset, len))
+    }
+
     fn reserve(&self, segment: &Segment<C>, offset: u64, len: usize) -> Result<(), SystemError> {
         request::<C>(Resource::Memory)?;
         let is_reserved = self.local(|kernel| kernel.reserve(segment.0.index, offset, len))?;

@@ -4,6 +4,7 @@
 mod faults;
 mod jobs;
 mod litmus;
+mod memory;
 mod protocols;
 mod reference;
 mod regressions;

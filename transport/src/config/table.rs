@@ -85,7 +85,7 @@ settings! {
     max_queued: u32 = 1024, Count(1..=1 << 20),
         "Sends to one peer that were started, and whose completions have not run.";
     max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
-        "Memory for this process's loans. Each is rounded up to a power of two.";
+        "Memory for this process's loans. Each is rounded up to whole pages, or by at most an eighth.";
     max_heap_memory: u64 = GIB, Size(0..=TIB),
         "Memory for this process's parts of one-sided allocations.";
 

@@ -118,7 +118,7 @@ impl<P: Platform> Endpoint<P> {
         }
         // Credit comes back in frames.
         self.turn(Look::Quick, &mut Posted::nothing(), &mut |_, _| ());
-        let loan = Arc::new(loan);
+        let loan = loan.into_broadcast();
         let is_skipped =
             |&rank: &Rank| self.lend_or_skip(Envelope::world(rank, tag), &loan) != Ok(true);
         Ok(to.iter().copied().filter(is_skipped).collect())
@@ -174,11 +174,11 @@ impl<P: Platform> Endpoint<P> {
         loan: Loan,
         patience: Patience,
     ) -> Result<(), Unsent> {
-        let loan = Arc::new(loan);
-        let sent = self.enter().and_then(|()| match self.send_in_place(to, &loan) {
-            true => Ok(()),
-            false => self.send_cargo(to, Cargo::Loan(&loan), patience),
-        });
+        if let Err(error) = self.enter() {
+            return Err(Unsent { error, loan });
+        }
+        let Some(loan) = self.send_in_place(to, loan).map(Arc::new) else { return Ok(()) };
+        let sent = self.send_cargo(to, Cargo::Loan(&loan), patience);
         sent.map_err(|error| Unsent::new(self.why_unsent(to.peer, error), loan))
     }
 

@@ -4,8 +4,6 @@
 //! A processor overlaps the cache misses of as many messages as fit its window of instructions. So
 //! the case of one slot is compiled into the caller by itself, where it has no loop and no call.
 
-use std::sync::Arc;
-
 use super::credit::Cost;
 use super::message::Payload;
 use super::{Endpoint, Envelope, Patience, Pattern, Status};
@@ -41,13 +39,17 @@ impl<P: Platform> Endpoint<P> {
         is_sent
     }
 
+    /// Gives the loan back if it has not gone.
     #[inline(always)]
-    pub(super) fn send_in_place(&mut self, to: Envelope, loan: &Arc<Loan>) -> bool {
-        let is_sent = self.send_frame(to, loan.len_bytes(), Cost::LENT, |mesh| {
-            mesh.pool().owns(loan) && mesh.lend(to.peer, to.header(Kind::LENT), loan) == Sent::Done
+    pub(super) fn send_in_place(&mut self, to: Envelope, loan: Loan) -> Option<Loan> {
+        let (len, mut unsent) = (loan.len_bytes(), Some(loan));
+        let is_sent = self.send_frame(to, len, Cost::LENT, |mesh| {
+            let lend = |loan| mesh.lend_to_one(to.peer, to.header(Kind::LENT), loan).err();
+            unsent = unsent.take().and_then(lend);
+            unsent.is_none()
         });
         self.activity += u64::from(is_sent);
-        is_sent
+        unsent
     }
 
     #[inline(always)]

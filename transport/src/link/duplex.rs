@@ -13,8 +13,8 @@ use super::{
     Token, Usage,
 };
 use crate::layout::{
-    AckStatus, Descriptor, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot, Ticket,
-    Wants,
+    AckStatus, Descriptor, Extent, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot,
+    Ticket, Wants,
 };
 use crate::platform::{Access, Host, Memory, Note, Site, SystemError, Width};
 use crate::{Cause, Rank};
@@ -134,24 +134,46 @@ impl<H: Host> Link<H> {
         header: Header,
         loan: &Arc<Loan>,
     ) -> Result<Sent, Cause> {
-        let may_lend = |t: &Tickets<_>| t.can_issue() && t.loans_out() < t.max_loans();
-        if !may_lend(&self.tickets) {
-            self.tickets.reap(pool);
-        }
-        if !self.has_room(Descriptor::LEN)? || !may_lend(&self.tickets) {
+        if !self.may_lend(pool)? {
             return Ok(Sent::Blocked);
         }
-        let (piece, body) = loan.extents();
-        let ticket = self.tickets.issue(Held::Loan(Arc::clone(loan)));
-        self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
-        if !self.prefetcher.is_stream_out() {
-            self.tickets.reap(pool);
-            pool.claim_next_loan(loan.len_bytes());
-        }
+        self.push_loan(pool, header, loan.name(), Held::SharedLoan(Arc::clone(loan)));
         Ok(Sent::Done)
     }
 
+    /// Whether there is room for a loan, and a ticket.
+    #[inline(always)]
+    pub(super) fn may_lend(&mut self, pool: &mut Pool<H>) -> Result<bool, ProtocolError> {
+        if !self.tickets.can_lend() {
+            self.tickets.reap(pool);
+        }
+        Ok(self.has_room(Descriptor::LEN)? && self.tickets.can_lend())
+    }
+
+    /// Sends a loan that goes to no other peer. [`may_lend`](Self::may_lend) must be true.
+    #[inline(always)]
+    pub(super) fn lend_to_one(&mut self, pool: &mut Pool<H>, header: Header, loan: Loan) {
+        self.push_loan(pool, header, loan.name(), Held::Loan(loan));
+    }
+
+    #[inline(always)]
+    fn push_loan(
+        &mut self,
+        pool: &mut Pool<H>,
+        header: Header,
+        (piece, body): (Extent, Extent),
+        held: Held,
+    ) {
+        let ticket = self.tickets.issue(held);
+        self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
+        if !self.prefetcher.is_stream_out() {
+            self.tickets.reap(pool);
+            pool.shelf.claim_next(body.len as usize);
+        }
+    }
+
     /// A peer that has left has no room, and the next poll says why.
+    #[inline]
     fn has_room(&mut self, len: usize) -> Result<bool, ProtocolError> {
         if self.peer_has_left() {
             return Ok(false);
@@ -416,8 +438,16 @@ impl<H: Host> Link<H> {
         Usage {
             fragments_out: self.tickets.fragments_out(),
             loans_out: self.tickets.loans_out(),
-            is_full: self.tickets.loans_out() >= self.tickets.max_loans(),
+            is_full: self.tickets.is_full(),
         }
+    }
+
+    pub(super) fn tickets(&self) -> &Tickets<H::Memory> {
+        &self.tickets
+    }
+
+    pub(super) fn tickets_mut(&mut self) -> &mut Tickets<H::Memory> {
+        &mut self.tickets
     }
 
     pub(super) fn owes_completions(&self) -> bool {

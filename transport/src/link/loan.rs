@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::task::Waker;
 
-use super::pool::Arena;
 use crate::layout::Extent;
-use crate::platform::{Buffer, Host, SystemError};
+use crate::platform::Buffer;
 
 /// A buffer in shared memory, to fill in place and send without a copy.
 ///
@@ -19,26 +19,37 @@ use crate::platform::{Buffer, Host, SystemError};
 #[must_use = "a loan does nothing until it is sent"]
 pub struct Loan {
     /// `None` only while it is dropped.
-    block: Option<Block>,
+    block: Option<Box<Block>>,
     len: usize,
-    home: Arc<Returned>,
+    is_broadcast: bool,
 }
 
-struct Block {
-    buffer: Box<dyn Buffer>,
-    piece: Extent,
+/// A mapped piece of the pool, which serves one loan after another.
+pub(super) struct Block {
+    pub(super) buffer: Box<dyn Buffer>,
+    pub(super) piece: Extent,
+    /// How much of the piece has memory, and the shelf's number for that size.
+    pub(super) backed_bytes: u64,
+    pub(super) bin: usize,
+    /// Whether a descriptor may name the piece, and whether one has.
+    pub(super) is_public: bool,
+    pub(super) was_named: AtomicBool,
+    /// It has been idle since the shelf was last trimmed.
+    pub(super) is_stale: bool,
+    pub(super) home: Weak<Returned>,
 }
 
-/// Blocks that nobody is using. A loan may come home from any thread.
+/// The blocks of loans that have been dropped, which may happen on any thread.
 #[derive(Default)]
-struct Returned(Mutex<Home>);
+pub(super) struct Returned(Mutex<Home>);
 
 #[derive(Default)]
 struct Home {
-    blocks: Vec<Block>,
+    #[expect(clippy::vec_box, reason = "a block moves to and from its loan as one pointer")]
+    blocks: Vec<Box<Block>>,
     /// Of an endpoint that has found no room. No peer rings it for a loan that was never sent.
     waiter: Option<Waker>,
-    /// The waiter has been woken since the endpoint last dozed.
+    /// The waiter has been woken since the endpoint was last armed.
     has_woken: bool,
 }
 
@@ -46,22 +57,99 @@ impl Returned {
     fn lock(&self) -> MutexGuard<'_, Home> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-impl Loan {
-    fn block(&self) -> &Block {
-        self.block.as_ref().expect("a loan has its block until it is dropped")
+    fn put(&self, block: Box<Block>) {
+        let mut home = self.lock();
+        home.blocks.push(block);
+        if let Some(waiter) = home.waiter.take() {
+            home.has_woken = true;
+            drop(home);
+            waiter.wake();
+        }
     }
 
-    /// The piece of the pool that the loan is, and the part of it that is in use.
-    pub(super) fn extents(&self) -> (Extent, Extent) {
-        let piece = self.block().piece;
-        (piece, Extent { len: self.len as u64, ..piece })
+    pub(super) fn take(&self) -> Option<Box<Block>> {
+        self.lock().blocks.pop()
+    }
+
+    /// Has the next block wake `waker`. `false`, and nothing done, if one is here already.
+    pub(super) fn wake_for_next(&self, waker: impl FnOnce() -> Waker) -> bool {
+        let mut home = self.lock();
+        if home.blocks.is_empty() {
+            home.waiter.get_or_insert_with(waker);
+        }
+        home.blocks.is_empty()
+    }
+
+    /// The endpoint is about to try once more for all that it waits for.
+    pub(super) fn arm(&self) {
+        self.lock().has_woken = false;
+    }
+
+    /// Whether a block that was waited for has come since then.
+    pub(super) fn has_woken(&self) -> bool {
+        self.lock().has_woken
+    }
+}
+
+const HAS_BLOCK: &str = "a loan has its block until it is dropped";
+
+impl Loan {
+    #[inline(always)]
+    pub(super) fn new(block: Box<Block>, len: usize) -> Self {
+        Self { block: Some(block), len, is_broadcast: false }
+    }
+
+    #[inline(always)]
+    fn block(&self) -> &Block {
+        self.block.as_ref().expect(HAS_BLOCK)
+    }
+
+    #[inline(always)]
+    pub(super) fn into_block(mut self) -> Box<Block> {
+        self.block.take().expect(HAS_BLOCK)
+    }
+
+    /// Whether it can be sent in place by the pool that it returns to `home`.
+    #[inline(always)]
+    pub(super) fn is_public_in(&self, home: &Arc<Returned>) -> bool {
+        self.block().is_public && self.block().home.as_ptr() == Arc::as_ptr(home)
+    }
+
+    /// For a descriptor: the piece of the pool that the loan is, and the part of it that is in use.
+    #[inline(always)]
+    pub(super) fn name(&self) -> (Extent, Extent) {
+        let Block { piece, was_named, .. } = self.block();
+        // It is read only by whoever next owns the block.
+        was_named.store(true, Relaxed);
+        (*piece, Extent { len: self.len as u64, ..*piece })
+    }
+
+    /// Its place in the pool.
+    pub(super) fn offset(&self) -> u64 {
+        self.block().piece.offset
+    }
+
+    /// What it counts against `max_loan_memory`.
+    pub(super) fn backed_bytes(&self) -> u64 {
+        self.block().backed_bytes
     }
 
     /// Its length, without a look at its bytes.
+    #[inline(always)]
     pub(crate) fn len_bytes(&self) -> usize {
         self.len
+    }
+
+    /// Readies it for peers that may be skipped, and that therefore get only a share of the memory.
+    pub(crate) fn into_broadcast(mut self) -> Arc<Self> {
+        self.is_broadcast = true;
+        Arc::new(self)
+    }
+
+    #[inline(always)]
+    pub(super) fn is_broadcast(&self) -> bool {
+        self.is_broadcast
     }
 
     /// Shortens the loan to `len` bytes. It does nothing if the loan is already that short.
@@ -99,17 +187,21 @@ impl AsMut<[u8]> for Loan {
 }
 
 impl Drop for Loan {
+    #[inline]
     fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            block.go_home();
+        }
+    }
+}
+
+impl Block {
+    fn go_home(self: Box<Self>) {
         // In a forked child, the lock may belong to a thread that was not copied.
-        let Some(block) = self.block.take().filter(|block| !block.buffer.is_forked()) else {
-            return;
-        };
-        let mut home = self.home.lock();
-        home.blocks.push(block);
-        if let Some(waiter) = home.waiter.take() {
-            home.has_woken = true;
-            drop(home);
-            waiter.wake();
+        if !self.buffer.is_forked()
+            && let Some(home) = self.home.upgrade()
+        {
+            home.put(self);
         }
     }
 }
@@ -118,105 +210,4 @@ impl fmt::Debug for Loan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Loan").field("len", &self.len).finish_non_exhaustive()
     }
-}
-
-/// Makes blocks in powers of two, reuses them, and keeps their memory under a cap.
-pub(super) struct Shelf {
-    returned: Arc<Returned>,
-    /// Blocks whose memory went back to the system. Peers may still map them, so they keep their
-    /// place in the pool.
-    hollow: Vec<Block>,
-    backed_bytes: u64,
-    cap_bytes: u64,
-}
-
-impl Shelf {
-    pub(super) fn new(cap_bytes: u64) -> Self {
-        Self { returned: Arc::default(), hollow: Vec::new(), backed_bytes: 0, cap_bytes }
-    }
-
-    pub(super) fn owns(&self, loan: &Loan) -> bool {
-        Arc::ptr_eq(&self.returned, &loan.home)
-    }
-
-    fn block_len(&self, len: usize) -> u64 {
-        (len as u64).max(4096).next_power_of_two().min(self.cap_bytes)
-    }
-
-    pub(super) fn has_spare(&self, len: usize) -> bool {
-        self.returned.lock().blocks.iter().any(|block| block.piece.len == self.block_len(len))
-    }
-
-    /// Takes the first line of the next loan of `len` bytes from its last reader.
-    pub(super) fn claim_next(&self, len: usize) {
-        let mut home = self.returned.lock();
-        let next = home.blocks.iter_mut().rfind(|block| block.piece.len == self.block_len(len));
-        if let Some(block) = next {
-            block.buffer.bytes_mut(1)[0] = 0;
-        }
-    }
-
-    /// The endpoint is about to try once more for all that it waits for.
-    pub(super) fn arm(&self) {
-        self.returned.lock().has_woken = false;
-    }
-
-    /// Whether a block that was waited for has come home since it was armed.
-    pub(super) fn has_woken(&self) -> bool {
-        self.returned.lock().has_woken
-    }
-
-    /// `len` is at most the cap.
-    pub(super) fn take<H: Host>(
-        &mut self,
-        arena: &mut Arena<H>,
-        len: usize,
-    ) -> Result<Option<Loan>, SystemError> {
-        let block_len = self.block_len(len);
-        let reused = take_block(&mut self.returned.lock().blocks, block_len);
-        let block = match reused {
-            Some(block) => block,
-            None if self.make_room(arena, block_len) => self.back(arena, block_len)?,
-            None => return Ok(None),
-        };
-        Ok(Some(Loan { block: Some(block), len, home: Arc::clone(&self.returned) }))
-    }
-
-    /// Hollows out idle blocks until `len` more bytes fit under the cap. If they cannot, the next
-    /// block to come home ends the endpoint's sleep.
-    fn make_room<H: Host>(&mut self, arena: &Arena<H>, len: u64) -> bool {
-        while self.backed_bytes + len > self.cap_bytes {
-            let mut home = self.returned.lock();
-            let Some(block) = home.blocks.pop() else {
-                home.waiter.get_or_insert_with(|| arena.host.waker());
-                return false;
-            };
-            drop(home);
-            arena.host.release(&arena.segment, block.piece.offset, block.piece.len as usize);
-            self.backed_bytes -= block.piece.len;
-            self.hollow.push(block);
-        }
-        true
-    }
-
-    fn back<H: Host>(&mut self, arena: &mut Arena<H>, len: u64) -> Result<Block, SystemError> {
-        let size = usize::try_from(len).map_err(|_| SystemError::out_of_memory("map a loan"))?;
-        let block = if let Some(block) = take_block(&mut self.hollow, len) {
-            if let Err(error) = arena.host.reserve(&arena.segment, block.piece.offset, size) {
-                self.hollow.push(block);
-                return Err(error);
-            }
-            block
-        } else {
-            let map = |host: &H, segment: &_, offset| host.map_buffer(segment, offset, size);
-            let (piece, buffer) = arena.cut(size, map)?;
-            Block { buffer: Box::new(buffer), piece }
-        };
-        self.backed_bytes += len;
-        Ok(block)
-    }
-}
-
-fn take_block(blocks: &mut Vec<Block>, len: u64) -> Option<Block> {
-    blocks.iter().rposition(|block| block.piece.len == len).map(|index| blocks.swap_remove(index))
 }

@@ -4,7 +4,8 @@
 //! | file | job |
 //! | --- | --- |
 //! | `fifo` | entries through slots |
-//! | `free_list`, `pool`, `loan` | the memory for bodies that do not fit an entry |
+//! | `pool`, `arena` | the memory for bodies that do not fit an entry, and its pieces |
+//! | `free_list`; `loan`, `shelf` | the reuse of fragments; loans, and their reuse |
 //! | `tickets`, `lease` | that memory's way back, at the sender and at the receiver |
 //! | `doorbell` | sleep and wake |
 //! | `prefetcher` | which cache lines to ask for early |
@@ -14,6 +15,7 @@
 //! | `start_up`, `connection_manager` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
 
+mod arena;
 mod cells;
 mod cma;
 mod connection_manager;
@@ -30,6 +32,7 @@ mod peer_pool;
 mod pool;
 mod prefetcher;
 mod protocol_error;
+mod shelf;
 mod start_up;
 mod tickets;
 

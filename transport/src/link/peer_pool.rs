@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::arena::MAX_PIECES;
 use super::lease::{Backchannel, Piece};
-use super::pool::MAX_PIECES;
 use super::{Body, Lease, ProtocolError};
 use crate::Cause;
 use crate::layout::{AckStatus, Descriptor, Extent, Form, Slot, Ticket};

@@ -1,17 +1,11 @@
 //! The memory that an endpoint sends from: one segment, which its peers map piece by piece.
 
-use super::loan::Shelf;
+use super::arena::{Arena, Role};
+use super::shelf::Shelf;
 use super::{FreeList, Growth, Loan};
 use crate::config::Settings;
 use crate::layout::{Extent, Slot};
 use crate::platform::{Access, Host, Memory, Note, SystemError};
-
-/// Pieces start on a multiple of the largest page size, so that each can be mapped on its own. The
-/// gaps are never backed by memory.
-const PIECE_ALIGN: u64 = 64 << 10;
-
-/// The most pieces in a pool, and so the most mappings that a peer can cause.
-pub(super) const MAX_PIECES: usize = 1 << 14;
 
 /// Space for one body, in one of the two sizes. It is not `Clone`, so it has one user at a time.
 #[derive(Debug)]
@@ -19,42 +13,6 @@ pub(super) struct Fragment {
     class: usize,
     piece: usize,
     at: usize,
-}
-
-/// A segment, and how much of it has been cut into pieces.
-pub(super) struct Arena<H: Host> {
-    pub(super) host: H,
-    pub(super) segment: H::Segment,
-    end: u64,
-    pieces: usize,
-}
-
-impl<H: Host> Arena<H> {
-    /// Cuts a new piece, backs it with memory, and has it mapped at its offset. A failure uses
-    /// nothing up.
-    pub(super) fn cut<M>(
-        &mut self,
-        len: usize,
-        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
-    ) -> Result<(Extent, M), SystemError> {
-        if self.pieces == MAX_PIECES {
-            return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
-        }
-        self.extend(len, map).inspect(|_| self.pieces += 1)
-    }
-
-    fn extend<M>(
-        &mut self,
-        len: usize,
-        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
-    ) -> Result<(Extent, M), SystemError> {
-        self.host.reserve(&self.segment, self.end, len)?;
-        let release = |_: &_| self.host.release(&self.segment, self.end, len);
-        let mapping = map(&self.host, &self.segment, self.end).inspect_err(release)?;
-        let piece = Extent { offset: self.end, len: len as u64 };
-        self.end = (piece.offset + piece.len).next_multiple_of(PIECE_ALIGN);
-        Ok((piece, mapping))
-    }
 }
 
 struct Class {
@@ -69,7 +27,7 @@ pub struct Pool<H: Host> {
     pieces: Vec<(Extent, H::Memory)>,
     /// Eager, then max.
     classes: [Class; 2],
-    shelf: Shelf,
+    pub(super) shelf: Shelf,
     /// The system has refused a link something since the endpoint was armed. No event will say
     /// when it is worth asking again.
     pub(super) is_short: bool,
@@ -85,7 +43,7 @@ impl<H: Host> Pool<H> {
         };
         let lens = [settings.eager_limit.min(settings.max_frag_size), settings.max_frag_size];
         Ok(Self {
-            arena: Arena { host: host.clone(), segment: host.create()?, end: 0, pieces: 0 },
+            arena: Arena::new(host)?,
             pieces: Vec::new(),
             classes: lens
                 .map(|len| Class { fragment_len: len as usize, list: FreeList::new(growth) }),
@@ -136,18 +94,21 @@ impl<H: Host> Pool<H> {
         holds_none: bool,
     ) -> Result<Option<Fragment>, SystemError> {
         let class = self.class_of(len);
-        let Self { arena, pieces, classes, .. } = self;
+        let Self { arena, pieces, classes, shelf, .. } = self;
         // Fragments do not share a cache line.
         let stride = classes[class].fragment_len.next_multiple_of(64);
         let taken = classes[class].list.take(holds_none, |count| {
-            let mut cut = |count: u32| {
+            let cut = |arena: &mut Arena<H>, count: u32| {
                 let too_big = SystemError::out_of_memory("map a step of the fragment pool");
                 let len = stride.checked_mul(count as usize).ok_or(too_big)?;
-                arena.cut(len, |host, segment, offset| {
+                arena.cut(Role::Public, len, len, |host, segment, offset| {
                     host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
                 })
             };
-            let (extent, memory) = cut(count).or_else(|_| cut(1))?;
+            let (extent, memory) = cut(arena, count).or_else(|_| {
+                shelf.retire_idle(arena);
+                cut(arena, 1)
+            })?;
             let (piece, len) = (pieces.len(), memory.len_bytes());
             pieces.push((extent, memory));
             arena.host.note(Note::PoolGrew);
@@ -198,11 +159,6 @@ impl<H: Host> Pool<H> {
         }
     }
 
-    /// See [`Shelf::claim_next`].
-    pub(super) fn claim_next_loan(&self, len: usize) {
-        self.shelf.claim_next(len);
-    }
-
     #[inline]
     pub(super) fn put(&mut self, fragment: Fragment) {
         self.classes[fragment.class].list.put(fragment);
@@ -213,25 +169,32 @@ impl<H: Host> Pool<H> {
         self.shelf.take(&mut self.arena, len)
     }
 
-    pub(super) fn shelf(&self) -> &Shelf {
-        &self.shelf
+    /// See [`Shelf::trim`].
+    pub(super) fn trim(&mut self) {
+        self.shelf.trim(&mut self.arena);
     }
 
-    /// Cuts and maps a piece for one-sided memory. Peers unmap it when it is freed, so it does not
-    /// count against the limit on pieces.
+    /// Cuts and maps a piece of zeros for one-sided memory. Peers unmap it when it is freed, so it
+    /// does not count against the limit on pieces.
     pub fn cut_cells(&mut self, len: usize) -> Result<(H::Memory, Extent), SystemError> {
         let map = |host: &H, segment: &_, offset| host.map(segment, offset, len, Access::Write);
-        let (piece, memory) = self.arena.extend(len, map)?;
+        let mut cut = self.arena.cut(Role::Cells, len, len, map);
+        if cut.is_err() && self.shelf.retire_idle(&mut self.arena) {
+            cut = self.arena.cut(Role::Cells, len, len, map);
+        }
+        let (piece, memory) = cut?;
         Ok((memory.expect("the segment holds what was just reserved"), piece))
     }
 
-    /// Gives such a piece's memory back to the system.
+    /// Gives such a piece's memory back to the system, and its place to later ones.
     pub fn release_cells(&mut self, piece: Extent) {
-        self.arena.host.release(&self.arena.segment, piece.offset, piece.len as usize);
+        self.arena.vacate(Role::Cells, piece);
     }
 
-    /// Whether `loan` came from this pool.
+    /// Whether `loan` can be sent in place: it came from this pool, and peers may map its piece.
+    /// This never changes for a given loan. Any other loan must be sent by copying.
+    #[inline(always)]
     pub fn owns(&self, loan: &Loan) -> bool {
-        self.shelf.owns(loan)
+        loan.is_public_in(self.shelf.returned())
     }
 }

@@ -10,8 +10,20 @@ use crate::platform::{Host, Memory, Site};
 /// Memory that a peer may be reading.
 pub(super) enum Held {
     Fragment(Fragment, Option<Token>),
+    Loan(Loan),
     /// It goes home when the last of its receivers has returned it.
-    Loan(#[expect(dead_code, reason = "held for its destructor")] Arc<Loan>),
+    SharedLoan(Arc<Loan>),
+}
+
+impl Held {
+    #[inline(always)]
+    fn loan(&self) -> Option<&Loan> {
+        match self {
+            Self::Fragment(..) => None,
+            Self::Loan(loan) => Some(loan),
+            Self::SharedLoan(loan) => Some(loan),
+        }
+    }
 }
 
 /// The tickets of one link.
@@ -22,6 +34,8 @@ pub(super) struct Tickets<M> {
     spare: Vec<Ticket>,
     out: Vec<(Ticket, Held)>,
     loans: u32,
+    /// The peer was refused a loan for the memory that it holds, and has returned none since.
+    is_over_share: bool,
     tokens: u32,
     completed: Vec<(Token, AckStatus)>,
 }
@@ -30,11 +44,15 @@ impl<M: Memory> Tickets<M> {
     /// Tickets for the acknowledgement words of `theirs`, which has this `geometry`.
     pub(super) fn new(theirs: M, geometry: Geometry) -> Self {
         let (spare, out, completed) = Default::default();
-        Self { theirs, geometry, spare, out, loans: 0, tokens: 0, completed }
+        Self { theirs, geometry, spare, out, loans: 0, is_over_share: false, tokens: 0, completed }
     }
 
     pub(super) fn loans_out(&self) -> u32 {
         self.loans
+    }
+
+    pub(super) fn loans(&self) -> impl Iterator<Item = &Loan> {
+        self.out.iter().filter_map(|(_, held)| held.loan())
     }
 
     #[inline]
@@ -54,16 +72,33 @@ impl<M: Memory> Tickets<M> {
     }
 
     /// Loans may be kept for ever, so they get at most half of the tickets.
-    pub(super) fn max_loans(&self) -> u32 {
-        self.geometry.tickets() / 2
+    #[inline]
+    fn has_max_loans(&self) -> bool {
+        self.loans >= self.geometry.tickets() / 2
+    }
+
+    #[inline]
+    pub(super) fn can_lend(&self) -> bool {
+        self.can_issue() && !self.has_max_loans()
+    }
+
+    pub(super) fn mark_over_share(&mut self) {
+        self.is_over_share = true;
+    }
+
+    /// Whether the peer has all the loans that it may.
+    pub(super) fn is_full(&self) -> bool {
+        self.has_max_loans() || self.is_over_share
     }
 
     /// Holds `held` until the ticket is acknowledged. [`can_issue`](Self::can_issue) must be true.
-    #[inline]
+    #[inline(always)]
     pub(super) fn issue(&mut self, held: Held) -> Ticket {
         let unused = Ticket { index: self.out.len() as u16, generation: 0 };
         let ticket = self.spare.pop().unwrap_or(unused).renewed();
-        self.loans += u32::from(matches!(held, Held::Loan(_)));
+        if held.loan().is_some() {
+            (self.loans, self.is_over_share) = (self.loans + 1, false);
+        }
         self.tokens += u32::from(matches!(held, Held::Fragment(_, Some(_))));
         self.out.push((ticket, held));
         ticket
@@ -79,12 +114,18 @@ impl<M: Memory> Tickets<M> {
                 continue;
             };
             self.spare.push(ticket);
-            match self.out.swap_remove(index).1 {
-                Held::Loan(_) => self.loans -= 1,
+            let loan = match self.out.swap_remove(index).1 {
                 Held::Fragment(fragment, token) => {
                     pool.put(fragment);
                     self.completed.extend(token.map(|token| (token, status)));
+                    continue;
                 }
+                Held::Loan(loan) => Some(loan),
+                Held::SharedLoan(loan) => Arc::into_inner(loan),
+            };
+            (self.loans, self.is_over_share) = (self.loans - 1, false);
+            if let Some(loan) = loan {
+                pool.shelf.take_back(loan);
             }
         }
     }

@@ -1,7 +1,7 @@
 //! An allocation, and the way to each member's part of it.
 //!
-//! Each part is a piece of its owner's pool that is never used for anything else. So it starts as
-//! zeros, its cells keep one width for good, and a write that comes too late harms nothing.
+//! Each part is a piece of its owner's pool, and starts as zeros. Its place goes to a later part only
+//! after the barrier in `free`, which each member enters by giving up its handle.
 
 use std::fmt;
 use std::marker::PhantomData;

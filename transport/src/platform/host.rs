@@ -116,10 +116,14 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Makes an empty segment.
     fn create(&self) -> Result<Self::Segment, SystemError>;
 
+    /// Grows the segment to hold a range that nobody is using. The range then has no memory, and
+    /// nothing remains of what it held or of the roles that its bytes had.
+    fn allot(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
+
     /// Backs a range with zeroed memory where it has none, and grows the segment to hold it.
     fn reserve(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
 
-    /// Gives a range's memory back to the system. Mappings stay valid, and read zeros.
+    /// Gives a range's memory back, up to the end of its last page. Mappings stay valid, and read zeros.
     fn release(&self, segment: &Self::Segment, offset: u64, len: usize);
 
     /// Copies payload out of a range that the segment holds, with no mapping.

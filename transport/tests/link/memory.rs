@@ -4,7 +4,7 @@ use shmlink::link::{Cells, Sent, Usage};
 use shmlink::platform::{Cookie, Note, Update};
 use shmlink::{Cause, Rank};
 
-use crate::rig::{HEADER, LONG, bare, job, star};
+use crate::rig::{End, HEADER, LONG, bare, job, star};
 
 #[test]
 fn one_fragment_serves_every_link_and_every_length_up_to_its_own() {
@@ -124,4 +124,60 @@ fn cells_lie_side_by_side_until_their_memory_is_released() {
     assert_eq!([0, 1].map(|index| cells.load::<u64>(index)), [1, 7]);
     end.mesh.pool_mut().release_cells(piece);
     assert_eq!(cells.load::<u64>(1), 0);
+}
+
+#[test]
+fn the_place_of_released_cells_goes_to_later_cells_as_zeros_and_never_to_a_loan() {
+    let [end] = &mut job("");
+    let pool = end.mesh.pool_mut();
+    let [(late_writer, first), (_, second), (_, third)] =
+        [8; 3].map(|len| pool.cut_cells(len).unwrap());
+    [first, third, second].into_iter().for_each(|piece| pool.release_cells(piece));
+    let loan = pool.loan(8).unwrap().unwrap();
+    Cells(late_writer).put(0, &[u64::MAX]);
+    assert_eq!(*loan, [0; 8]);
+    let (memory, all_three) = pool.cut_cells(3 << 16).unwrap();
+    assert_eq!((all_three.offset, Cells(memory).load::<u64>(0)), (first.offset, 0));
+}
+
+#[test]
+fn a_loan_that_is_waited_for_forbids_a_sleep_when_it_is_reaped() {
+    let [hub, peer] = &mut star("max_loan_memory=4k");
+    hub.lend(1, 1);
+    peer.tick();
+    assert!(hub.mesh.loan(1).unwrap().is_none());
+    hub.mesh.arm();
+    assert!(hub.mesh.loan(1).unwrap().is_none() && hub.may_sleep());
+    peer.heard.leases.clear();
+    assert!(hub.mesh.usage(None).loans_out == 0 && !hub.may_sleep());
+}
+
+#[test]
+fn a_loan_for_one_peer_is_given_back_if_it_is_foreign_or_the_peer_is_full() {
+    let [hub, peer] = &mut star("max_in_flight=2");
+    let foreign = peer.mesh.loan(1).unwrap().unwrap();
+    let [first, second] = [2, 3].map(|len| hub.mesh.loan(len).unwrap().unwrap());
+    let lend = |loan| hub.mesh.lend_to_one(Rank(1), HEADER, loan).map_err(|loan| loan.len());
+    assert_eq!([foreign, first, second].map(lend), [Err(1), Ok(()), Err(3)]);
+    peer.tick();
+    assert_eq!(Vec::from_iter(peer.heard.leases.iter().map(|lease| lease.len())), [2]);
+}
+
+#[test]
+fn loans_of_varying_sizes_keep_their_memory_while_they_are_in_use_and_then_lose_it() {
+    let [end] = &mut job("");
+    let count_use = |end: &mut End, len: usize| {
+        let mut loan = end.mesh.loan(len).unwrap().unwrap();
+        loan[len - 1] += 1;
+        loan[len - 1]
+    };
+    for round in 1..=3 {
+        assert_eq!([5 << 20, 7 << 20].map(|len| count_use(end, len)), [round; 2]);
+        end.tick();
+    }
+    end.mesh.arm();
+    assert!(!end.may_sleep());
+    end.tick();
+    assert!(end.may_sleep());
+    assert_eq!(count_use(end, 5 << 20), 1);
 }

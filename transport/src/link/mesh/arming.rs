@@ -46,19 +46,19 @@ impl<H: Host> Mesh<H> {
             entry.link.arm(entry.is_blocked);
         }
         self.host.heavy_fence(Site::NapFence);
-        self.pool.shelf().arm();
+        self.pool.shelf.returned().arm();
         self.pool.is_short = false;
         self.may_sleep = true;
     }
 
     /// When a sleep must end, if no event ends it.
     pub fn alarm(&self) -> Instant {
-        if !self.may_sleep || !self.ended.is_empty() || self.pool.shelf().has_woken() {
+        if !self.may_sleep || !self.ended.is_empty() || self.pool.shelf.returned().has_woken() {
             return Instant::default();
         }
         let retry =
             if self.pool.is_short { self.host.now() + RETRY_PERIOD } else { Instant::NEVER };
-        self.connections.alarm().min(retry)
+        self.connections.alarm().min(retry).min(self.trim_alarm())
     }
 
     /// Goes back to polling.

@@ -4,14 +4,14 @@
 //! costs nothing until it is. So a poll's cost follows the number of busy peers, not of all peers.
 
 mod arming;
+mod loans;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::connection_manager::ConnectionManager;
 use super::draining::DrainingLink;
-use super::{Link, Loan, Look, Membership, PeerMemory, Pool, Sent, Sink, Token, Usage};
+use super::{Link, Look, Membership, PeerMemory, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
 use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
@@ -55,6 +55,7 @@ pub struct Mesh<H: Host> {
     /// A sleep has ended, and the events that ended it have not been taken.
     owes_events: bool,
     parking_due: Instant,
+    trim_due: Instant,
     /// Whether what was asked for when it was last armed still covers all that we wait for.
     may_sleep: bool,
     settings: Settings,
@@ -82,6 +83,7 @@ impl<H: Host> Mesh<H> {
             events_due: Instant::default(),
             owes_events: false,
             parking_due: Instant::default(),
+            trim_due: Instant::default(),
             may_sleep: false,
             settings: settings.clone(),
         })
@@ -265,12 +267,6 @@ impl<H: Host> Mesh<H> {
         outcome
     }
 
-    /// Sends a loan. See [`Link::lend`].
-    pub fn lend(&mut self, peer: Rank, header: Header, loan: &Arc<Loan>) -> Sent {
-        let lend = |link: &mut Link<H>, pool: &mut _| link.lend(pool, header, loan).map(unblocked);
-        self.attempt(peer, lend).unwrap_or(Sent::Blocked)
-    }
-
     /// Whether `peer` has taken every frame sent so far. If not, a sleep ends when it takes more.
     pub fn is_drained(&mut self, peer: Rank) -> bool {
         let may_sleep = self.may_sleep;
@@ -278,22 +274,6 @@ impl<H: Host> Mesh<H> {
             self.attempt(peer, |link, _| Ok(link.is_drained()?.then_some(()))).is_some();
         self.may_sleep |= may_sleep && is_drained;
         is_drained
-    }
-
-    /// A loan of `len` bytes. If too much is lent out, a sleep ends when some comes back.
-    pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
-        if !self.pool.shelf().has_spare(len) {
-            self.reap_all();
-        }
-        let loan = self.pool.loan(len)?;
-        if loan.is_none() {
-            let holds_loans = |entry: &Entry<H>| entry.link.usage().loans_out > 0;
-            let holders = self.entries.iter().filter(|(_, entry)| holds_loans(entry));
-            for holder in holders.map(|(peer, _)| peer).collect::<Vec<_>>() {
-                self.attempt(holder, |_, _| Ok(None::<()>));
-            }
-        }
-        Ok(loan)
     }
 
     fn reap_hot(&mut self) {
@@ -365,6 +345,9 @@ impl<H: Host> Mesh<H> {
             self.parking_due = now + PARK_PERIOD;
             self.park_idle_links();
         }
+        if now >= self.trim_alarm() {
+            self.trim(now);
+        }
         has_news
     }
 
@@ -433,8 +416,4 @@ impl<H: Host> Mesh<H> {
         self.by_key.clear();
         self.draining.clear();
     }
-}
-
-fn unblocked(sent: Sent) -> Option<Sent> {
-    (sent != Sent::Blocked).then_some(sent)
 }

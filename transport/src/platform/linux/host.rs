@@ -145,6 +145,10 @@ impl Host for LinuxHost {
         Segment::create()
     }
 
+    fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
+        segment.allot(offset, len)
+    }
+
     fn reserve(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
         segment.reserve(offset, len)
     }

@@ -2,6 +2,7 @@
 
 mod buffer;
 mod cells;
+mod cgroup;
 mod cma;
 mod fork;
 mod host;

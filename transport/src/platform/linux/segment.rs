@@ -5,9 +5,10 @@ use std::os::fd::OwnedFd;
 use memmap2::{MmapMut, MmapOptions};
 use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
 use rustix::io::{Errno, pread, retry_on_intr};
+use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
-use super::{Mapping, SystemError, cannot};
+use super::{Mapping, SystemError, cannot, cgroup};
 use crate::platform::Access;
 
 /// Shared memory that can grow but never shrink, so that no access to it raises SIGBUS.
@@ -23,12 +24,25 @@ impl Segment {
         Ok(Self(file))
     }
 
+    pub(super) fn allot(&self, offset: u64, len: usize) -> Result<(), SystemError> {
+        let failed = cannot("reserve shared memory");
+        let end = end_within_limit(offset, len).map_err(&failed)?;
+        let size = fs::fstat(&self.0).map_err(&failed)?.st_size as u64;
+        if offset < size {
+            self.release(offset, len);
+        }
+        if size < end {
+            retry_on_intr(|| fs::ftruncate(&self.0, end)).map_err(failed)
+        } else {
+            Ok(())
+        }
+    }
+
     pub(super) fn reserve(&self, offset: u64, len: usize) -> Result<(), SystemError> {
         let failed = cannot("reserve shared memory");
-        // Past this limit the kernel would kill the process with SIGXFSZ.
-        let end = offset.saturating_add(len as u64);
-        if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
-            return Err(failed(Errno::FBIG));
+        end_within_limit(offset, len).map_err(&failed)?;
+        if !cgroup::can_hold(len) {
+            return Err(failed(Errno::NOSPC));
         }
         retry_on_intr(|| fs::fallocate(&self.0, FallocateFlags::empty(), offset, len as u64))
             .map_err(failed)
@@ -36,8 +50,10 @@ impl Segment {
 
     pub(super) fn release(&self, offset: u64, len: usize) {
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        // The kernel would only zero a part of a page, and keep it.
+        let end = (offset + len as u64).next_multiple_of(page_size() as u64);
         // If this fails the memory merely stays in use.
-        let _ = fs::fallocate(&self.0, flags, offset, len as u64);
+        let _ = retry_on_intr(|| fs::fallocate(&self.0, flags, offset, end - offset));
     }
 
     pub(super) fn read(&self, offset: u64, into: &mut [u8]) -> Result<(), SystemError> {
@@ -84,4 +100,11 @@ impl Segment {
         let pages = unsafe { MmapOptions::new().offset(offset).len(len).map_mut(&self.0) };
         pages.map_err(cannot("map shared memory"))
     }
+}
+
+/// Past the limit on a file's size, the kernel would kill the process with SIGXFSZ.
+fn end_within_limit(offset: u64, len: usize) -> Result<u64, Errno> {
+    let end = offset.saturating_add(len as u64);
+    let is_beyond = getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit);
+    if is_beyond { Err(Errno::FBIG) } else { Ok(end) }
 }

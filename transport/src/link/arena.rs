@@ -1,0 +1,129 @@
+//! The places of a pool's pieces in its segment.
+//!
+//! A peer maps a piece when a descriptor first names it, and may keep that mapping for good. So a
+//! piece that has been named keeps its offset and length, and there is a limit on such pieces. Any
+//! other piece can be vacated, and its place used again.
+
+use std::collections::BTreeMap;
+
+use crate::layout::Extent;
+use crate::platform::{Host, SystemError};
+
+/// Pieces start on a multiple of the largest page size, so that each can be mapped on its own. The
+/// gaps are never backed by memory.
+const PIECE_ALIGN: u64 = 64 << 10;
+
+/// The most pieces that descriptors may name, and so the most mappings that a peer can cause.
+pub(super) const MAX_PIECES: usize = 1 << 14;
+
+/// What a piece is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Bodies that descriptors may name.
+    Public,
+    /// A body that only this process reads.
+    Private,
+    /// One-sided memory. Its place never holds a body afterwards, so that a peer which writes too
+    /// late cannot change a message.
+    Cells,
+}
+
+/// A segment, and which parts of it are pieces.
+pub(super) struct Arena<H: Host> {
+    pub(super) host: H,
+    pub(super) segment: H::Segment,
+    /// Nothing from here on has been used.
+    end: u64,
+    /// Places that no peer has mapped.
+    unseen: Vacancies,
+    /// Places that have held cells.
+    former_cells: Vacancies,
+    public_pieces: usize,
+}
+
+impl<H: Host> Arena<H> {
+    pub(super) fn new(host: &H) -> Result<Self, SystemError> {
+        let (unseen, former_cells) = Default::default();
+        let segment = host.create()?;
+        Ok(Self { host: host.clone(), segment, end: 0, unseen, former_cells, public_pieces: 0 })
+    }
+
+    pub(super) fn public_pieces(&self) -> usize {
+        self.public_pieces
+    }
+
+    /// Cuts a piece of `len` zeros, backs the first `backed` of them with memory, and has it mapped
+    /// at its offset. A failure uses nothing up.
+    pub(super) fn cut<M>(
+        &mut self,
+        role: Role,
+        len: usize,
+        backed: usize,
+        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
+    ) -> Result<(Extent, M), SystemError> {
+        if role == Role::Public && self.public_pieces == MAX_PIECES {
+            return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
+        }
+        let room = (len as u64).next_multiple_of(PIECE_ALIGN);
+        let offset = (self.former_cells.find(room, self.end).filter(|_| role == Role::Cells))
+            .or_else(|| self.unseen.find(room, self.end))
+            .unwrap_or(self.end);
+        self.host.allot(&self.segment, offset, len)?;
+        let mapping = self.back(offset, backed, map)?;
+        self.unseen.occupy(offset, room);
+        self.former_cells.occupy(offset, room);
+        self.end = self.end.max(offset + room);
+        self.public_pieces += usize::from(role == Role::Public);
+        Ok((Extent { offset, len: len as u64 }, mapping))
+    }
+
+    /// Backs the first `backed` bytes of a piece that has no memory, and has it mapped.
+    pub(super) fn back<M>(
+        &self,
+        offset: u64,
+        backed: usize,
+        map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
+    ) -> Result<M, SystemError> {
+        self.host.reserve(&self.segment, offset, backed)?;
+        map(&self.host, &self.segment, offset).inspect_err(|_| self.release(offset, backed))
+    }
+
+    /// Gives memory back to the system. Nobody is using it.
+    pub(super) fn release(&self, offset: u64, len: usize) {
+        self.host.release(&self.segment, offset, len);
+    }
+
+    /// Gives up a piece that no descriptor has named, with its memory and its place.
+    pub(super) fn vacate(&mut self, role: Role, piece: Extent) {
+        self.release(piece.offset, piece.len as usize);
+        self.public_pieces -= usize::from(role == Role::Public);
+        let places = if role == Role::Cells { &mut self.former_cells } else { &mut self.unseen };
+        places.add(piece.offset, piece.len.next_multiple_of(PIECE_ALIGN));
+    }
+}
+
+/// The end of each vacant range, by its start. No two touch.
+#[derive(Debug, Default)]
+struct Vacancies(BTreeMap<u64, u64>);
+
+impl Vacancies {
+    /// The start of the first range that holds `len` bytes, or is followed by nothing but `unused`
+    /// space.
+    fn find(&self, len: u64, unused: u64) -> Option<u64> {
+        let is_enough = |&(start, &end): &(&u64, &u64)| end - start >= len || end == unused;
+        self.0.iter().find(is_enough).map(|(&start, _)| start)
+    }
+
+    /// Takes `len` bytes from the range that begins at `start`, if there is one.
+    fn occupy(&mut self, start: u64, len: u64) {
+        if let Some(end) = self.0.remove(&start).filter(|&end| end > start + len) {
+            self.0.insert(start + len, end);
+        }
+    }
+
+    fn add(&mut self, start: u64, len: u64) {
+        let end = self.0.remove(&(start + len)).unwrap_or(start + len);
+        let before = self.0.range(..start).next_back().filter(|&(_, &end)| end == start);
+        self.0.insert(before.map_or(start, |(&start, _)| start), end);
+    }
+}
