@@ -12,6 +12,9 @@ use crate::scenarios::Scenario;
 
 type Parsed<T> = Result<T, String>;
 
+const TIMES: RangeInclusive<Duration> =
+    Duration::from_millis(1)..=Duration::from_secs(36_525 * 24 * 60 * 60);
+
 /// Case does not matter in a name, and `_` and a space are `-`.
 fn as_name(text: &str) -> String {
     text.trim().to_lowercase().replace(['_', ' '], "-")
@@ -77,8 +80,8 @@ pub(crate) fn probability(text: &str) -> Parsed<f64> {
 }
 
 pub(crate) fn time(text: &str) -> Parsed<Duration> {
-    let time = parse_time(text).filter(|&time| time >= Duration::from_millis(1));
-    time.ok_or_else(|| "not a time of 1ms or more with its unit, such as 500ms or 30s".into())
+    let time = parse_time(text).filter(|time| TIMES.contains(time));
+    time.ok_or_else(|| "not a time from 1ms to 100years with its unit, such as 500ms or 30s".into())
 }
 
 /// Gives the setting's own name, and its value as `shmlink info` shows it.

@@ -16,6 +16,7 @@ fn wrong_usage_exits_2_and_names_the_cause() {
         ("run ring --size '1..2 0'", "is not a size"),
         ("run ring --timeout '1 5s'", "not a time"),
         ("run ring --set 'max_unmatched=1 5M'", "max_unmatched cannot be \"1 5M\""),
+        ("run ring --timeout 500000000000y", "from 1ms to 100years"),
         ("perf lat '1 5'", "is not a size"),
         ("run ring --size 17GiB", "max_message_size allows 16 GiB"),
         ("run ring --size 0..18446744073709551615", "max_message_size allows"),
