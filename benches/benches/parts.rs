@@ -5,12 +5,11 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{BenchmarkId, Criterion, criterion_group, criterion_main};
-use shmlink::endpoint::{Context, Pattern, Unmatched};
 use shmlink::layout::{Form, Geometry, Header, Kind};
 use shmlink::link::{Consumer, FreeList, Growth, Halves, Producer};
 use shmlink::platform::linux::LinuxHost;
 use shmlink::platform::{Access, Host};
-use shmlink::{Any, Message, Rank, Tag};
+use shmlink::{Any, Endpoint, Rank, Tag};
 
 /// An entry's way into a half whose reader is its writer, and out again.
 fn fifo(criterion: &mut Criterion) {
@@ -46,17 +45,26 @@ fn free_list(criterion: &mut Criterion) {
     });
 }
 
-/// A message is filed behind others, each with a tag of its own, and taken out again.
+/// A message meets its receive behind so many others of either kind, each with a tag of its own.
 fn matching(criterion: &mut Criterion) {
-    let message = |tag| Message::new(Rank(1), Tag(tag), &[0; 8]).unwrap();
     let mut group = criterion.benchmark_group("matching");
-    for waiting in [0, 100, 100_000] {
-        let mut unmatched = Unmatched::default();
-        (1..=waiting).for_each(|tag| unmatched.push(Context::WORLD, message(tag)));
-        group.bench_function(BenchmarkId::new("behind", waiting), |bencher| {
+    for (others, waiting) in
+        ["receives", "messages"].into_iter().flat_map(|o| [(o, 100), (o, 100_000)])
+    {
+        let (mut endpoint, me) = (Endpoint::join("matching", Rank(0), 1).unwrap(), Rank(0));
+        let start = |tag| match others {
+            "receives" => endpoint.irecv(me, Tag(tag)).unwrap(),
+            _ => endpoint.isend(me, Tag(tag), &[0; 8]).unwrap(),
+        };
+        let _others: Vec<_> = (1..=waiting).map(start).collect();
+        endpoint.flush().unwrap();
+        group.bench_function(BenchmarkId::new(format!("behind {others}"), waiting), |bencher| {
             bencher.iter(|| {
-                unmatched.push(Context::WORLD, message(0));
-                unmatched.take(Pattern::world(Any, Tag(0))).unwrap()
+                endpoint.send(me, Tag(0), &[0; 8]).unwrap();
+                if others == "messages" {
+                    endpoint.progress().unwrap();
+                }
+                endpoint.recv(Any, Tag(0)).unwrap()
             });
         });
     }

@@ -84,7 +84,12 @@ impl Stranger {
                 Packet::Greeting(Greeting {
                     geometry: Geometry::new(1 + u32::from(slots), 1 + u32::from(tickets)).unwrap(),
                     has_heavy_fence: false,
-                    terms: Terms { max_message_bytes: longest, credit_bytes: credit, is_reliable },
+                    terms: Terms {
+                        max_message_bytes: longest,
+                        credit_bytes: credit,
+                        is_reliable,
+                        max_announced: credit as u32,
+                    },
                     cookie: Cookie::default(),
                 })
             }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use arbitrary::Arbitrary;
 use shmlink::config::Settings;
+use shmlink::layout::ReadyToSend;
 use shmlink::layout::{Farewell, Header, Hello, Kind, Packet, Purpose, Show, pack};
 use shmlink::link::{Look, Mesh, Roll, Sent};
 use shmlink::platform::{Dialed, Host, Memory};
@@ -64,6 +65,18 @@ enum Call {
     Count,
     RunOutOfMemory,
     Disconnect,
+    StartReceive {
+        from_any: bool,
+        tag: u8,
+        room: Option<Len>,
+    },
+    StartRequest {
+        len: Len,
+        is_synchronous: bool,
+    },
+    /// Tests, cancels or drops the oldest request.
+    EndRequest(u8),
+    ReceiveMatched(Len),
 }
 
 #[derive(Arbitrary, Debug)]
@@ -108,6 +121,16 @@ enum Act {
     Leave {
         says_so: bool,
     },
+    Announce {
+        tag: u8,
+        id: u8,
+        len: Len,
+    },
+    /// Any later frame of a rendezvous, for one of its own ids or one that the victim is likely to use.
+    Rendezvous {
+        kind: u8,
+        id: u8,
+    },
 }
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
@@ -131,6 +154,11 @@ impl From<Head> for Header {
         let context = i32::from(context.cast_signed() >> 5).cast_unsigned();
         Self { kind: Kind(kind % 32), context, tag: tag_of(tag).0 }
     }
+}
+
+/// One of the first few slots of a table of requests, in one of its first generations.
+fn id_of(byte: u8) -> u64 {
+    u64::from(byte & 0b1110 | 1) << 32 | u64::from(1 + (byte >> 4 & 3))
 }
 
 fn tag_of(byte: u8) -> Tag {
@@ -211,6 +239,16 @@ impl Bare {
                 };
                 let _ = mesh.send(VICTIM, Header::of(kind), &pack(value as u64), None);
             }
+            Act::Announce { tag, id, len } => {
+                let header = Header { kind: Kind::READY_TO_SEND, context: 0, tag: tag_of(tag).0 };
+                let ready =
+                    ReadyToSend { id: id_of(id), len: len.get() as u64, is_awaited: id > 127 };
+                let _ = mesh.send(VICTIM, header, &ready.encode(), None);
+            }
+            Act::Rendezvous { kind, id } => {
+                let kind = Kind(Kind::CLEAR_TO_SEND.0 + kind % 5);
+                let _ = mesh.send(VICTIM, Header::of(kind), &pack(id_of(id)), None);
+            }
             Act::Poll => self.poll(),
             Act::ReturnLoans => self.heard.leases.clear(),
             Act::Arm => mesh.arm(),
@@ -224,6 +262,7 @@ struct Victim {
     host: SoloHost,
     endpoint: Endpoint<Solo>,
     messages: Vec<Message>,
+    requests: VecDeque<shmlink::Request>,
     /// It is in a call that only the scribbler can end.
     is_endless: Rc<Cell<bool>>,
 }
@@ -243,7 +282,13 @@ impl Victim {
             true
         };
         let endpoint = solo::meanwhile(answer, || join(&host, roll(job, VICTIM.0, SIZE), settings));
-        Self { host, endpoint: endpoint.unwrap(), messages: Vec::new(), is_endless: Rc::default() }
+        Self {
+            host,
+            endpoint: endpoint.unwrap(),
+            messages: Vec::new(),
+            requests: VecDeque::new(),
+            is_endless: Rc::default(),
+        }
     }
 
     fn link_with(&mut self, other: Bare, rank: Rank) -> Rc<RefCell<Bare>> {
@@ -255,7 +300,7 @@ impl Victim {
 
     /// Any error will do, but the call must return.
     fn call(&mut self, call: Call) -> Result<(), shmlink::Error> {
-        let Self { host, endpoint, messages, is_endless } = self;
+        let Self { host, endpoint, messages, requests, is_endless } = self;
         let source = |from_any: bool| (!from_any).then_some(SCRIBBLER);
         let wanted = |tag: u8| (tag >= 128).then(|| tag_of(tag));
         match call {
@@ -297,6 +342,28 @@ impl Victim {
             Call::Barrier => endpoint.barrier_timeout(BRIEF)?,
             Call::Count => _ = endpoint.counters(SCRIBBLER)?,
             Call::RunOutOfMemory => host.record().is_out_of_memory = true,
+            Call::StartReceive { from_any, tag, room } => requests.push_back(match room {
+                Some(room) => endpoint.irecv_into(source(from_any), wanted(tag), room.bytes(0))?,
+                None => endpoint.irecv(source(from_any), wanted(tag))?,
+            }),
+            Call::StartRequest { len, is_synchronous } => {
+                requests.push_back(match is_synchronous {
+                    true => endpoint.issend(SCRIBBLER, Tag(0), len.bytes(0))?,
+                    false => endpoint.isend(SCRIBBLER, Tag(0), len.bytes(0))?,
+                })
+            }
+            Call::EndRequest(how) => match (requests.front_mut(), how % 3) {
+                (Some(request), 0) => _ = endpoint.test(request)?,
+                (Some(request), 1) => _ = endpoint.cancel(request)?,
+                _ => drop(requests.pop_front()),
+            },
+            Call::ReceiveMatched(room) => {
+                let matched = endpoint.mprobe_timeout(SCRIBBLER, Any, BRIEF)?;
+                is_endless.set(true);
+                let received = endpoint.recv_matched_into(matched, &mut room.bytes(0));
+                is_endless.set(false);
+                assert!(received?.len() <= room.get());
+            }
             Call::Disconnect => endpoint.disconnect(SCRIBBLER)?,
         }
         Ok(())

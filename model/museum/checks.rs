@@ -11,9 +11,9 @@ use crate::scratch::{Outcome, Scratch};
 /// The tests of the checkers themselves are left out, since they expect failures.
 const CHECKS: &[(&str, &str, &[&str])] = &[
     ("the layout's tests", "layout", &["--skip", "the_same_property"]),
-    ("proptest", "model", &["reference::"]),
+    ("proptest", "model", &["reference::", "matching::"]),
     ("the simulator", "model", &["traffic::"]),
-    ("faults at every step", "model", &["faults::", "single_copy::"]),
+    ("faults at every step", "model", &["faults::", "single_copy::", "requests::"]),
     ("loom", "model", &["protocols::", "--skip", "every_ordering"]),
 ];
 

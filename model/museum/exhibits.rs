@@ -89,32 +89,25 @@ pub const EXHIBITS: &[Exhibit] = &[
     },
     Exhibit {
         name: "two-paths",
-        story: "a small message takes its short cut while a large one is queued",
-        edits: &[Edit {
-            file: "endpoint/short_cuts.rs",
-            old: "&& peer.outbox.is_empty()",
-            new: "",
-        }],
+        story: "a small message takes the fast path while a large one is queued",
+        edits: &[Edit { file: "engine/fast_path.rs", old: "!peer.is_busy && ", new: "" }],
     },
     Exhibit {
         name: "lost-wake-up",
         story: "a rank takes its last look before it asks to be rung",
-        edits: &[
-            Edit { file: "endpoint/wait.rs", old: "self.routes.arm();", new: "" },
-            Edit {
-                file: "endpoint/wait.rs",
-                old: "self.is_dozing = false;",
-                new: "self.is_dozing = false; self.routes.arm();",
-            },
-        ],
+        edits: &[Edit {
+            file: "engine/wait.rs",
+            old: "self.arm();\n        self.turn(Look::Complete);",
+            new: "self.turn(Look::Complete); self.arm();",
+        }],
     },
     Exhibit {
         name: "lost-ack",
         story: "credit, or any other control frame, is dropped if it finds the FIFO full",
         edits: &[Edit {
-            file: "endpoint/outbox.rs",
-            old: "&pack(*value), None)?",
-            new: "&pack(*value), None)",
+            file: "engine/outbound.rs",
+            old: "&pack(*value), None),",
+            new: "&pack(*value), None).or(Ok(Sent::Done)),",
         }],
     },
     Exhibit {

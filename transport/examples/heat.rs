@@ -1,6 +1,6 @@
 //! Heat spreads over a square plate whose top edge is hot. Each rank computes a band of rows, and
-//! swaps its outer rows with its neighbours at every step. Rank 0 then computes the whole plate
-//! alone, and the two results must agree to the last bit.
+//! swaps its outer rows with its neighbours at every step, while it computes the inner ones. Rank 0
+//! then computes the whole plate alone, and the two results must agree to the last bit.
 //!
 //! ```text
 //! cargo build --release --example heat
@@ -36,25 +36,46 @@ impl Band {
         Self { width, next: cells.clone(), cells }
     }
 
-    /// Row 0 is the upper border.
-    fn row(&mut self, index: usize) -> &mut [f64] {
-        &mut self.cells[index * self.width..][..self.width]
-    }
-
     fn inner_rows(&self) -> &[f64] {
         &self.cells[self.width..self.cells.len() - self.width]
     }
 
-    /// Each cell takes the mean of its four neighbours.
-    fn step(&mut self) {
+    /// One step. The rows that need nothing from the neighbours are computed while the others travel.
+    fn step(
+        &mut self,
+        endpoint: &mut Endpoint,
+        neighbours: [Option<Rank>; 2],
+    ) -> Result<(), shmlink::Error> {
         let Self { width, cells, next } = self;
-        for start in (*width..cells.len() - *width).step_by(*width) {
-            for at in start + 1..start + *width - 1 {
-                next[at] =
-                    (cells[at - *width] + cells[at + *width] + cells[at - 1] + cells[at + 1]) / 4.0;
+        let (width, end) = (*width, cells.len() - *width);
+        let (upper_border, rest) = cells.split_at_mut(width);
+        let (rows, lower_border) = rest.split_at_mut(end - width);
+        let sides = [(&rows[..width], upper_border), (&rows[rows.len() - width..], lower_border)];
+        endpoint.scope(|scope| {
+            for (neighbour, (edge, border)) in neighbours.into_iter().zip(sides) {
+                if let Some(neighbour) = neighbour {
+                    scope.irecv_into(neighbour, HALO, cast_slice_mut(border))?;
+                    scope.isend(neighbour, HALO, cast_slice(edge))?;
+                }
             }
+            relax(width, rows, &mut next[width..end]);
+            Ok(())
+        })?;
+        for around in [0..3 * width, end - 2 * width..end + width] {
+            relax(width, &cells[around.clone()], &mut next[around]);
         }
         std::mem::swap(cells, next);
+        Ok(())
+    }
+}
+
+/// Each cell but the outermost takes the mean of its four neighbours.
+fn relax(width: usize, cells: &[f64], next: &mut [f64]) {
+    for start in (width..cells.len() - width).step_by(width) {
+        for at in start + 1..start + width - 1 {
+            next[at] =
+                (cells[at - width] + cells[at + width] + cells[at - 1] + cells[at + 1]) / 4.0;
+        }
     }
 }
 
@@ -68,27 +89,20 @@ fn run() -> Result<(), Box<dyn Error>> {
     if !(size..=MAX_SIDE).contains(&side) {
         return Err(format!("for {size} ranks the side must be from {size} to {MAX_SIDE}").into());
     }
-    let rows = me * side / size..(me + 1) * side / size;
-    let (mut band, last) = (Band::new(side, rows.clone()), rows.len());
-    // Each neighbour, with the row that it needs and the border that it supplies.
-    let above = me.checked_sub(1).map(|rank| (Rank(rank as u32), 1, 0));
-    let below = (me + 1 < size).then_some((Rank(me as u32 + 1), last, last + 1));
-
+    let mut band = Band::new(side, me * side / size..(me + 1) * side / size);
+    let neighbours = [me.checked_sub(1), Some(me + 1).filter(|&below| below < size)];
     for _ in 0..steps {
-        for (neighbour, edge, _) in above.into_iter().chain(below) {
-            endpoint.send(neighbour, HALO, cast_slice(band.row(edge)))?;
-        }
-        for (neighbour, _, border) in above.into_iter().chain(below) {
-            endpoint.recv_into(neighbour, HALO, cast_slice_mut(band.row(border)))?;
-        }
-        band.step();
+        band.step(&mut endpoint, neighbours.map(|rank| Some(Rank(rank? as u32))))?;
     }
 
     let bands = endpoint.world().all_gather(&mut endpoint, cast_slice(band.inner_rows()))?;
     endpoint.finalize()?;
     if me == 0 {
         let mut whole = Band::new(side, 0..side);
-        (0..steps).for_each(|_| whole.step());
+        for _ in 0..steps {
+            relax(whole.width, &whole.cells, &mut whole.next);
+            std::mem::swap(&mut whole.cells, &mut whole.next);
+        }
         if bands.concat() != cast_slice::<_, u8>(whole.inner_rows()) {
             return Err("the result differs from the serial one".into());
         }

@@ -5,15 +5,15 @@
 //! cargo run --features tokio --example server ask these are four requests
 //! ```
 //!
-//! A request's tag is its number, and its reply has the same tag. So a client has all its requests
-//! out at once, and each of its tasks gets its own reply, in whatever order they come.
+//! A client has all its calls out at once, and each gets its own reply, in whatever order they come.
+//! The reply to a call that has timed out is discarded.
 
 use std::error::Error;
 use std::time::Duration;
 use std::{env, process};
 
 use shmlink::{Any, AsyncEndpoint, Endpoint, Message, Rank, Tag};
-use tokio::task::{JoinSet, spawn_blocking};
+use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 const NAME: &str = "upper-case server";
@@ -52,7 +52,7 @@ async fn listen(mut endpoint: Endpoint) -> Result<(), Box<dyn Error>> {
 async fn answer(endpoint: AsyncEndpoint, request: Message) {
     // Stands for the work, which takes longer for a longer request.
     sleep(Duration::from_millis(request.len().min(100) as u64)).await;
-    let reply = endpoint.send(request.source(), request.tag(), request.to_ascii_uppercase());
+    let reply = endpoint.reply(&request, request.to_ascii_uppercase());
     match timeout(TIME_LIMIT, reply).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => eprintln!("{error}"),
@@ -61,20 +61,15 @@ async fn answer(endpoint: AsyncEndpoint, request: Message) {
 }
 
 async fn ask(
-    mut endpoint: Endpoint,
+    endpoint: Endpoint,
     words: impl Iterator<Item = String>,
 ) -> Result<(), Box<dyn Error>> {
-    // Connecting waits for the server, and blocks its thread.
-    let connect =
-        move || endpoint.connect_timeout(NAME, TIME_LIMIT).map(|server| (endpoint, server));
-    let (endpoint, server) = spawn_blocking(connect).await??;
     let endpoint = endpoint.into_async()?;
-
-    let calls = (0..).zip(words).map(|(number, word)| {
+    let server = timeout(TIME_LIMIT, endpoint.connect(NAME)).await??;
+    let calls = words.map(|word| {
         let endpoint = endpoint.clone();
         tokio::spawn(timeout(TIME_LIMIT, async move {
-            endpoint.send(server, Tag(number), word.into_bytes()).await?;
-            endpoint.recv(server, Tag(number)).await
+            endpoint.call(server, Tag(0), word.into_bytes()).await
         }))
     });
     for call in calls.collect::<Vec<_>>() {

@@ -112,6 +112,36 @@ pub enum Error {
         setting: &'static str,
     },
 
+    /// The program holds as many requests as `max_requests` allows. Wait for some, and try again.
+    #[error("{limit} requests are outstanding, which is all that max_requests allows")]
+    #[non_exhaustive]
+    TooManyRequests {
+        /// The value of `max_requests`.
+        limit: u32,
+    },
+
+    /// The operation was cancelled: here, or by the sender of a message that was matched.
+    #[error("the operation was cancelled")]
+    Cancelled,
+
+    /// The endpoint was finalized while receives that nobody had waited for held messages.
+    #[error("{messages} messages were received by requests that nobody waited for")]
+    #[non_exhaustive]
+    Uncollected {
+        /// How many.
+        messages: usize,
+    },
+
+    /// The peer runs an earlier release, which lacks what the call needs. Nothing was sent.
+    #[error("rank {rank} runs a release of shmlink that has no {what}")]
+    #[non_exhaustive]
+    Unsupported {
+        /// The peer.
+        rank: Rank,
+        /// What it lacks.
+        what: &'static str,
+    },
+
     /// The receive could never end, because only this rank itself could send the message.
     #[error("no message matches, and there is no other rank that could send one")]
     NoSender,
@@ -277,8 +307,11 @@ pub enum Cause {
     /// It turned the link down.
     #[error("it refused the link")]
     Refused,
-    /// It has as many peers as its settings allow.
-    #[error("it has as many peers as its max_procs and extra_procs allow")]
+    /// It has as many peers as its settings allow, or too many messages of peers that have left.
+    #[error(
+        "it has as many peers as its max_procs and extra_procs allow, or more unreceived messages \
+         of peers that have left than its max_unmatched allows"
+    )]
     Full,
     /// The reliable layer ran out of retries.
     #[error("it is unreachable: the retries ran out")]

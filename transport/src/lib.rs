@@ -37,8 +37,6 @@
 #[doc(hidden)]
 pub mod config;
 #[doc(hidden)]
-pub mod endpoint;
-#[doc(hidden)]
 pub mod job;
 #[doc(hidden)]
 pub mod layout;
@@ -51,6 +49,8 @@ pub mod route;
 
 mod collective;
 mod element;
+mod endpoint;
+mod engine;
 mod error;
 mod ids;
 mod one_sided;
@@ -60,7 +60,8 @@ mod sharing;
 pub use collective::{Communicator, Intercommunicator};
 pub use config::Config;
 pub use element::{Element, Integer};
-pub use endpoint::{Any, Counters, Endpoint, Message, Responder, Status, Unsent};
+pub use endpoint::{Endpoint, Matched, MessageSpace, On, Request, Responder, Scope, Unsent};
+pub use engine::{Any, Counters, Message, Status};
 pub use error::{Cause, Error};
 pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use shmlink::endpoint::{Context, Members, Patience};
 use shmlink::{Any, Cause, Endpoint, Error, Platform, Rank};
 
 use super::player::{ReceiveBy, Stop};
@@ -93,8 +92,9 @@ impl<P: Platform> Player<P> {
     }
 
     fn meet_survivors(&mut self) -> Result<(), Error> {
-        let survivors = Survivors { size: self.plan.ranks, victim: self.plan.kill };
-        self.endpoint.barrier_in(Context::WORLD, &survivors, Patience::Endless)
+        let world = self.endpoint.world();
+        let survivors = world.among(world.group().exclude(self.plan.kill.as_slice())?);
+        survivors.map_or(Ok(()), |survivors| survivors.barrier(&mut self.endpoint))
     }
 
     /// Whatever arrives now is one too many.
@@ -123,25 +123,5 @@ impl<P: Platform> Player<P> {
                 _ => return Ok(out),
             }
         }
-    }
-}
-
-struct Survivors {
-    size: u32,
-    victim: Option<Rank>,
-}
-
-impl Members for Survivors {
-    fn count(&self) -> u32 {
-        self.size - u32::from(self.victim.is_some())
-    }
-
-    fn at(&self, index: u32) -> Rank {
-        Rank(index + u32::from(self.victim.is_some_and(|victim| victim.0 <= index)))
-    }
-
-    fn index_of(&self, rank: Rank) -> Option<u32> {
-        let index = rank.0 - u32::from(self.victim.is_some_and(|victim| victim < rank));
-        (rank.0 < self.size && Some(rank) != self.victim).then_some(index)
     }
 }

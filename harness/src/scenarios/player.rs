@@ -10,7 +10,7 @@ use std::time::Duration;
 use rand::RngExt;
 use rand_chacha::ChaCha8Rng;
 use shmlink::config::Settings;
-use shmlink::{Any, Endpoint, Error, Platform, Rank, Tag};
+use shmlink::{Any, Endpoint, Error, Platform, Rank, Request, Tag};
 
 use crate::check::{Doing, Kind, MessageId, Traffic, Violation};
 use crate::journal::{Journal, Mishap};
@@ -53,6 +53,10 @@ pub(crate) enum SendBy {
     Lending,
     Trying,
     Hurrying,
+    /// By a request, which [`Player::await_requests`] ends.
+    Requesting,
+    /// Likewise, and synchronously.
+    Synchronizing,
 }
 
 /// A way to receive. Those that can give up are followed by a receive that does not.
@@ -63,6 +67,10 @@ pub(crate) enum ReceiveBy {
     Probing,
     Trying,
     Hurrying,
+    /// By a request, which is cancelled unless it ends at once.
+    Cancelling,
+    Requesting,
+    Matching,
 }
 
 pub(crate) struct Player<P: Platform> {
@@ -75,6 +83,7 @@ pub(crate) struct Player<P: Platform> {
     pub(super) settings: Settings,
     /// Those yet to strike this rank, each after so many more calls.
     pub(super) mishaps: Vec<(Mishap, u64)>,
+    requests: Vec<(MessageId, Request)>,
     outgoing: Vec<u8>,
     incoming: Vec<u8>,
 }
@@ -88,8 +97,19 @@ impl<P: Platform> Player<P> {
         let mishaps = mishaps.filter(|&(_, rank)| rank == Some(journal.rank));
         let mishaps = mishaps.map(|(mishap, _)| (mishap, rng.random_range(0..calls))).collect();
         let (traffic, settings) = (Arc::clone(&journal.traffic), plan.resolved_settings());
-        let (outgoing, incoming) = Default::default();
-        Self { endpoint, plan, rng, journal, traffic, settings, mishaps, outgoing, incoming }
+        let (requests, outgoing, incoming) = Default::default();
+        Self {
+            endpoint,
+            plan,
+            rng,
+            journal,
+            traffic,
+            settings,
+            mishaps,
+            requests,
+            outgoing,
+            incoming,
+        }
     }
 
     pub(crate) fn rank(&self) -> Rank {
@@ -137,7 +157,14 @@ impl<P: Platform> Player<P> {
 
     /// Sends the next message to a rank that may itself be sending.
     pub(crate) fn post(&mut self, to: Rank, by: SendBy) -> Played {
-        self.send(to, if self.room() == 0 { SendBy::Starting } else { by })
+        let by = match by {
+            // A later message may pass a request, and the victim's death would then leave a gap.
+            SendBy::Requesting | SendBy::Synchronizing if self.plan.kill != Some(self.rank()) => by,
+            _ if self.room() == 0 => SendBy::Starting,
+            SendBy::Requesting | SendBy::Synchronizing => SendBy::Blocking,
+            _ => by,
+        };
+        self.send(to, by)
     }
 
     /// Sends the next message to `to`.
@@ -154,8 +181,22 @@ impl<P: Platform> Player<P> {
         let sent = self.dispatch(id, tag, by);
         match sent {
             Ok(()) if by == SendBy::Starting => self.journal.started(id),
+            Ok(()) if matches!(by, SendBy::Requesting | SendBy::Synchronizing) => {}
             Ok(()) => self.journal.sent(id),
             Err(error) => self.journal.forgive(error)?,
+        }
+        self.journal.is_doing(Doing::Playing);
+        Ok(())
+    }
+
+    /// Waits for the sends that were made by requests.
+    pub(crate) fn await_requests(&mut self) -> Played {
+        for (id, mut request) in std::mem::take(&mut self.requests) {
+            self.journal.is_doing(Doing::Sending(id));
+            match self.endpoint.wait(&mut request) {
+                Ok(_) => self.journal.sent(id),
+                Err(error) => self.journal.forgive(error)?,
+            }
         }
         self.journal.is_doing(Doing::Playing);
         Ok(())
@@ -168,6 +209,12 @@ impl<P: Platform> Player<P> {
             SendBy::Starting => endpoint.start_send(to, tag, bytes, self.journal.completion(id)),
             SendBy::Trying => endpoint.try_send(to, tag, bytes),
             SendBy::Hurrying => endpoint.send_timeout(to, tag, bytes, HASTE),
+            SendBy::Requesting => {
+                endpoint.isend(to, tag, bytes).map(|r| self.requests.push((id, r)))
+            }
+            SendBy::Synchronizing => {
+                endpoint.issend(to, tag, bytes).map(|r| self.requests.push((id, r)))
+            }
             SendBy::Lending => endpoint.loan_timeout(bytes.len(), HASTE).and_then(|mut loan| {
                 loan.copy_from_slice(bytes);
                 Ok(endpoint.send_loan_timeout(to, tag, loan, 50 * HASTE)?)
@@ -223,13 +270,25 @@ impl<P: Platform> Player<P> {
             ReceiveBy::Buffer | ReceiveBy::Message => Err(Error::WouldBlock),
             ReceiveBy::Trying => endpoint.try_recv_into(from, tag, buffer),
             ReceiveBy::Hurrying => endpoint.recv_into_timeout(from, tag, buffer, HASTE),
+            ReceiveBy::Cancelling | ReceiveBy::Requesting => endpoint.scope(|scope| {
+                let mut request = scope.irecv_into(from, tag, buffer)?;
+                if by == ReceiveBy::Cancelling && scope.test(&mut request)?.is_none() {
+                    scope.cancel(&mut request)?;
+                }
+                scope.wait(&mut request)
+            }),
+            ReceiveBy::Matching => {
+                endpoint.mprobe(from, tag).and_then(|it| endpoint.recv_matched_into(it, buffer))
+            }
             ReceiveBy::Probing => endpoint.probe(from, tag).and_then(|status| {
                 let fitting = status.len().min(buffer.len());
                 endpoint.recv_into(status.source(), status.tag(), &mut buffer[..fitting])
             }),
         };
         let status = match attempt {
-            Err(Error::WouldBlock | Error::Timeout) => endpoint.recv_into(from, tag, buffer),
+            Err(Error::WouldBlock | Error::Timeout | Error::Cancelled) => {
+                endpoint.recv_into(from, tag, buffer)
+            }
             other => other,
         }?;
         Ok(self.journal.receive(tag, status.source(), status.tag(), &buffer[..status.len()])?)

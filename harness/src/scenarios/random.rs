@@ -8,14 +8,24 @@ use shmlink::{Platform, Rank};
 use super::player::ReceiveBy;
 use super::{Played, Player, SendBy};
 
-const SENDS: [SendBy; 5] =
-    [SendBy::Blocking, SendBy::Starting, SendBy::Lending, SendBy::Trying, SendBy::Hurrying];
-const RECEIVES: [ReceiveBy; 5] = [
+const SENDS: [SendBy; 7] = [
+    SendBy::Blocking,
+    SendBy::Starting,
+    SendBy::Lending,
+    SendBy::Trying,
+    SendBy::Hurrying,
+    SendBy::Requesting,
+    SendBy::Synchronizing,
+];
+const RECEIVES: [ReceiveBy; 8] = [
     ReceiveBy::Buffer,
     ReceiveBy::Message,
     ReceiveBy::Probing,
     ReceiveBy::Trying,
     ReceiveBy::Hurrying,
+    ReceiveBy::Cancelling,
+    ReceiveBy::Requesting,
+    ReceiveBy::Matching,
 ];
 
 pub(super) fn play<P: Platform>(player: &mut Player<P>) -> Played {
@@ -35,6 +45,7 @@ pub(super) fn play<P: Platform>(player: &mut Player<P>) -> Played {
                 None => _ = senders.swap_remove(place),
             }
         }
+        player.await_requests()?;
     }
     Ok(())
 }

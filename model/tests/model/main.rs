@@ -4,10 +4,12 @@
 mod faults;
 mod jobs;
 mod litmus;
+mod matching;
 mod memory;
 mod protocols;
 mod reference;
 mod regressions;
+mod requests;
 mod routes;
 mod sharing;
 mod simulator;

@@ -1,22 +1,19 @@
-//! proptest drives the FIFO, the free list and matching beside plain reference models.
+//! proptest drives the FIFO and the free list beside plain reference models.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::convert::Infallible;
 
 use proptest::collection::vec;
-use proptest::option;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use shmlink::endpoint::{Context, Envelope, Pattern, Unmatched};
 use shmlink::layout::{Cursor, Form, Geometry, Header, Kind, Slot};
 use shmlink::link::{Consumer, FreeList, Growth, Halves, Producer};
 use shmlink::platform::{Host, Memory, Site};
-use shmlink::{Message, Rank, Tag};
 use shmlink_model::{SimHost, Simulation};
 
 use crate::support::{body, map, seeds};
 
-fn cases(count: u64) -> ProptestConfig {
+pub fn cases(count: u64) -> ProptestConfig {
     ProptestConfig {
         cases: seeds(count).end as u32,
         rng_seed: RngSeed::Fixed(1),
@@ -115,26 +112,6 @@ fn list_op() -> impl Strategy<Value = ListOp> {
     ]
 }
 
-#[derive(Clone, Copy, Debug)]
-enum MatchOp {
-    Arrive(Envelope),
-    Receive(Pattern),
-}
-
-fn match_op() -> impl Strategy<Value = MatchOp> {
-    let context = || (0..2u32).prop_map(Context);
-    let (rank, tag) = (|| (0..3u32).prop_map(Rank), || (0..3u32).prop_map(Tag));
-    prop_oneof![
-        (context(), rank(), tag()).prop_map(|(context, peer, tag)| MatchOp::Arrive(Envelope {
-            context,
-            peer,
-            tag
-        })),
-        (context(), option::of(rank()), option::of(tag()))
-            .prop_map(|(context, source, tag)| MatchOp::Receive(Pattern { context, source, tag })),
-    ]
-}
-
 proptest! {
     #![proptest_config(cases(300))]
 
@@ -182,31 +159,6 @@ proptest! {
             };
             prop_assert!(taken.is_none_or(|item| item < made && out.insert(item)));
             prop_assert_eq!(list.in_use() as usize, out.len());
-        }
-    }
-
-    #[test]
-    fn a_receive_takes_the_oldest_message_that_matches(ops in vec(match_op(), 0..200)) {
-        let (mut unmatched, mut list) = (Unmatched::default(), Vec::new());
-        for (index, op) in ops.into_iter().enumerate() {
-            match op {
-                MatchOp::Arrive(Envelope { context, peer, tag }) => {
-                    let bytes = index.to_le_bytes().to_vec();
-                    unmatched.push(context, Message::new(peer, tag, &bytes).unwrap());
-                    list.push((context, (peer, tag, bytes)));
-                }
-                MatchOp::Receive(pattern) => {
-                    let oldest = list.iter().position(|&(context, (source, tag, _))| {
-                        context == pattern.context
-                            && pattern.source.unwrap_or(source) == source
-                            && pattern.tag.unwrap_or(tag) == tag
-                    });
-                    let expected = oldest.map(|place| list.remove(place).1);
-                    let parts = |message: &Message| (message.source(), message.tag(), message.to_vec());
-                    prop_assert_eq!(&unmatched.peek(pattern).map(parts), &expected);
-                    prop_assert_eq!(&unmatched.take(pattern).as_ref().map(parts), &expected);
-                }
-            }
         }
     }
 }

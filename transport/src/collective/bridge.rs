@@ -9,13 +9,14 @@
 //! Each side has agreed on a number that is new to all of it. The higher is new to both.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use super::derive::claim;
-use super::space::Space;
 use super::{Communicator, Intercommunicator};
 use crate::element::{decode_array, encode};
-use crate::endpoint::{Context, Envelope, Patience, Pattern};
+use crate::endpoint::{Kind, block_on};
+use crate::engine::{Context, Deadline, Envelope, Pattern, Space};
 use crate::job::Roster;
 use crate::{Cause, Endpoint, Error, Message, Platform, Rank, Tag};
 
@@ -39,8 +40,9 @@ impl Introduction {
 
     fn send<P: Platform>(self, endpoint: &mut Endpoint<P>, to: Envelope) -> Result<(), Error> {
         let bytes = encode(&[self.rank, self.size, self.number]);
-        let patience = Patience::For(endpoint.settings.join_timeout);
-        endpoint.send_in(to, &bytes, patience)
+        let deadline = Deadline::After(endpoint.engine.settings().join_timeout);
+        block_on(pin!(endpoint.caller().send_to(to, bytes.into(), (Kind::Standard, deadline))))
+            .map(drop)
     }
 
     fn read(message: &Message) -> Result<Self, Error> {
@@ -57,7 +59,7 @@ fn tag_of(name: &str) -> Tag {
     Tag(crc32c::crc32c(name.as_bytes()))
 }
 
-fn door(name: &str, parent: u32) -> String {
+fn listener_name(name: &str, parent: u32) -> String {
     format!("parent {parent} of {name}")
 }
 
@@ -73,8 +75,8 @@ impl Communicator {
         mut check: impl FnMut(Rank) -> Result<(), Error>,
     ) -> Result<Intercommunicator, Error> {
         let mut own = Introduction::of(self, endpoint)?;
-        let (door, mut children) = (door(name, own.rank), BTreeMap::new());
-        let opened = endpoint.open_door(&door);
+        let (listener, mut children) = (listener_name(name, own.rank), BTreeMap::new());
+        let opened = endpoint.engine.listen(&listener);
         let mut met = self.agree_on_outcome(endpoint, opened);
         // Children call the first parent first, and only it can tell that they will never come.
         for is_turn in [own.rank == 0, own.rank > 0] {
@@ -85,7 +87,7 @@ impl Communicator {
                 self.agree_on_outcome(endpoint, outcome)
             });
         }
-        endpoint.close_door(&door);
+        endpoint.engine.stop_listening(&listener);
         self.finish(endpoint, met.map(|()| own.number), children.into_values().collect(), true)
     }
 
@@ -98,12 +100,12 @@ impl Communicator {
     ) -> Result<Intercommunicator, Error> {
         let (own, mut parents) = (Introduction::of(self, endpoint)?, Vec::new());
         let mut call = |parent| {
-            let peer = endpoint.connect(&door(name, parent))?;
+            let peer = endpoint.connect(&listener_name(name, parent))?;
             parents.push(peer);
             own.send(endpoint, Envelope { context: FROM_CHILD, peer, tag: tag_of(name) })?;
             let answer = Pattern { context: FROM_PARENT, source: Some(peer), tag: None };
-            let patience = Patience::For(endpoint.settings.join_timeout);
-            Introduction::read(&endpoint.recv_in(answer, None, patience)?)
+            let deadline = Deadline::After(endpoint.engine.settings().join_timeout);
+            Introduction::read(&block_on(pin!(endpoint.caller().recv_from(answer, deadline)))?)
         };
         let met = call(0).and_then(|first| {
             (1..first.size).try_for_each(|parent| call(parent).map(drop))?;
@@ -141,11 +143,11 @@ fn greet<P: Platform>(
     children: &mut BTreeMap<u32, Rank>,
     check: &mut impl FnMut(Rank) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let waited = endpoint.settings.join_timeout;
+    let waited = endpoint.engine.settings().join_timeout;
     let deadline = endpoint.now() + waited;
     let calls = Pattern { context: FROM_CHILD, source: None, tag: Some(tag) };
     while children.len() < count as usize {
-        match endpoint.await_arrival(calls, Patience::For(CHECK_PERIOD)) {
+        match endpoint.await_arrival(calls, Deadline::After(CHECK_PERIOD)) {
             Ok(message) => {
                 let (child, peer) = (Introduction::read(&message)?, message.source());
                 if child.size != count || children.insert(child.rank, peer).is_some() {

@@ -1,12 +1,15 @@
 //! A group with a message space of its own.
 
 use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::space::{Space, point_to_point};
+use super::shorthand::point_to_point;
 use super::tree::{Call, Tree};
 use crate::element::{decode, encode};
-use crate::endpoint::Patience;
+use crate::endpoint::{Driver, HasSpace, MessageSpace, block_on};
+use crate::engine::Space;
 use crate::job::{Name, Roster};
 use crate::layout::Reader;
 use crate::{Element, Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
@@ -32,7 +35,7 @@ use crate::{Element, Endpoint, Error, Group, Message, Platform, Rank, Status, Ta
 /// call has failed so, later ones that move data fail too, while sends and receives go on working.
 #[derive(Clone)]
 pub struct Communicator {
-    pub(crate) space: Space,
+    pub(crate) space: Arc<Space>,
     rank: Rank,
 }
 
@@ -58,14 +61,15 @@ impl<P: Platform> Endpoint<P> {
     }
 
     fn built_in(&self, number: u32, group: Group) -> Communicator {
-        let space = Space::new(self, number, Roster::new(group));
+        let space =
+            Arc::new(Space { owner: self.engine.owner, number, roster: Roster::new(group) });
         Communicator::of(space).expect("this rank is a member")
     }
 }
 
 impl Communicator {
     /// `None` if this process is not a member.
-    pub(super) fn of(space: Space) -> Option<Self> {
+    pub(crate) fn of(space: Arc<Space>) -> Option<Self> {
         Some(Self { rank: space.roster.group.rank()?, space })
     }
 
@@ -84,6 +88,13 @@ impl Communicator {
         &self.space.roster.group
     }
 
+    /// The same message space among some members only, for the survivors of a test to meet in.
+    #[doc(hidden)]
+    pub fn among(&self, group: Group) -> Option<Self> {
+        let Space { owner, number, roster } = &*self.space;
+        Self::of(Arc::new(Space { owner: *owner, number: *number, roster: roster.part(group) }))
+    }
+
     point_to_point!();
 
     /// Waits until every member has called this.
@@ -92,9 +103,7 @@ impl Communicator {
     ///
     /// [`Error::PeerGone`] if a member left without calling it, and [`Error::Unreachable`].
     pub fn barrier<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        let Space { owner, roster, .. } = &self.space;
-        owner.check(&endpoint.registry.owner)?;
-        endpoint.barrier_in(self.space.context(), roster, Patience::Endless)
+        endpoint.on(self).barrier()
     }
 
     /// Replaces every member's `bytes` with those of `root`.
@@ -108,8 +117,7 @@ impl Communicator {
         root: Rank,
         bytes: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        self.space.roster.peer(root)?;
-        Tree::run(&self.space, endpoint, Call::Broadcast(root), |tree| tree.spread(bytes))
+        block_on(pin!(self.run_broadcast(endpoint, root, bytes)))
     }
 
     /// Gives every member's `bytes`, in order of rank. Their lengths may differ.
@@ -122,16 +130,7 @@ impl Communicator {
         endpoint: &mut Endpoint<P>,
         bytes: &[u8],
     ) -> Result<Vec<Vec<u8>>, Error> {
-        Tree::run(&self.space, endpoint, Call::Gather, |tree| {
-            let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
-            tree.collect(&mut all, |all, _, more| {
-                all.extend_from_slice(more);
-                Ok(())
-            })?;
-            tree.spread(&mut all)?;
-            let parts = split(&all).filter(|parts| parts.len() == self.size() as usize);
-            parts.ok_or_else(|| Error::InvalidArgument("an all-gather came out unsound".to_owned()))
-        })
+        block_on(pin!(self.run_all_gather(endpoint, bytes)))
     }
 
     /// Combines all members' `values`, element by element, and gives each member the result.
@@ -147,27 +146,71 @@ impl Communicator {
         &self,
         endpoint: &mut Endpoint<P>,
         values: &mut [T],
+        combine: impl FnMut(T, T) -> T,
+    ) -> Result<(), Error> {
+        block_on(pin!(self.run_all_reduce(endpoint, values, combine)))
+    }
+
+    pub(crate) async fn run_broadcast(
+        &self,
+        driver: impl Driver,
+        root: Rank,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        self.space.roster.peer(root)?;
+        let mut tree = Tree::begin((&self.space, self.rank), driver, Call::Broadcast(root))?;
+        let outcome = tree.spread(bytes).await;
+        tree.end(outcome)
+    }
+
+    pub(crate) async fn run_all_gather(
+        &self,
+        driver: impl Driver,
+        bytes: &[u8],
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let mut tree = Tree::begin((&self.space, self.rank), driver, Call::Gather)?;
+        let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
+        let merged = tree.merge(&mut all, |all, _, more| Ok(all.extend_from_slice(more))).await;
+        tree.end(merged.and_then(|()| {
+            let parts = split(&all).filter(|parts| parts.len() == self.size() as usize);
+            parts.ok_or_else(|| Error::InvalidArgument("an all-gather came out unsound".to_owned()))
+        }))
+    }
+
+    pub(crate) async fn run_all_reduce<T: Element>(
+        &self,
+        driver: impl Driver,
+        values: &mut [T],
         mut combine: impl FnMut(T, T) -> T,
     ) -> Result<(), Error> {
+        let mut tree = Tree::begin((&self.space, self.rank), driver, Call::Reduce)?;
         let mut bytes = encode(values);
-        Tree::run(&self.space, endpoint, Call::Reduce, |tree| {
-            tree.collect(&mut bytes, |ours, from, theirs| {
-                if ours.len() != theirs.len() {
-                    let (rank, ours, theirs) = (self.rank, ours.len(), theirs.len());
-                    return Err(Error::InvalidArgument(format!(
-                        "rank {rank} reduces {ours} bytes, but rank {from} reduces {theirs}"
-                    )));
-                }
-                let pairs = decode(ours).zip(decode(theirs));
-                *ours = encode(&pairs.map(|(a, b)| combine(a, b)).collect::<Vec<T>>());
-                Ok(())
-            })?;
-            tree.spread(&mut bytes)
-        })?;
+        let merged = tree.merge(&mut bytes, |ours, from, theirs| {
+            if ours.len() != theirs.len() {
+                let (rank, ours, theirs) = (self.rank, ours.len(), theirs.len());
+                return Err(Error::InvalidArgument(format!(
+                    "rank {rank} reduces {ours} bytes, but rank {from} reduces {theirs}"
+                )));
+            }
+            let pairs = decode(ours).zip(decode(theirs));
+            *ours = encode(&pairs.map(|(a, b)| combine(a, b)).collect::<Vec<T>>());
+            Ok(())
+        });
+        let merged = merged.await;
+        tree.end(merged)?;
         values.iter_mut().zip(decode(&bytes)).for_each(|(value, result)| *value = result);
         Ok(())
     }
 }
+
+impl HasSpace for Communicator {
+    #[inline]
+    fn space(&self) -> &Arc<Space> {
+        &self.space
+    }
+}
+
+impl MessageSpace for Communicator {}
 
 /// Reads parts that each follow their length.
 fn split(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {

@@ -1,8 +1,12 @@
 //! New communicators from old.
 
+use std::pin::pin;
+use std::sync::Arc;
+
 use super::Communicator;
-use super::space::Space;
 use crate::element::{decode_array, encode};
+use crate::endpoint::{Driver, block_on};
+use crate::engine::Space;
 use crate::job::Roster;
 use crate::{Endpoint, Error, Group, Platform, Rank};
 
@@ -13,8 +17,7 @@ impl Communicator {
     ///
     /// Those of a [collective call](Self#collective-calls).
     pub fn duplicate<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
-        let same = self.derive(endpoint, self.space.roster.clone())?;
-        Ok(same.expect("this process is a member"))
+        block_on(pin!(self.run_duplicate(endpoint)))
     }
 
     /// A communicator for the members of `group`, and `None` for the others. All members of this one
@@ -29,14 +32,7 @@ impl Communicator {
         endpoint: &mut Endpoint<P>,
         group: &Group,
     ) -> Result<Option<Self>, Error> {
-        let inside = group.intersection(self.group());
-        let derived = self.derive(endpoint, self.space.roster.part(inside.clone()))?;
-        match group.size() - inside.size() {
-            0 => Ok(derived),
-            outside => Err(Error::InvalidArgument(format!(
-                "{outside} of the group's processes are not in the communicator"
-            ))),
-        }
+        block_on(pin!(self.run_restrict(endpoint, group)))
     }
 
     /// A communicator for each `color`, whose members are in order of `key`, and then of their
@@ -59,7 +55,38 @@ impl Communicator {
         color: u32,
         key: i64,
     ) -> Result<Self, Error> {
-        let all = self.all_gather(endpoint, &encode(&[color.into(), key]))?;
+        block_on(pin!(self.run_split(endpoint, color, key)))
+    }
+
+    pub(crate) async fn run_duplicate(&self, mut driver: impl Driver) -> Result<Self, Error> {
+        let _turn = take_turn(&mut driver)?;
+        let same = self.derive(driver, self.space.roster.clone()).await?;
+        Ok(same.expect("this process is a member"))
+    }
+
+    pub(crate) async fn run_restrict(
+        &self,
+        mut driver: impl Driver,
+        group: &Group,
+    ) -> Result<Option<Self>, Error> {
+        let (_turn, inside) = (take_turn(&mut driver)?, group.intersection(self.group()));
+        let derived = self.derive(driver, self.space.roster.part(inside.clone())).await?;
+        match group.size() - inside.size() {
+            0 => Ok(derived),
+            outside => Err(Error::InvalidArgument(format!(
+                "{outside} of the group's processes are not in the communicator"
+            ))),
+        }
+    }
+
+    pub(crate) async fn run_split(
+        &self,
+        mut driver: impl Driver,
+        color: u32,
+        key: i64,
+    ) -> Result<Self, Error> {
+        let _turn = take_turn(&mut driver)?;
+        let all = self.run_all_gather(&mut driver, &encode(&[color.into(), key])).await?;
         let mut members = Vec::new();
         for (rank, part) in (0..).map(Rank).zip(all) {
             let [its_color, key]: [i64; 2] = decode_array(&part).ok_or_else(|| astray(rank))?;
@@ -67,16 +94,20 @@ impl Communicator {
         }
         members.sort_unstable();
         let ranks: Vec<_> = members.into_iter().map(|(_, rank)| rank).collect();
-        self.restrict(endpoint, &self.group().include(&ranks)?)?.ok_or_else(|| astray(self.rank()))
+        let roster = self.space.roster.part(self.group().include(&ranks)?);
+        self.derive(driver, roster).await?.ok_or_else(|| astray(self.rank()))
     }
 
-    fn derive<P: Platform>(
-        &self,
-        endpoint: &mut Endpoint<P>,
-        roster: Roster,
-    ) -> Result<Option<Self>, Error> {
-        let number = self.agree_on_number(endpoint)?;
-        Ok(Self::of(Space::new(endpoint, number, roster)))
+    async fn derive(&self, driver: impl Driver, roster: Roster) -> Result<Option<Self>, Error> {
+        let (owner, number) = (self.space.owner, self.new_number(driver).await?);
+        Ok(Self::of(Arc::new(Space { owner, number, roster })))
+    }
+
+    async fn new_number(&self, mut driver: impl Driver) -> Result<u32, Error> {
+        let last = driver.with(|endpoint| Ok(endpoint.registry.last_number))?;
+        let mut last = [last.max(Space::INTRODUCTIONS)];
+        self.run_all_reduce(&mut driver, &mut last, u32::max).await?;
+        driver.with(|endpoint| claim(endpoint, last[0].saturating_add(1)))
     }
 
     /// A number that no member has used, and that none will use again.
@@ -84,9 +115,8 @@ impl Communicator {
         &self,
         endpoint: &mut Endpoint<P>,
     ) -> Result<u32, Error> {
-        let mut last = [endpoint.registry.last_number.max(Space::INTRODUCTIONS)];
-        self.all_reduce(endpoint, &mut last, u32::max)?;
-        claim(endpoint, last[0].saturating_add(1))
+        let _turn = take_turn(endpoint)?;
+        block_on(pin!(self.new_number(endpoint)))
     }
 
     /// Gives every member the first failure among their `outcome`s, if there is one.
@@ -105,6 +135,14 @@ impl Communicator {
         self.broadcast(endpoint, rank, &mut reason)?;
         outcome.and(Err(Error::Abandoned { rank, reason: String::from_utf8_lossy(&reason).into() }))
     }
+}
+
+/// Two threads that made communicators at once could agree on the same number for both.
+fn take_turn(driver: &mut impl Driver) -> Result<Arc<()>, Error> {
+    driver.with(|Endpoint { registry, .. }| match Arc::strong_count(&registry.turn) {
+        1 => Ok(Arc::clone(&registry.turn)),
+        _ => Err(Error::InvalidArgument("another thread is making a communicator".to_owned())),
+    })
 }
 
 /// Takes `number`, and all below it, out of use.

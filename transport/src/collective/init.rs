@@ -54,7 +54,7 @@ impl Endpoint {
         match Contact::make(settings.bootstrap, &env, settings.join_timeout)? {
             Contact::Pmi(mut client) => {
                 let mut endpoint = Self::init_on(host, &mut client, machine, settings, wiring)?;
-                endpoint.launcher = Some(client);
+                endpoint.listeners.launcher = Some(client);
                 Ok(endpoint)
             }
             Contact::Variables(mut variables) => match among_neighbours(&variables, settings) {

@@ -1,11 +1,13 @@
 //! Two groups that share a message space.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Communicator;
-use super::space::{Space, point_to_point};
-use crate::endpoint::{Members, Patience};
+use super::shorthand::point_to_point;
+use crate::endpoint::{HasSpace, MessageSpace};
+use crate::engine::Space;
 use crate::job::Roster;
 use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 
@@ -14,7 +16,7 @@ use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 #[derive(Clone)]
 pub struct Intercommunicator {
     /// Its roster is the other side.
-    space: Space,
+    space: Arc<Space>,
     /// The parents and then the children, in the space after this one's.
     both: Communicator,
 }
@@ -22,15 +24,15 @@ pub struct Intercommunicator {
 impl Intercommunicator {
     /// It takes `number`, and the one after.
     pub(super) fn new(own: &Communicator, number: u32, other: Roster, is_parent: bool) -> Self {
-        let Space { owner, roster: own, .. } = &own.space;
+        let (owner, own) = (own.space.owner, &own.space.roster);
         let roster = if is_parent { own.followed_by(&other) } else { other.followed_by(own) };
-        let both = Communicator::of(Space { owner: owner.clone(), number: number + 1, roster });
+        let both = Communicator::of(Arc::new(Space { owner, number: number + 1, roster }));
         let both = both.expect("this process is on its own side");
-        Self { space: Space { owner: owner.clone(), number, roster: other }, both }
+        Self { space: Arc::new(Space { owner, number, roster: other }), both }
     }
 
     pub(super) fn into_parts(self) -> (u32, Roster) {
-        (self.space.number, self.space.roster)
+        (self.space.number, self.space.roster.clone())
     }
 
     /// How many ranks the other side has.
@@ -63,9 +65,18 @@ impl Intercommunicator {
             Err(error) => return Err(error),
         }
         let others = &self.space.roster;
-        (0..others.count()).try_for_each(|index| endpoint.disconnect(others.at(index)))
+        (0..others.group.size()).try_for_each(|at| endpoint.disconnect(others.peer(Rank(at))?))
     }
 }
+
+impl HasSpace for Intercommunicator {
+    #[inline]
+    fn space(&self) -> &Arc<Space> {
+        &self.space
+    }
+}
+
+impl MessageSpace for Intercommunicator {}
 
 impl fmt::Debug for Intercommunicator {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

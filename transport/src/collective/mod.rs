@@ -2,9 +2,8 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `space` | messages between the members of a message space |
-//! | `communicator`, `inter` | the two handles on such a space |
-//! | `tree` | how a collective call moves its data, and its failure |
+//! | `communicator`, `inter`, `shorthand` | the two handles on a message space, and their sends and receives |
+//! | `tree` | how a collective call moves its data |
 //! | `derive` | new communicators from old |
 //! | `bridge`, `spawn` | how two jobs meet, and how one starts the other |
 //! | `init` | start-up under a launcher, which may include meeting a parent |
@@ -14,7 +13,7 @@ mod communicator;
 mod derive;
 mod init;
 mod inter;
-mod space;
+mod shorthand;
 mod spawn;
 mod tree;
 

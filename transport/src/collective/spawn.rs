@@ -49,12 +49,12 @@ impl Communicator {
         args: impl IntoIterator<Item = impl AsRef<OsStr>>,
         count: u32,
     ) -> Result<Intercommunicator, Error> {
-        let mut plan = format!("{count}-{:016x}", endpoint.host.nonce()).into_bytes();
+        let mut plan = format!("{count}-{:016x}", endpoint.engine.host().nonce()).into_bytes();
         self.broadcast(endpoint, Rank(0), &mut plan)?;
         let name = String::from_utf8_lossy(&plan);
         let count = name.split('-').next().and_then(|count| count.parse().ok());
         let count = count.ok_or_else(|| super::astray(Rank(0)))?;
-        let room = endpoint.check_room_for_guests(count);
+        let room = endpoint.check_room_for_peers(count);
         self.agree_on_outcome(endpoint, room)?;
 
         let mut children = Unmet(Vec::new());
@@ -135,7 +135,8 @@ fn start(
     let words = [directory.as_os_str(), path.as_os_str()].into_iter();
     let words: Option<Vec<_>> =
         words.chain(args.iter().map(OsString::as_os_str)).map(plain).collect();
-    if let (Some(launcher), Some(words), true) = (&mut endpoint.launcher, words, is_on_one_machine)
+    if let (Some(launcher), Some(words), true) =
+        (&mut endpoint.listeners.launcher, words, is_on_one_machine)
         && launcher.spawn(&words[1..], words[0], count, name).map_err(as_spawn_error)?
     {
         return Ok(());

@@ -1,18 +1,16 @@
-//! How a collective call moves its data, and its failure.
+//! How a collective call moves its data.
 //!
 //! Data goes up and down a binomial tree. Each message has a receive that waits for nothing else,
-//! so no cap on unmatched messages can stop a call.
-//!
-//! Whatever the root, a member's neighbours in the tree are a power of two away from it. A member
-//! whose call fails sends a *notice* to all of those, and one that gets a notice fails in turn. So
-//! nobody waits for a member that has given up, in this call or in a later one.
+//! so no cap on unexpected messages can stop a call. Whatever the root, a member's neighbours in the
+//! tree are a power of two away from it, and so get its notice if its call fails.
 
-use super::space::Space;
-use crate::endpoint::{Envelope, Patience, Pattern, Signal};
-use crate::layout::{Reader, pack};
-use crate::{Endpoint, Error, Message, Platform, Rank, Tag};
+use std::sync::Arc;
 
-const NOTICE: Tag = Tag(0);
+use crate::endpoint::{Caller, Driver, Held, lend};
+use crate::engine::{
+    Deadline, Envelope, Holder, NOTICE, Pattern, Receive, Send, Space, Target, Within, read_notice,
+};
+use crate::{Error, Message, Rank, Tag};
 
 /// What the members are doing. It is the tag of their messages, so that a mix-up is noticed.
 #[derive(Clone, Copy)]
@@ -22,141 +20,137 @@ pub(super) enum Call {
     Broadcast(Rank),
 }
 
-pub(super) struct Tree<'a, P: Platform> {
-    space: &'a Space,
-    rank: Rank,
-    endpoint: &'a mut Endpoint<P>,
+/// One member's part in a call. Unless it [succeeds](Self::end), the others hear that it has failed.
+pub(super) struct Tree<'a, D: Driver> {
+    caller: Caller<'a, D>,
     tag: Tag,
+    rank: u32,
+    size: u32,
     /// This member's distance after the root.
     place: u32,
+    /// `None` while the call lasts, and so if it is cancelled or panics.
+    outcome: Option<Result<(), Error>>,
 }
 
-impl<'a, P: Platform> Tree<'a, P> {
-    pub(super) fn run<T>(
-        space: &'a Space,
-        endpoint: &'a mut Endpoint<P>,
+impl<'a, D: Driver> Tree<'a, D> {
+    pub(super) fn begin(
+        (space, Rank(rank)): (&'a Arc<Space>, Rank),
+        driver: D,
         call: Call,
-        steps: impl FnOnce(&mut Self) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        let group = &space.roster.group;
-        let (rank, size) =
-            (group.rank().expect("only members make collective calls"), group.size());
-        space.owner.check(&endpoint.registry.owner)?;
-        endpoint.enter()?;
-        if let Some(error) = endpoint.registry.broken.get(&space.inner_context().0) {
-            return Err(error.clone());
+    ) -> Result<Self, Error> {
+        let (mut caller, size) =
+            (Caller { driver, within: Within(Some(space)) }, space.roster.group.size());
+        caller.enter(|endpoint, within| Ok(endpoint.engine.check_unbroken(within)))??;
+        if size > 1 {
+            caller.driver.check_may_wait()?;
         }
         let (tag, root) = match call {
             Call::Gather => (1, 0),
             Call::Reduce => (2, 0),
             Call::Broadcast(Rank(root)) => (3 + root, root),
         };
-        let place = (rank.0 + size - root) % size;
-        let mut tree = Self { space, rank, endpoint, tag: Tag(tag), place };
-        steps(&mut tree).inspect_err(|error| tree.give_up(error))
+        let place = (rank + size - root) % size;
+        Ok(Self { caller, tag: Tag(tag), rank, size, place, outcome: None })
     }
 
-    /// Merges the bytes of all below this member into `bytes`, in order, and passes them up.
-    pub(super) fn collect(
+    pub(super) fn end<T>(mut self, outcome: Result<T, Error>) -> Result<T, Error> {
+        self.outcome = Some(outcome.as_ref().map(drop).map_err(Error::clone));
+        outcome
+    }
+
+    /// Merges the bytes of all members, in order, and gives every member the result.
+    pub(super) async fn merge(
         &mut self,
         bytes: &mut Vec<u8>,
         mut merge: impl FnMut(&mut Vec<u8>, Rank, &[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         for child in self.children() {
-            merge(bytes, child, &self.recv(child)?)?;
+            merge(bytes, child, &self.recv(child).await?)?;
         }
-        self.parent().map_or(Ok(()), |parent| self.send(parent, bytes))
+        if let Some(parent) = self.parent() {
+            self.send(parent, bytes).await?;
+        }
+        self.spread(bytes).await
     }
 
     /// Gives every member the root's `bytes`.
-    pub(super) fn spread(&mut self, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    pub(super) async fn spread(&mut self, bytes: &mut Vec<u8>) -> Result<(), Error> {
         if let Some(parent) = self.parent() {
-            let message = self.recv(parent)?;
+            let message = self.recv(parent).await?;
             bytes.clear();
             bytes.extend_from_slice(&message);
         }
-        self.children().rev().try_for_each(|child| self.send(child, bytes))
-    }
-
-    fn size(&self) -> u32 {
-        self.space.roster.group.size()
-    }
-
-    fn after(&self, distance: u32) -> Rank {
-        Rank((self.rank.0 + distance) % self.size())
+        for child in self.children().into_iter().rev() {
+            self.send(child, bytes).await?;
+        }
+        Ok(())
     }
 
     fn parent(&self) -> Option<Rank> {
-        let size = self.size();
-        (self.place > 0).then(|| self.after(size - (1 << self.place.trailing_zeros())))
+        let before = |distance: u32| Rank((self.rank + self.size - distance) % self.size);
+        (self.place > 0).then(|| before(1 << self.place.trailing_zeros()))
     }
 
     /// The nearest first.
-    fn children(&self) -> impl DoubleEndedIterator<Item = Rank> + use<P> {
-        let (Rank(rank), size) = (self.rank, self.size());
-        let room = size - self.place;
+    fn children(&self) -> Vec<Rank> {
         let distances = (0..self.place.trailing_zeros()).map(|round| 1 << round);
-        distances.filter(move |&distance| distance < room).map(move |d| Rank((rank + d) % size))
+        let distances = distances.take_while(|&distance| distance < self.size - self.place);
+        distances.map(|distance| Rank((self.rank + distance) % self.size)).collect()
     }
 
-    fn envelope(&self, member: Rank, tag: Tag) -> Result<Envelope, Error> {
-        let space = self.space;
-        Ok(Envelope { context: space.inner_context(), peer: space.roster.peer(member)?, tag })
-    }
-
-    fn send(&mut self, to: Rank, bytes: &[u8]) -> Result<(), Error> {
-        let envelope @ Envelope { context, peer, .. } = self.envelope(to, self.tag)?;
-        let notice = Pattern { context, source: Some(peer), tag: Some(NOTICE) };
-        match self.endpoint.send_unless(envelope, bytes, notice) {
-            Ok(None) => Ok(()),
-            Ok(Some(notice)) => Err(read_notice(to, &notice)),
-            Err(error) => Err(self.space.roster.translate(error)),
+    /// Sends, unless the receiver's notice comes first.
+    #[allow(unsafe_code)]
+    async fn send(&mut self, member: Rank, bytes: &[u8]) -> Result<(), Error> {
+        let (within, mode) = (self.caller.within, self.caller.mode(Deadline::Never));
+        let (context, peer) = (within.inner_context(), within.peer(member)?);
+        let to = Envelope { context, peer, tag: self.tag };
+        if self.caller.enter(|endpoint, _| Ok(endpoint.engine.send_now(to, bytes)))? {
+            return Ok(());
         }
+        // SAFETY: `held` collects or abandons the request, and if `D` blocks nothing suspends before.
+        let send = Send::new(to, unsafe { lend::<D>(bytes.into()) }, mode);
+        let notice = Pattern { context, source: Some(peer), tag: Some(NOTICE) };
+        let notice = Receive::new(notice, None, Target::Message(None), Deadline::Never);
+        let (notice, sent) = self.caller.enter(|endpoint, _| {
+            let engine = &mut endpoint.engine;
+            Ok((engine.receive(notice, Holder::Call), engine.send(send, Holder::Call)))
+        })?;
+        let ids = [*sent.as_ref().unwrap_or(&notice), notice];
+        let mut held = Held::new(&mut self.caller.driver, ids);
+        let waited = match sent {
+            Ok(_) => held.driver.until_any(&ids, Deadline::Never).await,
+            Err(error) => Err(error),
+        };
+        let Err(error) = waited.and_then(|()| held.collect(0)?.outcome) else { return Ok(()) };
+        Err(held
+            .collect(1)?
+            .into_message()
+            .map_or(within.error(error), |n| read_notice(member, &n)))
     }
 
-    fn recv(&mut self, from: Rank) -> Result<Message, Error> {
-        let Envelope { context, peer, .. } = self.envelope(from, self.tag)?;
-        let pattern = Pattern { context, source: Some(peer), tag: None };
-        match self.endpoint.recv_in(pattern, None, Patience::Endless) {
-            Ok(message) if message.tag() == self.tag => Ok(message),
-            Ok(message) if message.tag() == NOTICE => Err(read_notice(from, &message)),
-            Ok(_) => Err(Error::InvalidArgument(format!(
+    async fn recv(&mut self, from: Rank) -> Result<Message, Error> {
+        let within = self.caller.within;
+        let (context, source) = (within.inner_context(), Some(within.peer(from)?));
+        let message =
+            self.caller.recv_from(Pattern { context, source, tag: None }, Deadline::Never);
+        match message.await? {
+            message if message.tag() == self.tag => Ok(message),
+            message if message.tag() == NOTICE => Err(read_notice(from, &message)),
+            _ => Err(Error::InvalidArgument(format!(
                 "ranks {from} and {} are in different collective calls, or name different roots",
                 self.rank
             ))),
-            Err(error) => Err(self.space.roster.translate(error)),
-        }
-    }
-
-    #[cold]
-    fn give_up(&mut self, error: &Error) {
-        self.endpoint.registry.broken.insert(self.space.inner_context().0, error.clone());
-        let (notice, size) = (write_notice(self.rank, error), self.size());
-        for distance in (0..u32::BITS).map(|round| 1 << round).take_while(|&d| d < size) {
-            for neighbour in [self.after(distance), self.after(size - distance)] {
-                if let Ok(envelope) = self.envelope(neighbour, NOTICE) {
-                    self.endpoint.send_eventually(envelope, &notice);
-                }
-            }
         }
     }
 }
 
-/// A barrier's signal, and if that names nobody, the rank that gave up first and its reason.
-fn write_notice(own: Rank, error: &Error) -> Vec<u8> {
-    let (Rank(rank), reason) = match error {
-        &Error::PeerGone { rank, cause } => return pack(Signal::gone(rank, cause).0).to_vec(),
-        Error::Abandoned { rank, reason } => (*rank, reason.clone()),
-        other => (own, other.to_string()),
-    };
-    [&pack(Signal::ARRIVED.0)[..], &rank.to_le_bytes(), reason.as_bytes()].concat()
-}
-
-fn read_notice(from: Rank, notice: &[u8]) -> Error {
-    let mut reader = Reader(notice);
-    let signal = reader.wide().map_or(Signal::ARRIVED, Signal);
-    signal.check().err().unwrap_or_else(|| {
-        let rank = reader.word().map_or(from, Rank);
-        Error::Abandoned { rank, reason: String::from_utf8_lossy(reader.0).into_owned() }
-    })
+impl<D: Driver> Drop for Tree<'_, D> {
+    fn drop(&mut self) {
+        if let Err(error) = self.outcome.take().unwrap_or(Err(Error::Cancelled)) {
+            let space = self.caller.within.0.cloned();
+            self.caller
+                .driver
+                .clean_up(move |engine| engine.give_up(Within(space.as_ref()), &error));
+        }
+    }
 }

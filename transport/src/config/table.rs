@@ -81,7 +81,11 @@ settings! {
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";
     max_unmatched: u64 = 64 * MIB, Size(KIB..=1024 * TIB),
-        "Memory for one peer's messages that no receive has asked for. Each counts 256 bytes extra.";
+        "Memory for one peer's messages that no receive has asked for. Each counts 256 bytes extra. Dynamic peers that have left count as one.";
+    unmatched_timeout: Duration = Duration::from_secs(5), Time,
+        "How long that cap may hold up a peer, with nothing received, before a receive from it fails although another thread could still act.";
+    max_requests: u32 = 1 << 18, Count(1..=1 << 24),
+        "Non-blocking operations that may be outstanding, and messages that one peer may announce.";
     max_queued: u32 = 1024, Count(1..=1 << 20),
         "Sends to one peer that were started, and whose completions have not run.";
     max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
@@ -127,6 +131,7 @@ impl From<&Settings> for Terms {
             max_message_bytes: settings.max_message_size.min(isize::MAX as u64),
             credit_bytes: settings.max_unmatched,
             is_reliable: settings.reliable,
+            max_announced: settings.max_requests,
         }
     }
 }

@@ -3,9 +3,10 @@
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use super::posted::Posted;
-use super::windows::Window;
-use super::{Endpoint, Members, Patience};
+use super::callbacks::assert_not_forked;
+use super::driver::Driver;
+use super::state::Endpoint;
+use crate::engine::{Deadline, Window, Within};
 use crate::layout::{Header, Kind, RmaRequest};
 use crate::link::Cells;
 use crate::platform::{Access, Host, Platform, Wait};
@@ -20,24 +21,26 @@ impl<P: Platform> Endpoint<P> {
         count: usize,
     ) -> Result<(Cells<P::Memory>, Option<u64>), Error> {
         let len = (count.max(1) as u64).saturating_mul(size_of::<T>() as u64);
-        let (total, limit) =
-            (self.desk.windows.open_bytes.saturating_add(len), self.settings.max_heap_memory);
+        let (total, limit) = (
+            self.engine.windows.open_bytes.saturating_add(len),
+            self.engine.settings().max_heap_memory,
+        );
         if total > limit {
             return Err(Error::TooLong { len: total, limit, setting: "max_heap_memory" });
         }
         let too_big = SystemError::out_of_memory("map one-sided memory");
         let len = usize::try_from(len).map_err(|_| too_big)?;
-        let (memory, piece) = match self.routes.bare() {
+        let (memory, piece) = match self.engine.routes.bare() {
             Some(mesh) => mesh.pool_mut().cut_cells(len).map(|(m, piece)| (m, Some(piece)))?,
             None => {
-                let segment = self.host.create()?;
-                self.host.reserve(&segment, 0, len)?;
-                (self.host.map(&segment, 0, len, Access::Write)?.ok_or(too_big)?, None)
+                let segment = self.engine.host().create()?;
+                self.engine.host().reserve(&segment, 0, len)?;
+                (self.engine.host().map(&segment, 0, len, Access::Write)?.ok_or(too_big)?, None)
             }
         };
         let cells = Cells(memory);
-        self.desk.windows.open_bytes = total;
-        self.desk.windows.open.insert(
+        self.engine.windows.open_bytes = total;
+        self.engine.windows.open.insert(
             number,
             Box::new(Window::<T, _> { cells: cells.clone(), piece, element: PhantomData }),
         );
@@ -45,10 +48,10 @@ impl<P: Platform> Endpoint<P> {
     }
 
     pub(crate) fn close_window(&mut self, number: u32) {
-        let Some(window) = self.desk.windows.open.remove(&number) else { return };
+        let Some(window) = self.engine.windows.open.remove(&number) else { return };
         let (len, piece) = window.room();
-        self.desk.windows.open_bytes -= len as u64;
-        if let (Some(piece), Some(mesh)) = (piece, self.routes.bare()) {
+        self.engine.windows.open_bytes -= len as u64;
+        if let (Some(piece), Some(mesh)) = (piece, self.engine.routes.bare()) {
             mesh.pool_mut().release_cells(piece);
         }
     }
@@ -61,16 +64,16 @@ impl<P: Platform> Endpoint<P> {
         offset: u64,
         len: usize,
     ) -> Result<Option<Cells<P::Memory>>, Error> {
-        if self.reach(peer)? != Route::SHARED_MEMORY || self.routes.bare().is_none() {
+        if self.engine.reach(peer)? != Route::SHARED_MEMORY || self.engine.routes.bare().is_none() {
             return Ok(None);
         }
-        self.await_link(peer, Patience::Endless)?;
-        let link = self.routes.bare().and_then(|mesh| mesh.live_link(peer));
+        self.prepare(peer)?;
+        let link = self.engine.routes.bare().and_then(|mesh| mesh.live_link(peer));
         match link.map(|link| link.map_cells(offset, len)).transpose()? {
             Some(Some(cells)) => return Ok(Some(cells)),
             Some(None) => {
                 let cause = Cause::Corrupt("an allocation outside its pool");
-                self.routes.transport(Route::SHARED_MEMORY).disconnect(peer, cause);
+                self.engine.routes.transport(Route::SHARED_MEMORY).disconnect(peer, cause);
             }
             None => {}
         }
@@ -85,10 +88,10 @@ impl<P: Platform> Endpoint<P> {
         is_write: bool,
         access: impl FnOnce() -> T,
     ) -> Result<T, Error> {
-        if peer == self.rank {
+        if peer == self.rank() {
             return Ok(access());
         }
-        let Some(link) = self.routes.bare().and_then(|mesh| mesh.live_link(peer)) else {
+        let Some(link) = self.engine.routes.bare().and_then(|mesh| mesh.live_link(peer)) else {
             return Err(self.departure_of(peer));
         };
         let outcome = access();
@@ -101,18 +104,19 @@ impl<P: Platform> Endpoint<P> {
     /// The error for a peer whose link is ending, once its last frames are in.
     #[cold]
     fn departure_of(&mut self, peer: Rank) -> Error {
-        let never = self.wait_until(Wait::Link(peer), Patience::Endless, |this| {
-            this.desk.peers.named(peer)?;
+        let never = self.wait_until(Wait::Link(peer), Deadline::Never, |engine, _| {
+            engine.route(peer)?;
             Poll::<Result<std::convert::Infallible, _>>::Pending
         });
         let Err(error) = never;
         error
     }
 
-    /// The most bytes of cells that one put to `peer` can carry.
+    /// The most bytes of cells that one put to `peer` can carry, once earlier puts have gone.
     pub(crate) fn room_for_cells(&mut self, peer: Rank) -> Result<usize, Error> {
-        let route = self.reach(peer)?;
-        Ok((self.routes.max_body_bytes(route) - RmaRequest::CELLS_AT)
+        let route = self.engine.reach(peer)?;
+        self.await_room(peer)?;
+        Ok((self.engine.routes.max_body_bytes(route) - RmaRequest::CELLS_AT)
             .min(RmaRequest::MAX_ANSWER_BYTES))
     }
 
@@ -125,42 +129,46 @@ impl<P: Platform> Endpoint<P> {
         request: RmaRequest<'_>,
         answer_len: usize,
     ) -> Result<Vec<u8>, Error> {
-        self.reach(peer)?;
-        if let RmaRequest::Put(..) = request {
-            self.desk.windows.unquiet.insert(peer, number);
-        }
+        self.engine.reach(peer)?;
         let (tag, body) = request.encode();
-        let header = Header { kind: Kind::REQUEST, context: number, tag };
-        let send = |this: &mut Self| {
-            this.desk.peers.named(peer)?;
-            let Some((_, mut lane)) = this.lane(peer) else { return Poll::Pending };
-            match (lane.send(header, &body, None), lane.failure) {
-                (Some(_), _) => Poll::Ready(Ok(())),
-                (None, Some(error)) => Poll::Ready(Err(error.into())),
-                (None, None) => Poll::Pending,
-            }
-        };
-        match send(self) {
-            Poll::Ready(sent) => sent?,
-            Poll::Pending => self.wait_until(Wait::Room(peer), Patience::Endless, send)?,
-        }
         if answer_len == 0 {
-            return Ok(Vec::new());
+            self.engine.windows.unquiet.insert(peer, number);
+        } else {
+            self.check_may_wait()?;
+            self.engine.windows.awaited = Some((peer, answer_len, Vec::new()));
         }
-        self.desk.windows.awaited = Some((peer, answer_len, Vec::new()));
-        self.wait_until(Wait::Answer(peer), Patience::Endless, |this| {
-            match this.desk.windows.awaited.take_if(|(_, len, bytes)| bytes.len() == *len) {
+        self.engine.send_rma(peer, Header { kind: Kind::REQUEST, context: number, tag }, body);
+        if answer_len == 0 {
+            // Under a lock the rest of a put is queued, since a part of it may have gone.
+            let waited = if self.engine.is_shared { Ok(()) } else { self.await_room(peer) };
+            return waited.map(|()| Vec::new());
+        }
+        self.wait_until(Wait::Answer(peer), Deadline::Never, |engine, _| {
+            match engine.windows.awaited.take_if(|(_, len, bytes)| bytes.len() == *len) {
                 Some((.., answer)) => Poll::Ready(Ok(answer)),
-                None => this.desk.peers.named(peer).map(|_| Poll::Pending)?,
+                None => engine.has_unsent_rma(peer).map(|_| Poll::Pending)?,
             }
+        })
+    }
+
+    /// Waits until the requests to `peer` have gone.
+    fn await_room(&mut self, peer: Rank) -> Result<(), Error> {
+        if !self.engine.has_unsent_rma(peer)? {
+            return Ok(());
+        }
+        self.wait_until(Wait::Room(peer), Deadline::Never, |engine, _| {
+            if engine.has_unsent_rma(peer)? { Poll::Pending } else { Poll::Ready(Ok(())) }
         })
     }
 
     /// Waits until every put is done, or its target is gone.
     pub(crate) fn quiet(&mut self) -> Result<(), Error> {
-        self.enter()?;
+        self.engine.enter()?;
         Cells::<P::Memory>::quiet();
-        while let Some((peer, number)) = self.desk.windows.unquiet.pop_first() {
+        if !self.engine.windows.unquiet.is_empty() {
+            self.check_may_wait()?;
+        }
+        while let Some((peer, number)) = self.engine.windows.unquiet.pop_first() {
             match self.request(peer, number, RmaRequest::Quiet, 1) {
                 Ok(_) | Err(Error::PeerGone { .. }) => {}
                 Err(error) => return Err(error),
@@ -171,37 +179,35 @@ impl<P: Platform> Endpoint<P> {
 
     /// Carries out the requests that have arrived.
     pub(crate) fn serve_requests(&mut self) {
-        self.poll(Look::Quick, &mut Posted::nothing());
-        self.pump();
+        self.engine.turn(Look::Quick);
     }
 
     /// Waits until `look` finds what it wants in memory that `writers` may write.
     #[inline(always)]
     pub(crate) fn await_cells<T>(
         &mut self,
-        writers: &dyn Members,
+        writers: Within<'_>,
         is_served: bool,
-        patience: Patience,
+        deadline: Deadline,
         mut look: impl FnMut() -> Option<T>,
     ) -> Result<T, Error> {
-        for _ in 0..if is_served { 0 } else { self.polls() } {
+        for _ in 0..if is_served { 0 } else { self.engine.polls() } {
             if let Some(found) = look() {
                 return Ok(found);
             }
-            self.host.relax();
+            self.engine.host().relax();
         }
-        self.assert_not_forked();
-        let mut has_doubts = true;
-        self.wait_until(Wait::Cell, patience, |this| {
+        assert_not_forked(self.engine.host());
+        self.wait_until(Wait::Cell, deadline, |engine, is_thorough| {
             let found = look();
-            this.assert_not_forked();
+            assert_not_forked(engine.host());
             if let Some(found) = found {
                 return Poll::Ready(Ok(found));
             }
-            if std::mem::take(&mut has_doubts) || this.is_dozing {
-                this.check_writers(writers, patience)?;
+            if is_thorough {
+                engine.check_writers(writers, deadline)?;
             }
-            if let Some(mesh) = this.routes.bare() {
+            if let Some(mesh) = engine.routes.bare() {
                 mesh.expect_cells();
             }
             Poll::Pending

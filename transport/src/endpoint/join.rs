@@ -1,15 +1,10 @@
 //! How an endpoint starts.
 
-use std::collections::BTreeSet;
 use std::task::Poll;
 
-use super::callbacks::Callbacks;
-use super::intake::Desk;
-use super::peers::{Peers, Standing};
-use super::wait::{Clock, Company};
-use super::{Endpoint, Patience, Unmatched};
+use super::state::Endpoint;
 use crate::config::Settings;
-use crate::layout::Terms;
+use crate::engine::{Deadline, Engine, Standing};
 use crate::link::{Mesh, Roll};
 use crate::platform::linux::LinuxHost;
 use crate::platform::{Platform, Wait};
@@ -95,50 +90,22 @@ impl<P: Platform> Endpoint<P> {
             roll.call(&host, size <= settings.add_procs_cutoff, settings.join_timeout)?;
         let to_link = membership.link_all.then(|| membership.roll.clone());
         let mesh = Mesh::new(&host, membership, settings)?;
-        let mut endpoint = Self {
-            routes: Routes::new(&host, mesh, wiring, rank, size),
-            desk: Desk {
-                peers: Peers::new(size, settings.max_unmatched),
-                unmatched: Unmatched::default(),
-                callbacks: Callbacks::default(),
-                windows: Default::default(),
-                offerers: BTreeSet::new(),
-                unclaimed: Vec::new(),
-                deferred: None,
-                max_message_bytes: Terms::from(settings).max_message_bytes,
-                is_closing: false,
-            },
-            host,
-            rank,
-            size,
-            clock: Clock::default(),
-            company: Company::None,
-            activity: 0,
-            tokens: 0,
-            is_dozing: false,
-            dozed_at: None,
-            is_shared: false,
-            is_listening: false,
-            is_closed: false,
-            barriers: Default::default(),
-            settings: settings.clone(),
-            job,
-            registry: Default::default(),
-            launcher: None,
-        };
-        endpoint.enter()?;
+        let routes = Routes::new(&host, mesh, wiring, rank, size);
+        let mut endpoint =
+            Self::new(Engine::new(host, routes, settings.clone(), (rank, size)), job);
+        endpoint.engine.enter()?;
         to_link.map_or(Ok(()), |roll| endpoint.link_all(&roll))?;
         Ok(endpoint)
     }
 
     fn link_all(&mut self, roll: &Roll) -> Result<(), Error> {
         let mut missing: Vec<_> = roll.neighbours().collect();
-        let waited = self.settings.join_timeout;
-        let linked = self.wait_until(Wait::Join, Patience::For(waited), |this| {
+        let waited = self.engine.settings().join_timeout;
+        let linked = self.wait_until(Wait::Join, Deadline::After(waited), |engine, _| {
             while let Some(&rank) = missing.last() {
                 // Every link is started before the first is awaited.
-                missing.iter().for_each(|&other| _ = this.reach(other));
-                match this.desk.peers.meet(rank).standing {
+                missing.iter().for_each(|&other| _ = engine.reach(other));
+                match engine.standing(rank) {
                     // Only a link tells of these, so the rank had joined before it left.
                     Standing::Up | Standing::Gone(Cause::Exited | Cause::Crashed) => missing.pop(),
                     Standing::Gone(Cause::Disconnected | Cause::Corrupt(_)) => missing.pop(),
@@ -153,7 +120,7 @@ impl<P: Platform> Endpoint<P> {
         if linked != Err(Error::Timeout) {
             return linked;
         }
-        missing.retain(|&rank| self.desk.peers.meet(rank).standing == Standing::Linking);
+        missing.retain(|&rank| self.engine.standing(rank) == Standing::Linking);
         Err(Error::JoinTimeout { job: roll.job.clone(), waited, missing })
     }
 }

@@ -1,20 +1,35 @@
 //! What an endpoint keeps for its communicators.
 
-use std::collections::BTreeMap;
 use std::process::Child;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::Roster;
 use crate::Error;
 
-/// Ties a handle to the endpoint that made it.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Owner(Arc<()>);
+/// Ties a handle to the endpoint that made it. No two endpoints of a process have the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Owner(usize);
 
 impl Owner {
+    pub(crate) fn new() -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        Self(NEXT.fetch_add(1, Ordering::Relaxed))
+    }
+
     #[inline(always)]
-    pub(crate) fn check(&self, other: &Self) -> Result<(), Error> {
-        if Arc::ptr_eq(&self.0, &other.0) { Ok(()) } else { Err(Self::stranger()) }
+    pub(crate) fn check(self, other: Self) -> Result<(), Error> {
+        if self == other { Ok(()) } else { Err(Self::stranger()) }
+    }
+
+    /// Ends the process if an endpoint that has borrowed buffers has been swapped for another. It
+    /// could then write to them at any time, even during a panic.
+    #[inline(always)]
+    pub(crate) fn insist(self, other: Self) {
+        if self != other {
+            eprintln!("shmlink: an endpoint was moved away while it had borrowed buffers");
+            std::process::abort();
+        }
     }
 
     #[cold]
@@ -25,11 +40,10 @@ impl Owner {
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    pub(crate) owner: Owner,
     /// The highest number that this process has agreed on with others. None is used twice.
     pub(crate) last_number: u32,
-    /// The contexts in which a collective call has failed, and how.
-    pub(crate) broken: BTreeMap<u32, Error>,
+    /// A call that is agreeing on the next holds a clone of this.
+    pub(crate) turn: Arc<()>,
     /// The number of the space shared with the job that spawned this one, and that job's ranks.
     pub(crate) parent: Option<(u32, Roster)>,
     /// Processes that this one has started itself, and must reap.

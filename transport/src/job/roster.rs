@@ -66,6 +66,8 @@ impl Roster {
     pub(crate) fn translate(&self, mut error: Error) -> Error {
         if let Error::PeerGone { rank, .. }
         | Error::Unreachable { rank }
+        | Error::QueueFull { rank, .. }
+        | Error::Unsupported { rank, .. }
         | Error::UnmatchedFull { rank, .. } = &mut error
         {
             *rank = self.member(*rank).unwrap_or(*rank);

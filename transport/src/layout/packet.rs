@@ -90,6 +90,9 @@ pub struct Terms {
     pub credit_bytes: u64,
     /// Whether it has the reliable layer on.
     pub is_reliable: bool,
+    /// How many messages may be [ready to send](super::Kind::READY_TO_SEND). With 0, as in the first
+    /// release, none of the frames from that one on may be sent.
+    pub max_announced: u32,
 }
 
 /// Why bytes are not a packet.
@@ -124,7 +127,8 @@ impl Packet {
                 .wide(terms.credit_bytes)
                 .word(terms.is_reliable.into())
                 .wide(cookie.address as u64)
-                .wide(cookie.value),
+                .wide(cookie.value)
+                .word(terms.max_announced),
             Self::Go { instance, link_all } => to.word(3).wide(instance).word(link_all.into()),
             Self::Refusal(Refusal::Size(size)) => to.word(4).word(0).word(size),
             Self::Refusal(Refusal::Full) => to.word(4).word(1),
@@ -157,19 +161,19 @@ impl Packet {
                 size: from.word()?,
                 instance: from.wide()?,
             }),
-            2 => Self::Greeting(Greeting {
-                geometry: Geometry::new(from.word()?, from.word()?)?,
-                has_heavy_fence: from.word()? & 1 != 0,
-                terms: Terms {
-                    max_message_bytes: from.wide()?,
-                    credit_bytes: from.wide()?,
-                    is_reliable: from.word()? & 1 != 0,
-                },
-                cookie: match (from.wide(), from.wide()?) {
+            2 => {
+                let geometry = Geometry::new(from.word()?, from.word()?)?;
+                let has_heavy_fence = from.word()? & 1 != 0;
+                let (max_message_bytes, credit_bytes) = (from.wide()?, from.wide()?);
+                let is_reliable = from.word()? & 1 != 0;
+                let cookie = match (from.wide(), from.wide()?) {
                     (Some(address), value) => Cookie { address, value },
                     (None, _) => Cookie::default(),
-                },
-            }),
+                };
+                let max_announced = from.word().unwrap_or(0);
+                let terms = Terms { max_message_bytes, credit_bytes, is_reliable, max_announced };
+                Self::Greeting(Greeting { geometry, has_heavy_fence, terms, cookie })
+            }
             3 => Self::Go { instance: from.wide()?, link_all: from.word()? & 1 != 0 },
             4 => Self::Refusal(match from.word()? {
                 0 => Refusal::Size(from.word()?),

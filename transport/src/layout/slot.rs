@@ -87,6 +87,20 @@ impl Kind {
     pub const READ: Self = Self(18);
     /// What was read and written is the message.
     pub const FINISH: Self = Self(19);
+
+    /// A message that lacks credit, and that later ones may pass. The body is a
+    /// [`ReadyToSend`](super::ReadyToSend). That of each frame below is the id of a send.
+    pub const READY_TO_SEND: Self = Self(20);
+    /// Leave to send it.
+    pub const CLEAR_TO_SEND: Self = Self(21);
+    /// It begins, as a split message or as a loan.
+    pub const RESUME: Self = Self(22);
+    /// The sender has given it up before it began.
+    pub const WITHDRAW: Self = Self(23);
+    /// The sender wants to hear when the split message that it has begun is received.
+    pub const SYNCHRONOUS: Self = Self(24);
+    /// It has been.
+    pub const MATCHED: Self = Self(25);
 }
 
 /// All of a frame but its body.

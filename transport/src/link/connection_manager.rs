@@ -80,6 +80,8 @@ pub(super) struct ConnectionManager<H: Host> {
     dynamic_peers: BTreeSet<Rank>,
     max_dynamic_peers: usize,
     next_dynamic_rank: u32,
+    /// The endpoint has no room for the messages of further callers.
+    pub(super) is_full: bool,
     retry_at: Instant,
     outcomes: Vec<Outcome<H>>,
 }
@@ -104,6 +106,7 @@ impl<H: Host> ConnectionManager<H> {
             },
             listeners: BTreeMap::from([(key, (Purpose::Member, listener))]),
             ports: BTreeMap::new(),
+            is_full: false,
             callers: BTreeMap::new(),
             stages: BTreeMap::new(),
             by_key: BTreeMap::new(),
@@ -290,6 +293,7 @@ impl<H: Host> ConnectionManager<H> {
     fn admit(&mut self, listening_for: Purpose, hello: Hello) -> Result<Option<Rank>, Refusal> {
         let peer = hello.rank;
         match (listening_for, hello.purpose) {
+            (Purpose::Dynamic, Purpose::Dynamic) if self.is_full => Err(Refusal::Full),
             (Purpose::Dynamic, Purpose::Dynamic) => {
                 self.new_dynamic_peer().map(Some).ok_or(Refusal::Full)
             }

@@ -161,7 +161,7 @@ macro_rules! common_calls {
             index: usize,
             is_wanted: impl FnMut(T) -> bool,
         ) -> Result<T, Error> {
-            self.0.wait_until(endpoint, index, Patience::Endless, is_wanted)
+            self.0.wait_until(endpoint, index, Deadline::Never, is_wanted)
         }
 
         /// Like [`wait_until`](Self::wait_until), but waits for at most `timeout`.
@@ -176,7 +176,7 @@ macro_rules! common_calls {
             timeout: Duration,
             is_wanted: impl FnMut(T) -> bool,
         ) -> Result<T, Error> {
-            self.0.wait_until(endpoint, index, Patience::For(timeout), is_wanted)
+            self.0.wait_until(endpoint, index, Deadline::After(timeout), is_wanted)
         }
 
         /// Gives the memory back, after a [barrier](super::Heap::barrier) of all members. Without this

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::access::{Access, Change, Get, Put};
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
-use crate::endpoint::{Members, Patience};
+use crate::engine::{Deadline, Within};
 use crate::link::Cells;
 use crate::platform::{Memory, Update, Width};
 use crate::{Communicator, Element, Endpoint, Error, Platform, Rank};
@@ -55,7 +55,8 @@ impl<T: Element, P: Platform> Allocation<T, P> {
             .inspect_err(|_| endpoint.close_window(number))?;
 
         let shape = format!("{len} of {}{}", if is_atomic { "atomic " } else { "" }, T::NAME);
-        let head = encode(&[offset.unwrap_or(PRIVATE), (!endpoint.routes.is_plain()).into()]);
+        let head =
+            encode(&[offset.unwrap_or(PRIVATE), (!endpoint.engine.routes.is_plain()).into()]);
         let cards = members.all_gather(endpoint, &[&head, shape.as_bytes()].concat())?;
         let (mut parts, mut is_served) = (Vec::new(), false);
         for (rank, card) in (0..).map(Rank).zip(cards) {
@@ -71,7 +72,7 @@ impl<T: Element, P: Platform> Allocation<T, P> {
             }
             let mapping =
                 if rank == members.rank() { Some(own.clone()).into() } else { OnceLock::new() };
-            parts.push(Part { peer: members.space.roster.at(rank.0), offset, mapping });
+            parts.push(Part { peer: members.space.roster.peer(rank)?, offset, mapping });
             is_served |= sends_frames != 0;
         }
         let (members, parts) = (members.clone(), parts.into());
@@ -88,11 +89,11 @@ impl<T: Element, P: Platform> Allocation<T, P> {
 
     #[inline(always)]
     fn check(&self, endpoint: &mut Endpoint<P>, index: usize, count: usize) -> Result<(), Error> {
-        self.members.space.owner.check(&endpoint.registry.owner)?;
+        self.members.space.owner.check(endpoint.engine.owner)?;
         if index > self.len || count > self.len - index {
             return Err(Error::OutOfBounds { index, count, len: self.len });
         }
-        endpoint.enter()
+        endpoint.engine.enter()
     }
 
     /// Checks an access, and makes it in one way or the other.
@@ -176,13 +177,14 @@ impl<T: Element, P: Platform> Allocation<T, P> {
         &self,
         endpoint: &mut Endpoint<P>,
         index: usize,
-        patience: Patience,
+        deadline: Deadline,
         mut is_wanted: impl FnMut(T) -> bool,
     ) -> Result<T, Error> {
         self.check(endpoint, index, 1)?;
         let roster = &self.members.space.roster;
         let look = || Some(self.own.load::<T>(index)).filter(|&v| is_wanted(v));
-        let found = endpoint.await_cells(roster, self.is_served, patience, look);
+        let found =
+            endpoint.await_cells(Within(Some(&self.members.space)), self.is_served, deadline, look);
         found.map_err(|error| roster.translate(error))
     }
 

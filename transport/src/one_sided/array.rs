@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::access::common_calls;
 use super::allocation::Allocation;
-use crate::endpoint::Patience;
+use crate::engine::Deadline;
 use crate::{Element, Endpoint, Error, Linux, Platform, Rank};
 
 /// An array at every member of a [`Heap`](super::Heap).

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::access::common_calls;
 use super::allocation::Allocation;
-use crate::endpoint::Patience;
+use crate::engine::Deadline;
 use crate::platform::Update;
 use crate::{Endpoint, Error, Integer, Linux, Platform, Rank};
 

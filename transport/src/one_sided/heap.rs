@@ -81,7 +81,7 @@ impl Heap {
     /// Only those of every call.
     #[inline]
     pub fn fence<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        endpoint.enter()?;
+        endpoint.engine.enter()?;
         Cells::<P::Memory>::fence();
         Ok(())
     }

@@ -7,7 +7,7 @@
 //! | `allocation` | what they share: the way to each member's part |
 //! | `access` | each kind of access, by a mapping and by frames |
 //!
-//! The ordering of cells is in `link::cells`, and the frames are served in `endpoint::windows`.
+//! The ordering of cells is in `link::cells`, and the frames are served in `engine::rma`.
 
 mod access;
 mod allocation;

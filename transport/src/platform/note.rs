@@ -33,6 +33,8 @@ pub enum Note {
     Rang(Rank),
     /// A send found the receiver's cap on unmatched messages in its way.
     OutOfCredit(Rank),
+    /// A send found that cap in its way too, and lets later ones pass.
+    Announced(Rank),
     /// A peer left, or gave up, in the middle of a message.
     MessageCutShort(Rank),
     /// A message came straight from its sender's buffer.
@@ -41,6 +43,8 @@ pub enum Note {
     SingleCopyFailed(Rank),
     /// The reliable layer sent a frame again.
     Retransmitted(Rank),
+    /// A thread that has long been waiting leaves the polling to a busy one, for a moment.
+    StandingBy,
     /// The endpoint is about to sleep.
     Sleeping(Wait),
 }

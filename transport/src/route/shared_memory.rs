@@ -79,6 +79,10 @@ impl<H: Host> Local for Mesh<H> {
         self.stop_listening(address);
     }
 
+    fn set_full(&mut self, is_full: bool) {
+        self.set_full(is_full);
+    }
+
     fn call(&mut self, address: Address) -> Option<Rank> {
         self.call(address)
     }

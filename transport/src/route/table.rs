@@ -22,7 +22,7 @@ pub struct Wiring {
 }
 
 enum SharedMemory<H: Host> {
-    /// Only this has the short cuts.
+    /// Only this has the fast path.
     Bare(Box<Mesh<H>>),
     Wrapped(Box<dyn Transport>),
 }
@@ -98,11 +98,17 @@ impl<H: Host> Routes<H> {
         self.bare().is_some() && self.others.is_empty()
     }
 
+    /// The bare links, if they are the only place that a quick poll would look at.
+    #[inline(always)]
+    pub fn busy_links(&mut self) -> Option<&mut Mesh<H>> {
+        (self.others.is_empty() && self.loopback.is_idle()).then_some(())?;
+        self.bare()
+    }
+
     /// The peer whose bare link is the only place that a quick poll would look at, if there is one.
     #[inline(always)]
     pub fn only_busy_peer(&mut self) -> Option<Rank> {
-        (self.others.is_empty() && self.loopback.is_idle()).then_some(())?;
-        self.bare()?.only_hot_peer()
+        self.busy_links()?.only_hot_peer()
     }
 
     /// Whether `loan` can be read in place at the end of `route`.

@@ -77,6 +77,9 @@ pub trait Local {
     /// Takes no more calls at `address`.
     fn stop_listening(&mut self, address: &Address);
 
+    /// Turns away all who call a listener, or no longer.
+    fn set_full(&mut self, is_full: bool);
+
     /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
     /// have. `None` if there is no room for another peer.
     fn call(&mut self, address: Address) -> Option<Rank>;

@@ -1,22 +1,15 @@
-//! The lock, and the first step of each call, which is the same however the caller waits.
+//! The lock.
 
-use std::borrow::Cow;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
 use std::task::Waker;
 
-use super::hub::{CallId, Hub};
-use crate::endpoint::{Parcel, Wish};
+use super::hub::Hub;
+use crate::job::Owner;
 use crate::platform::{Host, Lock, Platform, Threads};
-use crate::{Endpoint, Error, Rank, Tag};
+use crate::{Endpoint, Error, Rank};
 
 const NOBODY: usize = 0;
-
-/// How the first step of a call went.
-pub(super) enum Started<T> {
-    Done(T),
-    Waiting(CallId),
-}
 
 pub(super) struct Handle<P: Platform> {
     pub(super) host: P::Host,
@@ -26,11 +19,12 @@ pub(super) struct Handle<P: Platform> {
     /// The thread that has the lock. A thread only ever looks for its own id here, and it sees its
     /// own stores, so no ordering is needed.
     holder: AtomicUsize,
-    /// Left by destructors that ran within a visit. Only the holder touches this.
-    deferred: Mutex<Vec<Errand<P>>>,
+    /// Left by destructors that ran within a visit. Only the holder touches these two.
+    deferred: Mutex<Vec<Deferred<P>>>,
+    has_deferred: AtomicBool,
 }
 
-type Errand<P> = Box<dyn FnOnce(&mut Hub<P>) + Send>;
+type Deferred<P> = Box<dyn FnOnce(&mut Hub<P>) + Send>;
 
 /// Tidies the hub even if a callback panics, so that nobody waits on a closed endpoint.
 struct Visit<'a, P: Platform> {
@@ -40,9 +34,12 @@ struct Visit<'a, P: Platform> {
 }
 
 impl<P: Platform> Drop for Visit<'_, P> {
+    #[inline]
     fn drop(&mut self) {
-        while let Some(errand) = self.handle.deferred(Vec::pop) {
-            errand(self.hub);
+        while self.handle.has_deferred.load(Ordering::Relaxed)
+            && let Some(deferred) = self.handle.deferred(Vec::pop)
+        {
+            deferred(self.hub);
         }
         self.due.0 = self.hub.tidy();
         self.handle.holder.store(NOBODY, Ordering::Relaxed);
@@ -52,6 +49,7 @@ impl<P: Platform> Drop for Visit<'_, P> {
 struct Due(Vec<Waker>);
 
 impl Drop for Due {
+    #[inline]
     fn drop(&mut self) {
         self.0.drain(..).for_each(Waker::wake);
     }
@@ -59,24 +57,28 @@ impl Drop for Due {
 
 impl<P: Platform> Handle<P> {
     pub(super) fn new(mut endpoint: Endpoint<P>) -> Self {
-        endpoint.is_shared = true;
-        let (host, rank, size) = (endpoint.host.clone(), endpoint.rank(), endpoint.size());
+        endpoint.engine.is_shared = true;
+        let (host, rank, size) = (endpoint.engine.host().clone(), endpoint.rank(), endpoint.size());
         let hub = Lock::new(Hub::new(endpoint));
-        Self { host, rank, size, hub, holder: NOBODY.into(), deferred: Mutex::default() }
+        let (deferred, has_deferred) = Default::default();
+        Self { host, rank, size, hub, holder: NOBODY.into(), deferred, has_deferred }
     }
 
-    fn deferred<T>(&self, act: impl FnOnce(&mut Vec<Errand<P>>) -> T) -> T {
-        act(&mut self.deferred.lock().unwrap_or_else(PoisonError::into_inner))
+    fn deferred<T>(&self, act: impl FnOnce(&mut Vec<Deferred<P>>) -> T) -> T {
+        let mut acts = self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = act(&mut acts);
+        self.has_deferred.store(!acts.is_empty(), Ordering::Relaxed);
+        outcome
     }
 
-    /// For a destructor, which cannot be refused. Within a callback or `with`, `errand` runs when
+    /// For a destructor, which cannot be refused. Within a callback or `with`, `act` runs when
     /// that visit ends. Says whether it has run by now.
-    pub(super) fn visit_soon(&self, errand: impl FnOnce(&mut Hub<P>) + Send + 'static) -> bool {
+    pub(super) fn visit_soon(&self, act: impl FnOnce(&mut Hub<P>) + Send + 'static) -> bool {
         if !self.host.is_forked() && self.is_held_here() {
-            self.deferred(|errands| errands.push(Box::new(errand)));
+            self.deferred(|acts| acts.push(Box::new(act)));
             return false;
         }
-        self.visit(errand).is_ok()
+        self.visit(act).is_ok()
     }
 
     fn is_held_here(&self) -> bool {
@@ -84,6 +86,7 @@ impl<P: Platform> Handle<P> {
     }
 
     /// Runs `act` under the lock.
+    #[inline]
     pub(super) fn visit<T>(&self, act: impl FnOnce(&mut Hub<P>) -> T) -> Result<T, Error> {
         // In a forked child, the lock may belong to a thread that was not copied.
         if self.host.is_forked() {
@@ -101,45 +104,22 @@ impl<P: Platform> Handle<P> {
         }))
     }
 
+    /// Runs the program's own `act` under the lock.
     pub(super) fn with<T>(
         &self,
         act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.visit(|hub| act(&mut hub.endpoint))?
-    }
-
-    /// Tries `attempt`, and leaves `wish` if it would block.
-    pub(super) fn start<T>(
-        &self,
-        wish: Wish,
-        attempt: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
-    ) -> Result<Started<T>, Error> {
-        self.visit(|hub| match attempt(&mut hub.endpoint) {
-            Err(Error::WouldBlock) => Ok(Started::Waiting(hub.enlist(wish))),
-            outcome => outcome.map(Started::Done),
-        })?
-    }
-
-    /// A slice is copied only if it cannot go at once, and then not under the lock.
-    pub(super) fn start_send(
-        &self,
-        to: Rank,
-        tag: Tag,
-        bytes: Cow<'_, [u8]>,
-    ) -> Result<Started<()>, Error> {
-        if let Cow::Borrowed(bytes) = bytes {
-            match self.with(|endpoint| endpoint.try_send(to, tag, bytes)) {
-                Err(Error::WouldBlock | Error::TooLong { .. }) => {}
-                outcome => return outcome.map(Started::Done),
+        /// Waiting threads have lent their buffers to this very endpoint, and must get them back.
+        struct Keep<'a, P: Platform>(&'a mut Endpoint<P>, Option<Owner>);
+        impl<P: Platform> Drop for Keep<'_, P> {
+            fn drop(&mut self) {
+                self.1.into_iter().for_each(|owner| self.0.engine.owner.insist(owner));
             }
         }
-        self.post(to, tag, Parcel::Bytes(bytes.into_owned()))
-    }
 
-    pub(super) fn post(&self, to: Rank, tag: Tag, parcel: Parcel) -> Result<Started<()>, Error> {
-        self.visit(|hub| {
-            let wish = hub.endpoint.post(to, tag, parcel)?;
-            Ok(wish.map_or(Started::Done(()), |wish| Started::Waiting(hub.enlist(wish))))
+        self.visit(|Hub { endpoint, .. }| {
+            let owner = endpoint.engine.has_requests().then_some(endpoint.engine.owner);
+            act(Keep(endpoint, owner).0)
         })?
     }
 }

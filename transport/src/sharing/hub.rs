@@ -1,197 +1,197 @@
 //! What lies under the lock.
 //!
-//! No wake-up is lost, because [`Hub::tidy`] restores two things before each release of the lock:
+//! No wake-up is lost, because [`Hub::tidy`] restores three things before each release of the lock:
 //!
-//! 1. If a wish is pending, someone has the watch, or a waiter is on its way to take it.
-//! 2. If the watch sleeps, either the endpoint's alarm allows that, or the watch is being woken.
+//! 1. The waiter of each request that has ended is being woken.
+//! 2. If a thread waits, then someone polls, is being woken to poll, or stands by.
+//! 3. If the poller sleeps, either the engine's alarm allows that, or the poller is being woken.
+//!
+//! While one thread receives in quick succession it polls for all, and handing that duty back and
+//! forth would cost a system call for each message. So a thread that has long been waiting *stands
+//! by* instead: it looks in every four `spin_time`s, and takes over once the other has stopped.
 
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
-use std::time::Duration;
 
-use crate::endpoint::{Company, Wish};
+use crate::engine::{Backoff, Deadline, Engine, RequestId, Rest};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
 use crate::{Endpoint, Error};
 
-/// Names a call that waits. Earlier calls have lower numbers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct CallId(u64);
+const SPINS_PER_STANDBY: u32 = 4;
 
-/// The right, and the duty, to spin and sleep for all. There is only one.
-pub(super) struct Watch {
-    company: Company,
-    /// The endpoint's activity when it last changed, and the time.
-    last_news: Option<(u64, Instant)>,
-    /// Spinning has stopped paying, so the next turn is the last before a sleep.
-    is_tired: bool,
-}
-
-impl Watch {
-    /// Lets a moment pass between two turns, in which other threads can have the lock.
-    pub(super) fn pause<H: Host>(&mut self, host: &H, idle: Duration) {
-        (0..H::POLLS_PER_CLOCK.div_ceil(8)).for_each(|_| host.relax());
-        self.is_tired = !idle.is_zero() && !self.company.pause(host, host.now(), idle);
-    }
-}
-
-/// What the holder of the watch does next, without the lock.
-pub(super) enum Rest {
-    /// Nothing has happened for this long.
-    Spin(Duration),
-    Sleep(Instant),
-}
-
-/// Where the watch is.
-enum Post {
-    Vacant(Watch),
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Poller {
+    None,
     Awake,
     Asleep { until: Instant },
 }
 
-struct Waiter {
-    wish: Wish,
-    /// `None` while the caller is running, or has the watch.
-    waker: Option<Waker>,
+/// One thread's wait.
+pub(super) struct Waiter<'a> {
+    any_of: &'a [RequestId],
+    /// Its place among the waiters, and when it began.
+    key: (u64, Instant),
+    pub(super) backoff: Backoff,
+    waker: Waker,
+    is_poller: bool,
+}
+
+/// What a waiting thread does next, without the lock.
+pub(super) enum Next {
+    Return(Result<(), Error>),
+    Park(Instant),
+    Rest(Rest),
 }
 
 pub(super) struct Hub<P: Platform> {
     pub(super) endpoint: Endpoint<P>,
-    /// In the order of their calls, which is that of the sends to each peer.
-    waiters: BTreeMap<CallId, Waiter>,
-    /// For their callers to collect.
-    outcomes: BTreeMap<CallId, Result<(), Error>>,
-    calls: u64,
-    post: Post,
-    /// The endpoint's activity when the wishes were last tried.
-    tried_at: u64,
-    /// To be woken once the lock is free.
-    due: Vec<Waker>,
-    /// Ends the sleep of the watch.
+    /// The threads that wait, oldest first. One that is running has no waker here.
+    waiters: BTreeMap<(u64, Instant), Option<Waker>>,
+    waits: u64,
+    poller: Poller,
+    /// The waiter that will soon look in by itself.
+    standby: Option<(u64, Instant)>,
+    /// Ends the sleep of the poller.
     alarm: Waker,
 }
 
 impl<P: Platform> Hub<P> {
     pub(super) fn new(endpoint: Endpoint<P>) -> Self {
-        let watch = Watch { company: Company::None, last_news: None, is_tired: false };
-        let (waiters, outcomes, calls, tried_at, due) = Default::default();
-        let (post, alarm) = (Post::Vacant(watch), endpoint.host.waker());
-        Self { endpoint, waiters, outcomes, calls, post, tried_at, due, alarm }
+        let (waiters, alarm) = (BTreeMap::new(), endpoint.engine.host().waker());
+        Self { endpoint, waiters, waits: 0, poller: Poller::None, standby: None, alarm }
     }
 
-    /// The caller must have tried for `wish` since it took the lock. That is its last look, if the
-    /// watch is asleep.
-    pub(super) fn enlist(&mut self, wish: Wish) -> CallId {
-        self.calls += 1;
-        self.waiters.insert(CallId(self.calls), Waiter { wish, waker: None });
-        CallId(self.calls)
-    }
-
-    /// Ends the wait of `call`.
-    pub(super) fn answer(&mut self, call: CallId, outcome: Result<(), Error>) {
-        let Some(Waiter { wish, waker }) = self.waiters.remove(&call) else { return };
-        if outcome.is_err() && self.endpoint.check_open().is_ok() {
-            self.endpoint.withdraw(&wish);
+    /// Has `waker` woken when one of the requests ends, and ends any that is hopeless.
+    pub(super) fn watch(&mut self, any_of: &[RequestId], waker: &Waker) -> Poll<Result<(), Error>> {
+        let engine = &mut self.endpoint.engine;
+        if !engine.has_ended(any_of) {
+            engine.diagnose(any_of, Deadline::Never)?;
         }
-        self.outcomes.insert(call, outcome);
-        // A caller without a waker may be the one that sleeps.
-        match waker {
-            Some(waker) => self.due.push(waker),
-            None => self.endpoint.rouse(),
+        if engine.has_ended(any_of) {
+            return Poll::Ready(Ok(()));
         }
+        engine.await_any(any_of, Some(waker));
+        Poll::Pending
     }
 
-    pub(super) fn is_waiting(&self, call: CallId) -> bool {
-        self.waiters.contains_key(&call)
+    pub(super) fn enlist<'a>(
+        &mut self,
+        any_of: &'a [RequestId],
+        by: Deadline,
+        waker: Waker,
+    ) -> Waiter<'a> {
+        self.waits += 1;
+        let engine = &mut self.endpoint.engine;
+        let (key, what) =
+            ((self.waits, engine.host().now()), engine.await_any(any_of, Some(&waker)));
+        self.waiters.insert(key, None);
+        let mut backoff = Backoff::new(what, by);
+        backoff.deadline.start(key.1);
+        Waiter { any_of, key, backoff, waker, is_poller: false }
     }
 
-    pub(super) fn collect(&mut self, call: CallId) -> Option<Result<(), Error>> {
-        self.outcomes.remove(&call)
-    }
-
-    /// Has `waker` woken when `call` has ended, or should take the watch.
-    pub(super) fn wake_with(&mut self, call: CallId, waker: Option<Waker>) {
-        if let Some(waiter) = self.waiters.get_mut(&call) {
-            waiter.waker = waker;
+    /// One step of a thread's wait.
+    pub(super) fn step(&mut self, waiter: &mut Waiter<'_>) -> Next {
+        self.standby.take_if(|&mut key| key == waiter.key);
+        if std::mem::take(&mut waiter.is_poller) {
+            self.endpoint.engine.wake(&mut waiter.backoff);
+            self.poller = Poller::None;
         }
+        let next = self.decide(waiter);
+        match next {
+            Next::Return(_) => self.waiters.remove(&waiter.key),
+            Next::Park(_) => self.waiters.insert(waiter.key, Some(waiter.waker.clone())),
+            Next::Rest(_) => self.waiters.insert(waiter.key, None),
+        };
+        next
     }
 
-    pub(super) fn take_watch(&mut self) -> Option<Watch> {
-        match std::mem::replace(&mut self.post, Post::Awake) {
-            Post::Vacant(watch) => return Some(watch),
-            taken => self.post = taken,
+    fn decide(&mut self, waiter: &mut Waiter<'_>) -> Next {
+        let Endpoint { engine, listeners, received_at, .. } = &mut self.endpoint;
+        if engine.has_ended(waiter.any_of) {
+            return Next::Return(Ok(()));
         }
-        None
-    }
-
-    pub(super) fn leave_watch(&mut self, watch: Watch) {
-        self.endpoint.rouse();
-        self.post = Post::Vacant(Watch { last_news: None, is_tired: false, ..watch });
-    }
-
-    /// Takes one turn for all. The watch's own call ends at `deadline`.
-    pub(super) fn keep_watch(&mut self, watch: &mut Watch, deadline: Instant) -> Rest {
-        self.endpoint.rouse();
-        self.post = Post::Awake;
-        if watch.is_tired {
-            self.endpoint.doze();
-        }
-        let now = self.turn();
-        let activity = self.endpoint.activity();
-        watch.last_news.take_if(|&mut (seen, _)| seen != activity);
-        let idle = now - watch.last_news.get_or_insert((activity, now)).1;
-        if !watch.is_tired && idle >= self.endpoint.settings.spin_time {
-            watch.is_tired = true;
-            return self.keep_watch(watch, deadline);
-        }
-        let until = deadline.min(self.endpoint.alarm());
-        if std::mem::take(&mut watch.is_tired) && until > now {
-            if let Some(first) = self.waiters.values().next() {
-                self.endpoint.host.note(Note::Sleeping(first.wish.what()));
+        let (any_of, by, now) = (waiter.any_of, waiter.backoff.deadline, engine.host().now());
+        let mut attempt = |engine: &mut Engine<_>, is_thorough| {
+            listeners.run(engine);
+            if is_thorough && !engine.has_ended(any_of) {
+                engine.diagnose(any_of, by)?;
             }
-            self.post = Post::Asleep { until };
-            return Rest::Sleep(until);
+            if engine.has_ended(any_of) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        };
+        let (deadline, spin_time) =
+            (waiter.backoff.deadline.start(now), engine.settings().spin_time);
+        if now >= deadline {
+            return Next::Return(engine.give_up_waiting(by, &mut attempt));
         }
-        Rest::Spin(idle)
+        let is_covered = now - *received_at < spin_time && now - waiter.key.1 > spin_time;
+        if is_covered && self.standby.is_none() {
+            engine.look(Look::Complete);
+            if let Poll::Ready(outcome) = attempt(engine, true) {
+                return Next::Return(outcome);
+            }
+            engine.host().note(Note::StandingBy);
+            self.standby = Some(waiter.key);
+            return Next::Park(deadline.min(now + spin_time.saturating_mul(SPINS_PER_STANDBY)));
+        }
+        if is_covered || self.poller != Poller::None {
+            return match engine.diagnose(any_of, by) {
+                Ok(()) if !engine.has_ended(any_of) => Next::Park(deadline),
+                outcome => Next::Return(outcome),
+            };
+        }
+        // Other threads get the lock between these few turns.
+        match engine.round(&mut waiter.backoff, engine.polls().div_ceil(8), &mut attempt) {
+            Ok(outcome) => Next::Return(outcome),
+            Err(rest) => {
+                waiter.is_poller = true;
+                Next::Rest(self.rest(rest))
+            }
+        }
     }
 
-    /// Moves the endpoint on, tries every wish, and gives the time.
-    pub(super) fn turn(&mut self) -> Instant {
-        let (waiters, tried_at, mut ended) = (&self.waiters, &mut self.tried_at, Vec::new());
-        let now = self.endpoint.look(Look::Complete, |endpoint| {
-            // A receive can end only by news, while room comes unannounced.
-            let has_news = std::mem::replace(tried_at, endpoint.activity()) != *tried_at;
-            for (&call, Waiter { wish, .. }) in waiters {
-                if (has_news || !matches!(wish, Wish::Message(_)))
-                    && let Poll::Ready(outcome) = endpoint.grant(wish)
-                {
-                    ended.push((call, outcome));
-                }
-            }
+    /// One round of a task that polls for good. It fails when the endpoint has closed.
+    #[cfg(feature = "tokio")]
+    pub(super) fn poll_for_all(&mut self, backoff: &mut Backoff) -> Result<Rest, Error> {
+        let Endpoint { engine, listeners, .. } = &mut self.endpoint;
+        engine.check_open()?;
+        engine.wake(backoff);
+        let round = engine.round(backoff, 1, &mut |engine, _| {
+            listeners.run(engine);
+            Poll::<Result<(), _>>::Pending
         });
-        ended.into_iter().for_each(|(call, outcome)| self.answer(call, outcome));
-        now
+        Ok(self.rest(round.err().unwrap_or(Rest::None)))
+    }
+
+    fn rest(&mut self, rest: Rest) -> Rest {
+        self.poller =
+            if let Rest::Sleep(until) = rest { Poller::Asleep { until } } else { Poller::Awake };
+        rest
     }
 
     /// Restores the invariants, and gives those to wake once the lock is free.
+    #[inline]
     pub(super) fn tidy(&mut self) -> Vec<Waker> {
-        if let Err(error) = self.endpoint.check_open() {
-            while let Some(&call) = self.waiters.keys().next() {
-                self.answer(call, Err(error.clone()));
+        let engine = &mut self.endpoint.engine;
+        let mut due = engine.take_wakers();
+        match self.poller {
+            Poller::None => {
+                // The newest waiter is the likeliest to be served next.
+                if let Some((&(_, since), waker)) = self.waiters.iter_mut().next_back()
+                    && (self.standby.is_none()
+                        || engine.recently() - since < engine.settings().spin_time)
+                {
+                    due.extend(waker.take());
+                }
             }
+            // This repeats until the poller is back, because any call may use up its event.
+            Poller::Asleep { until } if engine.alarm() < until => {
+                engine.disarm();
+                due.push(self.alarm.clone());
+            }
+            Poller::Asleep { .. } | Poller::Awake => {}
         }
-        match self.post {
-            Post::Vacant(_) => {
-                let heir = self.waiters.values_mut().next();
-                self.due.extend(heir.and_then(|waiter| waiter.waker.take()));
-            }
-            // This repeats until the watch is back, because any call may use up its event.
-            Post::Asleep { until } if self.endpoint.alarm() < until => {
-                self.endpoint.rouse();
-                self.due.push(self.alarm.clone());
-            }
-            Post::Asleep { .. } | Post::Awake => {}
-        }
-        std::mem::take(&mut self.due)
+        due
     }
 }

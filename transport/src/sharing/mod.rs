@@ -1,17 +1,19 @@
 //! One endpoint for many threads, or many tasks.
 //!
 //! The endpoint lies under a lock, and nobody waits while holding it. A call that cannot end at
-//! once leaves a *wish* with the hub. One waiter keeps the *watch*: it spins and sleeps for all,
-//! acts on every wish, and wakes those whose wishes are granted. The others only park.
+//! once leaves a request with the engine, which wakes that caller alone when it ends. One waiter is
+//! the *poller*: it spins and sleeps for all. The others only park.
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `hub` | what is under the lock: the wishes, and who has the watch |
-//! | `handle` | the lock, and the first step of each call |
+//! | `hub` | what is under the lock: the endpoint, the parked threads, and who polls |
+//! | `handle` | the lock |
+//! | `calls` | what both front ends have besides an endpoint's calls |
 //! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
 //! | `tasks` | calls that wait as tokio's tasks |
 
 mod blocking;
+mod calls;
 mod handle;
 mod hub;
 mod progress;

@@ -1,12 +1,13 @@
 //! A thread that keeps a shared endpoint going while no call does.
 
 use std::fmt;
+use std::pin::pin;
 
-use super::SharedEndpoint;
-use super::hub::CallId;
+use super::blocking::{Blocking, SharedEndpoint};
 use crate::Error;
-use crate::endpoint::Wish;
-use crate::platform::{Host, Instant, Linux, Platform, Threads};
+use crate::endpoint::{Driver, block_on};
+use crate::engine::{Condition, Deadline, RequestId};
+use crate::platform::{Host, Linux, Platform, Threads};
 
 /// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
 /// is something to do. Dropping this stops the thread, and waits for it.
@@ -15,8 +16,8 @@ use crate::platform::{Host, Instant, Linux, Platform, Threads};
 #[must_use = "dropping it stops the thread"]
 pub struct ProgressThread<P: Platform = Linux> {
     shared: SharedEndpoint<P>,
-    /// The thread is a call that waits for nothing.
-    call: CallId,
+    /// The thread waits for a request that never ends.
+    call: RequestId,
     thread: Option<<P::Threads as Threads>::Thread>,
 }
 
@@ -39,11 +40,14 @@ impl<P: Platform> SharedEndpoint<P> {
     ///
     /// [`Error::System`] if there can be no more threads.
     pub fn spawn_progress(&self) -> Result<ProgressThread<P>, Error> {
-        let enlisted =
-            self.handle.visit(|hub| hub.endpoint.check_open().map(|()| hub.enlist(Wish::Nothing)));
-        let (call, shared) = (enlisted??, self.clone());
+        let expect = |endpoint: &mut crate::Endpoint<P>| {
+            endpoint.engine.check_open().map(|()| endpoint.engine.expect(Condition::Never))
+        };
+        let (call, shared) = (self.with(expect)?, self.clone());
         let mut progress = ProgressThread { shared: self.clone(), call, thread: None };
-        let run = move || _ = shared.wait(call, Instant::NEVER);
+        let run = move || {
+            _ = block_on(pin!(Blocking(shared.handle()).until_any(&[call], Deadline::Never)))
+        };
         progress.thread = Some(P::Threads::spawn("shmlink", run)?);
         Ok(progress)
     }
@@ -52,9 +56,9 @@ impl<P: Platform> SharedEndpoint<P> {
 impl<P: Platform> Drop for ProgressThread<P> {
     fn drop(&mut self) {
         let (thread, call) = (self.thread.take(), self.call);
-        if self.shared.handle.visit_soon(move |hub| hub.answer(call, Ok(()))) {
+        if self.shared.handle().visit_soon(move |hub| hub.endpoint.engine.abandon(call)) {
             thread.into_iter().for_each(P::Threads::join);
-        } else if self.shared.handle.host.is_forked() {
+        } else if self.shared.handle().host.is_forked() {
             // There is no such thread here. Otherwise it waits for this callback, and ends alone.
             std::mem::forget(thread);
         }

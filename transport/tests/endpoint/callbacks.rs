@@ -103,3 +103,20 @@ fn a_callback_that_panics_closes_the_endpoint_and_its_peer_sees_a_crash() {
         Ok(())
     });
 }
+
+#[test]
+fn dropping_an_endpoint_runs_the_completions_of_its_pending_sends() {
+    let (mut endpoint, (done, results)) = (alone("max_unmatched=1k"), mpsc::channel());
+    endpoint.progress().unwrap();
+    for len in [8, 5000, 5000] {
+        let done = done.clone();
+        endpoint
+            .start_send(Rank(0), Tag(0), bytes(len), move |sent| done.send(sent).unwrap())
+            .unwrap();
+    }
+    drop(endpoint);
+    assert_eq!(
+        Vec::from_iter(results.try_iter()),
+        [Ok(()), Err(Error::Closed), Err(Error::Closed)]
+    );
+}

@@ -9,6 +9,8 @@ mod guests;
 mod joining;
 mod loans;
 mod messages;
+mod rendezvous;
+mod requests;
 mod settings;
 mod sharing;
 mod single_copy;

@@ -204,3 +204,29 @@ fn a_shared_call_that_times_out_is_taken_up_by_the_next() {
         Ok(())
     });
 }
+
+#[test]
+fn a_call_within_with_that_would_wait_has_no_effect() {
+    job(2, "reliable=on", |me, mut endpoint| {
+        let (world, other) = (endpoint.world(), Rank(1 - me));
+        let counter = shmlink::Heap::new(&world).atomics::<u32, _>(&mut endpoint, 1)?;
+        let shared = endpoint.share();
+        for _ in 0..2 {
+            let refusals = shared.with(|end| {
+                Ok([
+                    counter.fetch_add(end, other, 0, 1).err(),
+                    world.all_reduce(end, &mut [1u8], u8::max).err(),
+                    end.sendrecv(other, Tag(0), b"x", other, Any, &mut [0]).err(),
+                    end.ssend(other, Tag(0), b"x").err(),
+                    end.call(other, Tag(0), b"x").err(),
+                    end.connect("nobody").err(),
+                ])
+            })?;
+            assert!(refusals.iter().all(|each| *each == Some(Error::WouldBlock)), "{refusals:?}");
+        }
+        assert_eq!(shared.all_gather(&[me as u8])?, [[0], [1]]);
+        assert_eq!(shared.with(|end| counter.load(end, Rank(me), 0))?, 0);
+        assert_eq!(shared.try_probe(Any, Any), Err(Error::WouldBlock));
+        shared.barrier().and_then(|()| shared.flush())
+    });
+}

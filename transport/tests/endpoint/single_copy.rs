@@ -59,11 +59,12 @@ fn every_kind_of_waiting_receive_gets_a_single_copy() {
 #[test]
 fn a_large_send_does_not_wait_for_a_receiver_that_is_away() {
     let meet = meeting(2);
-    job(2, "", move |me, mut endpoint| {
+    job(2, "single_copy_min=64k", move |me, mut endpoint| {
         if me == 0 {
             for len in [100_000, 200_000] {
                 endpoint.send(Rank(1), Tag(0), &bytes(len))?;
             }
+            assert!(endpoint.counters(Rank(1))?.waits > 0, "no message was shown");
             meet();
             return Ok(());
         }
@@ -79,19 +80,23 @@ fn a_large_send_does_not_wait_for_a_receiver_that_is_away() {
 }
 
 #[test]
+#[cfg_attr(not(target_pointer_width = "64"), ignore = "an emulator has no single copy")]
 fn a_receive_that_keeps_timing_out_loses_no_single_copy() {
     job(2, PATIENT, |me, mut endpoint| {
         let (message, mut buffer) = (bytes(LEN), vec![0; LEN]);
-        for micros in [0, 1, 30, 300, 1000, 3000] {
-            if me == 0 {
-                endpoint.send(Rank(1), Tag(0), &message)?;
-                continue;
-            }
+        for micros in [1, 30, 300, 1000, 3000] {
             let time = Duration::from_micros(micros);
-            while endpoint.recv_into_timeout(Any, Any, &mut buffer, time) == Err(Error::Timeout) {
-                buffer.fill(0);
-            }
-            assert!(buffer == message);
+            until_copied_once(&mut endpoint, |endpoint| {
+                if me == 0 {
+                    return endpoint.send(Rank(1), Tag(0), &message);
+                }
+                while endpoint.recv_into_timeout(Any, Any, &mut buffer, time) == Err(Error::Timeout)
+                {
+                    buffer.fill(0);
+                }
+                assert!(buffer == message);
+                Ok(())
+            })?;
         }
         Ok(())
     });

@@ -203,3 +203,101 @@ fn a_last_clone_or_a_progress_thread_that_a_callback_drops_still_leaves() {
         });
     }
 }
+
+#[test]
+fn tasks_connect_and_make_collective_calls_in_any_communicator() {
+    let name = fresh_name();
+    job(3, "max_unmatched=1k", move |me, endpoint| {
+        on_tokio(Builder::new_multi_thread(), endpoint, async |endpoint| {
+            let name = name.clone();
+            let task = tokio::spawn(async move {
+                let half = endpoint.split(me % 2, -i64::from(me)).await?;
+                let (mut sum, mut all) = ([me + 1], bytes(5000 * me as usize));
+                endpoint.on(&half).all_reduce(&mut sum, |a, b| a + b).await?;
+                endpoint.broadcast(Rank(2), &mut all).await?;
+                assert!(sum == [[4, 2, 4][me as usize]] && all == bytes(10_000));
+                let (own, mut got) = (half.rank(), vec![0; 10_000]);
+                let status =
+                    endpoint.on(&half).sendrecv(own, Tag(0), all, Any, Any, &mut got).await?;
+                assert!(status.source() == own && got == bytes(10_000));
+                match me {
+                    0 => endpoint.listen(&name)?,
+                    _ => assert_eq!(endpoint.connect(&name).await?, Rank(3)),
+                }
+                endpoint.barrier().await
+            });
+            task.await.unwrap()
+        })
+    });
+    let outcome =
+        on_tokio(Builder::new_current_thread(), alone("join_timeout=20ms"), async |endpoint| {
+            endpoint.connect("nobody").await.map(drop)
+        });
+    assert_eq!(outcome, Err(Error::Timeout));
+}
+
+#[test]
+fn a_cancelled_barrier_is_taken_up_by_the_next_and_a_cancelled_reduction_fails_at_all() {
+    job(2, "", |me, mut endpoint| {
+        if me == 1 {
+            endpoint.recv(Any, Any).and_then(|_| endpoint.barrier())?;
+            endpoint.send(Rank(0), Tag(0), &[]).and_then(|()| endpoint.recv(Any, Any))?;
+            let reduced = endpoint.world().all_reduce(&mut endpoint, &mut [0u8], u8::max);
+            assert_matches!(reduced, Err(Error::Abandoned { rank: Rank(0), .. }));
+            return Ok(());
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let mut passed_unseen = Box::pin(endpoint.barrier());
+            assert!(cut_short(1, &mut passed_unseen).await.is_none());
+            endpoint.send(Rank(1), Tag(0), &[]).await?;
+            endpoint.recv(Any, Any).await?;
+            drop(passed_unseen);
+            endpoint.barrier().await?;
+            assert!(cut_short(1, endpoint.all_reduce(&mut [0u8], u8::max)).await.is_none());
+            endpoint.send(Rank(1), Tag(0), &[]).await
+        })
+    });
+}
+
+#[test]
+fn a_receive_behind_replies_that_nobody_takes_names_the_cap() {
+    job(2, "max_unmatched=64k unmatched_timeout=50ms", |me, mut endpoint| {
+        if me == 1 {
+            return (0..3)
+                .try_for_each(|tag| endpoint.send(Rank(0), Tag(tag), &[0; 40_000]))
+                .or(Ok(()));
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            assert_matches!(endpoint.recv(Rank(1), Tag(2)).await, Err(Error::UnmatchedFull { .. }));
+            Ok(())
+        })
+    });
+}
+
+#[test]
+#[cfg_attr(not(target_pointer_width = "64"), ignore = "an emulator has no single copy")]
+fn a_task_and_a_thread_exchange_single_copies() {
+    job(2, "spin_time=60s single_copy_wait=60s", |me, endpoint| {
+        let (other, message, mut buffer) = (Rank(1 - me), bytes(2 << 20), vec![0; 2 << 20]);
+        // Both ends count alike, and any message may go in parts if its receiver is late.
+        let is_done = |end: &mut Endpoint| {
+            end.counters(other).map(|c| c.single_copies_sent > 0 && c.single_copies_received > 0)
+        };
+        if me == 1 {
+            let shared = endpoint.share();
+            while !shared.with(is_done)? {
+                shared.recv_into(other, Any, &mut buffer)?;
+                shared.send(other, Tag(0), &buffer)?;
+            }
+            return Ok(());
+        }
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            while !endpoint.with(is_done)? {
+                endpoint.send(other, Tag(0), &message).await?;
+                endpoint.recv_into(other, Any, &mut buffer).await?;
+                assert!(buffer == message);
+            }
+            Ok(())
+        })
+    });
+}

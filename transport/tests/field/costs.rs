@@ -149,7 +149,7 @@ fn a_waiting_rank_is_never_run() {
 fn a_flood_that_nobody_receives_stays_under_the_caps() {
     const MAX_UNMATCHED: u64 = 8 << 20;
     /// Both free lists at their default caps.
-    const FRAGMENTS: u64 = 257 * (36 << 10);
+    const FRAGMENTS: u64 = 257 * (68 << 10);
     let stage = Stage::new(|me| {
         let (mut endpoint, message) = (me.join(2)?, bytes(me.hear().parse().unwrap()));
         let before = gauges::size_bytes("RssAnon");

@@ -1,5 +1,6 @@
 //! Communicators and their collective calls.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Duration;
 
 use shmlink::{Any, Endpoint, Error, Rank, Tag};
@@ -123,5 +124,44 @@ fn a_communicator_refuses_another_endpoint_and_a_root_that_it_lacks() {
         assert_fails(world.all_gather(&mut other, b""), "another endpoint");
         assert_fails(world.broadcast(end, Rank(1), &mut Vec::new()), "no rank 1");
         world.broadcast(end, Rank(0), &mut Vec::new())
+    });
+}
+
+#[test]
+fn every_kind_of_call_speaks_in_the_ranks_of_its_communicator() {
+    job(2, "", |me, end| {
+        let reversed = end.world().split(end, 0, -i64::from(me))?;
+        let (other, loan, mut buffer) = (Rank(me), end.loan(3)?, [0]);
+        let mut on = end.on(&reversed);
+        let mut requests = [on.irecv(Any, Tag(0))?, on.isend(other, Tag(0), b"request")?];
+        on.try_send(other, Tag(1), b"t")?;
+        on.send_loan(other, Tag(2), loan)?;
+        on.start_send(other, Tag(3), b"s", Result::unwrap)?;
+        on.wait_all(&mut requests)?;
+        assert_eq!(requests[0].take_message().unwrap().source(), other);
+        assert_eq!(on.probe(Any, Tag(3))?.source(), other);
+        assert_eq!(on.endpoint().try_probe(Any, Any), Err(Error::WouldBlock));
+        assert_eq!(on.try_recv_into(Any, Any, &mut buffer)?.source(), other);
+        let matched = on.mprobe(other, Any)?;
+        assert_eq!(matched.status().source(), other);
+        assert!(
+            on.recv_matched(matched).is_ok_and(|lent| lent.is_lent() && lent.source() == other)
+        );
+        end.scope(|scope| scope.on(&reversed).irecv_into(other, Any, &mut buffer))?;
+        assert_eq!(&buffer, b"s");
+        assert_fails(end.on(&reversed).irecv(Rank(2), Any), "no rank 2");
+        end.on(&reversed).barrier()
+    });
+}
+
+#[test]
+fn a_panic_in_an_operator_fails_the_call_at_the_others() {
+    job(2, "", |me, end| {
+        let reduce = || end.world().all_reduce(end, &mut [0u8], |_, _| resume_unwind(Box::new(())));
+        match catch_unwind(AssertUnwindSafe(reduce)) {
+            Ok(outcome) => assert_fails(outcome, "rank 0 gave up"),
+            Err(_) => assert_eq!(me, 0),
+        }
+        end.barrier()
     });
 }

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use crate::imports::{Graph, imports};
 
 /// Folders whose files are left out of the check.
-const NOT_YET_FREE_OF_CYCLES: &[&str] =
-    &["transport/src/endpoint", "transport/src/sharing", "transport/src/link/loan.rs"];
+const NOT_YET_FREE_OF_CYCLES: &[&str] = &["transport/src/link/loan.rs"];
 
 /// A shortest way from `start` back to itself.
 fn cycle_through<'a>(graph: &'a Graph, start: &'a PathBuf) -> Option<Vec<&'a PathBuf>> {

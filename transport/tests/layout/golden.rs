@@ -3,7 +3,7 @@
 //! version.
 
 use shmlink::layout::{Farewell, Geometry, Greeting, Header, Hello, Kind, Packet};
-use shmlink::layout::{Purpose, Refusal, Show, Terms};
+use shmlink::layout::{Purpose, ReadyToSend, Refusal, Show, Terms};
 use shmlink::link::Sent;
 use shmlink::platform::{Cookie, Memory};
 use shmlink::route::reliable::{Ack, Data, Datagram, Sequence};
@@ -46,11 +46,30 @@ fn a_shown_message_keeps_its_bytes() {
     assert_eq!(Show::decode(show.encode()), Some(show));
 }
 
+#[test]
+fn an_announcement_keeps_its_bytes() {
+    let ready = ReadyToSend { id: 3 << 32 | 5, len: 1 << 32 | 0x5000, is_awaited: true };
+    assert_image("ready to send", &ready.encode());
+    assert_eq!(ReadyToSend::decode(ready.encode()), ready);
+}
+
+#[test]
+fn the_greeting_of_the_first_release_allows_no_announcement() {
+    let terms = Terms { max_announced: 0, ..greeting().terms };
+    let released = Packet::decode(&image("greeting")[..64]);
+    assert_eq!(released, Ok(Packet::Greeting(Greeting { terms, ..greeting() })));
+}
+
 fn greeting() -> Greeting {
     Greeting {
         geometry: Geometry::new(8, 2).unwrap(),
         has_heavy_fence: true,
-        terms: Terms { max_message_bytes: 5 << 32, credit_bytes: 0x1122_3344, is_reliable: true },
+        terms: Terms {
+            max_message_bytes: 5 << 32,
+            credit_bytes: 0x1122_3344,
+            is_reliable: true,
+            max_announced: 0x0004_0000,
+        },
         cookie: Cookie { address: 0xbfff_f000, value: 0x0123_4567_89ab_cdef },
     }
 }

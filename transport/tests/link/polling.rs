@@ -204,7 +204,7 @@ fn a_fifo_that_fills_or_wraps_says_so() {
 #[test]
 fn a_peer_that_may_be_writing_here_goes_down_only_when_it_has_left_too() {
     let [hub, writer, _other] = &mut star("");
-    hub.mesh.set_writer(Some(Rank(1)));
+    hub.mesh.set_writer(Rank(1), true);
     [1, 2].into_iter().for_each(|peer| hub.mesh.disconnect(Rank(peer), Cause::Unreachable));
     hub.tick();
     assert_eq!(hub.heard.down, [(Rank(2), Cause::Unreachable)]);

@@ -86,6 +86,11 @@ fn explore(bounds: Bounds, size: u32, body: fn(&mut End, &Heap, &Words)) -> Expl
         let mut end = End::join_on(host, roll, &settings, wiring).unwrap();
         let heap = Heap::new(&end.world());
         let words = heap.atomics(&mut end, 2).unwrap();
+        // loom never gives a thread a stale value that it had read before it last yielded. This nap
+        // leaves a value in the second rank's doorbell that the first has not read.
+        if rank == SECOND {
+            end.sleep(std::time::Duration::from_secs(1)).unwrap();
+        }
         (end, heap, words)
     };
     bounds.model(size).explore(prepare, move |_, (mut end, heap, words)| {

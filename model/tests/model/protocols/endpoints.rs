@@ -60,6 +60,30 @@ fn stream(model: Model, settings: &str, lens: &'static [usize]) -> Explored {
     })
 }
 
+/// The receiver asks for the second message first, and the first is beyond its cap.
+pub fn a_sender_that_sleeps_for_a_clear_to_send_is_woken(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, "max_unmatched=1k max_frag_size=1k", |mut end| {
+        if end.rank() == SENDER {
+            let mut large = end.isend(RECEIVER, TAG, body(0, 800)).unwrap();
+            end.send(RECEIVER, Tag(1), &[]).and_then(|()| end.wait(&mut large)).unwrap();
+        } else {
+            end.recv(SENDER, Tag(1)).unwrap();
+            assert_eq!(*end.recv(SENDER, TAG).unwrap(), body(0, 800));
+        }
+        Loom::abandon(end);
+    })
+}
+
+pub fn a_synchronous_sender_is_woken_by_its_match(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, "", |mut end| {
+        if end.rank() == SENDER {
+            return end.ssend(RECEIVER, TAG, &body(0, SMALL)).unwrap();
+        }
+        assert_eq!(*end.recv(SENDER, TAG).unwrap(), body(0, SMALL));
+        assert_eq!(cause(end.recv(SENDER, TAG)), Cause::Exited);
+    })
+}
+
 pub fn both_ends_share_a_single_copy_or_fall_back(bounds: Bounds) -> Explored {
     single_copy(bounds, Some(SENDER))
 }

@@ -60,6 +60,8 @@ models! {
     endpoints::a_sender_that_sleeps_for_a_fragment_is_woken: 2, 1000, [];
     endpoints::a_sender_that_sleeps_for_credit_is_woken: 1, 3000, [];
     endpoints::a_loan_dropped_on_another_thread_wakes_its_sender: 1, 40, [];
+    endpoints::a_sender_that_sleeps_for_a_clear_to_send_is_woken: 1, 100, [];
+    endpoints::a_synchronous_sender_is_woken_by_its_match: 2, 100, [];
     endpoints::small_and_split_messages_keep_their_order: 1, 600, [];
     endpoints::both_ends_share_a_single_copy_or_fall_back: 2, 5000, [];
     endpoints::a_receiver_makes_a_single_copy_alone_or_falls_back: 2, 4000, [];
@@ -81,6 +83,8 @@ models! {
     sharing::a_send_that_finds_no_room_behind_a_sleeper_is_woken: 1, 2000, [];
     sharing::a_loan_dropped_unsent_wakes_the_thread_that_wants_it: 3, 3, [];
     sharing::a_progress_thread_serves_a_caller_and_stops: 2, 2000, [];
+    sharing::a_dropped_request_wakes_the_thread_that_gets_its_message: 3, 3, [];
+    sharing::a_thread_that_waits_for_any_is_woken_by_one: 3, 20, [];
     sharing::closing_ends_the_wait_of_another_thread: 3, 60, [];
     sharing::an_armed_descriptor_loses_no_wake_up: 1, 300, [];
 }

@@ -26,7 +26,7 @@ fn receive(shared: &Shared, tag: Tag) {
     assert_eq!(*shared.recv(SENDER, tag).unwrap(), body(tag.0 as usize, SMALL));
 }
 
-/// Whichever thread has the watch may be served first, and must then hand it on.
+/// Whichever thread polls may be served first, and must then hand that duty on.
 pub fn two_waiting_threads_each_get_their_message(bounds: Bounds) -> Explored {
     explore(bounds.model(2), 2, "", |mut end| {
         if end.rank() == RECEIVER {
@@ -83,6 +83,28 @@ pub fn a_progress_thread_serves_a_caller_and_stops(bounds: Bounds) -> Explored {
         receive(&shared, TAG);
         drop(progress);
         Loom::abandon(shared);
+    })
+}
+
+/// The request has taken the message that the other thread waits for.
+pub fn a_dropped_request_wakes_the_thread_that_gets_its_message(bounds: Bounds) -> Explored {
+    explore(bounds.model(1), 1, "", |mut end| {
+        let request = end.irecv(SENDER, TAG).unwrap();
+        end.send(SENDER, TAG, &body(0, SMALL)).unwrap();
+        // The call before the drop is where the other thread can get ahead.
+        let drop_it = |shared: &Shared| shared.with(|_| Ok(())).map(|()| drop(request)).unwrap();
+        both(end.share(), |s| receive(s, TAG), drop_it);
+    })
+}
+
+/// Either thread may complete the request of the other, which may be the poller and asleep.
+pub fn a_thread_that_waits_for_any_is_woken_by_one(bounds: Bounds) -> Explored {
+    explore(bounds.model(1), 1, "", |end| {
+        let wait = |shared: &Shared| {
+            let mut both = [OTHER_TAG, TAG].map(|tag| shared.irecv(SENDER, tag).unwrap());
+            assert_eq!(shared.wait_any(&mut both), Ok(Some(1)));
+        };
+        both(end.share(), wait, |s| s.ssend(SENDER, TAG, &[]).unwrap());
     })
 }
 

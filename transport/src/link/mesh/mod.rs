@@ -33,6 +33,8 @@ struct Entry<H: Host> {
     is_blocked: bool,
     /// This end has said farewell, for this cause, but the peer may still be writing to its memory.
     closing: Option<Cause>,
+    /// The peer has been invited to write to this process's private memory.
+    is_writer: bool,
 }
 
 /// The shared-memory links of one endpoint.
@@ -48,8 +50,6 @@ pub struct Mesh<H: Host> {
     draining: BTreeMap<Key, DrainingLink<H>>,
     /// Links that have ended, and that the sink has yet to hear of.
     ended: Vec<(Rank, Cause)>,
-    /// The peer that has been invited to write to this process's private memory.
-    writer: Option<Rank>,
     keys: Vec<Key>,
     events_due: Instant,
     /// A sleep has ended, and the events that ended it have not been taken.
@@ -78,7 +78,6 @@ impl<H: Host> Mesh<H> {
             by_key: BTreeMap::new(),
             draining: BTreeMap::new(),
             ended: Vec::new(),
-            writer: None,
             keys: Vec::new(),
             events_due: Instant::default(),
             owes_events: false,
@@ -129,6 +128,11 @@ impl<H: Host> Mesh<H> {
         self.connections.stop_listening(address);
     }
 
+    /// Turns away all who call a listener, or no longer.
+    pub fn set_full(&mut self, is_full: bool) {
+        self.connections.is_full = is_full;
+    }
+
     /// Starts a link to whoever listens at `address`, now or later, and gives the rank that it will
     /// have. `None` if there is no room for another peer.
     pub fn call(&mut self, address: Address) -> Option<Rank> {
@@ -138,7 +142,7 @@ impl<H: Host> Mesh<H> {
     /// Ends the link to `peer`, or the attempt at one. It goes down with `cause`.
     pub fn disconnect(&mut self, peer: Rank, cause: Cause) {
         if let Some(entry) = self.entries.get_mut(peer)
-            && self.writer == Some(peer)
+            && entry.is_writer
             && !entry.link.peer_has_left()
         {
             entry.closing.get_or_insert(cause);
@@ -156,17 +160,17 @@ impl<H: Host> Mesh<H> {
         self.ended.push((peer, cause));
     }
 
-    /// Names the peer that may write to this process's private memory. Whatever ends the link to it,
-    /// it does not go down until it has left too, or is no longer named here.
-    pub fn set_writer(&mut self, writer: Option<Rank>) {
-        if let Some(last) = std::mem::replace(&mut self.writer, writer)
-            && let Some(cause) = self.entries.get(last).and_then(|entry| entry.closing)
-        {
-            self.disconnect(last, cause);
+    /// Says whether `peer` may write to this process's private memory. While it may, whatever ends
+    /// the link, it does not go down until it has left too.
+    pub fn set_writer(&mut self, peer: Rank, is_writer: bool) {
+        let Some(entry) = self.entries.get_mut(peer) else { return };
+        entry.is_writer = is_writer;
+        if let Some(cause) = entry.closing {
+            self.disconnect(peer, cause);
         }
     }
 
-    /// The link to `peer`, for the short cuts that go around [`send`](Self::send) and
+    /// The link to `peer`, for the fast path, which goes around [`send`](Self::send) and
     /// [`poll`](Self::poll). A parked link has none.
     #[inline(always)]
     pub fn hot_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
@@ -179,6 +183,25 @@ impl<H: Host> Mesh<H> {
     #[inline(always)]
     pub fn only_hot_peer(&self) -> Option<Rank> {
         if let [peer] = self.hot[..] { Some(peer) } else { None }
+    }
+
+    /// The next hot link, in turn, on which an entry is waiting or comes within so many `spins`.
+    #[inline]
+    pub fn next_ready(&mut self, spins: u32) -> Option<Rank> {
+        if let Some(peer) = self.only_hot_peer() {
+            return self.hot_link(peer)?.peek(spins).map(|_| peer);
+        }
+        for _ in 0..=spins / self.hot.len().max(1) as u32 {
+            for _ in 0..self.hot.len() {
+                self.turn = if self.turn + 1 < self.hot.len() { self.turn + 1 } else { 0 };
+                let peer = self.hot[self.turn];
+                if self.entries.get(peer).is_some_and(|entry| entry.link.has_entry()) {
+                    return Some(peer);
+                }
+            }
+            self.host.relax();
+        }
+        None
     }
 
     /// See [`Link::peer_memory`].
@@ -376,6 +399,7 @@ impl<H: Host> Mesh<H> {
                         was_used: true,
                         is_blocked: false,
                         closing: None,
+                        is_writer: false,
                     };
                     self.entries.insert(peer, entry);
                     self.by_key.insert(key, peer);

@@ -30,7 +30,9 @@ fn emit_rare(note: Note) {
         Note::Gone(peer, cause) => warn!(target: TARGET, peer = peer.0, %cause, "peer gone"),
         Note::CallDeferred(error) => warn!(target: TARGET, %error, "a caller must wait"),
         Note::PoolGrew => debug!(target: TARGET, "fragment pool grew"),
-        Note::OutOfCredit(peer) => debug!(target: TARGET, peer = peer.0, "held by max_unmatched"),
+        Note::OutOfCredit(peer) | Note::Announced(peer) => {
+            debug!(target: TARGET, peer = peer.0, "held by max_unmatched")
+        }
         Note::MessageCutShort(peer) => debug!(target: TARGET, peer = peer.0, "message cut short"),
         Note::SingleCopyFailed(peer) => debug!(target: TARGET, peer = peer.0, "single copy failed"),
         Note::Retransmitted(peer) => debug!(target: TARGET, peer = peer.0, "frame sent again"),

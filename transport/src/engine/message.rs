@@ -5,6 +5,7 @@ use std::ops::Deref;
 
 use bytemuck::{Pod, Zeroable};
 
+use super::envelope::{Context, Envelope};
 use crate::link::{Body, Lease};
 use crate::{Rank, SystemError, Tag};
 
@@ -16,14 +17,24 @@ use crate::{Rank, SystemError, Tag};
 pub struct Message {
     pub(crate) source: Rank,
     pub(super) tag: Tag,
+    /// Its sender among the endpoint's own ranks, and its number on that link.
+    pub(super) origin: (Rank, u32),
     pub(super) payload: Payload,
 }
 
 impl Message {
-    /// A message that holds a copy of `bytes`, for tests of matching.
-    #[doc(hidden)]
-    pub fn new(source: Rank, tag: Tag, mut bytes: &[u8]) -> Result<Self, SystemError> {
-        Ok(Self { source, tag, payload: Payload::copy_of(&mut bytes)? })
+    #[inline(always)]
+    pub(super) fn new(Status { source, tag, .. }: Status, number: u32, payload: Payload) -> Self {
+        Self { source, tag, origin: (source, number), payload }
+    }
+
+    pub(crate) fn retagged(self, tag: Tag) -> Self {
+        Self { tag, ..self }
+    }
+
+    /// Where a reply to it goes.
+    pub(crate) fn reply_to(&self) -> Envelope {
+        Envelope { context: Context::REPLIES, peer: self.origin.0, tag: Tag(self.origin.1) }
     }
 
     /// Who sent it.
@@ -41,7 +52,8 @@ impl Message {
         matches!(self.payload, Payload::Lent(_))
     }
 
-    pub(crate) fn status(&self) -> Status {
+    /// Its source, tag and length.
+    pub fn status(&self) -> Status {
         let len = match &self.payload {
             Payload::Lent(lease) => lease.len_bytes(),
             _ => self.len(),
@@ -82,8 +94,8 @@ impl fmt::Debug for Message {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     pub(crate) source: Rank,
-    pub(super) tag: Tag,
-    pub(super) len: usize,
+    pub(crate) tag: Tag,
+    pub(crate) len: usize,
 }
 
 impl Status {
@@ -110,9 +122,9 @@ impl Status {
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(16))]
-pub(super) struct Block([u8; 16]);
+pub(crate) struct Block([u8; 16]);
 
-pub(super) enum Payload {
+pub(crate) enum Payload {
     /// What fits one slot takes no allocation.
     Small([Block; 3], u8),
     Large(AlignedBytes),
@@ -128,34 +140,42 @@ impl Payload {
             return Ok(Self::Small(blocks, len as u8));
         }
         let mut bytes = AlignedBytes::default();
-        body.copy_to(bytes.grow(len, len)?);
+        bytes.reserve(len, len)?;
+        body.copy_to(bytes.grow(len));
         Ok(Self::Large(bytes))
     }
 }
 
 /// A `Vec<u8>` that is aligned to 16.
 #[derive(Default)]
-pub(super) struct AlignedBytes {
+pub(crate) struct AlignedBytes {
     blocks: Vec<Block>,
     len: usize,
 }
 
 impl AlignedBytes {
-    /// Appends `more` bytes, on the way to `total`. Memory follows the bytes that have come, and
-    /// not the total, which is only a peer's word.
-    pub(super) fn grow(&mut self, more: usize, total: usize) -> Result<&mut [u8], SystemError> {
+    /// Makes room for `more` bytes, on the way to `total`. Memory follows the bytes that have come,
+    /// and not the total, which is only a peer's word.
+    pub(super) fn reserve(&mut self, more: usize, total: usize) -> Result<(), SystemError> {
         const HEAD_START: usize = 256 << 10;
-        let blocks_for = |len: usize| len.div_ceil(size_of::<Block>());
-        let (start, end) = (self.len, self.len + more);
-        if blocks_for(end) > self.blocks.capacity() {
-            let room = start.saturating_mul(2).max(HEAD_START).min(total).max(end);
-            let reserved = self.blocks.try_reserve_exact(blocks_for(room) - self.blocks.len());
-            reserved.map_err(|_| SystemError::out_of_memory("hold a message"))?;
+        if blocks_for(self.len + more) <= self.blocks.capacity() {
+            return Ok(());
         }
-        self.blocks.resize(blocks_for(end), Block::default());
-        self.len = end;
-        Ok(&mut bytemuck::cast_slice_mut(&mut self.blocks)[start..end])
+        let room = self.len.saturating_mul(2).max(HEAD_START).min(total).max(self.len + more);
+        let reserved = self.blocks.try_reserve_exact(blocks_for(room) - self.blocks.len());
+        reserved.map_err(|_| SystemError::out_of_memory("hold a message"))
     }
+
+    /// Appends `more` bytes, for which there is room.
+    pub(super) fn grow(&mut self, more: usize) -> &mut [u8] {
+        self.len += more;
+        self.blocks.resize(blocks_for(self.len), Block::default());
+        &mut bytemuck::cast_slice_mut(&mut self.blocks)[self.len - more..self.len]
+    }
+}
+
+fn blocks_for(len: usize) -> usize {
+    len.div_ceil(size_of::<Block>())
 }
 
 impl Deref for AlignedBytes {

@@ -1,4 +1,4 @@
-//! What a receive asks for.
+//! What matching knows of a message, and what a receive asks for.
 
 use crate::layout::{Header, Kind};
 use crate::{Rank, Tag};
@@ -26,6 +26,8 @@ pub struct Context(pub u32);
 impl Context {
     /// That of the endpoint's own calls.
     pub const WORLD: Self = Self(0);
+    /// That of replies. A reply's tag is the number, on its link, of the message that it answers.
+    pub(crate) const REPLIES: Self = Self(u32::MAX);
 }
 
 /// All that matching knows of a message. The peer is its source, or for a sender its destination.
@@ -40,11 +42,6 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    #[inline]
-    pub(super) fn world(peer: Rank, tag: Tag) -> Self {
-        Self { context: Context::WORLD, peer, tag }
-    }
-
     #[inline]
     pub(super) fn of(peer: Rank, header: Header) -> Self {
         Self { context: Context(header.context), peer, tag: Tag(header.tag) }
@@ -68,46 +65,11 @@ pub struct Pattern {
 }
 
 impl Pattern {
-    /// A pattern in the endpoint's own message space.
-    #[inline]
-    pub fn world(source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>) -> Self {
-        Self { context: Context::WORLD, source: source.into(), tag: tag.into() }
-    }
-
     /// Whether it accepts a message in `envelope`.
     #[inline]
     pub fn matches(self, envelope: Envelope) -> bool {
         self.context == envelope.context
             && self.source.is_none_or(|source| source == envelope.peer)
             && self.tag.is_none_or(|tag| tag == envelope.tag)
-    }
-}
-
-/// The endpoint's ranks that share a message space, in an order that they all agree on.
-pub trait Members {
-    /// How many there are.
-    fn count(&self) -> u32;
-
-    /// The one at `index`, which is below the count.
-    fn at(&self, index: u32) -> Rank;
-
-    /// The inverse of [`at`](Self::at).
-    fn index_of(&self, rank: Rank) -> Option<u32>;
-}
-
-/// The members of a job of this size.
-pub(super) struct Everyone(pub(super) u32);
-
-impl Members for Everyone {
-    fn count(&self) -> u32 {
-        self.0
-    }
-
-    fn at(&self, index: u32) -> Rank {
-        Rank(index)
-    }
-
-    fn index_of(&self, rank: Rank) -> Option<u32> {
-        (rank.0 < self.0).then_some(rank.0)
     }
 }

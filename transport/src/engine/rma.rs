@@ -14,15 +14,15 @@ use crate::platform::{Memory, Width};
 use crate::{Cause, Element, Rank};
 
 /// This rank's part of an allocation.
-pub(super) struct Window<T, M> {
-    pub(super) cells: Cells<M>,
-    pub(super) element: PhantomData<T>,
+pub(crate) struct Window<T, M> {
+    pub(crate) cells: Cells<M>,
+    pub(crate) element: PhantomData<T>,
     /// Its place in the pool, if peers can map it.
-    pub(super) piece: Option<Extent>,
+    pub(crate) piece: Option<Extent>,
 }
 
 /// A window of any type, on any platform.
-pub(super) trait Serve: Send {
+pub(crate) trait Serve: Send {
     /// Gives the answer, which for a put is empty. `None` if the request does not fit the window.
     fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>>;
 
@@ -68,21 +68,21 @@ impl<T: Element, M: Memory> Serve for Window<T, M> {
 }
 
 #[derive(Default)]
-pub(super) struct Windows {
+pub(crate) struct Windows {
     /// By the numbers of their allocations.
-    pub(super) open: BTreeMap<u32, Box<dyn Serve>>,
-    pub(super) open_bytes: u64,
+    pub(crate) open: BTreeMap<u32, Box<dyn Serve>>,
+    pub(crate) open_bytes: u64,
     /// The answer that this rank waits for: from whom, how long, and what has come of it.
-    pub(super) awaited: Option<(Rank, usize, Vec<u8>)>,
+    pub(crate) awaited: Option<(Rank, usize, Vec<u8>)>,
     /// The peers that may not have carried out all puts, each with the allocation of the last.
-    pub(super) unquiet: BTreeMap<Rank, u32>,
+    pub(crate) unquiet: BTreeMap<Rank, u32>,
     body: Vec<u8>,
 }
 
 impl Windows {
     /// Carries out a peer's request, and gives the answer.
     #[cold]
-    pub(super) fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
+    pub(crate) fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
         let window = self.open.get(&header.context);
         let window =
             window.ok_or(ProtocolError("an access to memory that is not allocated here"))?;
@@ -97,7 +97,7 @@ impl Windows {
 
     /// Takes the next part of an answer.
     #[cold]
-    pub(super) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), ProtocolError> {
+    pub(crate) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), ProtocolError> {
         match &mut self.awaited {
             Some((from, len, bytes)) if *from == peer && body.len_bytes() <= *len - bytes.len() => {
                 let start = bytes.len();

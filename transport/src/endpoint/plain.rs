@@ -1,0 +1,164 @@
+//! The front end that has its endpoint to itself, in its own ranks or in a communicator's.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::caller::{Caller, Kind};
+use super::calls::{endpoint_calls, message_calls};
+use super::driver::block_on;
+use super::request::{Matched, Request, Unsent};
+use super::state::Endpoint;
+use crate::engine::{Buffer, Condition, Deadline, Message, Space, Status, Target, Within};
+use crate::platform::{Linux, Platform};
+use crate::{Error, Loan, Rank, Tag};
+
+pub(super) mod sealed {
+    pub trait HasSpace {
+        #[doc(hidden)]
+        fn space(&self) -> &super::Arc<super::Space>;
+    }
+}
+
+/// A [`Communicator`](crate::Communicator) or an [`Intercommunicator`](crate::Intercommunicator).
+pub trait MessageSpace: sealed::HasSpace {}
+
+/// An endpoint whose calls use the message space and the ranks of a communicator. It comes from
+/// [`Endpoint::on`].
+pub struct On<'a, P: Platform = Linux> {
+    pub(super) endpoint: &'a mut Endpoint<P>,
+    pub(super) within: Within<'a>,
+}
+
+macro_rules! block {
+    ($operation:expr) => {
+        block_on(pin!($operation))
+    };
+}
+
+/// The calls that only start a send, and that threads and tasks reach through `with`.
+macro_rules! starting_calls {
+    () => {
+        /// Sends without waiting. What there is no room for is queued, which copies a slice and keeps
+        /// a `Vec`, and goes out during later calls. Later sends to that rank wait behind it.
+        ///
+        /// Unless this fails, `on_complete` runs once, and never within this call: when a small
+        /// message has been published, when the receiver has acknowledged a larger one, or when it
+        /// has failed. If the endpoint is dropped first, it runs then, with [`Error::Closed`].
+        ///
+        /// # Errors
+        ///
+        /// [`Error::QueueFull`], [`Error::PeerGone`], [`Error::NoSuchRank`], [`Error::Unreachable`]
+        /// and [`Error::TooLong`].
+        pub fn start_send<'b>(
+            &mut self,
+            to: Rank,
+            tag: Tag,
+            bytes: impl Into<Cow<'b, [u8]>>,
+            on_complete: impl FnOnce(Result<(), Error>) + Send + 'static,
+        ) -> Result<(), Error> {
+            self.caller().send_with_callback((to, tag), bytes.into(), on_complete)
+        }
+
+        /// Sends one loan to many ranks, with no copy and no wait. Gives those that it skipped,
+        /// because they hold all that they may, have no room, or are gone.
+        ///
+        /// A rank that has no link yet, or that needs a copy, gets it during later calls.
+        ///
+        /// # Errors
+        ///
+        /// [`Error::NoSuchRank`] and [`Error::Unreachable`], and then it is sent to none.
+        pub fn broadcast_loan(
+            &mut self,
+            to: &[Rank],
+            tag: Tag,
+            loan: Loan,
+        ) -> Result<Vec<Rank>, Unsent> {
+            self.caller().broadcast_loan(to, tag, loan)
+        }
+    };
+}
+
+impl<P: Platform> Endpoint<P> {
+    #[inline(always)]
+    pub(crate) fn caller(&mut self) -> Caller<'static, &mut Self> {
+        Caller { driver: self, within: Within::OWN }
+    }
+
+    /// Makes calls in `communicator`: they use its message space, and name its ranks.
+    ///
+    /// ```
+    /// # use shmlink::{Any, Endpoint, Rank, Tag};
+    /// let mut endpoint = Endpoint::init()?;
+    /// let row = endpoint.world().split(&mut endpoint, 0, 0)?;
+    /// endpoint.on(&row).send(row.rank(), Tag(1), b"only in the row")?;
+    /// assert_eq!(endpoint.on(&row).probe(Any, Any)?.source(), row.rank());
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    #[inline]
+    pub fn on<'a>(&'a mut self, communicator: &'a impl MessageSpace) -> On<'a, P> {
+        On { endpoint: self, within: Within(Some(communicator.space())) }
+    }
+
+    message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
+    starting_calls!();
+    endpoint_calls!(self: [&mut], [], block, timed: all());
+}
+
+impl<'a, P: Platform> On<'a, P> {
+    #[inline(always)]
+    pub(super) fn caller(&mut self) -> Caller<'a, &mut Endpoint<P>> {
+        Caller { driver: self.endpoint, within: self.within }
+    }
+
+    /// The endpoint, for its other calls and for collective ones.
+    pub fn endpoint(&mut self) -> &mut Endpoint<P> {
+        self.endpoint
+    }
+
+    message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
+    starting_calls!();
+}
+
+impl<P: Platform> fmt::Debug for On<'_, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("On").field("endpoint", &self.endpoint).finish_non_exhaustive()
+    }
+}
+
+impl<P: Platform> Caller<'_, &mut Endpoint<P>> {
+    fn send_with_callback(
+        &mut self,
+        (to, tag): (Rank, Tag),
+        bytes: Cow<'_, [u8]>,
+        done: impl FnOnce(Result<(), Error>) + Send + 'static,
+    ) -> Result<(), Error> {
+        let space = self.within.0.cloned();
+        let done =
+            move |sent: Result<_, _>| done(sent.map_err(|e| Within(space.as_ref()).error(e)));
+        self.enter(|endpoint, within| {
+            endpoint.engine.start_send(within.envelope(to, tag)?, bytes, Box::new(done))
+        })
+    }
+
+    fn broadcast_loan(&mut self, to: &[Rank], tag: Tag, loan: Loan) -> Result<Vec<Rank>, Unsent> {
+        let loan = loan.into_broadcast();
+        let skipped = self.enter(|endpoint, within| {
+            for &rank in to {
+                match endpoint.engine.reach(within.peer(rank)?) {
+                    Ok(_) | Err(Error::PeerGone { .. }) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            // Credit comes back in frames.
+            endpoint.progress()?;
+            let is_skipped = |&rank: &Rank| {
+                !within.envelope(rank, tag).is_ok_and(|to| endpoint.engine.lend_or_skip(to, &loan))
+            };
+            Ok(to.iter().copied().filter(is_skipped).collect())
+        });
+        skipped.map_err(|error| Unsent::new(error, loan))
+    }
+}

@@ -1,0 +1,201 @@
+//! Non-blocking operations that borrow their buffers.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::pin::pin;
+
+use super::caller::{Kind, lend, lend_mut};
+use super::driver::{Driver, block_on};
+use super::plain::{MessageSpace, On};
+use super::request::Request;
+use super::state::Endpoint;
+use crate::engine::{Deadline, Within};
+use crate::job::Owner;
+use crate::platform::{Linux, Platform};
+use crate::{Error, Rank, Tag};
+
+/// Starts sends and receives whose buffers are borrowed for `'env`. It comes from
+/// [`Endpoint::scope`], and has all the calls of an endpoint too.
+#[derive(Debug)]
+pub struct Scope<'a, 'env, P: Platform = Linux> {
+    on: On<'a, P>,
+    /// The endpoint that will see to the requests.
+    owner: Owner,
+    /// It is invariant, so that no shorter borrow can pass for one that outlives the scope.
+    env: PhantomData<fn(&'env ()) -> &'env ()>,
+}
+
+impl<P: Platform> Endpoint<P> {
+    /// Runs `body`, whose sends and receives borrow their buffers, and then waits for all of them.
+    ///
+    /// ```
+    /// # use shmlink::{Endpoint, Rank, Tag};
+    /// # let mut endpoint = Endpoint::join("scope-example", Rank(0), 1)?;
+    /// # let (neighbour, mut interior) = (Rank(0), [0u8; 64]);
+    /// let (edge, mut ghost) = ([1; 16], [0; 16]);
+    /// endpoint.scope(|scope| {
+    ///     scope.irecv_into(neighbour, Tag(0), &mut ghost)?;
+    ///     scope.isend(neighbour, Tag(0), &edge)?;
+    ///     interior.fill(2); // while the messages travel
+    ///     Ok(())
+    /// })?;
+    /// assert_eq!(ghost, edge);
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// A buffer must outlive the scope:
+    ///
+    /// ```compile_fail,E0597
+    /// # let mut endpoint = shmlink::Endpoint::init().unwrap();
+    /// endpoint.scope(|scope| {
+    ///     let mut short_lived = [0; 16];
+    ///     scope.irecv_into(None, None, &mut short_lived).map(drop)
+    /// });
+    /// ```
+    ///
+    /// If `body` fails or panics, the requests that it has not waited for are given up instead. A
+    /// send is then delivered whole or not at all, and a receive leaves its message to the next.
+    ///
+    /// # Errors
+    ///
+    /// That of `body`, or else the first failure among the requests that it has not waited for.
+    ///
+    /// # Aborts
+    ///
+    /// If `body` moves the endpoint away, as by [`std::mem::swap`], and does not put it back.
+    #[inline]
+    pub fn scope<'env, T>(
+        &mut self,
+        body: impl FnOnce(&mut Scope<'_, 'env, P>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.check_may_wait()?;
+        let (owner, start) = (self.engine.owner, self.scoped.len());
+        let mut guard = Guard { endpoint: self, owner, start };
+        let on = On { endpoint: guard.endpoint, within: Within::OWN };
+        let value = body(&mut Scope { on, owner, env: PhantomData })?;
+        guard.wait_for_all().map(|()| value)
+    }
+}
+
+/// Takes the requests of a scope back from the engine, however the scope ends.
+struct Guard<'a, P: Platform> {
+    endpoint: &'a mut Endpoint<P>,
+    owner: Owner,
+    /// Where they start in the endpoint's list.
+    start: usize,
+}
+
+impl<P: Platform> Guard<'_, P> {
+    #[inline]
+    fn wait_for_all(&mut self) -> Result<(), Error> {
+        self.endpoint.engine.owner.insist(self.owner);
+        let mut first_failure = Ok(());
+        for place in self.start..self.endpoint.scoped.len() {
+            let id = self.endpoint.scoped[place].0;
+            if self.endpoint.engine.holds(id) {
+                let waited = block_on(pin!(self.endpoint.until_any(&[id], Deadline::Never)));
+                if let Err(error) = self.endpoint.engine.finish(id, waited).outcome {
+                    let within = Within(self.endpoint.scoped[place].1.as_ref());
+                    first_failure = first_failure.and(Err(within.error(error)));
+                }
+            }
+        }
+        self.endpoint.scoped.truncate(self.start);
+        first_failure
+    }
+}
+
+impl<P: Platform> Drop for Guard<'_, P> {
+    #[inline]
+    fn drop(&mut self) {
+        self.endpoint.engine.owner.insist(self.owner);
+        // The newest go first, so that none gets the message that an older one puts back.
+        while self.endpoint.scoped.len() > self.start
+            && let Some((id, _)) = self.endpoint.scoped.pop()
+        {
+            self.endpoint.engine.abandon(id);
+        }
+    }
+}
+
+#[allow(unsafe_code)]
+impl<'env, P: Platform> Scope<'_, 'env, P> {
+    /// Like [`Endpoint::on`], within this scope.
+    pub fn on<'a>(&'a mut self, communicator: &'a impl MessageSpace) -> Scope<'a, 'env, P> {
+        Scope { on: self.on.endpoint.on(communicator), owner: self.owner, env: PhantomData }
+    }
+
+    /// Like [`Endpoint::isend`], but never copies `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// Those of `Endpoint::isend`.
+    #[inline]
+    pub fn isend(&mut self, to: Rank, tag: Tag, bytes: &'env [u8]) -> Result<Request, Error> {
+        self.start_borrowed((to, tag, Kind::Standard), bytes)
+    }
+
+    /// Like [`Endpoint::issend`], but never copies `bytes`.
+    ///
+    /// # Errors
+    ///
+    /// Those of `Endpoint::isend`.
+    pub fn issend(&mut self, to: Rank, tag: Tag, bytes: &'env [u8]) -> Result<Request, Error> {
+        self.start_borrowed((to, tag, Kind::Synchronous), bytes)
+    }
+
+    /// Like [`Endpoint::irecv_into`], with a borrowed buffer.
+    ///
+    /// # Errors
+    ///
+    /// Those of `Endpoint::irecv`.
+    #[inline]
+    pub fn irecv_into(
+        &mut self,
+        source: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+        buffer: &'env mut [u8],
+    ) -> Result<Request, Error> {
+        let from = (source.into(), tag.into());
+        // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
+        self.start(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }, true))
+    }
+
+    #[inline]
+    fn start_borrowed(
+        &mut self,
+        to: (Rank, Tag, Kind),
+        bytes: &'env [u8],
+    ) -> Result<Request, Error> {
+        // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
+        let source = |bytes: std::borrow::Cow<'_, _>| unsafe { lend::<Endpoint<P>>(bytes) };
+        self.start(|on| on.caller().start_send(to, bytes.into(), source, true))
+    }
+
+    #[inline(always)]
+    fn start(
+        &mut self,
+        start: impl FnOnce(&mut On<'_, P>) -> Result<Request, Error>,
+    ) -> Result<Request, Error> {
+        self.owner.check(self.on.endpoint.engine.owner)?;
+        let request = start(&mut self.on)?;
+        if let Ok(Some(id)) = request.id(self.owner) {
+            self.on.endpoint.scoped.push((id, self.on.within.0.cloned()));
+        }
+        Ok(request)
+    }
+}
+
+impl<'a, P: Platform> Deref for Scope<'a, '_, P> {
+    type Target = On<'a, P>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.on
+    }
+}
+
+impl<P: Platform> DerefMut for Scope<'_, '_, P> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.on
+    }
+}

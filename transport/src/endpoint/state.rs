@@ -1,0 +1,196 @@
+//! The endpoint: an engine, and the program's part in it.
+
+use std::fmt;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use super::callbacks::{Listeners, Responder};
+use crate::engine::{Counters, Deadline, Engine, Message, Orphans, RequestId, Space};
+use crate::job::{Job, Registry};
+use crate::layout::Farewell;
+use crate::link::PeerMemory;
+use crate::platform::{Host, Instant, Linux, Platform, Wait};
+use crate::route::Look;
+use crate::{Cause, Error, Rank, Tag};
+
+/// One process's place in a job: all its links, and the messages that wait for it.
+///
+/// It is `Send`, and takes no lock. It moves only within its calls: there is no hidden thread.
+/// Besides the errors that each call lists, any can fail with [`Error::Closed`] or
+/// [`Error::Forked`].
+pub struct Endpoint<P: Platform = Linux> {
+    pub(crate) engine: Engine<P::Host>,
+    pub(crate) listeners: Listeners,
+    pub(crate) job: Job,
+    pub(crate) registry: Registry,
+    /// The requests of the scopes that are open, oldest first.
+    pub(super) scoped: Vec<(RequestId, Option<Arc<Space>>)>,
+    /// Given back by handles, so that a new handle needs no atomic operation.
+    pub(super) spare_orphans: Vec<Arc<Orphans>>,
+    /// When a receive last began, roughly.
+    pub(crate) received_at: Instant,
+}
+
+impl<P: Platform> Endpoint<P> {
+    pub(super) fn new(engine: Engine<P::Host>, job: Job) -> Self {
+        let (listeners, registry, scoped, spare_orphans, received_at) = Default::default();
+        Self { engine, listeners, job, registry, scoped, spare_orphans, received_at }
+    }
+
+    /// This process's rank.
+    pub fn rank(&self) -> Rank {
+        self.engine.rank()
+    }
+
+    /// How many ranks the job has.
+    pub fn size(&self) -> u32 {
+        self.engine.size()
+    }
+
+    /// The time, which is virtual in the simulator.
+    pub fn now(&self) -> Instant {
+        self.engine.host().now()
+    }
+
+    /// The traffic with `peer`. That of a peer from outside the job is forgotten when it leaves.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchRank`].
+    pub fn counters(&mut self, peer: Rank) -> Result<Counters, Error> {
+        self.engine.enter()?;
+        self.engine.counters(peer)
+    }
+
+    /// The fragments that are on no free list, whoever has them.
+    #[doc(hidden)]
+    pub fn fragments_out(&mut self) -> Result<u32, Error> {
+        self.engine.enter()?;
+        Ok(self.engine.routes.local().usage(None).fragments_out)
+    }
+
+    /// Whether the system lets this process read the memory of `peer`, with which it has a link.
+    #[doc(hidden)]
+    pub fn can_read_peer(&mut self, peer: Rank) -> bool {
+        let mesh = self.engine.routes.bare();
+        mesh.and_then(|mesh| mesh.peer_memory(peer)).is_some_and(PeerMemory::probe)
+    }
+
+    /// Gives `handler` every message with `tag`, those already waiting included. No receive sees
+    /// them. It replaces any earlier handler of that tag.
+    ///
+    /// Callbacks run within [`progress`](Self::progress), and within any call that waits. If one
+    /// panics the endpoint closes, and its peers see a crash. A child that is forked in one panics if
+    /// it returns from it.
+    pub fn on_message(
+        &mut self,
+        tag: Tag,
+        handler: impl FnMut(&mut Responder<'_>, Message) + Send + 'static,
+    ) {
+        self.listeners.handlers.insert(tag, Box::new(handler));
+        self.engine.set_handled(tag, true);
+    }
+
+    /// Gives the messages with `tag` back to the receives.
+    pub fn remove_handler(&mut self, tag: Tag) {
+        self.engine.set_handled(tag, false);
+        self.listeners.handlers.remove(&tag);
+    }
+
+    /// Calls `handler` for each peer that leaves, after the handlers of its last messages. It covers
+    /// the peers that have a link with this rank, or that a call has waited for.
+    pub fn on_peer_gone(&mut self, handler: impl FnMut(Rank, Cause) + Send + 'static) {
+        self.listeners.on_gone = Some(Box::new(handler));
+        self.engine.report_departures();
+    }
+
+    /// Moves everything on as far as it goes without waiting. Gives the number of callbacks run.
+    ///
+    /// # Errors
+    ///
+    /// Only those of every call: [`Error::Closed`] and [`Error::Forked`].
+    pub fn progress(&mut self) -> Result<usize, Error> {
+        self.engine.enter()?;
+        let before = self.listeners.count;
+        self.engine.collect_orphans();
+        self.engine.turn(Look::Complete);
+        self.listeners.run(&mut self.engine);
+        Ok((self.listeners.count - before) as usize)
+    }
+
+    /// Like [`progress`](Self::progress), but waits for at most `timeout` until a callback has run.
+    /// Gives 0 if none has.
+    ///
+    /// # Errors
+    ///
+    /// Those of `progress`.
+    pub fn progress_timeout(&mut self, timeout: Duration) -> Result<usize, Error> {
+        self.engine.enter()?;
+        let (listeners, deadline) = (&mut self.listeners, Deadline::After(timeout));
+        let before = listeners.count;
+        let ran = self.engine.wait(Wait::Callback, deadline, |engine, _| {
+            listeners.run(engine);
+            let ran = (listeners.count - before) as usize;
+            if ran == 0 { Poll::Pending } else { Poll::Ready(Ok(ran)) }
+        });
+        if ran == Err(Error::Timeout) { Ok(0) } else { ran }
+    }
+
+    /// Lets `duration` pass, which is virtual in the simulator. The endpoint keeps going meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// Only those of every call.
+    pub fn sleep(&mut self, duration: Duration) -> Result<(), Error> {
+        self.engine.enter()?;
+        match self.wait_until(Wait::Time, Deadline::After(duration), |_, _| Poll::Pending) {
+            Err(Error::Timeout) => Ok(()),
+            other => other,
+        }
+    }
+
+    /// The engine's [wait](Engine::wait), with callbacks.
+    #[inline]
+    pub(crate) fn wait_until<T>(
+        &mut self,
+        what: Wait,
+        deadline: Deadline,
+        mut attempt: impl FnMut(&mut Engine<P::Host>, bool) -> Poll<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        self.engine.wait(what, deadline, |engine, is_thorough| {
+            self.listeners.run(engine);
+            attempt(engine, is_thorough)
+        })
+    }
+
+    /// The end of `finalize`: runs the completions that are left, if the flush has ended, and leaves.
+    pub(super) fn finish_closing(&mut self, flushed: Result<(), Error>) -> Result<(), Error> {
+        if matches!(flushed, Ok(()) | Err(Error::PeerGone { .. })) {
+            self.engine.complete_unacknowledged();
+            self.listeners.run(&mut self.engine);
+        }
+        let outcome = flushed.and_then(|()| self.engine.check_collected());
+        self.leave();
+        outcome
+    }
+
+    pub(crate) fn leave(&mut self) {
+        let farewell = if std::thread::panicking() { Farewell::Panicked } else { Farewell::Exited };
+        self.listeners.close(&mut self.engine, farewell);
+        Listeners::run_last(&mut self.engine);
+    }
+}
+
+impl<P: Platform> Drop for Endpoint<P> {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+impl<P: Platform> fmt::Debug for Endpoint<P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = f.debug_struct("Endpoint");
+        fields.field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! Links that the program makes and ends itself.
+
+use super::peer::Standing;
+use super::state::Engine;
+use crate::platform::{Address, Host};
+use crate::route::Look;
+use crate::{Cause, Error, Rank};
+
+fn address_of(name: &str) -> Address {
+    Address(format!("listener {name}"))
+}
+
+impl<H: Host> Engine<H> {
+    /// Takes calls at `name`, without making a receive from any source wait for callers.
+    pub(crate) fn listen(&mut self, name: &str) -> Result<(), Error> {
+        self.check_open()?;
+        let is_ours = self.routes.local().listen(&address_of(name))?;
+        is_ours.then_some(()).ok_or_else(|| Error::NameTaken { name: name.to_owned() })
+    }
+
+    pub(crate) fn stop_listening(&mut self, name: &str) {
+        self.routes.local().stop_listening(&address_of(name));
+    }
+
+    /// Starts a link to whoever listens at `name`, now or later, and gives the rank that it has.
+    pub(crate) fn dial(&mut self, name: &str) -> Result<Rank, Error> {
+        let Some(rank) = self.routes.local().call(address_of(name)) else {
+            let (max_procs, extra_procs) = (self.settings().max_procs, self.settings().extra_procs);
+            return Err(if extra_procs <= max_procs.saturating_sub(self.size()) {
+                Error::TooManyPeers { limit: extra_procs, setting: "extra_procs" }
+            } else {
+                Error::TooManyPeers { limit: max_procs, setting: "max_procs" }
+            });
+        };
+        self.core.peers.meet(rank).standing = Standing::Linking;
+        Ok(rank)
+    }
+
+    pub(crate) fn disconnect(&mut self, peer: Rank) -> Result<(), Error> {
+        self.enter()?;
+        if peer == self.rank() {
+            return Err(Error::InvalidArgument("a rank cannot disconnect from itself".to_owned()));
+        }
+        match self.route(peer) {
+            Ok(route) => self.routes.transport(route).disconnect(peer, Cause::Disconnected),
+            Err(Error::PeerGone { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        self.poll(Look::Quick, true);
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! What has passed between an endpoint and each peer.
+
+use crate::Rank;
+use crate::platform::{Host, Passage};
+
+/// The traffic with one peer since the link was made.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// Messages that have gone out whole.
+    pub messages_sent: u64,
+    /// Their bytes.
+    pub bytes_sent: u64,
+    /// Messages that have been taken in whole, whether or not a receive has asked for them.
+    pub messages_received: u64,
+    /// Their bytes.
+    pub bytes_received: u64,
+    /// Those of the messages sent that went straight into the receiver's buffer.
+    pub single_copies_sent: u64,
+    /// Those of the messages received that came straight from the sender's buffer.
+    pub single_copies_received: u64,
+    /// Sends that could not go out at once.
+    pub waits: u64,
+    /// Fragments that the peer has yet to acknowledge.
+    pub fragments_out: u32,
+    /// Loans that the peer has yet to return.
+    pub loans_out: u32,
+    /// Replies that were discarded, because no [call](crate::Endpoint::call) waited for them.
+    pub late_replies: u64,
+}
+
+impl Counters {
+    /// A message is about to go, perhaps not for the first time.
+    #[inline(always)]
+    pub(super) fn sending(&self, host: &impl Host, peer: Rank, len: usize) {
+        host.trace(Passage { peer, has_arrived: false, number: self.messages_sent, len });
+    }
+
+    /// Gives the message's number. Both ends count alike, at a message's last frame.
+    #[inline(always)]
+    pub(super) fn sent(&mut self, len: usize) -> u32 {
+        self.messages_sent += 1;
+        self.bytes_sent += len as u64;
+        self.messages_sent as u32
+    }
+
+    /// Likewise.
+    #[inline(always)]
+    pub(super) fn received(&mut self, host: &impl Host, peer: Rank, len: usize) -> u32 {
+        host.trace(Passage { peer, has_arrived: true, number: self.messages_received, len });
+        self.messages_received += 1;
+        self.bytes_received += len as u64;
+        self.messages_received as u32
+    }
+}

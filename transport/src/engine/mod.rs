@@ -1,0 +1,61 @@
+//! The request engine. Every operation is a *request*: a front end submits it, the progress loop
+//! completes it, and the front end collects it. No code of the program's runs in here.
+//!
+//! Each file uses only those above it in this table.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `envelope`, `space`, `message`, `counters` | the values that calls take and give |
+//! | `request` | the table of operations and their states |
+//! | `matching` | the posted queue and the unexpected queue |
+//! | `credit`, `lane`, `single_copy` | the cap on unexpected messages, the way to a peer, and copies across |
+//! | `outbound`, `incoming`, `peer` | each peer's state machine: what goes, what comes, and both |
+//! | `core` | the requests and the peers together, and sends |
+//! | `inbox` | receives, and the messages that they meet |
+//! | `rma`, `barrier` | the frames of one-sided memory and of barriers |
+//! | `intake` | what each arriving frame does |
+//! | `state`, `deadlock`, `progress` | the engine, its hopeless waits, and its one loop |
+//! | `submit`, `fast_path`, `wait`, `connect` | its interface: requests, messages that need none, the one sleep, and dynamic peers |
+
+mod barrier;
+mod connect;
+mod core;
+mod counters;
+mod credit;
+mod deadlock;
+mod envelope;
+mod fast_path;
+mod inbox;
+mod incoming;
+mod intake;
+mod lane;
+mod matching;
+mod message;
+mod outbound;
+mod peer;
+mod progress;
+mod request;
+mod rma;
+mod single_copy;
+mod space;
+mod state;
+mod submit;
+mod wait;
+
+pub(crate) use barrier::{NOTICE, read_notice};
+pub use counters::Counters;
+pub use envelope::Any;
+pub(crate) use envelope::{Context, Envelope, Pattern};
+pub(crate) use fast_path::{Keep, Miss};
+pub use message::{Message, Status};
+pub(crate) use peer::Standing;
+pub(crate) use request::{
+    Buffer, Completion, Condition, Contents, Deadline, Finished, Holder, Mode, Orphans, Probe,
+    Receive, RequestId, Send, Source, Target,
+};
+pub(crate) use rma::Window;
+pub use space::Space;
+pub(crate) use space::Within;
+pub(crate) use state::Engine;
+pub(crate) use submit::Event;
+pub(crate) use wait::{Backoff, Rest};

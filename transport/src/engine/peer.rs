@@ -1,0 +1,229 @@
+//! What an endpoint knows of each peer.
+
+use std::collections::VecDeque;
+
+use super::counters::Counters;
+use super::credit::Cost;
+use super::incoming::Inbound;
+use super::outbound::{Control, Outbound};
+use crate::layout::{Header, Kind};
+use crate::platform::Host;
+use crate::rank_map::RankMap;
+use crate::route::{Route, Routes};
+use crate::{Cause, Error, Rank};
+
+/// How many dynamic peers that have left, and crashes that no receive has reported, are remembered.
+const REMEMBERED: usize = 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    Unlinked,
+    /// Still unlinked, but its departure will be noticed.
+    Watched,
+    Linking,
+    Up,
+    Gone(Cause),
+}
+
+pub(super) struct Peer {
+    pub(super) standing: Standing,
+    /// Chosen on first use.
+    pub(super) route: Option<Route>,
+    pub(super) outbound: Outbound,
+    pub(super) inbound: Inbound,
+    pub(super) counters: Counters,
+    /// It is on the list of peers that each turn moves on. If not, nothing is ahead of a new send.
+    pub(super) is_busy: bool,
+    /// It may be writing to a buffer here.
+    pub(super) is_writer: bool,
+}
+
+pub(super) struct Peers {
+    known: RankMap<Peer>,
+    pub(super) busy: Vec<Rank>,
+    /// The job's size. Ranks from here on are dynamic peers.
+    pub(super) size: u32,
+    max_unmatched: u64,
+    /// The rank after the highest dynamic peer so far.
+    end: u32,
+    /// The latest departures, oldest first.
+    departed: VecDeque<(Rank, Cause)>,
+    /// Crashes that no receive from any source has reported, oldest first.
+    unreported: VecDeque<(Rank, Cause)>,
+    /// The cost of the unexpected messages of dynamic peers that have left.
+    left_behind: i64,
+}
+
+impl Peers {
+    pub(super) fn new(size: u32, max_unmatched: u64) -> Self {
+        let (known, busy, departed, unreported, left_behind) = Default::default();
+        Self { known, busy, size, max_unmatched, end: size, departed, unreported, left_behind }
+    }
+
+    #[inline(always)]
+    pub(super) fn get(&self, rank: Rank) -> Option<&Peer> {
+        self.known.get(rank)
+    }
+
+    #[inline(always)]
+    pub(super) fn get_mut(&mut self, rank: Rank) -> Option<&mut Peer> {
+        self.known.get_mut(rank)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (Rank, &Peer)> {
+        self.known.iter()
+    }
+
+    /// The peer that a transport speaks of, which may be new.
+    #[inline]
+    pub(super) fn meet(&mut self, rank: Rank) -> &mut Peer {
+        if self.known.get(rank).is_none() {
+            self.add(rank);
+        }
+        self.known.get_mut(rank).expect("it was just added")
+    }
+
+    #[cold]
+    fn add(&mut self, rank: Rank) {
+        self.end = self.end.max(rank.0.saturating_add(1));
+        let peer = Peer {
+            standing: Standing::Unlinked,
+            route: (rank.0 >= self.size).then_some(Route::SHARED_MEMORY),
+            outbound: Outbound::default(),
+            inbound: Inbound::new(self.max_unmatched),
+            counters: Counters::default(),
+            is_busy: false,
+            is_writer: false,
+        };
+        self.known.insert(rank, peer);
+    }
+
+    /// The peer that the program names, unless there is none or it is gone.
+    #[inline]
+    pub(super) fn named(&mut self, rank: Rank) -> Result<&mut Peer, Error> {
+        if rank.0 >= self.end {
+            return Err(Error::NoSuchRank { rank, size: self.size });
+        }
+        if rank.0 >= self.size && self.known.get(rank).is_none() {
+            let departure = self.departed.iter().find(|&&(other, _)| other == rank);
+            let cause = departure.map_or(Cause::Disconnected, |&(_, cause)| cause);
+            return Err(Error::PeerGone { rank, cause });
+        }
+        let peer = self.meet(rank);
+        match peer.standing {
+            Standing::Gone(cause) => Err(Error::PeerGone { rank, cause }),
+            _ => Ok(peer),
+        }
+    }
+
+    /// Chooses the route to `rank`, unless that has been done.
+    #[inline]
+    pub(super) fn route(
+        &mut self,
+        routes: &mut Routes<impl Host>,
+        rank: Rank,
+    ) -> Result<(Route, &mut Standing), Error> {
+        let peer = self.named(rank)?;
+        peer.route = peer.route.or_else(|| routes.choose(rank));
+        Ok((peer.route.ok_or(Error::Unreachable { rank })?, &mut peer.standing))
+    }
+
+    /// Also starts a link.
+    #[inline]
+    pub(super) fn reach(
+        &mut self,
+        routes: &mut Routes<impl Host>,
+        rank: Rank,
+    ) -> Result<Route, Error> {
+        let (route, standing) = self.route(routes, rank)?;
+        if matches!(standing, Standing::Unlinked | Standing::Watched) {
+            *standing = Standing::Linking;
+            routes.transport(route).connect(rank);
+        }
+        Ok(route)
+    }
+
+    /// Sees to it that the departure of `rank` will be seen. `false` if it has been.
+    pub(super) fn watch(&mut self, routes: &mut Routes<impl Host>, rank: Rank) -> bool {
+        match self.route(routes, rank) {
+            Ok((Route::SHARED_MEMORY, standing @ Standing::Unlinked)) => {
+                *standing = Standing::Watched;
+                routes.local().watch(rank);
+                true
+            }
+            Ok((Route::SHARED_MEMORY, _)) => true,
+            _ => self.reach(routes, rank).is_ok(),
+        }
+    }
+
+    /// Records a departure. A dynamic peer is forgotten, so that a server does not grow.
+    pub(super) fn depart(&mut self, rank: Rank, cause: Cause) {
+        let was = std::mem::replace(&mut self.meet(rank).standing, Standing::Gone(cause));
+        if rank.0 >= self.size {
+            self.left_behind += self.known.remove(rank).map_or(0, |peer| peer.inbound.credit.held);
+        }
+        let limit = REMEMBERED + self.size as usize;
+        let is_news = was == Standing::Up && !cause.is_clean();
+        for list in [&mut self.departed].into_iter().chain(is_news.then_some(&mut self.unreported))
+        {
+            list.drain(..usize::from(list.len() == limit));
+            list.push_back((rank, cause));
+        }
+    }
+
+    /// Whether the dynamic peers that have left hold, all together, more than one peer may.
+    pub(super) fn has_left_too_much(&self) -> bool {
+        self.left_behind > self.max_unmatched as i64
+    }
+
+    /// The oldest unreported crash among those that `concerns` picks.
+    pub(super) fn crash(&mut self, concerns: impl Fn(Rank) -> bool, take: bool) -> Option<Error> {
+        let place = self.unreported.iter().position(|&(rank, _)| concerns(rank))?;
+        let (rank, cause) =
+            if take { self.unreported.remove(place)? } else { self.unreported[place] };
+        Some(Error::PeerGone { rank, cause })
+    }
+
+    pub(super) fn last_departure(&self, concerns: impl Fn(Rank) -> bool) -> Option<Error> {
+        let &(rank, cause) = self.departed.iter().rfind(|&&(rank, _)| concerns(rank))?;
+        Some(Error::PeerGone { rank, cause })
+    }
+
+    /// Counts a message of `rank` against its cap or, with a negative cost, no longer.
+    #[inline]
+    pub(super) fn hold(&mut self, rank: Rank, Cost(cost): Cost) {
+        match self.known.get_mut(rank) {
+            Some(peer) => peer.inbound.credit.held += cost,
+            None => self.left_behind += cost,
+        }
+    }
+
+    /// Queues a control frame for a peer that is not gone.
+    pub(super) fn tell(&mut self, rank: Rank, kind: Kind, value: u64) {
+        self.tell_with(rank, Header::of(kind), Control::Value(value));
+    }
+
+    pub(super) fn tell_with(&mut self, rank: Rank, header: Header, control: Control) {
+        if let Ok(peer) = self.named(rank) {
+            peer.outbound.tell(header, control);
+            self.mark_busy(rank);
+        }
+    }
+
+    #[inline]
+    pub(super) fn mark_busy(&mut self, rank: Rank) {
+        if !std::mem::replace(&mut self.meet(rank).is_busy, true) {
+            self.busy.push(rank);
+        }
+    }
+
+    /// Drops from the list those peers that have nothing to send, and that `keep` does not pick.
+    pub(super) fn trim_busy(&mut self, keep: impl Fn(&Peer) -> bool) {
+        self.busy.retain(|&rank| {
+            self.known.get_mut(rank).is_some_and(|peer| {
+                peer.is_busy = !peer.outbound.is_idle() || keep(peer);
+                peer.is_busy
+            })
+        });
+    }
+}

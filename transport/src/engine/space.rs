@@ -1,0 +1,105 @@
+//! Message spaces, and the ranks by which their calls name peers.
+
+use std::sync::Arc;
+
+use super::envelope::{Context, Envelope, Pattern};
+use super::message::{Message, Status};
+use crate::job::{Owner, Roster};
+use crate::{Error, Rank, Tag};
+
+/// A communicator's message space, and those who can be named in it.
+#[derive(Debug)]
+pub struct Space {
+    pub(crate) owner: Owner,
+    /// The same at every member, and at each of them used for nothing else.
+    pub(crate) number: u32,
+    pub(crate) roster: Roster,
+}
+
+impl Space {
+    pub(crate) const WORLD: u32 = 0;
+    pub(crate) const SELF: u32 = 1;
+    pub(crate) const LOCAL: u32 = 2;
+    /// Where two jobs that have no space in common agree on one.
+    pub(crate) const INTRODUCTIONS: u32 = 3;
+    /// Each number stands for two contexts, and the last context is that of replies.
+    pub(crate) const LAST_NUMBER: u32 = u32::MAX / 2 - 1;
+}
+
+/// Where a call is made: in a communicator, or with `None` among the endpoint's own ranks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Within<'a>(pub(crate) Option<&'a Arc<Space>>);
+
+impl Within<'_> {
+    pub(crate) const OWN: Within<'static> = Within(None);
+
+    /// For the program's messages, and for barriers.
+    #[inline(always)]
+    pub(crate) fn context(self) -> Context {
+        Context(self.0.map_or(0, |space| 2 * space.number))
+    }
+
+    /// For the messages of collective calls.
+    pub(crate) fn inner_context(self) -> Context {
+        Context(self.context().0 + 1)
+    }
+
+    /// Fails unless the space belongs to `owner`.
+    #[inline(always)]
+    pub(crate) fn check(self, owner: Owner) -> Result<(), Error> {
+        self.0.map_or(Ok(()), |space| space.owner.check(owner))
+    }
+
+    /// How many members there are, where the job has `size`.
+    pub(crate) fn count(self, size: u32) -> u32 {
+        self.0.map_or(size, |space| space.roster.group.size())
+    }
+
+    /// The endpoint's rank for `member`.
+    #[inline(always)]
+    pub(crate) fn peer(self, member: Rank) -> Result<Rank, Error> {
+        self.0.map_or(Ok(member), |space| space.roster.peer(member))
+    }
+
+    /// The inverse of [`peer`](Self::peer).
+    #[inline(always)]
+    pub(crate) fn member(self, peer: Rank) -> Option<Rank> {
+        self.0.map_or(Some(peer), |space| space.roster.member(peer))
+    }
+
+    #[inline(always)]
+    pub(crate) fn envelope(self, to: Rank, tag: Tag) -> Result<Envelope, Error> {
+        Ok(Envelope { context: self.context(), peer: self.peer(to)?, tag })
+    }
+
+    #[inline(always)]
+    pub(crate) fn pattern(
+        self,
+        (source, tag): (Option<Rank>, Option<Tag>),
+    ) -> Result<Pattern, Error> {
+        let source = source.map(|member| self.peer(member)).transpose()?;
+        Ok(Pattern { context: self.context(), source, tag })
+    }
+
+    /// Makes a status that names one of the endpoint's peers name that member.
+    #[inline(always)]
+    pub(crate) fn status(self, status: Status) -> Status {
+        Status { source: self.member(status.source).unwrap_or(status.source), ..status }
+    }
+
+    /// Likewise for a message.
+    #[inline(always)]
+    pub(crate) fn message(self, mut message: Message) -> Message {
+        message.source = self.member(message.source).unwrap_or(message.source);
+        message
+    }
+
+    /// Likewise for an error.
+    #[inline(always)]
+    pub(crate) fn error(self, error: Error) -> Error {
+        match self.0 {
+            Some(space) => space.roster.translate(error),
+            None => error,
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The engine's parts, and what a front end may ask of them without a request.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::barrier::Barriers;
+use super::core::Core;
+use super::counters::Counters;
+use super::inbox::Inbox;
+use super::intake::News;
+use super::outbound::Control;
+use super::peer::{Peers, Standing};
+use super::request::{Orphans, RequestId};
+use super::rma::Windows;
+use super::space::Within;
+use crate::config::Settings;
+use crate::job::Owner;
+use crate::layout::{Header, Kind};
+use crate::platform::{Host, Instant};
+use crate::route::{Route, Routes};
+use crate::{Error, Rank, Tag};
+
+/// All that moves an endpoint's messages.
+pub(crate) struct Engine<H: Host> {
+    pub(crate) routes: Routes<H>,
+    pub(crate) windows: Windows,
+    pub(crate) owner: Owner,
+    pub(crate) orphans: Arc<Orphans>,
+    /// It lies under a lock, and other threads may send and receive.
+    pub(crate) is_shared: bool,
+    /// A receive from any source may be waiting for a process that has yet to connect.
+    pub(crate) is_listening: bool,
+    pub(super) core: Core<H>,
+    pub(super) inbox: Inbox,
+    pub(super) barriers: Barriers,
+    pub(super) news: News,
+    /// The conditions that have not come true.
+    pub(super) conditions: Vec<RequestId>,
+    /// Receives that nobody holds, but to whose buffers peers may still be writing.
+    pub(super) lingering: Vec<RequestId>,
+    pub(super) clock: Clock,
+    pub(super) contention: Contention,
+    /// New dynamic peers are turned away.
+    pub(super) is_full: bool,
+    pub(super) is_closed: bool,
+}
+
+/// The time, read only every few calls while calls come thick and fast.
+#[derive(Debug, Default)]
+pub(super) struct Clock {
+    pub(super) now: Instant,
+    pub(super) calls_left: u32,
+    stride: u32,
+    /// When calls that take the fast path must next look for new peers and deaths.
+    pub(super) events_due: Instant,
+}
+
+impl Clock {
+    pub(super) const PERIOD: Duration = Duration::from_millis(1);
+    const MAX_STRIDE: u32 = 32;
+
+    pub(super) fn read(&mut self, host: &impl Host) -> Instant {
+        let (last, now) = (self.now, host.now());
+        let is_frequent = now - last < Self::PERIOD / 4;
+        self.stride = if is_frequent { Self::MAX_STRIDE.min(self.stride + 1) } else { 0 };
+        (self.now, self.calls_left) = (now, self.stride);
+        now
+    }
+}
+
+/// Who else wants this core, as the length of a yield has shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Contention {
+    /// Nobody, so spinning is free.
+    None,
+    /// Someone who soon gives it back, like a peer. Spinning only delays that peer.
+    Brief,
+    /// Someone who keeps it. A sleeper gets it back sooner than a yielder, so do not yield for now.
+    Greedy { until: Instant },
+}
+
+impl<H: Host> Engine<H> {
+    pub(crate) fn new(host: H, routes: Routes<H>, settings: Settings, seat: (Rank, u32)) -> Self {
+        let (orphans, (rank, size)) = (Arc::new(Orphans::new(host.waker())), seat);
+        let (peers, requests) = (Peers::new(size, settings.max_unmatched), Default::default());
+        Self {
+            routes,
+            windows: Windows::default(),
+            owner: Owner::new(),
+            orphans,
+            is_shared: false,
+            is_listening: false,
+            core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
+            inbox: Inbox::default(),
+            barriers: Barriers::default(),
+            news: News::default(),
+            conditions: Vec::new(),
+            lingering: Vec::new(),
+            clock: Clock::default(),
+            contention: Contention::None,
+            is_full: false,
+            is_closed: false,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn host(&self) -> &H {
+        &self.core.host
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.core.settings
+    }
+
+    #[inline(always)]
+    pub(crate) fn rank(&self) -> Rank {
+        self.core.rank
+    }
+
+    pub(crate) fn size(&self) -> u32 {
+        self.core.peers.size
+    }
+
+    /// The time when the clock was last read.
+    pub(crate) fn recently(&self) -> Instant {
+        self.clock.now
+    }
+
+    pub(crate) fn check_open(&self) -> Result<(), Error> {
+        match (self.host().is_forked(), self.is_closed) {
+            (true, _) => Err(Error::Forked),
+            (_, true) => Err(Error::Closed),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a simulator has killed this process, and is only running its destructors.
+    pub(crate) fn is_dead(&self) -> bool {
+        self.host().now() == Instant::NEVER
+    }
+
+    /// Chooses the route to `rank`, unless there is none or the peer is gone.
+    pub(crate) fn route(&mut self, rank: Rank) -> Result<Route, Error> {
+        self.core.peers.route(&mut self.routes, rank).map(|(route, _)| route)
+    }
+
+    /// Also starts a link.
+    pub(crate) fn reach(&mut self, rank: Rank) -> Result<Route, Error> {
+        self.core.peers.reach(&mut self.routes, rank)
+    }
+
+    /// Fails unless `rank` names a peer, which may have left.
+    #[inline]
+    pub(crate) fn check_exists(&mut self, rank: Rank) -> Result<(), Error> {
+        match self.core.peers.named(rank) {
+            Err(error @ Error::NoSuchRank { .. }) => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn standing(&mut self, rank: Rank) -> Standing {
+        self.core.peers.meet(rank).standing
+    }
+
+    /// Names the cause of a time-out, if that is the loans which `peer` holds.
+    pub(crate) fn why_not_lent(&mut self, peer: Rank) -> Error {
+        let is_full = self.routes.local().usage(Some(peer)).is_full;
+        if is_full { Error::LoansHeld { setting: "max_in_flight" } } else { Error::Timeout }
+    }
+
+    /// The peers that have a link.
+    pub(crate) fn linked(&self) -> impl Iterator<Item = Rank> {
+        self.core.peers.iter().filter(|(_, peer)| peer.standing == Standing::Up).map(|peer| peer.0)
+    }
+
+    pub(crate) fn counters(&mut self, peer: Rank) -> Result<Counters, Error> {
+        self.check_exists(peer)?;
+        let counters = self.core.peers.get(peer).map(|peer| peer.counters).unwrap_or_default();
+        let usage = self.routes.local().usage(Some(peer));
+        Ok(Counters { fragments_out: usage.fragments_out, loans_out: usage.loans_out, ..counters })
+    }
+
+    /// Whether a message waits to go to `peer`.
+    pub(crate) fn has_queued(&self, peer: Rank) -> bool {
+        self.core.peers.get(peer).is_some_and(|peer| peer.outbound.has_queued())
+    }
+
+    /// Sends a one-sided request, which needs no credit, as soon as there is room.
+    pub(crate) fn send_rma(&mut self, to: Rank, header: Header, body: Vec<u8>) {
+        self.core.peers.tell_with(to, header, Control::Bytes(body, 0));
+        self.core.pump(&mut self.routes, to);
+    }
+
+    /// Whether such a request waits for room. It fails if the peer is gone, or memory is short.
+    pub(crate) fn has_unsent_rma(&mut self, to: Rank) -> Result<bool, Error> {
+        let outbound = &mut self.core.peers.named(to)?.outbound;
+        outbound
+            .rma_failure
+            .take()
+            .map_or(Ok(outbound.has_control(Kind::REQUEST)), |e| Err(e.into()))
+    }
+
+    /// Gives the messages with `tag` to a handler, or back to the receives.
+    pub(crate) fn set_handled(&mut self, tag: Tag, is_handled: bool) {
+        self.inbox.set_handled(&mut self.core, tag, is_handled);
+    }
+
+    /// From now on, departures are events.
+    pub(crate) fn report_departures(&mut self) {
+        self.news.gone.get_or_insert_default();
+    }
+
+    /// Fails if an earlier collective call has.
+    pub(crate) fn check_unbroken(&self, within: Within<'_>) -> Result<(), Error> {
+        self.barriers.broken.get(&within.inner_context()).cloned().map_or(Ok(()), Err)
+    }
+
+    /// Tells the other members that a collective call has failed here, and fails later ones.
+    pub(crate) fn give_up(&mut self, within: Within<'_>, error: &Error) {
+        if self.check_open().is_ok() {
+            self.barriers.give_up((&mut self.core, &mut self.routes), within, error);
+        }
+    }
+}

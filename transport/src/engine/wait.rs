@@ -1,0 +1,248 @@
+//! The one way to wait: poll, spin, yield, and then arm, take a last look, and sleep.
+//!
+//! A wait is a series of *rounds*, with a [`Rest`] between them that needs no engine. So a thread
+//! can release a lock for the rest, and a task or an event loop can sleep in its own way. Other
+//! calls may then use up the very event that was to end the sleep. So the engine remembers how
+//! things stood when it was armed, and its [alarm](Engine::alarm) goes off if they have changed.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use super::request::Deadline;
+use super::state::{Clock, Contention, Engine};
+use crate::Error;
+use crate::platform::{Host, Instant, Note, Wait};
+use crate::route::Look;
+
+/// Enough turns to get through a full FIFO of the default size, twice.
+const LAST_TURNS: u32 = 8;
+
+/// What a waiter does between two rounds.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Rest {
+    /// It goes straight on.
+    None,
+    /// Nothing has happened for this long.
+    Spin(Duration),
+    Sleep(Instant),
+}
+
+/// How far one wait has backed off.
+pub(crate) struct Backoff {
+    what: Wait,
+    pub(crate) deadline: Deadline,
+    /// The activity when it last changed, and the time.
+    last_news: Option<(u64, Instant)>,
+    /// How hard the next turn looks.
+    look: Look,
+    contention: Option<Contention>,
+    /// Spinning has stopped paying, so the next turn is the last look.
+    is_tired: bool,
+    is_armed: bool,
+}
+
+impl Backoff {
+    /// A reply from a peer that is running comes well within this.
+    const SPIN: Duration = Duration::from_micros(10);
+    const SWITCH: Duration = Duration::from_nanos(1500);
+    const TIME_SLICE: Duration = Duration::from_micros(500);
+    const GRUDGE: Duration = Duration::from_millis(50);
+
+    #[inline]
+    pub(crate) fn new(what: Wait, deadline: Deadline) -> Self {
+        let (last_news, contention, is_tired, is_armed) = Default::default();
+        Self { what, deadline, last_news, look: Look::Quick, contention, is_tired, is_armed }
+    }
+
+    /// Rests by blocking this thread. It learns from the length of a yield who else wants the core.
+    pub(crate) fn rest(&mut self, host: &impl Host, rest: Rest) {
+        let (now, idle) = match (rest, self.last_news) {
+            (Rest::Sleep(until), _) => return host.sleep(until),
+            (Rest::Spin(idle), Some((_, since))) => (since + idle, idle),
+            _ => return,
+        };
+        match self.contention {
+            Some(Contention::None | Contention::Greedy { .. }) if idle < Self::SPIN => return,
+            Some(Contention::Greedy { until }) if now < until => return self.is_tired = true,
+            _ => host.yield_core(),
+        }
+        self.contention = Some(match host.now() - now {
+            away if away > Self::TIME_SLICE => Contention::Greedy { until: now + Self::GRUDGE },
+            away if away > Self::SWITCH => Contention::Brief,
+            _ => Contention::None,
+        });
+    }
+}
+
+impl<H: Host> Engine<H> {
+    /// Every call starts here. So a rank that never waits still notices new links and deaths.
+    #[inline(always)]
+    pub(crate) fn enter(&mut self) -> Result<(), Error> {
+        if self.is_hot() { Ok(()) } else { self.look_around() }
+    }
+
+    #[cold]
+    fn look_around(&mut self) -> Result<(), Error> {
+        self.check_open()?;
+        let now = self.clock.read(&self.core.host);
+        if now >= self.clock.events_due {
+            self.clock.events_due = now + Clock::PERIOD;
+            self.poll(Look::Quick, true);
+            self.pump();
+        }
+        Ok(())
+    }
+
+    /// Keeps the engine going until `attempt` is ready. Whatever could make it so must either arrive
+    /// through a transport, or be something that a turn has found no room for.
+    ///
+    /// `attempt` follows each turn, and is told whether to be thorough: whether the wait is about to
+    /// rest, or to give up.
+    #[inline]
+    pub(crate) fn wait<T>(
+        &mut self,
+        what: Wait,
+        deadline: Deadline,
+        mut attempt: impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let mut backoff = Backoff::new(what, self.allowed(deadline));
+        loop {
+            match self.round(&mut backoff, self.polls(), &mut attempt) {
+                Ok(outcome) => return outcome,
+                Err(rest) => backoff.rest(self.host(), rest),
+            }
+        }
+    }
+
+    /// Nobody waits while holding a shared endpoint's lock.
+    #[inline]
+    pub(crate) fn allowed(&self, deadline: Deadline) -> Deadline {
+        if self.is_shared { Deadline::Now } else { deadline }
+    }
+
+    /// Takes up to `polls` turns, and gives the wait's outcome or the rest to take.
+    #[inline]
+    pub(crate) fn round<T>(
+        &mut self,
+        backoff: &mut Backoff,
+        polls: u32,
+        attempt: &mut impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
+    ) -> Result<Result<T, Error>, Rest> {
+        self.wake(backoff);
+        self.collect_orphans();
+        self.contention = *backoff.contention.get_or_insert(self.contention);
+        if std::mem::take(&mut backoff.is_tired) {
+            return self.last_look(backoff, attempt);
+        }
+        let activity = self.core.activity();
+        for left in (0..if backoff.deadline == Deadline::Now { 0 } else { polls }).rev() {
+            self.turn(std::mem::replace(&mut backoff.look, Look::Quick));
+            let has_news = self.core.activity() != activity;
+            if let Poll::Ready(outcome) = attempt(self, has_news || left == 0) {
+                return Ok(outcome);
+            }
+            if has_news {
+                break;
+            }
+            self.host().relax();
+        }
+        let now = self.clock.read(&self.core.host);
+        if now >= backoff.deadline.start(now) {
+            return Ok(self.give_up_waiting(backoff.deadline, attempt));
+        }
+        let latest = self.core.activity();
+        backoff.last_news.take_if(|&mut (seen, _)| seen != latest);
+        let idle = now - backoff.last_news.get_or_insert((latest, now)).1;
+        if latest != activity {
+            return Err(Rest::None);
+        }
+        backoff.look = Look::Complete;
+        backoff.is_tired = idle >= self.core.settings.spin_time;
+        Err(if backoff.is_tired { Rest::None } else { Rest::Spin(idle) })
+    }
+
+    #[cold]
+    fn last_look<T>(
+        &mut self,
+        backoff: &mut Backoff,
+        attempt: &mut impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
+    ) -> Result<Result<T, Error>, Rest> {
+        self.arm();
+        self.turn(Look::Complete);
+        let outcome = attempt(self, true);
+        let until = backoff.deadline.start(self.clock.now).min(self.alarm());
+        if outcome.is_pending() && until > self.clock.now {
+            self.host().note(Note::Sleeping(backoff.what));
+            backoff.is_armed = true;
+            return Err(Rest::Sleep(until));
+        }
+        self.disarm();
+        if let Poll::Ready(outcome) = outcome { Ok(outcome) } else { Err(Rest::None) }
+    }
+
+    /// Ends the sleep of a wait, if it has slept.
+    #[inline]
+    pub(crate) fn wake(&mut self, backoff: &mut Backoff) {
+        if std::mem::take(&mut backoff.is_armed) {
+            self.disarm();
+            // Nothing need delay the reply to what ended the sleep.
+            self.clock.events_due = self.clock.read(&self.core.host) + Clock::PERIOD;
+        }
+    }
+
+    /// A call whose time is up still gets what had already arrived.
+    pub(crate) fn give_up_waiting<T>(
+        &mut self,
+        deadline: Deadline,
+        attempt: &mut impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
+    ) -> Result<T, Error> {
+        for _ in 0..LAST_TURNS {
+            let activity = self.core.activity();
+            self.turn(Look::Complete);
+            if !self.inbox.wildcards.is_empty() {
+                self.pass_stalled_senders(true);
+            }
+            if let Poll::Ready(outcome) = attempt(self, true) {
+                return outcome;
+            }
+            if self.core.activity() == activity {
+                break;
+            }
+        }
+        Err(if deadline == Deadline::Now { Error::WouldBlock } else { Error::Timeout })
+    }
+
+    /// Takes a turn for a caller that does not wait here, and gives the time.
+    pub(crate) fn look(&mut self, look: Look) -> Instant {
+        self.clock.events_due = self.clock.read(&self.core.host) + Clock::PERIOD;
+        self.collect_orphans();
+        self.turn(look);
+        self.clock.now
+    }
+
+    /// Asks to be rung. All that is waited for must then be tried once more.
+    pub(crate) fn arm(&mut self) {
+        // With no news, this only adds to what was asked for last time.
+        if !self.core.is_last_look() {
+            self.disarm();
+        }
+        self.routes.arm();
+        self.core.armed_at = Some(self.core.activity());
+    }
+
+    /// When a sleep must end, given all that has happened since [`arm`](Self::arm).
+    pub(crate) fn alarm(&mut self) -> Instant {
+        if !self.core.is_last_look() || self.has_events() || self.orphans.is_any() || self.is_closed
+        {
+            return Instant::default();
+        }
+        self.routes.alarm().min(self.standstill_alarm()).min(self.condition_alarm())
+    }
+
+    /// Goes back to polling, and so sets off the [alarm](Self::alarm).
+    pub(crate) fn disarm(&mut self) {
+        if self.core.armed_at.take().is_some() && !self.is_closed {
+            self.routes.disarm();
+        }
+    }
+}
