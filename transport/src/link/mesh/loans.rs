@@ -18,10 +18,12 @@ impl<H: Host> Mesh<H> {
     /// ends when some comes back.
     #[inline]
     pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
-        match self.pool.shelf.take_idle(len) {
-            None => self.find_loan(len),
-            loan => Ok(loan),
-        }
+        let idle = self.pool.shelf.take_idle(len).or_else(|| {
+            // Between a request and its reply, the last loan is back, but has not been seen to be.
+            self.reap_hot();
+            self.pool.shelf.take_idle(len)
+        });
+        if idle.is_some() { Ok(idle) } else { self.find_loan(len) }
     }
 
     #[inline(never)]
