@@ -78,7 +78,13 @@ impl Stranger {
             Draft::Hello { purpose } => {
                 let purposes = [Purpose::StartUp, Purpose::Member, Purpose::Dynamic];
                 let purpose = purposes[usize::from(purpose) % purposes.len()];
-                Packet::Hello(Hello { purpose, rank: self.rank, size: SIZE, instance: NONCE })
+                Packet::Hello(Hello {
+                    purpose,
+                    rank: self.rank,
+                    size: SIZE,
+                    instance: NONCE,
+                    takes_offers: false,
+                })
             }
             Draft::Greeting { slots, tickets, is_reliable, limits: [longest, credit] } => {
                 Packet::Greeting(Greeting {

@@ -276,7 +276,13 @@ impl Victim {
             let address = leader.record().listened[0].clone();
             let Ok(Dialed::Connected(_, wire)) = stand_in.dial(&address) else { return false };
             let rank = Rank(1 + wires.len() as u32);
-            let hello = Hello { purpose: Purpose::StartUp, rank, size: SIZE, instance: 0 };
+            let hello = Hello {
+                purpose: Purpose::StartUp,
+                rank,
+                size: SIZE,
+                instance: 0,
+                takes_offers: false,
+            };
             stand_in.post(&wire, &Packet::Hello(hello).encode(), &[]).unwrap();
             wires.push(wire);
             true

@@ -190,7 +190,8 @@ pub enum Error {
         other_size: u32,
     },
 
-    /// The launcher has gone away, or what it says makes no sense. The text gives the cause.
+    /// The launcher has gone away, what it says makes no sense, or another rank has failed to join.
+    /// The text gives the cause.
     #[error("cannot start up: {0}")]
     StartUp(String),
 

@@ -16,6 +16,7 @@ use crate::exit::{Exit, Trouble};
 
 const OWNER: Rank = Rank(0);
 const READER: Rank = Rank(1);
+const PTRACE_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 
 /// Show every setting with its value and origin, and what this machine allows
 #[derive(Debug, clap::Args)]
@@ -58,16 +59,16 @@ fn machine(settings: &Settings) -> [(&'static str, String); 9] {
     };
     let cores = thread::available_parallelism().map_or(1, usize::from);
     let endpoint = Endpoint::join(&fresh_job_name(), Rank(0), 1);
-    let has_membarrier = LinuxHost::new(None).is_ok_and(|host| host.has_heavy_fence());
-    let fences = match has_membarrier {
-        true => "yes: a rank that goes to sleep fences for its senders",
-        false => "no: each send has a fence",
+    let has_membarrier =
+        || LinuxHost::new(None).is_ok_and(|host| host.with_membarrier().has_heavy_fence());
+    let fences = match settings.membarrier.then(has_membarrier) {
+        Some(true) => "yes: a rank that goes to sleep fences for its senders",
+        Some(false) => "no: each send has a fence",
+        None => "off: each send has a fence",
     };
     let copy = match try_single_copy() {
         Ok(true) => "yes".to_owned(),
-        Ok(false) => {
-            "no: one process may not read another, so large messages are copied twice".to_owned()
-        }
+        Ok(false) => without_single_copy(read(PTRACE_SCOPE).as_deref(), settings.ptracer),
         Err(error) => format!("unknown: {error}"),
     };
     let launcher = Launcher::choose(settings.bootstrap, &Environment::of_process());
@@ -82,6 +83,21 @@ fn machine(settings: &Settings) -> [(&'static str, String); 9] {
         ("address space", limit(Resource::As, show_bytes)),
         ("launcher", launcher.name().to_owned()),
     ]
+}
+
+/// Says what would help, given Yama's `ptrace_scope` if the kernel has Yama.
+fn without_single_copy(ptrace_scope: Option<&str>, has_ptracer: bool) -> String {
+    let remedy = match ptrace_scope {
+        Some("1") if !has_ptracer => {
+            ". Yama's ptrace_scope is 1, and SHMLINK_PTRACER=on would allow it among the ranks of \
+             one launcher"
+        }
+        Some("2" | "3") => {
+            ". Yama's ptrace_scope is above 1, where the setting ptracer cannot help"
+        }
+        _ => "",
+    };
+    format!("no: one process may not read another, so large messages are copied twice{remedy}")
 }
 
 /// It is the child that reads, because a system may let a parent read its children and no others.
@@ -100,4 +116,17 @@ fn join_pair(job: &str, rank: Rank) -> Result<Endpoint, shmlink::Error> {
         .into_iter()
         .try_fold(Config::new(), |config, (name, value)| config.set(name, value))?;
     Endpoint::join_with(job, rank, 2, &config)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_single_copy;
+
+    #[test]
+    fn the_setting_ptracer_is_suggested_only_where_it_would_help() {
+        let suggests = |scope, is_on| without_single_copy(scope, is_on).contains("PTRACER=on");
+        let scopes = [None, Some("0"), Some("1"), Some("2")];
+        assert_eq!(scopes.map(|scope| suggests(scope, false)), [false, false, true, false]);
+        assert!(!suggests(Some("1"), true));
+    }
 }

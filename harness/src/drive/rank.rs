@@ -7,8 +7,8 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use shmlink::config::show_bytes;
+use shmlink::job::linux_host;
 use shmlink::link::Roll;
-use shmlink::platform::linux::LinuxHost;
 use shmlink::{Endpoint, Error, Rank};
 
 use crate::check::{Doing, Kind, Ledger, Violation};
@@ -123,7 +123,7 @@ fn lack_of_memory(plan: &Plan, rank: Rank) -> Violation {
 
 fn join(plan: &Plan, job: &str, journal: &Journal) -> Result<Endpoint, Error> {
     let (settings, observer) = (plan.resolved_settings(), journal.clone());
-    let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+    let host = linux_host(&settings)?;
     let host = host.with_observer(move |note| observer.note(note));
     let (rank, size) = (journal.rank, plan.ranks);
     let roll = Roll { job: job.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };

@@ -6,10 +6,10 @@ use super::spawn::meet_parent;
 use crate::config::Settings;
 use crate::job::{
     self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Variables,
-    start_up_error,
+    start_on_linux, start_up_error,
 };
 use crate::link::Roll;
-use crate::platform::linux::{LinuxHost, machine_id};
+use crate::platform::linux::{machine_id, random};
 use crate::platform::{Host, Platform};
 use crate::route::Wiring;
 use crate::{Config, Endpoint, Error, Job, Rank};
@@ -41,27 +41,17 @@ impl Endpoint {
     ///
     /// Those of `init`.
     pub fn init_with(config: &Config) -> Result<Self, Error> {
-        let settings = config.resolve()?;
-        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
-        Self::init_wired(host, &settings, Wiring::default())
-    }
-
-    /// Like [`init`](Self::init), on a given host and with further transports.
-    #[doc(hidden)]
-    pub fn init_wired(host: LinuxHost, settings: &Settings, wiring: Wiring) -> Result<Self, Error> {
+        let settings = &config.resolve()?;
         let env = Environment::of_process();
-        let machine = machine_id(settings.socket_dir.is_some());
         match Contact::make(settings.bootstrap, &env, settings.join_timeout)? {
             Contact::Pmi(mut client) => {
-                let mut endpoint = Self::init_on(host, &mut client, machine, settings, wiring)?;
+                let mut endpoint = Self::start(&mut client, settings)?;
                 endpoint.listeners.launcher = Some(client);
                 Ok(endpoint)
             }
             Contact::Variables(mut variables) => match among_neighbours(&variables, settings) {
-                Some(mut all_gather) => {
-                    Self::init_on(host, &mut all_gather, machine, settings, wiring)
-                }
-                None => Self::init_on(host, &mut variables, machine, settings, wiring),
+                Some(mut all_gather) => Self::start(&mut all_gather, settings),
+                None => Self::start(&mut variables, settings),
             },
         }
     }
@@ -96,11 +86,22 @@ impl Endpoint {
             let all = all.map_err(|error| start_up_error!("the all-gather failed: {error}"))?;
             Ok(all.chunks(own.len()).map(<[u8]>::to_vec).collect())
         };
-        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
-        let machine = machine_id(settings.socket_dir.is_some());
         let mut bootstrap = AllGather { seat, members: size, gather };
-        Self::init_on(host, &mut bootstrap, machine, &settings, Wiring::default())
+        Self::start(&mut bootstrap, &settings)
     }
+
+    /// The host comes after the cards, so that a rank which cannot have one knows whom to tell.
+    fn start(bootstrap: &mut impl Bootstrap, settings: &Settings) -> Result<Self, Error> {
+        let machine = machine_id(settings.socket_dir.is_some());
+        let card = Card { rank: bootstrap.seat().rank, machine, nonce: random() };
+        join(job::meet(bootstrap, &card)?, settings)?.take_seat(bootstrap.seat())
+    }
+}
+
+fn join(roll: Roll, settings: &Settings) -> Result<Endpoint, Error> {
+    start_on_linux(roll, settings, |host, roll| {
+        Endpoint::join_on(host, roll, settings, Wiring::default())
+    })
 }
 
 /// In a job across machines, a launcher's variables say how many ranks are here but not which. So
@@ -113,9 +114,8 @@ fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl B
         if !settings.allow_unreachable {
             return Err(Error::SpansMachines { reached: size, size: job_size });
         }
-        let host = LinuxHost::new(settings.socket_dir.as_deref())?;
         let roll = Roll { job: job.clone(), rank, size, locals: (0..size).map(Rank).collect() };
-        let mut local: Endpoint = Endpoint::join_on(host, roll, &settings, Wiring::default())?;
+        let mut local = join(roll, &settings)?;
         let all = local.world().all_gather(&mut local, own);
         local.finalize().and(all)
     };
@@ -134,12 +134,15 @@ impl<P: Platform> Endpoint<P> {
     ) -> Result<Self, Error> {
         let card = Card { rank: bootstrap.seat().rank, machine, nonce: host.nonce() };
         let roll = job::meet(bootstrap, &card)?;
-        let mut endpoint = Self::join_on(host, roll, settings, wiring)?;
-        endpoint.job.adopt(bootstrap.seat().clone());
-        if let Some(parent) = &bootstrap.seat().parent {
-            meet_parent(&mut endpoint, parent)?;
+        Self::join_on(host, roll, settings, wiring)?.take_seat(bootstrap.seat())
+    }
+
+    fn take_seat(mut self, seat: &Seat) -> Result<Self, Error> {
+        self.job.adopt(seat.clone());
+        if let Some(parent) = &seat.parent {
+            meet_parent(&mut self, parent)?;
         }
-        Ok(endpoint)
+        Ok(self)
     }
 
     /// What start-up learned about the job.

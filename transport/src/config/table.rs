@@ -77,6 +77,8 @@ settings! {
         "The shortest message that is sent that way, unless it fits its slots.";
     single_copy_wait: Duration = Duration::from_micros(50), Time,
         "How long such a send waits for its receiver, and at most until it would sleep. Then it uses fragments.";
+    ptracer: bool = false, Switch,
+        "Whether this process lets its parent, and all that descend from it, attach to it under Yama.";
 
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";
@@ -95,13 +97,15 @@ settings! {
 
     spin_time: Duration = Duration::from_micros(50), Time,
         "How long a wait polls before it sleeps.";
+    membarrier: bool = true, Switch,
+        "Whether a rank that goes to sleep fences for its senders, by interrupting every process that has this on.";
     join_timeout: Duration = Duration::from_secs(60), Time,
         "How long start-up waits for the job's other ranks.";
     socket_dir: Option<PathBuf> = None, Directory,
         "Where processes meet. Empty means abstract sockets, which reach one network namespace.";
 
     reliable: bool = false, Switch,
-        "Whether frames get checksums and are repeated until acknowledged. Both ends must have it on.";
+        "Whether frames get checksums and are repeated until acknowledged. A link has it only if both ends do.";
     reliable_window: u32 = 64, Count(1..=MAX_WINDOW),
         "Frames to one peer that may be unacknowledged.";
     reliable_timeout: Duration = Duration::from_millis(1), Time,

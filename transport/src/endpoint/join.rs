@@ -5,8 +5,8 @@ use std::task::Poll;
 use super::state::Endpoint;
 use crate::config::Settings;
 use crate::engine::{Deadline, Engine, Standing};
+use crate::job::start_on_linux;
 use crate::link::{Mesh, Roll};
-use crate::platform::linux::LinuxHost;
 use crate::platform::{Platform, Wait};
 use crate::route::{Routes, Wiring};
 use crate::{Cause, Config, Error, Job, Rank};
@@ -21,7 +21,7 @@ impl Endpoint {
     ///
     /// [`Error::JoinTimeout`], [`Error::RankTaken`], [`Error::SizeMismatch`], [`Error::NoSuchRank`],
     /// [`Error::TooManyPeers`], [`Error::BadSetting`], [`Error::System`], and [`Error::PeerGone`] if
-    /// a rank dies meanwhile.
+    /// a rank dies meanwhile. [`Error::StartUp`] says why another rank has failed to join.
     pub fn join(name: &str, rank: Rank, size: u32) -> Result<Self, Error> {
         Self::join_with(name, rank, size, &Config::new())
     }
@@ -47,7 +47,7 @@ impl Endpoint {
         let settings = config.resolve()?;
         check_local_size(size as usize, &settings)?;
         let roll = Roll { job: name.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
-        Self::join_on(LinuxHost::new(settings.socket_dir.as_deref())?, roll, &settings, wiring)
+        start_on_linux(roll, &settings, |host, roll| Self::join_on(host, roll, &settings, wiring))
     }
 }
 

@@ -5,6 +5,7 @@
 //! | `environment`, `launcher`, `contact` | which launcher started this process, and the way to it |
 //! | `bootstrap`, `card` | learning which ranks share this machine |
 //! | `pmi`, `variables` | the two ways in which launchers say so |
+//! | `start` | the host, and what the others are told if this rank fails |
 //! | `facts` | what start-up reports to the program |
 //! | `name`, `group` | processes of any job, and ordered sets of them |
 //! | `roster`, `registry` | the tables of one communicator, and of all |
@@ -20,6 +21,7 @@ mod name;
 pub mod pmi;
 mod registry;
 mod roster;
+mod start;
 mod variables;
 
 pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, meet};
@@ -32,6 +34,8 @@ pub use launcher::Launcher;
 pub use name::{Name, Sentinel};
 pub(crate) use registry::{Owner, Registry};
 pub(crate) use roster::Roster;
+pub use start::linux_host;
+pub(crate) use start::start_on_linux;
 pub use variables::Variables;
 
 /// Start-up cannot go on, for the reason given as to `format!`.

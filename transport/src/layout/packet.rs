@@ -44,6 +44,8 @@ pub struct Hello {
     pub size: u32,
     /// The run of the caller's job, or 0 before the start-up barrier.
     pub instance: u64,
+    /// Whether the caller [takes offers](crate::platform::Host::allow_offers) of segments.
+    pub takes_offers: bool,
 }
 
 /// What a call is for.
@@ -95,6 +97,37 @@ pub struct Terms {
     pub max_announced: u32,
 }
 
+/// The notice of a rank that cannot start. A reader that does not know it sees a refusal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Abort {
+    /// The rank.
+    pub rank: Rank,
+    /// What went wrong, for people. It is cut to fit the packet.
+    pub reason: String,
+}
+
+impl Abort {
+    /// The packet's bytes.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut bytes = Packet::Refusal(Refusal::Unwilling).encode();
+        bytes.extend(self.rank.0.to_le_bytes().iter().chain(self.reason.as_bytes()));
+        bytes.truncate(MAX_PACKET_BYTES);
+        bytes
+    }
+
+    /// The inverse of [`encode`](Self::encode).
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let refusal = Packet::Refusal(Refusal::Unwilling);
+        let rest =
+            bytes.get(refusal.encode().len()..).filter(|_| Packet::decode(bytes) == Ok(refusal));
+        let mut from = Reader(rest?);
+        Some(Self {
+            rank: Rank(from.word()?),
+            reason: String::from_utf8_lossy(from.0).into_owned(),
+        })
+    }
+}
+
 /// Why bytes are not a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BadPacket {
@@ -115,8 +148,9 @@ impl Packet {
         let mut bytes = vec![0; MAX_PACKET_BYTES];
         let to = Writer::new(&mut bytes).word(MAGIC).word(*VERSIONS.start()).word(*VERSIONS.end());
         let len = match self {
-            Self::Hello(Hello { purpose, rank, size, instance }) => {
-                to.word(1).word(purpose as u32).word(rank.0).word(size).wide(instance)
+            Self::Hello(Hello { purpose, rank, size, instance, takes_offers }) => {
+                let to = to.word(1).word(purpose as u32).word(rank.0).word(size).wide(instance);
+                if takes_offers { to.word(1) } else { to }
             }
             Self::Greeting(Greeting { geometry, has_heavy_fence, terms, cookie }) => to
                 .word(2)
@@ -160,6 +194,7 @@ impl Packet {
                 rank: Rank(from.word()?),
                 size: from.word()?,
                 instance: from.wide()?,
+                takes_offers: from.word().is_some_and(|bits| bits & 1 != 0),
             }),
             2 => {
                 let geometry = Geometry::new(from.word()?, from.word()?)?;

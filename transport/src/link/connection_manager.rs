@@ -8,7 +8,7 @@
 //! ```
 //!
 //! A half is formatted before it is handed over, so nobody sees one half-made. Descriptors go only
-//! to a process that has just been heard from, because those in flight count against a limit that
+//! to a process that has called or answered, because those in flight count against a limit that
 //! all the user's processes share. If two ranks call each other at once, the lower one's call stands.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -185,6 +185,12 @@ impl<H: Host> ConnectionManager<H> {
 
     /// Gives up making a link to `peer`.
     pub(super) fn abandon(&mut self, peer: Rank, cause: Cause) {
+        if let Some(
+            Stage::Redial(Aim::Dynamic(address)) | Stage::Called(Aim::Dynamic(address), ..),
+        ) = self.stages.get(&peer)
+        {
+            self.host.report_unmet(address);
+        }
         if self.knows(peer) && !self.finished.contains_key(&peer) {
             self.restage(peer, |_, _| Err(cause));
         }
@@ -274,7 +280,11 @@ impl<H: Host> ConnectionManager<H> {
         let (purpose, wire) = self.callers.remove(&key)?;
         let Ok(Fetched::Packet(packet, _)) = fetched else { return None };
         let admitted = match Packet::decode(&packet) {
-            Ok(Packet::Hello(hello)) => self.admit(purpose, hello),
+            Ok(Packet::Hello(hello)) => self.admit(purpose, hello).inspect(|peer| {
+                if peer.is_some() && hello.takes_offers {
+                    self.host.allow_offers(&wire);
+                }
+            }),
             _ => Err(Refusal::Unwilling),
         };
         match admitted {
@@ -373,11 +383,7 @@ impl<H: Host> ConnectionManager<H> {
         wire: H::Wire,
         theirs: Option<TheirSide<H>>,
     ) -> Result<Stage<H>, Cause> {
-        let len = self.greeting.geometry.len_bytes();
-        let segment = self.host.create()?;
-        self.host.reserve(&segment, 0, len)?;
-        let half = self.host.map(&segment, 0, len, Access::Write)?;
-        let half = half.expect("the segment holds what was just reserved");
+        let (segment, half) = self.host.create_sealed(self.greeting.geometry.len_bytes())?;
         Halves::format(&half, self.greeting.geometry);
         Ok(Stage::Greeting(Box::new(Exchange { key, wire, half, unposted: Some(segment), theirs })))
     }
@@ -393,6 +399,7 @@ impl<H: Host> ConnectionManager<H> {
             match self.host.post(&exchange.wire, &packet, &[half, pool])? {
                 PostOutcome::Sent => exchange.unposted = None,
                 PostOutcome::HungUp => return Err(Cause::Absent),
+                PostOutcome::Awaited => return Ok(Some(Stage::Greeting(exchange))),
                 PostOutcome::Busy => {
                     self.retry_soon();
                     return Ok(Some(Stage::Greeting(exchange)));

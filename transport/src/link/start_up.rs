@@ -2,11 +2,12 @@
 //!
 //! Each rank listens on an address of its own, which also keeps a second process from taking its
 //! place. It then calls the lowest rank, the *leader*, who answers them all once all have called.
+//! A rank that cannot start leaves an [`Abort`] at the address of each of the others.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::layout::{BadPacket, Hello, Packet, Purpose, Refusal};
+use crate::layout::{Abort, BadPacket, Hello, Packet, Purpose, Refusal};
 use crate::platform::{Address, Dialed, Fetched, Host, Key, Note, Wait};
 use crate::{Cause, Error, Rank};
 
@@ -37,7 +38,7 @@ pub struct Membership<H: Host> {
 }
 
 impl Roll {
-    pub(super) fn address_of(&self, rank: Rank) -> Address {
+    pub(crate) fn address_of(&self, rank: Rank) -> Address {
         Address(format!("rank {rank} of {}", self.job))
     }
 
@@ -52,7 +53,8 @@ impl Roll {
     }
 
     pub(super) fn hello(&self, purpose: Purpose, instance: u64) -> Vec<u8> {
-        Packet::Hello(Hello { purpose, rank: self.rank, size: self.size, instance }).encode()
+        let Self { rank, size, .. } = *self;
+        Packet::Hello(Hello { purpose, rank, size, instance, takes_offers: true }).encode()
     }
 
     /// Waits until every local rank has called this too. `link_all` counts only at the leader.
@@ -68,7 +70,7 @@ impl Roll {
         let (instance, link_all) = if self.locals[0] == self.rank {
             (self.lead(host, &listener.1, link_all, timeout)?, link_all)
         } else {
-            self.follow(host, timeout)?
+            self.follow(host, &listener, timeout)?
         };
         Ok(Membership { roll: self, link_all, instance, listener })
     }
@@ -132,6 +134,7 @@ impl Roll {
         wire: &H::Wire,
         packet: &[u8],
     ) -> Result<Option<Rank>, Error> {
+        self.check_for_abort(packet)?;
         let refuse = |refusal| host.post(wire, &Packet::Refusal(refusal).encode(), &[]);
         match Packet::decode(packet) {
             Ok(Packet::Hello(Hello { purpose: Purpose::StartUp, rank, size, .. })) => {
@@ -145,7 +148,44 @@ impl Roll {
         }
     }
 
-    fn follow<H: Host>(&self, host: &H, timeout: Duration) -> Result<(u64, bool), Error> {
+    fn check_for_abort(&self, packet: &[u8]) -> Result<(), Error> {
+        Abort::decode(packet).map_or(Ok(()), |Abort { rank, reason }| {
+            Err(Error::StartUp(format!("rank {rank} failed to join job {:?}: {reason}", self.job)))
+        })
+    }
+
+    /// Hears what has come to a follower's own address. A rank that is already past the barrier is
+    /// hung up on, and calls again.
+    fn hear_callers<H: Host>(
+        &self,
+        host: &H,
+        (listener_key, listener): &(Key, H::Listener),
+        mut keys: Vec<Key>,
+        callers: &mut BTreeMap<Key, H::Wire>,
+    ) -> Result<(), Error> {
+        if keys.contains(listener_key) {
+            while let Some((key, wire)) = host.accept(listener)? {
+                callers.insert(key, wire);
+                keys.push(key);
+            }
+        }
+        for key in keys {
+            match callers.get(&key).map(|wire| host.fetch(wire)).transpose()? {
+                None | Some(Fetched::Empty) => continue,
+                Some(Fetched::Packet(bytes, _)) => self.check_for_abort(&bytes)?,
+                Some(_) => {}
+            }
+            callers.remove(&key);
+        }
+        Ok(())
+    }
+
+    fn follow<H: Host>(
+        &self,
+        host: &H,
+        listener: &(Key, H::Listener),
+        timeout: Duration,
+    ) -> Result<(u64, bool), Error> {
         let leader = self.locals[0];
         let deadline = host.now() + timeout;
         // Ranks time out one after another. An early look tells those that left from the missing.
@@ -153,8 +193,10 @@ impl Roll {
         let mut seen = BTreeSet::new();
         let mut retry = FIRST_RETRY;
         let mut wire = None;
+        let mut callers = BTreeMap::new();
         loop {
-            host.events(&mut Vec::new());
+            let mut keys = Vec::new();
+            host.events(&mut keys);
             if wire.is_none()
                 && let Dialed::Connected(_, dialed) = host.dial(&self.address_of(leader))?
             {
@@ -168,6 +210,7 @@ impl Roll {
                 // The leader gave up, or belongs to the last run of this job. Another may come.
                 _ => wire = None,
             }
+            self.hear_callers(host, listener, keys, &mut callers)?;
             let now = host.now();
             if now >= early_look {
                 let is_there =

@@ -44,6 +44,9 @@ pub enum PostOutcome {
     /// The system holds too many packets or segments. Try again later: no event will say when.
     /// A packet without segments meets this only behind others that have not been fetched.
     Busy,
+    /// The other end must first do its part. Try again after the next event on the wire. Only a
+    /// packet with segments meets this, and only after [`Host::allow_offers`] at either end.
+    Awaited,
     /// The other end is closed. What it posted before can still be fetched.
     HungUp,
 }
@@ -116,6 +119,14 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Makes an empty segment.
     fn create(&self) -> Result<Self::Segment, SystemError>;
 
+    /// Makes a segment of `len` bytes that can be written only through the mapping that comes with it.
+    fn create_sealed(&self, len: usize) -> Result<(Self::Segment, Self::Memory), SystemError> {
+        let segment = self.create()?;
+        self.reserve(&segment, 0, len)?;
+        let memory = self.map(&segment, 0, len, Access::Write)?;
+        Ok((segment, memory.expect("the segment holds what was just reserved")))
+    }
+
     /// Grows the segment to hold a range that nobody is using. The range then has no memory, and
     /// nothing remains of what it held or of the roles that its bytes had.
     fn allot(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
@@ -159,6 +170,13 @@ pub trait Host: Clone + Send + Sync + 'static {
 
     /// Calls a listener.
     fn dial(&self, address: &Address) -> Result<Dialed<Self::Wire>, SystemError>;
+
+    /// Tells the user what keeps this process from meeting the listener at `address`.
+    fn report_unmet(&self, _address: &Address) {}
+
+    /// The caller at the other end of `wire` has said that it takes offers of segments, by which a
+    /// host can keep descriptors out of flight.
+    fn allow_offers(&self, _wire: &Self::Wire) {}
 
     /// Sends a packet of at least two bytes, with up to two segments.
     fn post(

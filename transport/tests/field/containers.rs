@@ -83,3 +83,28 @@ fn a_tiny_dev_shm_does_not_matter() {
     let shrink = r#"mount -t tmpfs -o size=4k none /dev/shm && exec "$@""#;
     stage.under(&["unshare", "--mount", "sh", "-c", shrink, "sh"]).run(2);
 }
+
+/// In a rootless container, the user has another id than outside.
+#[test]
+#[ignore = "needs root and unshare"]
+fn one_user_meets_itself_under_different_ids() {
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(2)?;
+        converse(&mut endpoint, me.other())?;
+        me.say(rustix::process::geteuid().as_raw());
+        Ok(())
+    });
+    let stage = stage.set("join_timeout", "10s");
+    let volume = tempfile::tempdir_in("/tmp").unwrap();
+    let with_volume = stage.clone().set("socket_dir", volume.path().display());
+    let pairs = [["0", "7"], ["7", "0"], ["5", "7"]];
+    for (stage, ids) in pairs.into_iter().flat_map(|ids| [(&stage, ids), (&with_volume, ids)]) {
+        let start = |rank: u32| match ids[rank as usize] {
+            "0" => stage.start(rank),
+            id => stage.clone().under(&["unshare", &format!("--map-user={id}")]).start(rank),
+        };
+        let mut ranks = [0, 1].map(start);
+        assert_eq!(ranks.each_mut().map(stage::Process::hear), ids);
+        ranks.into_iter().for_each(stage::Process::succeeds);
+    }
+}

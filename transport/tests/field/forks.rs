@@ -8,7 +8,7 @@ use rustix::process::{Pid, WaitOptions, waitpid};
 use crate::*;
 
 /// Runs `child` in a forked process.
-fn fork(child: impl FnOnce()) -> Pid {
+pub fn fork(child: impl FnOnce()) -> Pid {
     // SAFETY: the child takes no lock of another thread's but the allocator's, which libc resets.
     Pid::from_raw(unsafe { libc::fork() }).unwrap_or_else(|| {
         let has_failed = panic::catch_unwind(AssertUnwindSafe(child)).is_err();
@@ -17,7 +17,7 @@ fn fork(child: impl FnOnce()) -> Pid {
     })
 }
 
-fn succeeds(child: Pid) -> bool {
+pub fn succeeds(child: Pid) -> bool {
     let (_, status) = waitpid(Some(child), WaitOptions::empty()).unwrap().unwrap();
     status.exit_status() == Some(0)
 }

@@ -10,8 +10,11 @@ mod costs;
 mod crowds;
 mod deadline;
 mod deaths;
+mod descriptors;
 mod endurance;
 mod examples;
+#[cfg(target_arch = "x86_64")]
+mod filters;
 mod forks;
 mod gauges;
 mod kills;
@@ -19,9 +22,11 @@ mod limits;
 mod memory;
 mod signals;
 mod stage;
+mod start_up;
 #[cfg(feature = "tracing")]
 mod tracing;
 mod users;
+mod warnings;
 
 use std::time::{Duration, Instant};
 

@@ -77,7 +77,13 @@ fn greeting() -> Greeting {
 #[test]
 fn packets_have_their_pinned_bytes() {
     let instance = 0x1112_1314_1516_1718;
-    let hello = Hello { purpose: Purpose::Member, rank: Rank(258), size: 1000, instance };
+    let hello = Hello {
+        purpose: Purpose::Member,
+        rank: Rank(258),
+        size: 1000,
+        instance,
+        takes_offers: false,
+    };
     for (name, packet) in [
         ("hello", Packet::Hello(hello)),
         ("greeting", Packet::Greeting(greeting())),

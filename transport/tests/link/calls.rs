@@ -53,7 +53,8 @@ fn only_a_member_of_this_run_gets_a_link_and_only_one() {
     let caller = Caller { host: host(), job: fresh_name() };
     let name = caller.job.clone();
     let leader = thread::spawn(move || End::join(&name, 0, 3, ""));
-    let present = |rank| Hello { purpose: Purpose::StartUp, rank, size: 3, instance: 0 };
+    let present =
+        |rank| Hello { purpose: Purpose::StartUp, rank, size: 3, instance: 0, takes_offers: false };
     let both = [Rank(1), Rank(2)].map(present);
     assert_eq!(caller.answer(&caller.call(&both)), None, "one caller passed for two ranks");
     let wires = both.map(|hello| caller.call(&[hello]));

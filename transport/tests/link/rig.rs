@@ -18,7 +18,7 @@ pub const HEADER: Header = Header::of(Kind::WHOLE);
 pub const LONG: &[u8] = &[7; 1000];
 
 pub fn host() -> LinuxHost {
-    LinuxHost::new(None).unwrap()
+    LinuxHost::new(None).unwrap().with_membarrier()
 }
 
 /// What polls have found.

@@ -390,6 +390,10 @@ impl<H: Host> Mesh<H> {
                 Err(cause) => sink.down(peer, cause),
                 Ok((key, sides)) => {
                     self.host.note(Note::LinkUp(peer));
+                    let is_here = sides.ours.terms.is_reliable;
+                    if is_here != sides.theirs.terms.is_reliable {
+                        self.host.note(Note::ReliableAtOneEnd { peer, is_here });
+                    }
                     sink.up(peer, sides.theirs.terms);
                     let link = Link::new(&self.host, peer, sides, self.settings.fifo_lazy_free);
                     let entry = Entry {

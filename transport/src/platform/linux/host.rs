@@ -7,17 +7,25 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::Duration;
 
-use rustix::process::{PidfdFlags, getpid, pidfd_open};
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
+use rustix::process::{PTracer, getpid, getppid, set_ptracer};
 use rustix::thread::{MembarrierCommand, membarrier};
 use rustix::time::{ClockId, clock_gettime};
 
+use super::handover::InFlight;
+use super::identity::own_process;
+use super::place::Place;
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::socket::{Listener, Wire};
+use super::warnings::Warnings;
 use super::{MappedBuffer, Mapping, SystemError, cannot, cma};
 use crate::platform::{
     Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, PostOutcome, Site,
 };
+
+/// Far longer than a store takes to leave its core.
+const STORES_SETTLE: Duration = Duration::from_micros(200);
 
 /// One endpoint's descriptors.
 #[derive(Clone)]
@@ -27,21 +35,39 @@ pub struct LinuxHost {
     socket_dir: Option<Arc<Path>>,
     cookie: Arc<[u8; 8]>,
     has_membarrier: bool,
+    in_flight: Arc<InFlight>,
+    warnings: Arc<Warnings>,
     observer: Option<Arc<dyn Fn(Note) + Send + Sync>>,
 }
 
 impl LinuxHost {
-    /// Sockets are files in `socket_dir`, or else abstract.
+    /// Sockets are files in `socket_dir`, or else abstract. It has no heavy fence.
     pub fn new(socket_dir: Option<&Path>) -> Result<Self, SystemError> {
-        let process = pidfd_open(getpid(), PidfdFlags::empty()).map_err(cannot("open a pidfd"))?;
+        let process = own_process()?;
         Ok(Self {
             poller: Arc::new(Poller::new()?),
             process: Arc::new(process),
             socket_dir: socket_dir.map(Arc::from),
             cookie: Arc::new(random().to_le_bytes()),
-            has_membarrier: membarrier(MembarrierCommand::RegisterGlobalExpedited).is_ok(),
+            has_membarrier: false,
+            in_flight: Arc::default(),
+            warnings: Arc::default(),
             observer: None,
         })
+    }
+
+    /// Has heavy fences if the system allows them. Every such fence on the machine then interrupts
+    /// this process, for as long as it lives.
+    pub fn with_membarrier(self) -> Self {
+        use MembarrierCommand::{GlobalExpedited, RegisterGlobalExpedited};
+        let tried = [RegisterGlobalExpedited, GlobalExpedited].into_iter().try_for_each(membarrier);
+        Self { has_membarrier: tried.is_ok(), ..self }
+    }
+
+    /// Fails unless this process could open `count` more descriptors.
+    pub(crate) fn check_descriptors(&self, count: usize) -> Result<(), SystemError> {
+        let copies: Result<Vec<_>, _> = (0..count).map(|_| fcntl_dupfd_cloexec(self, 0)).collect();
+        copies.map(drop).map_err(cannot("open three descriptors for each link"))
     }
 
     /// Tells `observer` of each rare path that runs, for a trace.
@@ -78,7 +104,18 @@ pub(super) fn monotonic_now() -> Instant {
     Instant::from_nanos(now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64)
 }
 
-fn random() -> u64 {
+/// Under Yama, lets this process's parent and all its descendants attach to this process.
+pub(crate) fn name_parent_as_ptracer() -> Result<(), SystemError> {
+    // Every process descends from the first, which has adopted this one if its launcher has ended.
+    match getppid().filter(|parent| !parent.is_init()).map(PTracer::ProcessID).map(set_ptracer) {
+        // Without Yama there is nothing to allow.
+        None | Some(Ok(()) | Err(Errno::INVAL)) => Ok(()),
+        Some(Err(errno)) => Err(cannot("call PR_SET_PTRACER, as the setting ptracer asks")(errno)),
+    }
+}
+
+/// See [`Host::nonce`].
+pub(crate) fn random() -> u64 {
     // A forked child has its parent's keys, but not its process id.
     RandomState::new().hash_one(getpid())
 }
@@ -134,15 +171,24 @@ impl Host for LinuxHost {
 
     fn heavy_fence(&self, site: Site) {
         Mapping::fence(site);
-        if self.has_membarrier {
-            // Runs a full fence on every core that is running a registered process. Its result for
-            // a given command stays the same until reboot, and registering succeeded.
-            let _ = membarrier(MembarrierCommand::GlobalExpedited);
+        // Runs a full fence on every core that is running a registered process.
+        if self.has_membarrier
+            && let Err(error) = membarrier(MembarrierCommand::GlobalExpedited)
+        {
+            // Peers rely on it, so time must do what it would have done.
+            self.warnings.give(format_args!(
+                "membarrier has failed, which delays each sleep: {error}; set membarrier=off"
+            ));
+            std::thread::sleep(STORES_SETTLE);
         }
     }
 
     fn create(&self) -> Result<Segment, SystemError> {
         Segment::create()
+    }
+
+    fn create_sealed(&self, len: usize) -> Result<(Segment, Mapping), SystemError> {
+        Segment::create_sealed(len)
     }
 
     fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
@@ -192,13 +238,22 @@ impl Host for LinuxHost {
         Wire::dial(&self.poller, address, self.socket_dir.as_deref())
     }
 
+    fn report_unmet(&self, address: &Address) {
+        let obstacle = Place::of(address, self.socket_dir.as_deref()).obstacle();
+        self.warnings.give(format_args!("cannot meet {:?}: {obstacle}", address.0));
+    }
+
+    fn allow_offers(&self, wire: &Wire) {
+        wire.allow_offers();
+    }
+
     fn post(
         &self,
         wire: &Wire,
         packet: &[u8],
         segments: &[&Segment],
     ) -> Result<PostOutcome, SystemError> {
-        wire.post(packet, self.process.as_fd(), segments)
+        wire.post(packet, self.process.as_fd(), segments, &self.in_flight)
     }
 
     fn ring(&self, wire: &Wire) {
@@ -243,6 +298,12 @@ impl Host for LinuxHost {
     fn note(&self, note: Note) {
         #[cfg(feature = "tracing")]
         super::trace::emit(note);
+        if let Note::ReliableAtOneEnd { peer, is_here } = note {
+            let (here, there) = if is_here { ("on", "off") } else { ("off", "on") };
+            self.warnings.give(format_args!(
+                "reliable is {here} here but {there} at rank {peer}, so their link goes without it"
+            ));
+        }
         if let Some(observer) = &self.observer {
             observer(note);
         }

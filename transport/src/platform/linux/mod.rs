@@ -5,8 +5,11 @@ mod cells;
 mod cgroup;
 mod cma;
 mod fork;
+mod handover;
 mod host;
+mod identity;
 mod memory;
+mod place;
 mod poller;
 mod process;
 #[cfg(feature = "tokio")]
@@ -17,10 +20,13 @@ mod threads;
 #[cfg(feature = "tracing")]
 mod trace;
 mod vfork;
+mod warnings;
 
 pub use buffer::MappedBuffer;
 pub use host::LinuxHost;
+pub(crate) use host::{name_parent_as_ptracer, random};
 pub use memory::Mapping;
+pub use place::leave_packet;
 pub use process::{Tether, inherited_socket, machine_id};
 #[cfg(feature = "tokio")]
 pub(crate) use reactor::Reactor;

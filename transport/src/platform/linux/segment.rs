@@ -17,11 +17,30 @@ pub struct Segment(pub(super) OwnedFd);
 
 impl Segment {
     pub(super) fn create() -> Result<Self, SystemError> {
-        let failed = cannot("make shared memory");
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = fs::memfd_create("shmlink", flags).map_err(&failed)?;
-        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::SEAL).map_err(&failed)?;
-        Ok(Self(file))
+        Self::unsealed()?.sealed()
+    }
+
+    /// After the seal against writing, only the mapping that came before it can change the bytes.
+    pub(super) fn create_sealed(len: usize) -> Result<(Self, Mapping), SystemError> {
+        let segment = Self::unsealed()?;
+        segment.reserve(0, len)?;
+        let pages = MmapOptions::new().len(len).map_raw(&segment.0);
+        let mapping = Mapping::new(pages.map_err(cannot("map shared memory"))?, Access::Write);
+        match fs::fcntl_add_seals(&segment.0, SealFlags::FUTURE_WRITE) {
+            // A kernel that only imitates Linux may lack this seal, on which nothing relies.
+            Ok(()) | Err(Errno::INVAL) => Ok((segment.sealed()?, mapping)),
+            Err(errno) => Err(cannot("seal shared memory")(errno)),
+        }
+    }
+
+    fn unsealed() -> Result<Self, SystemError> {
+        let file = fs::memfd_create("shmlink", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING);
+        file.map(Self).map_err(cannot("make shared memory"))
+    }
+
+    fn sealed(self) -> Result<Self, SystemError> {
+        let sealed = fs::fcntl_add_seals(&self.0, SealFlags::SHRINK | SealFlags::SEAL);
+        sealed.map(|()| self).map_err(cannot("seal shared memory"))
     }
 
     pub(super) fn allot(&self, offset: u64, len: usize) -> Result<(), SystemError> {

@@ -2,64 +2,35 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use rustix::fs::{self, FlockOperation, Mode, OFlags};
 use rustix::io::Errno;
 use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags,
-    SendAncillaryBuffer, SendAncillaryMessage, SendFlags, Shutdown, SocketAddrUnix, SocketFlags,
-    SocketType,
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, ReturnFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags, Shutdown,
 };
-use rustix::process::{Pid, PidfdFlags, geteuid, pidfd_open};
+use rustix::process::Pid;
 
+use super::handover::{Control, Handover, InFlight, Offered, Outgoing};
+use super::identity::peer_process;
+use super::place::{FLAGS, Found, Place, new_socket, trusted_peer};
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::{SystemError, cannot};
 use crate::platform::{Address, Dialed, Fetched, Key, MAX_PACKET_BYTES, PostOutcome};
 
-const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 const BACKLOG: i32 = 4096;
 /// The sender's pidfd and two segments.
 const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
 
-/// Where an address lives: in the abstract namespace, or as a file in a directory.
-enum Place {
-    Abstract(String),
-    File(PathBuf),
-}
-
-impl Place {
-    /// A digest stands for the address, since a socket's name has only 107 bytes.
-    fn of(address: &Address, directory: Option<&Path>) -> Self {
-        let digest = sha1_smol::Sha1::from(&address.0).digest().to_string();
-        let name = format!("shmlink-{}-{}", geteuid().as_raw(), &digest[..24]);
-        match directory {
-            Some(directory) => Self::File(directory.join(name)),
-            None => Self::Abstract(name),
-        }
-    }
-
-    fn socket_address(&self) -> Result<SocketAddrUnix, SystemError> {
-        match self {
-            Self::Abstract(name) => SocketAddrUnix::new_abstract_name(name.as_bytes()),
-            Self::File(path) => SocketAddrUnix::new(path),
-        }
-        .map_err(cannot("name a socket in socket_dir"))
-    }
-}
-
-fn new_socket() -> Result<OwnedFd, SystemError> {
-    net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
-        .map_err(cannot("open a socket"))
-}
-
-/// A listening socket.
+/// The listening sockets of one address.
 pub struct Listener {
-    socket: OwnedFd,
+    /// Under this process's user id and, in a user namespace, under the [outer](Place::outer) one.
+    sockets: Vec<OwnedFd>,
     file: Option<PathBuf>,
     poller: Arc<Poller>,
 }
@@ -71,40 +42,52 @@ impl Listener {
         directory: Option<&Path>,
     ) -> Result<Option<(Key, Self)>, SystemError> {
         let place = Place::of(address, directory);
-        let name = place.socket_address()?;
         let _lock = directory.map(DirectoryLock::take).transpose()?;
         // A socket file outlives a crash. It is stale if nobody answers it.
-        if let Place::File(path) = &place
-            && matches!(Wire::dial(poller, address, directory)?, Dialed::Absent)
-        {
+        let file = place.file();
+        if let Some(path) = &file {
+            if !matches!(Wire::dial(poller, address, directory)?, Dialed::Absent) {
+                return Ok(None);
+            }
             let _ = fs::unlink(path);
         }
-        let socket = new_socket()?;
-        match net::bind(&socket, &name) {
-            Err(Errno::ADDRINUSE) => return Ok(None),
-            bound => bound.map_err(cannot("bind a socket"))?,
-        }
-        let file = if let Place::File(path) = place { Some(path) } else { None };
-        let listener = Self { socket, file, poller: Arc::clone(poller) };
-        net::listen(&listener.socket, BACKLOG).map_err(cannot("listen on a socket"))?;
+        let Some(socket) = bound(&place)? else { return Ok(None) };
+        let mut listener = Self { sockets: vec![socket], file, poller: Arc::clone(poller) };
+        listener.sockets.extend(place.outer().as_ref().map(bound).transpose()?.flatten());
         let key = poller.new_key();
-        poller.watch(&listener.socket, key)?;
+        for socket in &listener.sockets {
+            net::listen(socket, BACKLOG).map_err(cannot("listen on a socket"))?;
+            poller.watch(socket, key)?;
+        }
         Ok(Some((key, listener)))
     }
 
     pub(super) fn accept(&self) -> Result<Option<(Key, Wire)>, SystemError> {
-        loop {
-            match net::accept_with(&self.socket, FLAGS) {
-                Ok(socket) => {
-                    if let Some(wire) = Wire::admit(&self.poller, socket)? {
-                        return Ok(Some((wire.key, wire)));
+        for listening in &self.sockets {
+            loop {
+                match net::accept_with(listening, FLAGS) {
+                    Ok(socket) => {
+                        if let Some(pid) = trusted_peer(&socket)? {
+                            let wire = Wire::new(&self.poller, socket, pid)?;
+                            return Ok(Some((wire.key, wire)));
+                        }
                     }
+                    Err(Errno::AGAIN) => break,
+                    Err(Errno::CONNABORTED) => {}
+                    Err(errno) => return Err(cannot("accept a connection")(errno)),
                 }
-                Err(Errno::AGAIN) => return Ok(None),
-                Err(Errno::CONNABORTED) => {}
-                Err(errno) => return Err(cannot("accept a connection")(errno)),
             }
         }
+        Ok(None)
+    }
+}
+
+/// `None` if another socket has the place.
+fn bound(place: &Place<'_>) -> Result<Option<OwnedFd>, SystemError> {
+    let socket = new_socket()?;
+    match net::bind(&socket, &place.socket_address()?) {
+        Err(Errno::ADDRINUSE) => Ok(None),
+        outcome => outcome.map(|()| Some(socket)).map_err(cannot("bind a socket")),
     }
 }
 
@@ -134,13 +117,15 @@ impl Drop for Listener {
         if self.poller.fork.is_child() {
             return;
         }
-        self.poller.unwatch(&self.socket);
         if let Some(path) = &self.file {
             let _ = fs::unlink(path);
         }
         // A forked child would keep the socket open. Refuse new callers and hang up on the rest.
-        let _ = net::shutdown(&self.socket, Shutdown::Both);
-        while net::accept_with(&self.socket, FLAGS).is_ok() {}
+        for socket in &self.sockets {
+            self.poller.unwatch(socket);
+            let _ = net::shutdown(socket, Shutdown::Both);
+            while net::accept_with(socket, FLAGS).is_ok() {}
+        }
     }
 }
 
@@ -148,7 +133,8 @@ impl Drop for Listener {
 ///
 /// The socket alone would not show a death while a forked child of the dead process holds it.
 pub struct Wire {
-    socket: OwnedFd,
+    socket: Arc<OwnedFd>,
+    handover: Mutex<Handover>,
     /// Opened from the peer's process id, or sent by a peer in another PID namespace.
     process: OnceLock<OwnedFd>,
     /// 0 if the peer is in an outer PID namespace.
@@ -164,40 +150,33 @@ impl Wire {
         address: &Address,
         directory: Option<&Path>,
     ) -> Result<Dialed<Self>, SystemError> {
-        let socket = new_socket()?;
-        match net::connect(&socket, &Place::of(address, directory).socket_address()?) {
-            Ok(()) => Ok(match Self::admit(poller, socket)? {
-                Some(wire) if !wire.peer_is_dead() => Dialed::Connected(wire.key, wire),
-                _ => Dialed::Absent,
-            }),
-            Err(Errno::CONNREFUSED | Errno::NOENT) => Ok(Dialed::Absent),
-            Err(Errno::AGAIN) => Ok(Dialed::Busy),
-            Err(errno) => Err(cannot("connect a socket")(errno)),
-        }
+        Ok(match Place::of(address, directory).call()? {
+            Found::Listener(socket, pid) => match Self::new(poller, socket, pid)? {
+                wire if wire.peer_is_dead() => Dialed::Absent,
+                wire => Dialed::Connected(wire.key, wire),
+            },
+            Found::Busy => Dialed::Busy,
+            Found::Stranger | Found::Nobody => Dialed::Absent,
+        })
     }
 
-    /// `None` if the other end belongs to another user.
-    fn admit(poller: &Arc<Poller>, socket: OwnedFd) -> Result<Option<Self>, SystemError> {
-        let peer = credentials(&socket)?;
-        if peer.uid != geteuid().as_raw() {
-            return Ok(None);
-        }
+    fn new(poller: &Arc<Poller>, socket: OwnedFd, pid: libc::pid_t) -> Result<Self, SystemError> {
         let mut wire = Self {
-            socket,
+            socket: Arc::new(socket),
+            handover: Mutex::default(),
             process: OnceLock::new(),
-            pid: peer.pid,
+            pid,
             was_dead_at_first: false,
             key: poller.new_key(),
             poller: Arc::clone(poller),
         };
         poller.watch(&wire.socket, wire.key)?;
-        match Pid::from_raw(peer.pid).map(|pid| pidfd_open(pid, PidfdFlags::empty())) {
-            Some(Ok(process)) => wire.watch_process(process)?,
-            Some(Err(Errno::SRCH | Errno::INVAL)) => wire.was_dead_at_first = true,
-            Some(Err(errno)) => return Err(cannot("watch a peer's process")(errno)),
+        match Pid::from_raw(pid).map(|pid| peer_process(&wire.socket, pid)).transpose()? {
+            Some(Some(process)) => wire.watch_process(process)?,
+            Some(None) => wire.was_dead_at_first = true,
             None => {}
         }
-        Ok(Some(wire))
+        Ok(wire)
     }
 
     fn watch_process(&self, process: OwnedFd) -> Result<(), SystemError> {
@@ -212,19 +191,89 @@ impl Wire {
             || self.process.get().is_some_and(|process| is_readable(process, Some(Duration::ZERO)))
     }
 
-    /// Segments travel behind a pidfd of their `sender`.
+    fn handover(&self) -> MutexGuard<'_, Handover> {
+        self.handover.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The peer takes offers, and is told that this end does too.
+    pub(super) fn allow_offers(&self) {
+        self.handover().outgoing = Outgoing::MayOffer;
+        // If this is lost, the peer merely makes none.
+        let _ = self.send(&Control::Able.encode(), &[]);
+    }
+
+    /// Segments travel behind a pidfd of their `sender`, or else by an [offer](super::handover).
     pub(super) fn post(
         &self,
         packet: &[u8],
         sender: BorrowedFd<'_>,
         segments: &[&Segment],
+        in_flight: &InFlight,
     ) -> Result<PostOutcome, SystemError> {
+        if segments.is_empty() {
+            return self.send(packet, &[]);
+        }
+        if self.handover().outgoing == Outgoing::Offered {
+            match self.fetch()? {
+                Fetched::Empty => {}
+                Fetched::HungUp => return Ok(PostOutcome::HungUp),
+                _ => return Err(cannot("hand shared memory to a peer")(Errno::PROTO)),
+            }
+        }
+        let outgoing = self.handover().outgoing;
+        match outgoing {
+            Outgoing::Offered => return Ok(PostOutcome::Awaited),
+            Outgoing::Taken => return self.send(packet, &[]),
+            Outgoing::MayOffer if in_flight.is_full() => return self.offer(segments),
+            _ => {}
+        }
         let files: Vec<_> =
             [sender].into_iter().chain(segments.iter().map(|s| s.0.as_fd())).collect();
+        match self.send(packet, &files)? {
+            PostOutcome::Busy if outgoing == Outgoing::MayOffer => self.offer(segments),
+            PostOutcome::Sent => {
+                in_flight.add(&self.socket);
+                Ok(PostOutcome::Sent)
+            }
+            other => Ok(other),
+        }
+    }
+
+    fn offer(&self, segments: &[&Segment]) -> Result<PostOutcome, SystemError> {
+        let offered = segments.iter().map(|segment| Offered::of(segment));
+        let offered = offered.collect::<Result<_, _>>().map_err(cannot("offer shared memory"))?;
+        let outcome = self.send(&Control::Offer(offered).encode(), &[])?;
+        if outcome != PostOutcome::Sent {
+            return Ok(outcome);
+        }
+        self.handover().outgoing = Outgoing::Offered;
+        Ok(PostOutcome::Awaited)
+    }
+
+    /// Acts on `packet` and says so, if it is a step of a handover that is due.
+    fn takes_as_control(&self, packet: &[u8]) -> Result<bool, SystemError> {
+        let handover = &mut *self.handover();
+        match (Control::decode(packet), handover.outgoing) {
+            (Some(Control::Able), Outgoing::Attached) => handover.outgoing = Outgoing::MayOffer,
+            (Some(Control::Taken), Outgoing::Offered) => handover.outgoing = Outgoing::Taken,
+            (Some(Control::Declined), Outgoing::Offered) => handover.outgoing = Outgoing::Declined,
+            (Some(Control::Offer(offered)), _) if handover.pulled.is_none() => {
+                let pulled: Option<Vec<_>> = offered.iter().map(|one| one.open(self.pid)).collect();
+                let answer = if pulled.is_some() { Control::Taken } else { Control::Declined };
+                handover.pulled = Some(pulled.unwrap_or_default());
+                // The peer has read all else that was sent, so there is room.
+                self.send(&answer.encode(), &[])?;
+            }
+            _ => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    fn send(&self, packet: &[u8], files: &[BorrowedFd<'_>]) -> Result<PostOutcome, SystemError> {
         let mut room = [MaybeUninit::uninit(); CONTROL_BYTES];
         let mut control = SendAncillaryBuffer::new(&mut room);
-        if !segments.is_empty() {
-            assert!(control.push(SendAncillaryMessage::ScmRights(&files)), "too many segments");
+        if !files.is_empty() {
+            assert!(control.push(SendAncillaryMessage::ScmRights(files)), "too many segments");
         }
         let packet = [IoSlice::new(packet)];
         match net::sendmsg(&self.socket, &packet, &mut control, SendFlags::NOSIGNAL) {
@@ -276,21 +325,12 @@ impl Wire {
         Ok(match received.bytes {
             0 => Fetched::HungUp,
             1 => Fetched::Ring,
-            len => Fetched::Packet(packet[..len].to_vec(), segments),
+            len if self.takes_as_control(&packet[..len])? => return self.receive(),
+            len => {
+                segments.extend(self.handover().pulled.iter_mut().flat_map(std::mem::take));
+                Fetched::Packet(packet[..len].to_vec(), segments)
+            }
         })
-    }
-}
-
-/// `SO_PEERCRED`. rustix's own call cannot express the process id 0, which is what a peer in an
-/// outer PID namespace has.
-fn credentials(socket: &OwnedFd) -> Result<libc::ucred, SystemError> {
-    let mut peer = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
-    let mut len = size_of_val(&peer) as libc::socklen_t;
-    let (fd, into) = (socket.as_raw_fd(), (&raw mut peer).cast());
-    // SAFETY: `into` points to `len` writable bytes, of a type for which any bytes are valid.
-    match unsafe { libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_PEERCRED, into, &mut len) } {
-        0 => Ok(peer),
-        _ => Err(cannot("identify a peer")(std::io::Error::last_os_error())),
     }
 }
 

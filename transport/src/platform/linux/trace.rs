@@ -29,6 +29,9 @@ fn emit_rare(note: Note) {
         }
         Note::Gone(peer, cause) => warn!(target: TARGET, peer = peer.0, %cause, "peer gone"),
         Note::CallDeferred(error) => warn!(target: TARGET, %error, "a caller must wait"),
+        Note::ReliableAtOneEnd { peer, .. } => {
+            warn!(target: TARGET, peer = peer.0, "reliable is on at one end only");
+        }
         Note::PoolGrew => debug!(target: TARGET, "fragment pool grew"),
         Note::OutOfCredit(peer) | Note::Announced(peer) => {
             debug!(target: TARGET, peer = peer.0, "held by max_unmatched")
