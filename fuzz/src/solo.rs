@@ -113,6 +113,7 @@ macro_rules! as_on_linux {
     };
 }
 
+#[allow(unsafe_code)]
 impl Host for SoloHost {
     type Memory = Mapping;
     type Buffer = MappedBuffer;
@@ -212,8 +213,28 @@ impl Host for SoloHost {
         exposures::with(address, into.len(), |bytes| into.copy_from_slice(bytes))
     }
 
-    fn write_peer(&self, _: &Wire, address: usize, from: &[u8]) -> bool {
+    unsafe fn write_peer(&self, _: &Wire, address: usize, from: &[u8]) -> bool {
         exposures::with(address, from.len(), |bytes| bytes.copy_from_slice(from))
+    }
+
+    unsafe fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.linux.allot(segment, offset, len) }
+    }
+
+    unsafe fn release(&self, segment: &Segment, offset: u64, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.linux.release(segment, offset, len) }
+    }
+
+    unsafe fn map_buffer(
+        &self,
+        segment: &Segment,
+        offset: u64,
+        len: usize,
+    ) -> Result<MappedBuffer, SystemError> {
+        // SAFETY: the caller's promise.
+        unsafe { self.linux.map_buffer(segment, offset, len) }
     }
 
     as_on_linux! {
@@ -221,10 +242,7 @@ impl Host for SoloHost {
         fn waker() -> Waker;
         fn events(keys: &mut Vec<Key>);
         fn create() -> Result<Segment, SystemError>;
-        fn allot(segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError>;
         fn read(segment: &Segment, offset: u64, into: &mut [u8]) -> Result<(), SystemError>;
-        fn release(segment: &Segment, offset: u64, len: usize);
-        fn map_buffer(segment: &Segment, offset: u64, len: usize) -> Result<MappedBuffer, SystemError>;
         fn accept(listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError>;
         fn post(wire: &Wire, packet: &[u8], segments: &[&Segment])
             -> Result<PostOutcome, SystemError>;

@@ -196,7 +196,12 @@ impl<C: Checker> Host for ModelHost<C> {
         Ok(Segment(self.0.sibling(self.local(Kernel::create_segment)?)))
     }
 
-    fn allot(&self, segment: &Segment<C>, offset: u64, len: usize) -> Result<(), SystemError> {
+    unsafe fn allot(
+        &self,
+        segment: &Segment<C>,
+        offset: u64,
+        len: usize,
+    ) -> Result<(), SystemError> {
         self.local(|kernel| kernel.allot(segment.0.index, offset, len))
     }
 
@@ -206,7 +211,7 @@ impl<C: Checker> Host for ModelHost<C> {
         is_reserved.then_some(()).ok_or(SystemError::new("model ranges that overlap", EINVAL))
     }
 
-    fn release(&self, segment: &Segment<C>, offset: u64, len: usize) {
+    unsafe fn release(&self, segment: &Segment<C>, offset: u64, len: usize) {
         if let Ok(Some(mapping)) = self.mapping(segment, offset, len, Access::Write) {
             mapping.zero();
         }
@@ -229,7 +234,7 @@ impl<C: Checker> Host for ModelHost<C> {
         self.mapping(segment, offset, len, access)
     }
 
-    fn map_buffer(
+    unsafe fn map_buffer(
         &self,
         segment: &Segment<C>,
         offset: u64,
@@ -335,7 +340,7 @@ impl<C: Checker> Host for ModelHost<C> {
         true
     }
 
-    fn write_peer(&self, wire: &Wire<C>, address: usize, from: &[u8]) -> bool {
+    unsafe fn write_peer(&self, wire: &Wire<C>, address: usize, from: &[u8]) -> bool {
         let Some(found) = self.reach_into(wire, address, from.len()) else { return false };
         let Found::Exposed(place, Access::Write) = found else {
             panic!("a write to a peer's private memory, where it is not exposed for that");

@@ -105,7 +105,7 @@ impl<C: Checker> Memory for Mapping<C> {
         }
     }
 
-    fn view(&self, len: usize) -> &[u8] {
+    unsafe fn view(&self, len: usize) -> &[u8] {
         assert!(self.access == Access::Read, "a view of a writable mapping");
         // SAFETY: the bytes are in bounds and live as long as `self`. By the seam's contract their
         // owner does not write to them while the slice lives.

@@ -1,5 +1,6 @@
 //! shmlink's seam, written once over the kernel and a [`Checker`].
 
+#[allow(unsafe_code, reason = "it implements unsafe methods")]
 mod host;
 #[allow(unsafe_code)]
 mod memory;

@@ -4,6 +4,8 @@
 //! piece that has been named keeps its offset and length, and there is a limit on such pieces. Any
 //! other piece can be vacated, and its place used again.
 
+#![allow(unsafe_code, reason = "only the arena knows which places are vacant")]
+
 use std::collections::BTreeMap;
 
 use crate::layout::Extent;
@@ -38,14 +40,24 @@ pub(super) struct Arena<H: Host> {
     unseen: Vacancies,
     /// Places that have held cells.
     former_cells: Vacancies,
+    /// The length of each piece of cells, by its offset.
+    cells: BTreeMap<u64, u64>,
     public_pieces: usize,
 }
 
 impl<H: Host> Arena<H> {
     pub(super) fn new(host: &H) -> Result<Self, SystemError> {
-        let (unseen, former_cells) = Default::default();
+        let (unseen, former_cells, cells) = Default::default();
         let segment = host.create()?;
-        Ok(Self { host: host.clone(), segment, end: 0, unseen, former_cells, public_pieces: 0 })
+        Ok(Self {
+            host: host.clone(),
+            segment,
+            end: 0,
+            unseen,
+            former_cells,
+            cells,
+            public_pieces: 0,
+        })
     }
 
     pub(super) fn public_pieces(&self) -> usize {
@@ -68,8 +80,12 @@ impl<H: Host> Arena<H> {
         let offset = (self.former_cells.find(room, self.end).filter(|_| role == Role::Cells))
             .or_else(|| self.unseen.find(room, self.end))
             .unwrap_or(self.end);
-        self.host.allot(&self.segment, offset, len)?;
-        let mapping = self.back(offset, backed, map)?;
+        // SAFETY: the place is vacant.
+        let mapping = unsafe {
+            self.host.allot(&self.segment, offset, len)?;
+            self.back(offset, backed, map)?
+        };
+        self.cells.extend((role == Role::Cells).then_some((offset, len as u64)));
         self.unseen.occupy(offset, room);
         self.former_cells.occupy(offset, room);
         self.end = self.end.max(offset + room);
@@ -78,27 +94,52 @@ impl<H: Host> Arena<H> {
     }
 
     /// Backs the first `backed` bytes of a piece that has no memory, and has it mapped.
-    pub(super) fn back<M>(
+    ///
+    /// # Safety
+    ///
+    /// No loan has the piece.
+    pub(super) unsafe fn back<M>(
         &self,
         offset: u64,
         backed: usize,
         map: impl FnOnce(&H, &H::Segment, u64) -> Result<M, SystemError>,
     ) -> Result<M, SystemError> {
         self.host.reserve(&self.segment, offset, backed)?;
-        map(&self.host, &self.segment, offset).inspect_err(|_| self.release(offset, backed))
+        // SAFETY: the caller's promise.
+        map(&self.host, &self.segment, offset)
+            .inspect_err(|_| unsafe { self.release(offset, backed) })
     }
 
-    /// Gives memory back to the system. Nobody is using it.
-    pub(super) fn release(&self, offset: u64, len: usize) {
-        self.host.release(&self.segment, offset, len);
+    /// Gives memory back to the system.
+    ///
+    /// # Safety
+    ///
+    /// No loan has any of it.
+    pub(super) unsafe fn release(&self, offset: u64, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { self.host.release(&self.segment, offset, len) };
     }
 
     /// Gives up a piece that no descriptor has named, with its memory and its place.
-    pub(super) fn vacate(&mut self, role: Role, piece: Extent) {
-        self.release(piece.offset, piece.len as usize);
+    ///
+    /// # Safety
+    ///
+    /// It was cut for `role`. No buffer maps it, and it is given up only once.
+    pub(super) unsafe fn vacate(&mut self, role: Role, piece: Extent) {
+        // SAFETY: the caller's promise.
+        unsafe { self.release(piece.offset, piece.len as usize) };
         self.public_pieces -= usize::from(role == Role::Public);
         let places = if role == Role::Cells { &mut self.former_cells } else { &mut self.unseen };
         places.add(piece.offset, piece.len.next_multiple_of(PIECE_ALIGN));
+    }
+
+    /// Gives up a piece of cells. It does nothing for any other range.
+    pub(super) fn vacate_cells(&mut self, piece: Extent) {
+        if self.cells.get(&piece.offset) == Some(&piece.len) {
+            self.cells.remove(&piece.offset);
+            // SAFETY: no slice is ever made of cells, and their place will hold nothing else.
+            unsafe { self.vacate(Role::Cells, piece) };
+        }
     }
 }
 

@@ -53,8 +53,13 @@ impl<H: Host> PeerMemory<H> {
 
     /// Says whether all of `from` was written. The caller must just have had a sign that the
     /// peer is still there, such as a [`probe`](Self::probe).
-    pub fn write(&mut self, address: usize, from: &[u8]) -> bool {
-        self.can_write = self.can_write() && self.host.write_peer(&self.wire, address, from);
+    ///
+    /// It is private to the crate, because the range must be one that the peer has invited it to.
+    #[allow(unsafe_code)]
+    pub(crate) fn write(&mut self, address: usize, from: &[u8]) -> bool {
+        // SAFETY: the peer has named the range, and is trusted to keep off it until it hears from us.
+        self.can_write =
+            self.can_write() && unsafe { self.host.write_peer(&self.wire, address, from) };
         self.can_write
     }
 }

@@ -210,7 +210,9 @@ impl<H: Host> Link<H> {
     }
 
     /// Maps the peer's part of a one-sided allocation. `None` if its pool does not hold that.
-    pub fn map_cells(
+    ///
+    /// It is private to the crate, because the range must be one that the peer has named.
+    pub(crate) fn map_cells(
         &self,
         offset: u64,
         len: usize,

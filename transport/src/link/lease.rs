@@ -64,13 +64,16 @@ pub(super) trait Lent: Send + Sync {
 }
 
 impl<H: Host> Lent for Piece<H> {
+    #[allow(unsafe_code)]
     fn view(&self, len: usize) -> &[u8] {
         // Once the parent has returned the loan, its bytes would change under the child's eyes.
         assert!(
             !self.back.host.is_forked(),
             "a forked child cannot read its parent's lent message"
         );
-        self.memory.view(len)
+        // SAFETY: the slice borrows a lease, and a peer is trusted to leave a loan alone until it
+        // is returned.
+        unsafe { self.memory.view(len) }
     }
 
     fn give_back(&self, ack_at: usize, ticket: Ticket) {

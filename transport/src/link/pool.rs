@@ -53,8 +53,18 @@ impl<H: Host> Pool<H> {
     }
 
     /// What peers are given to map.
-    pub fn segment(&self) -> &H::Segment {
+    pub(super) fn segment(&self) -> &H::Segment {
         &self.arena.segment
+    }
+
+    /// The same, for a test that makes links by hand.
+    ///
+    /// # Safety
+    ///
+    /// Nothing is written through it to a piece that a loan has.
+    #[allow(unsafe_code)]
+    pub unsafe fn raw_segment(&self) -> &H::Segment {
+        self.segment()
     }
 
     /// The longest body that a fragment holds.
@@ -186,9 +196,10 @@ impl<H: Host> Pool<H> {
         Ok((memory.expect("the segment holds what was just reserved"), piece))
     }
 
-    /// Gives such a piece's memory back to the system, and its place to later ones.
+    /// Gives such a piece's memory back to the system, and its place to later ones. It does
+    /// nothing for any other range.
     pub fn release_cells(&mut self, piece: Extent) {
-        self.arena.vacate(Role::Cells, piece);
+        self.arena.vacate_cells(piece);
     }
 
     /// Whether `loan` can be sent in place: it came from this pool, and peers may map its piece.

@@ -3,6 +3,8 @@
 //! A block is a piece of the pool whose length is a power of two, so that few lengths exist and a
 //! piece that peers have mapped is likely to be wanted again. Only its start is backed by memory.
 
+#![allow(unsafe_code, reason = "only the shelf knows which blocks no loan has")]
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
@@ -207,7 +209,8 @@ impl Shelf {
         let offset = block.piece.offset + size.bytes.min(block.backed_bytes);
         let change = size.bytes.abs_diff(block.backed_bytes) as usize;
         if size.bytes < block.backed_bytes {
-            arena.release(offset, change);
+            // SAFETY: the block is idle.
+            unsafe { arena.release(offset, change) };
         } else if let Err(error) = arena.host.reserve(&arena.segment, offset, change) {
             self.push(block);
             return Err(error);
@@ -259,7 +262,8 @@ impl Shelf {
     ) -> Result<Box<Block>, SystemError> {
         let len =
             usize::try_from(piece_len).map_err(|_| SystemError::out_of_memory("map a loan"))?;
-        let map = |host: &H, segment: &_, offset| host.map_buffer(segment, offset, len);
+        // SAFETY: the piece is new, and this block's alone. Peers read it only once its loan is sent.
+        let map = |host: &H, segment: &_, offset| unsafe { host.map_buffer(segment, offset, len) };
         let (piece, buffer) = arena.cut(role(is_public), len, size.bytes as usize, map)?;
         self.public_pieces[piece_len.ilog2() as usize] += usize::from(is_public);
         Ok(Box::new(Block { is_public, ..self.block::<H>(buffer, piece, size) }))
@@ -271,9 +275,12 @@ impl Shelf {
         size: Size,
         piece: Extent,
     ) -> Result<Box<Block>, SystemError> {
-        let map =
-            |host: &H, segment: &_, offset| host.map_buffer(segment, offset, piece.len as usize);
-        let buffer = arena.back(piece.offset, size.bytes as usize, map)?;
+        // SAFETY: the piece is hollow, so no other block has it and no peer is reading it.
+        let buffer = unsafe {
+            arena.back(piece.offset, size.bytes as usize, |host, segment, offset| {
+                host.map_buffer(segment, offset, piece.len as usize)
+            })
+        }?;
         self.hollow.remove(&(piece.len, piece.offset));
         Ok(Box::new(Block { was_named: true.into(), ..self.block::<H>(buffer, piece, size) }))
     }
@@ -298,10 +305,12 @@ impl Shelf {
         self.blocks -= 1;
         self.backed_bytes -= backed_bytes;
         if was_named.into_inner() {
-            arena.release(piece.offset, backed_bytes as usize);
+            // SAFETY: the block was idle, so every peer has returned it.
+            unsafe { arena.release(piece.offset, backed_bytes as usize) };
             self.hollow.insert((piece.len, piece.offset));
         } else {
-            arena.vacate(role(is_public), piece);
+            // SAFETY: the piece was this block's, whose buffer is gone.
+            unsafe { arena.vacate(role(is_public), piece) };
             self.public_pieces[piece.len.ilog2() as usize] -= usize::from(is_public);
         }
     }

@@ -129,13 +129,26 @@ pub trait Host: Clone + Send + Sync + 'static {
 
     /// Grows the segment to hold a range that nobody is using. The range then has no memory, and
     /// nothing remains of what it held or of the roles that its bytes had.
-    fn allot(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
+    ///
+    /// # Safety
+    ///
+    /// As for [`release`](Self::release).
+    unsafe fn allot(
+        &self,
+        segment: &Self::Segment,
+        offset: u64,
+        len: usize,
+    ) -> Result<(), SystemError>;
 
     /// Backs a range with zeroed memory where it has none, and grows the segment to hold it.
     fn reserve(&self, segment: &Self::Segment, offset: u64, len: usize) -> Result<(), SystemError>;
 
     /// Gives a range's memory back, up to the end of its last page. Mappings stay valid, and read zeros.
-    fn release(&self, segment: &Self::Segment, offset: u64, len: usize);
+    ///
+    /// # Safety
+    ///
+    /// No slice of a [`Buffer`] or of a [view](Memory::view) covers any of the pages of the range.
+    unsafe fn release(&self, segment: &Self::Segment, offset: u64, len: usize);
 
     /// Copies payload out of a range that the segment holds, with no mapping.
     fn read(
@@ -154,8 +167,13 @@ pub trait Host: Clone + Send + Sync + 'static {
         access: Access,
     ) -> Result<Option<Self::Memory>, SystemError>;
 
-    /// Maps a reserved range of this process's own segment, which must have no other mapping here.
-    fn map_buffer(
+    /// Maps a reserved range of this process's own segment, to be used in place.
+    ///
+    /// # Safety
+    ///
+    /// While the buffer lives, nothing else writes to the range. While a slice from
+    /// [`Buffer::bytes_mut`] lives, nothing else reads it either.
+    unsafe fn map_buffer(
         &self,
         segment: &Self::Segment,
         offset: u64,
@@ -221,7 +239,12 @@ pub trait Host: Clone + Send + Sync + 'static {
 
     /// Copies into the private memory of the process at the other end. Says whether all of `from`
     /// went.
-    fn write_peer(&self, _wire: &Self::Wire, _address: usize, _from: &[u8]) -> bool {
+    ///
+    /// # Safety
+    ///
+    /// That process, which may be this one, has [exposed](Self::expose_mut) the range for writing, and
+    /// has not concealed it.
+    unsafe fn write_peer(&self, _wire: &Self::Wire, _address: usize, _from: &[u8]) -> bool {
         false
     }
 

@@ -83,9 +83,12 @@ pub trait Memory: Clone + Send + Sync + 'static {
         self.write(at, &vec![0; len]);
     }
 
-    /// The first `len` bytes of a read-only mapping, in place. This trusts their owner not to
-    /// write to them while the slice lives.
-    fn view(&self, len: usize) -> &[u8];
+    /// The first `len` bytes of a read-only mapping, in place.
+    ///
+    /// # Safety
+    ///
+    /// Nothing writes to them, or releases them, while the slice lives.
+    unsafe fn view(&self, len: usize) -> &[u8];
 
     /// A fence with the ordering of `site`.
     fn fence(site: Site);

@@ -6,9 +6,11 @@
 
 mod cell;
 mod error;
+#[allow(unsafe_code, reason = "it declares unsafe methods")]
 mod host;
 #[allow(unsafe_code)]
 pub mod linux;
+#[allow(unsafe_code, reason = "it declares an unsafe method")]
 mod memory;
 mod note;
 mod site;

@@ -6,9 +6,6 @@ use std::path::{Path, PathBuf};
 
 use crate::imports::{Graph, imports};
 
-/// Folders whose files are left out of the check.
-const NOT_YET_FREE_OF_CYCLES: &[&str] = &["transport/src/link/loan.rs"];
-
 /// A shortest way from `start` back to itself.
 fn cycle_through<'a>(graph: &'a Graph, start: &'a PathBuf) -> Option<Vec<&'a PathBuf>> {
     let (mut ways, mut seen) = (VecDeque::from([vec![start]]), BTreeSet::new());
@@ -55,11 +52,10 @@ fn no_package_has_an_import_cycle() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let read = |file: &Path| fs::read_to_string(workspace.join(file)).ok();
     let roots = crate_roots(workspace, Path::new(""));
-    let mut graph: Graph = roots.iter().flat_map(|root| imports(root, &read)).collect();
+    let graph: Graph = roots.iter().flat_map(|root| imports(root, &read)).collect();
     let link = Path::new("transport/src/link");
     assert!(graph[&link.join("duplex.rs")].contains_key(&link.join("fifo.rs")));
 
-    graph.retain(|file, _| !NOT_YET_FREE_OF_CYCLES.iter().any(|folder| file.starts_with(folder)));
     let cycles = cycles(&graph);
     assert!(cycles.is_empty(), "files import from each other:\n{}", cycles.join("\n"));
 }

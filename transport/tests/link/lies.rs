@@ -20,7 +20,7 @@ fn a_farewell_that_is_none_ends_the_link() {
 fn a_peer_cannot_cause_more_than_16_384_mappings() {
     const PIECES: u64 = 1 << 14;
     let [liar, victim] = &mut bare("", Cookie::default());
-    host().reserve(liar.pool.segment(), PIECES << 16, 1).unwrap();
+    host().reserve(crate::bare::segment_of(&liar.pool), PIECES << 16, 1).unwrap();
     let mut producer = Producer::new(liar.halves.clone(), geometry());
     let mut name = |index: u64| {
         let (piece, ticket) = (Extent { offset: index << 16, len: 1 }, Ticket::decode(0));

@@ -181,3 +181,12 @@ fn loans_of_varying_sizes_keep_their_memory_while_they_are_in_use_and_then_lose_
     assert!(end.may_sleep());
     assert_eq!(count_use(end, 5 << 20), 1);
 }
+
+#[test]
+fn a_loan_cannot_be_released_as_if_it_were_cells() {
+    let [end] = &mut job("");
+    let mut loan = end.mesh.pool_mut().loan(4096).unwrap().unwrap();
+    loan.fill(7);
+    end.mesh.pool_mut().release_cells(shmlink::layout::Extent { offset: 0, len: 4096 });
+    assert_eq!(*loan, [7; 4096]);
+}

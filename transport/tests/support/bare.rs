@@ -29,7 +29,7 @@ impl Bare {
             host.reserve(&half, 0, len).unwrap();
             let ours = map(&half, Access::Write);
             Halves::format(&ours, greeting.geometry);
-            host.post(&wire, b"half and pool", &[&half, pool.segment()]).unwrap();
+            host.post(&wire, b"half and pool", &[&half, segment_of(&pool)]).unwrap();
             (wire, pool, ours)
         });
         ends.map(|(wire, pool, ours)| {
@@ -59,4 +59,10 @@ impl Sink for Accept {
     fn is_satisfied(&self) -> bool {
         false
     }
+}
+
+#[allow(unsafe_code)]
+pub fn segment_of(pool: &Pool<LinuxHost>) -> &<LinuxHost as Host>::Segment {
+    // SAFETY: these tests only hand it to the other end of a link, and make it longer.
+    unsafe { pool.raw_segment() }
 }

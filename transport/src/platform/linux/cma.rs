@@ -13,10 +13,12 @@ pub(super) fn read(pid: pid_t, address: usize, into: &mut [u8]) -> bool {
     })
 }
 
-pub(super) fn write(pid: pid_t, address: usize, from: &[u8]) -> bool {
+/// # Safety
+///
+/// See [`Host::write_peer`](crate::platform::Host::write_peer).
+pub(super) unsafe fn write(pid: pid_t, address: usize, from: &[u8]) -> bool {
     copy(from.as_ptr().cast_mut().cast(), address, from.len(), |local, remote| {
-        // SAFETY: the kernel reads only within `from`. The peer named the other range, and keeps
-        // off it until it hears from us, which holds too if it is a thread of this process.
+        // SAFETY: the kernel reads only within `from`. The caller answers for the other range.
         unsafe { libc::process_vm_writev(pid, local, 1, remote, 1, 0) }
     })
 }

@@ -191,16 +191,18 @@ impl Host for LinuxHost {
         Segment::create_sealed(len)
     }
 
-    fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
-        segment.allot(offset, len)
+    unsafe fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
+        // SAFETY: the caller's promise.
+        unsafe { segment.allot(offset, len) }
     }
 
     fn reserve(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
         segment.reserve(offset, len)
     }
 
-    fn release(&self, segment: &Segment, offset: u64, len: usize) {
-        segment.release(offset, len);
+    unsafe fn release(&self, segment: &Segment, offset: u64, len: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { segment.release(offset, len) };
     }
 
     fn read(&self, segment: &Segment, offset: u64, into: &mut [u8]) -> Result<(), SystemError> {
@@ -217,13 +219,14 @@ impl Host for LinuxHost {
         segment.map(offset, len, access)
     }
 
-    fn map_buffer(
+    unsafe fn map_buffer(
         &self,
         segment: &Segment,
         offset: u64,
         len: usize,
     ) -> Result<MappedBuffer, SystemError> {
-        MappedBuffer::new(segment.map_buffer(offset, len)?, &self.poller.fork)
+        // SAFETY: the caller's promise.
+        MappedBuffer::new(unsafe { segment.map_buffer(offset, len) }?, &self.poller.fork)
     }
 
     fn listen(&self, address: &Address) -> Result<Option<(Key, Listener)>, SystemError> {
@@ -286,8 +289,9 @@ impl Host for LinuxHost {
         !wire.peer_is_dead()
     }
 
-    fn write_peer(&self, wire: &Wire, address: usize, from: &[u8]) -> bool {
-        cma::write(wire.pid, address, from)
+    unsafe fn write_peer(&self, wire: &Wire, address: usize, from: &[u8]) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { cma::write(wire.pid, address, from) }
     }
 
     fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {

@@ -185,10 +185,10 @@ impl Memory for Mapping {
     }
 
     #[inline]
-    fn view(&self, len: usize) -> &[u8] {
+    unsafe fn view(&self, len: usize) -> &[u8] {
         assert_eq!(self.writable_len, 0, "a view of a writable mapping");
-        // SAFETY: the bytes are in bounds, and mapped as long as `self` lives. Their owner leaves
-        // a loan alone until it is returned, which is the one thing that a peer is trusted with.
+        // SAFETY: the bytes are in bounds, and mapped as long as `self` lives. The caller promises
+        // that they do not change.
         unsafe { slice::from_raw_parts(self.range(0, len, self.len), len) }
     }
 

@@ -1,4 +1,5 @@
-//! The production platform. All of the crate's `unsafe` code is in this folder.
+//! The production platform. All of the crate's `unsafe` code is in this folder, but for the few
+//! calls in `link` that vouch for who is using a piece of memory.
 
 mod buffer;
 mod cells;

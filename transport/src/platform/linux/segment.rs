@@ -43,12 +43,16 @@ impl Segment {
         sealed.map(|()| self).map_err(cannot("seal shared memory"))
     }
 
-    pub(super) fn allot(&self, offset: u64, len: usize) -> Result<(), SystemError> {
+    /// # Safety
+    ///
+    /// See [`Host::allot`](crate::platform::Host::allot).
+    pub(super) unsafe fn allot(&self, offset: u64, len: usize) -> Result<(), SystemError> {
         let failed = cannot("reserve shared memory");
         let end = end_within_limit(offset, len).map_err(&failed)?;
         let size = fs::fstat(&self.0).map_err(&failed)?.st_size as u64;
         if offset < size {
-            self.release(offset, len);
+            // SAFETY: the caller's promise.
+            unsafe { self.release(offset, len) };
         }
         if size < end {
             retry_on_intr(|| fs::ftruncate(&self.0, end)).map_err(failed)
@@ -67,7 +71,10 @@ impl Segment {
             .map_err(failed)
     }
 
-    pub(super) fn release(&self, offset: u64, len: usize) {
+    /// # Safety
+    ///
+    /// See [`Host::release`](crate::platform::Host::release).
+    pub(super) unsafe fn release(&self, offset: u64, len: usize) {
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         // The kernel would only zero a part of a page, and keep it.
         let end = (offset + len as u64).next_multiple_of(page_size() as u64);
@@ -112,10 +119,16 @@ impl Segment {
         Ok(Some(Mapping::new(pages.map_err(cannot("map shared memory"))?, access)))
     }
 
-    pub(super) fn map_buffer(&self, offset: u64, len: usize) -> Result<MmapMut, SystemError> {
+    /// # Safety
+    ///
+    /// See [`Host::map_buffer`](crate::platform::Host::map_buffer).
+    pub(super) unsafe fn map_buffer(
+        &self,
+        offset: u64,
+        len: usize,
+    ) -> Result<MmapMut, SystemError> {
         assert!(self.holds(offset, len), "a buffer is reserved before it is mapped");
-        // SAFETY: the file cannot shrink, this is the range's only mapping in this process, and
-        // peers map it read-only.
+        // SAFETY: the file cannot shrink, and the caller answers for all other access.
         let pages = unsafe { MmapOptions::new().offset(offset).len(len).map_mut(&self.0) };
         pages.map_err(cannot("map shared memory"))
     }
