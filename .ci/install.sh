@@ -14,9 +14,11 @@ need_packages() {
         apt-get -qq install --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Installs this version of a program from crates.io, unless it is there.
+# Installs this version of a program from crates.io, unless it is there. These programs mostly wait
+# for the compiler, so optimising them would take longer than it saves.
 need_crate() {
-    cargo install --quiet --locked --debug "$1" --version "$2"
+    cargo install --quiet --locked --debug --config 'profile.dev.package."*".opt-level=0' \
+        "$1" --version "$2"
 }
 
 # need_conda PACKAGE VERSION: installs a package from conda-forge by itself, and prints its prefix.
