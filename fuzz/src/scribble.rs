@@ -77,6 +77,7 @@ enum Call {
     /// Tests, cancels or drops the oldest request.
     EndRequest(u8),
     ReceiveMatched(Len),
+    ReceiveBatch(Len),
 }
 
 #[derive(Arbitrary, Debug)]
@@ -130,6 +131,11 @@ enum Act {
     Rendezvous {
         kind: u8,
         id: u8,
+    },
+    /// A batch of messages with one length, of which the last may be cut short.
+    Batch {
+        each: u8,
+        len: u8,
     },
 }
 
@@ -248,6 +254,11 @@ impl Bare {
             Act::Rendezvous { kind, id } => {
                 let kind = Kind(Kind::CLEAR_TO_SEND.0 + kind % 5);
                 let _ = mesh.send(VICTIM, Header::of(kind), &pack(id_of(id)), None);
+            }
+            Act::Batch { each, len } => {
+                let body =
+                    &vec![each % 16; len.into()][..usize::from(len).min(mesh.pool().max_body())];
+                let _ = mesh.send(VICTIM, Header::of(Kind::BATCH), body, None);
             }
             Act::Poll => self.poll(),
             Act::ReturnLoans => self.heard.leases.clear(),
@@ -370,6 +381,13 @@ impl Victim {
                 is_endless.set(false);
                 assert!(received?.len() <= room.get());
             }
+            Call::ReceiveBatch(room) => {
+                let mut statuses = Vec::new();
+                is_endless.set(true);
+                let filled = endpoint.recv_batch(SCRIBBLER, Any, &mut room.bytes(0), &mut statuses);
+                is_endless.set(false);
+                assert_eq!(filled?, statuses.iter().map(|status| status.len()).sum());
+            }
             Call::Disconnect => endpoint.disconnect(SCRIBBLER)?,
         }
         Ok(())
@@ -437,6 +455,8 @@ fn play(ours: Sizes, theirs: Sizes, steps: VecDeque<Step>) -> Heard {
         }
     });
     victim.host.record().is_out_of_memory = false;
+    // A receive from any source would take the bystander's message.
+    victim.requests.clear();
     victim.talk_with(&bystander);
     std::mem::take(&mut scribbler.borrow_mut().heard)
 }

@@ -66,7 +66,7 @@ pub use error::{Cause, Error};
 pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
-pub use one_sided::{Array, Atomics, Heap};
+pub use one_sided::{Array, Atomics, Feed, Frame, Heap, Subscription};
 pub use platform::{Instant, Linux, Platform, SystemError};
 #[cfg(feature = "tokio")]
 pub use sharing::AsyncEndpoint;

@@ -24,7 +24,7 @@ const LINE_BYTES: usize = 64;
 /// loom has five threads, of which the first only starts the others.
 const MAX_TASKS: usize = 4;
 const MAX_WORDS: usize = 48;
-const MAX_CELLS: usize = 4;
+const MAX_CELLS: usize = 8;
 const MAX_LINES: usize = 96;
 const STACK_BYTES: usize = 256 << 10;
 /// Longer than any spin, so that a wait spins once and then sleeps.

@@ -2,6 +2,7 @@
 //! they are linked once and share the cores.
 
 mod faults;
+mod feeds;
 mod jobs;
 mod litmus;
 mod matching;

@@ -77,6 +77,15 @@ impl Reference {
         self.unexpected.sort_by_key(|&(sent, _)| sent);
     }
 
+    /// MPI sets no order among senders, and a receive does pass one that is slow to deliver. So a
+    /// pattern that has a choice of senders gets the name of the first.
+    fn without_choice(&self, pattern: Pattern) -> Pattern {
+        let accepted = self.unexpected.iter().filter(|&&(_, message)| accepts(pattern, message));
+        let mut senders = accepted.map(|(_, message)| message.source);
+        let first = senders.next().filter(|&first| senders.any(|other| other != first));
+        Pattern { source: first.or(pattern.source), ..pattern }
+    }
+
     fn post(&mut self, receive: usize, pattern: Pattern) {
         match self.unexpected.iter().position(|&(_, message)| accepts(pattern, message)) {
             Some(oldest) => self.matched.push((receive, self.unexpected.remove(oldest))),
@@ -104,7 +113,8 @@ fn play(mut endpoint: Endpoint<Sim>, script: &[Op]) -> Result<(), Error> {
                 requests[at] =
                     (me == source).then(|| on.isend(RECEIVER, tag, body(at, len))).transpose()?;
             }
-            Op::Post(pattern @ Pattern { space, source, tag }) => {
+            Op::Post(pattern) => {
+                let pattern @ Pattern { space, source, tag } = reference.without_choice(pattern);
                 reference.post(at, pattern);
                 let mut on = endpoint.on(&spaces[space]);
                 let post = || {
@@ -156,7 +166,7 @@ fn play(mut endpoint: Endpoint<Sim>, script: &[Op]) -> Result<(), Error> {
         assert_eq!(endpoint.cancel(requests[receive].as_mut().unwrap()), Ok(true));
     }
     for &(sent, message) in reference.unexpected.iter().filter(|_| me == RECEIVER) {
-        let oldest = endpoint.on(&spaces[message.space]).recv(None, None)?;
+        let oldest = endpoint.on(&spaces[message.space]).recv(message.source, None)?;
         assert_eq!(*oldest, body(sent, message.len));
     }
     endpoint.barrier()

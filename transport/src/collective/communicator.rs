@@ -108,6 +108,9 @@ impl Communicator {
 
     /// Replaces every member's `bytes` with those of `root`.
     ///
+    /// Even if they are few or none, they then lie in an allocation of 16 bytes or more, which
+    /// `malloc` aligns as a [`Message`](crate::Message) is aligned.
+    ///
     /// # Errors
     ///
     /// Those of a [collective call](Self#collective-calls), and [`Error::NoSuchRank`].
@@ -120,7 +123,8 @@ impl Communicator {
         block_on(pin!(self.run_broadcast(endpoint, root, bytes)))
     }
 
-    /// Gives every member's `bytes`, in order of rank. Their lengths may differ.
+    /// Gives every member's `bytes`, in order of rank. Their lengths may differ, and each is
+    /// aligned as those of [`broadcast`](Self::broadcast) are.
     ///
     /// # Errors
     ///
@@ -160,7 +164,7 @@ impl Communicator {
         self.space.roster.peer(root)?;
         let mut tree = Tree::begin((&self.space, self.rank), driver, Call::Broadcast(root))?;
         let outcome = tree.spread(bytes).await;
-        tree.end(outcome)
+        tree.end(outcome).map(|()| align(bytes))
     }
 
     pub(crate) async fn run_all_gather(
@@ -170,7 +174,11 @@ impl Communicator {
     ) -> Result<Vec<Vec<u8>>, Error> {
         let mut tree = Tree::begin((&self.space, self.rank), driver, Call::Gather)?;
         let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
-        let merged = tree.merge(&mut all, |all, _, more| Ok(all.extend_from_slice(more))).await;
+        let merged = tree.merge(&mut all, |all, _, more| {
+            all.extend_from_slice(more);
+            Ok(())
+        });
+        let merged = merged.await;
         tree.end(merged.and_then(|()| {
             let parts = split(&all).filter(|parts| parts.len() == self.size() as usize);
             parts.ok_or_else(|| Error::InvalidArgument("an all-gather came out unsound".to_owned()))
@@ -212,12 +220,20 @@ impl HasSpace for Communicator {
 
 impl MessageSpace for Communicator {}
 
+/// An empty vector has no allocation and the address 1, and a short one may be aligned to less
+/// than 16.
+fn align(bytes: &mut Vec<u8>) {
+    bytes.reserve(16usize.saturating_sub(bytes.len()));
+}
+
 /// Reads parts that each follow their length.
 fn split(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
     let (mut reader, mut parts) = (Reader(bytes), Vec::new());
     while !reader.0.is_empty() {
         let len = reader.wide()?;
-        parts.push(reader.0.split_off(..len)?.to_vec());
+        let mut part = reader.0.split_off(..len)?.to_vec();
+        align(&mut part);
+        parts.push(part);
     }
     Some(parts)
 }

@@ -93,7 +93,7 @@ settings! {
     max_loan_memory: u64 = GIB, Size(4 * KIB..=TIB),
         "Memory for this process's loans. Each is rounded up to whole pages, or by at most an eighth.";
     max_heap_memory: u64 = GIB, Size(0..=TIB),
-        "Memory for this process's parts of one-sided allocations.";
+        "Memory for this process's parts of one-sided allocations, and its feeds. Each takes whole pages.";
 
     spin_time: Duration = Duration::from_micros(50), Time,
         "How long a wait polls before it sleeps.";

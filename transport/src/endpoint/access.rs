@@ -6,12 +6,17 @@ use std::task::Poll;
 use super::callbacks::assert_not_forked;
 use super::driver::Driver;
 use super::state::Endpoint;
-use crate::engine::{Deadline, Window, Within};
+use crate::engine::{Deadline, Engine, Window};
 use crate::layout::{Header, Kind, RmaRequest};
 use crate::link::Cells;
 use crate::platform::{Access, Host, Platform, Wait};
 use crate::route::{Look, Route};
 use crate::{Cause, Element, Error, Rank, SystemError};
+
+/// The memory that so many bytes take, which is whole pages.
+fn spent_on(len: u64) -> u64 {
+    len.checked_next_multiple_of(4096).unwrap_or(u64::MAX)
+}
 
 impl<P: Platform> Endpoint<P> {
     /// Makes this rank's part of an allocation, all zeros, and gives its offset if peers can map it.
@@ -22,10 +27,10 @@ impl<P: Platform> Endpoint<P> {
     ) -> Result<(Cells<P::Memory>, Option<u64>), Error> {
         let len = (count.max(1) as u64).saturating_mul(size_of::<T>() as u64);
         let (total, limit) = (
-            self.engine.windows.open_bytes.saturating_add(len),
+            self.engine.windows.open_bytes.saturating_add(spent_on(len)),
             self.engine.settings().max_heap_memory,
         );
-        if total > limit {
+        if total > spent_on(limit) {
             return Err(Error::TooLong { len: total, limit, setting: "max_heap_memory" });
         }
         let too_big = SystemError::out_of_memory("map one-sided memory");
@@ -50,7 +55,7 @@ impl<P: Platform> Endpoint<P> {
     pub(crate) fn close_window(&mut self, number: u32) {
         let Some(window) = self.engine.windows.open.remove(&number) else { return };
         let (len, piece) = window.room();
-        self.engine.windows.open_bytes -= len as u64;
+        self.engine.windows.open_bytes -= spent_on(len as u64);
         if let (Some(piece), Some(mesh)) = (piece, self.engine.routes.bare()) {
             mesh.pool_mut().release_cells(piece);
         }
@@ -182,11 +187,12 @@ impl<P: Platform> Endpoint<P> {
         self.engine.turn(Look::Quick);
     }
 
-    /// Waits until `look` finds what it wants in memory that `writers` may write.
+    /// Waits until `look` finds what it wants in one-sided memory, or `check_writers` finds that
+    /// nobody is left to write it.
     #[inline(always)]
     pub(crate) fn await_cells<T>(
         &mut self,
-        writers: Within<'_>,
+        check_writers: impl Fn(&mut Engine<P::Host>) -> Result<(), Error>,
         is_served: bool,
         deadline: Deadline,
         mut look: impl FnMut() -> Option<T>,
@@ -205,7 +211,7 @@ impl<P: Platform> Endpoint<P> {
                 return Poll::Ready(Ok(found));
             }
             if is_thorough {
-                engine.check_writers(writers, deadline)?;
+                check_writers(engine)?;
             }
             if let Some(mesh) = engine.routes.bare() {
                 mesh.expect_cells();

@@ -348,7 +348,10 @@ impl<D: Driver> Caller<'_, D> {
             Some(buffer) => unsafe { lend_mut(buffer) },
             None => Target::Message(None),
         };
-        held.driver.with(|endpoint| Ok(endpoint.engine.receive_matched(id, target, deadline)))?;
+        held.driver.with(|endpoint| {
+            endpoint.engine.receive_matched(id, target, deadline);
+            Ok(())
+        })?;
         let mut finished = Within(space.as_ref()).finished(held.finish(0, deadline).await?);
         if let Some(buffer) = buffer
             && let Some(message) = finished.contents.take_message()
@@ -561,7 +564,9 @@ impl<D: Driver> Caller<'_, D> {
         impl<D: Driver> Drop for Dialing<'_, '_, D> {
             fn drop(&mut self) {
                 let rank = self.1;
-                self.0.driver.clean_up(move |engine| _ = engine.disconnect(rank));
+                self.0.driver.clean_up(move |engine| {
+                    _ = engine.may_clean_up().then(|| engine.disconnect(rank))
+                });
             }
         }
 
@@ -584,7 +589,10 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     pub(crate) async fn finalize(&mut self) -> Result<(), Error> {
-        let closing = self.enter(|endpoint, _| Ok(endpoint.engine.start_closing()));
+        let closing = self.enter(|endpoint, _| {
+            endpoint.engine.start_closing();
+            Ok(())
+        });
         let flushed = match closing {
             Ok(()) => self.expect(Condition::Flush, Deadline::Never).await.map(drop),
             Err(error) => Err(error),

@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 
 use super::state::Endpoint;
 use crate::Error;
-use crate::engine::{Deadline, Engine, Finished, RequestId};
+use crate::engine::{Deadline, Engine, Finished, Miss, RequestId};
 use crate::platform::{Platform, Seam};
 
 pub(crate) type EngineOf<D> = Engine<<<D as Driver>::Platform as Seam>::Host>;
@@ -79,9 +79,16 @@ impl<P: Platform> Driver for Endpoint<P> {
             return Ok(());
         }
         self.engine.check_open()?;
-        let (what, deadline) = (self.engine.await_any(any_of, None), self.allowed(deadline));
-        let mut completions = self.engine.completions();
-        self.engine.await_frame(deadline);
+        let deadline = self.allowed(deadline);
+        match any_of.first().map_or(Err(Miss::Busy), |&id| self.engine.receive_posted(id, deadline))
+        {
+            Ok(()) => return Ok(()),
+            Err(_) if self.engine.has_ended(any_of) => return Ok(()),
+            Err(Miss::Busy) => self.engine.await_frame(deadline),
+            Err(Miss::Quiet) => {}
+        }
+        let (what, mut completions) =
+            (self.engine.await_any(any_of, None), self.engine.completions());
         self.wait_until(what, deadline, |engine, is_thorough| {
             let mut has_just_ended = |engine: &Engine<_>| {
                 std::mem::replace(&mut completions, engine.completions()) != completions

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::caller::{Caller, Kind};
 use super::calls::{endpoint_calls, message_calls};
-use super::driver::block_on;
+use super::driver::{Driver, block_on};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
 use crate::engine::{Buffer, Condition, Deadline, Message, Space, Status, Target, Within};
@@ -38,8 +38,8 @@ macro_rules! block {
     };
 }
 
-/// The calls that only start a send, and that threads and tasks reach through `with`.
-macro_rules! starting_calls {
+/// The calls that threads and tasks reach through `with`, if they do not wait.
+macro_rules! plain_calls {
     () => {
         /// Sends without waiting. What there is no room for is queued, which copies a slice and keeps
         /// a `Vec`, and goes out during later calls. Later sends to that rank wait behind it.
@@ -60,6 +60,50 @@ macro_rules! starting_calls {
             on_complete: impl FnOnce(Result<(), Error>) + Send + 'static,
         ) -> Result<(), Error> {
             self.caller().send_with_callback((to, tag), bytes.into(), on_complete)
+        }
+
+        /// Like a [`send`](Self::send) of each of `messages` in turn, but short ones share cache lines.
+        /// Any receive can take them, and [`recv_batch`](Self::recv_batch) does so fastest.
+        ///
+        /// # Errors
+        ///
+        /// Those of `send`. The messages ahead of the one that failed have then been sent.
+        #[inline]
+        pub fn send_batch(
+            &mut self,
+            to: Rank,
+            tag: Tag,
+            mut messages: &[impl AsRef<[u8]>],
+        ) -> Result<(), Error> {
+            self.caller().driver.check_may_wait()?;
+            while let Some(first) = messages.first() {
+                let sent = self.caller().enter(|endpoint, within| {
+                    Ok(endpoint.engine.send_batch(within.envelope(to, tag)?, messages))
+                })?;
+                if sent == 0 {
+                    self.send(to, tag, first.as_ref())?;
+                }
+                messages = &messages[sent.max(1)..];
+            }
+            Ok(())
+        }
+
+        /// Like [`recv_into`](Self::recv_into), and may take further messages too, if they have come
+        /// and fit. They lie back to back in `buffer`, and `statuses` is set to theirs. Gives the
+        /// number of bytes.
+        ///
+        /// # Errors
+        ///
+        /// Those of `recv_into`, and then nothing has been received.
+        #[inline]
+        pub fn recv_batch(
+            &mut self,
+            source: impl Into<Option<Rank>>,
+            tag: impl Into<Option<Tag>>,
+            buffer: &mut [u8],
+            statuses: &mut Vec<Status>,
+        ) -> Result<usize, Error> {
+            self.caller().recv_batch((source.into(), tag.into()), buffer, statuses)
         }
 
         /// Sends one loan to many ranks, with no copy and no wait. Gives those that it skipped,
@@ -103,7 +147,7 @@ impl<P: Platform> Endpoint<P> {
     }
 
     message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
-    starting_calls!();
+    plain_calls!();
     endpoint_calls!(self: [&mut], [], block, timed: all());
 }
 
@@ -119,7 +163,7 @@ impl<'a, P: Platform> On<'a, P> {
     }
 
     message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
-    starting_calls!();
+    plain_calls!();
 }
 
 impl<P: Platform> fmt::Debug for On<'_, P> {
@@ -141,6 +185,28 @@ impl<P: Platform> Caller<'_, &mut Endpoint<P>> {
         self.enter(|endpoint, within| {
             endpoint.engine.start_send(within.envelope(to, tag)?, bytes, Box::new(done))
         })
+    }
+
+    fn recv_batch(
+        &mut self,
+        from: (Option<Rank>, Option<Tag>),
+        buffer: &mut [u8],
+        statuses: &mut Vec<Status>,
+    ) -> Result<usize, Error> {
+        statuses.clear();
+        let filled = self.enter(|Endpoint { engine, .. }, within| {
+            let wanted = (within.pattern(from)?, engine.spins(engine.allowed(Deadline::Never)));
+            Ok(engine.receive_batch(wanted, buffer, statuses))
+        })?;
+        statuses.iter_mut().for_each(|status| *status = self.within.status(*status));
+        match filled {
+            Some(filled) if !statuses.is_empty() => Ok(filled),
+            _ => {
+                let status = block!(self.recv_into(from, buffer, Deadline::Never))?;
+                statuses.push(status);
+                Ok(status.len())
+            }
+        }
     }
 
     fn broadcast_loan(&mut self, to: &[Rank], tag: Tag, loan: Loan) -> Result<Vec<Rank>, Unsent> {

@@ -8,7 +8,7 @@ use super::caller::{Kind, lend, lend_mut};
 use super::driver::{Driver, block_on};
 use super::plain::{MessageSpace, On};
 use super::request::Request;
-use super::state::Endpoint;
+use super::state::{Endpoint, Scoped};
 use crate::engine::{Deadline, Within};
 use crate::job::Owner;
 use crate::platform::{Linux, Platform};
@@ -21,6 +21,7 @@ pub struct Scope<'a, 'env, P: Platform = Linux> {
     on: On<'a, P>,
     /// The endpoint that will see to the requests.
     owner: Owner,
+    requests: &'a mut Scoped,
     /// It is invariant, so that no shorter borrow can pass for one that outlives the scope.
     env: PhantomData<fn(&'env ()) -> &'env ()>,
 }
@@ -69,10 +70,11 @@ impl<P: Platform> Endpoint<P> {
         body: impl FnOnce(&mut Scope<'_, 'env, P>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         self.check_may_wait()?;
-        let (owner, start) = (self.engine.owner, self.scoped.len());
-        let mut guard = Guard { endpoint: self, owner, start };
+        let (owner, requests) = (self.engine.owner, std::mem::take(&mut self.scoped));
+        let mut guard = Guard { endpoint: self, owner, requests };
         let on = On { endpoint: guard.endpoint, within: Within::OWN };
-        let value = body(&mut Scope { on, owner, env: PhantomData })?;
+        let value =
+            body(&mut Scope { on, owner, requests: &mut guard.requests, env: PhantomData })?;
         guard.wait_for_all().map(|()| value)
     }
 }
@@ -81,8 +83,7 @@ impl<P: Platform> Endpoint<P> {
 struct Guard<'a, P: Platform> {
     endpoint: &'a mut Endpoint<P>,
     owner: Owner,
-    /// Where they start in the endpoint's list.
-    start: usize,
+    requests: Scoped,
 }
 
 impl<P: Platform> Guard<'_, P> {
@@ -90,17 +91,15 @@ impl<P: Platform> Guard<'_, P> {
     fn wait_for_all(&mut self) -> Result<(), Error> {
         self.endpoint.engine.owner.insist(self.owner);
         let mut first_failure = Ok(());
-        for place in self.start..self.endpoint.scoped.len() {
-            let id = self.endpoint.scoped[place].0;
+        for &(id, ref space) in &self.requests {
             if self.endpoint.engine.holds(id) {
                 let waited = block_on(pin!(self.endpoint.until_any(&[id], Deadline::Never)));
                 if let Err(error) = self.endpoint.engine.finish(id, waited).outcome {
-                    let within = Within(self.endpoint.scoped[place].1.as_ref());
-                    first_failure = first_failure.and(Err(within.error(error)));
+                    first_failure = first_failure.and(Err(Within(space.as_ref()).error(error)));
                 }
             }
         }
-        self.endpoint.scoped.truncate(self.start);
+        self.requests.clear();
         first_failure
     }
 }
@@ -110,11 +109,10 @@ impl<P: Platform> Drop for Guard<'_, P> {
     fn drop(&mut self) {
         self.endpoint.engine.owner.insist(self.owner);
         // The newest go first, so that none gets the message that an older one puts back.
-        while self.endpoint.scoped.len() > self.start
-            && let Some((id, _)) = self.endpoint.scoped.pop()
-        {
+        while let Some((id, _)) = self.requests.pop() {
             self.endpoint.engine.abandon(id);
         }
+        self.endpoint.scoped = std::mem::take(&mut self.requests);
     }
 }
 
@@ -122,7 +120,12 @@ impl<P: Platform> Drop for Guard<'_, P> {
 impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// Like [`Endpoint::on`], within this scope.
     pub fn on<'a>(&'a mut self, communicator: &'a impl MessageSpace) -> Scope<'a, 'env, P> {
-        Scope { on: self.on.endpoint.on(communicator), owner: self.owner, env: PhantomData }
+        Scope {
+            on: self.on.endpoint.on(communicator),
+            owner: self.owner,
+            requests: self.requests,
+            env: PhantomData,
+        }
     }
 
     /// Like [`Endpoint::isend`], but never copies `bytes`.
@@ -180,7 +183,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         self.owner.check(self.on.endpoint.engine.owner)?;
         let request = start(&mut self.on)?;
         if let Ok(Some(id)) = request.id(self.owner) {
-            self.on.endpoint.scoped.push((id, self.on.within.0.cloned()));
+            self.requests.push((id, self.on.within.0.cloned()));
         }
         Ok(request)
     }

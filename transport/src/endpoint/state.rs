@@ -14,6 +14,9 @@ use crate::platform::{Host, Instant, Linux, Platform, Wait};
 use crate::route::Look;
 use crate::{Cause, Error, Rank, Tag};
 
+/// The requests of a scope, oldest first, each with its communicator.
+pub(super) type Scoped = Vec<(RequestId, Option<Arc<Space>>)>;
+
 /// One process's place in a job: all its links, and the messages that wait for it.
 ///
 /// It is `Send`, and takes no lock. It moves only within its calls: there is no hidden thread.
@@ -24,8 +27,8 @@ pub struct Endpoint<P: Platform = Linux> {
     pub(crate) listeners: Listeners,
     pub(crate) job: Job,
     pub(crate) registry: Registry,
-    /// The requests of the scopes that are open, oldest first.
-    pub(super) scoped: Vec<(RequestId, Option<Arc<Space>>)>,
+    /// The list of the last scope, which is empty, so that the next needs no allocation.
+    pub(super) scoped: Scoped,
     /// Given back by handles, so that a new handle needs no atomic operation.
     pub(super) spare_orphans: Vec<Arc<Orphans>>,
     /// When a receive last began, roughly.

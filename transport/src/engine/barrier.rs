@@ -102,7 +102,10 @@ impl Barriers {
     ) -> Poll<Result<(), Error>> {
         let mut barrier = self.unfinished.remove(&within.context()).unwrap_or_default();
         let outcome = match barrier.passed.checked_sub(1) {
-            Some(passed) => Poll::Ready(Ok(barrier.passed = passed)),
+            Some(passed) => {
+                barrier.passed = passed;
+                Poll::Ready(Ok(()))
+            }
             None => self.take_rounds((core, routes), within, &mut barrier),
         };
         if barrier != Barrier::default() {

@@ -28,9 +28,13 @@ impl<H: Host> Engine<H> {
         deadline: Deadline,
     ) -> Result<(), Error> {
         let (mut deadlock, mut has_hope) = (None, false);
+        self.inbox.post_calls(&mut self.core);
         for &id in any_of {
             match self.verdict(id, deadline) {
-                Some(Verdict::Hopeless(error)) => return Ok(self.fail(id, error)),
+                Some(Verdict::Hopeless(error)) => {
+                    self.fail(id, error);
+                    return Ok(());
+                }
                 Some(Verdict::Deadlock(error)) if !self.is_shared => deadlock = Some(error),
                 _ => has_hope = true,
             }
@@ -69,7 +73,10 @@ impl<H: Host> Engine<H> {
             {
                 return self.news.deferred.map(|(_, error)| Verdict::Hopeless(error.into()));
             }
-            Operation::Receive(receive) if receive.message.is_none() => {
+            // The offer of a try may never be followed by its message.
+            Operation::Receive(receive)
+                if receive.message.is_none_or(|id| self.inbox.messages[id].is_offered()) =>
+            {
                 let (source, senders) = (receive.pattern.source, receive.senders.clone());
                 let is_quiet = matches!(receive.target, Target::Probe(Probe::Quiet));
                 return self.check_senders((source, Within(senders.as_ref())), is_quiet, deadline);

@@ -6,11 +6,13 @@
 
 use super::credit::Cost;
 use super::envelope::{Envelope, Pattern};
+use super::inbox::Inbox;
 use super::message::{Message, Payload, Status};
-use super::request::Deadline;
+use super::peer::Peer;
+use super::request::{Deadline, Operation, RequestId, Target};
 use super::state::{Contention, Engine};
-use crate::layout::{Form, Kind, Slot};
-use crate::link::Body;
+use crate::layout::{Form, Head, Kind, Slot};
+use crate::link::{Body, Link};
 use crate::platform::Host;
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Error, Loan, Rank};
@@ -166,27 +168,82 @@ impl<H: Host> Engine<H> {
         spins: u32,
         taker: T,
     ) -> Result<T::Taken, Miss> {
+        let (source, spins) = self.next_source(pattern, spins)?;
+        self.take_front::<true, T>(pattern, source, spins, taker)
+    }
+
+    /// The same for a posted receive into a buffer, which leaves its queue for the moment.
+    #[inline]
+    pub(crate) fn receive_posted(&mut self, id: RequestId, deadline: Deadline) -> Result<(), Miss> {
+        // A dropped request must not put its message back while this one is out of the queue.
         self.collect_orphans();
+        let Some(Operation::Receive(receive)) = self.core.requests.pending_operation(id) else {
+            return Err(Miss::Busy);
+        };
+        let pattern = receive.pattern;
+        if receive.buffer().is_none() || self.inbox.posted.first_with(pattern) != Some(id) {
+            return Err(Miss::Busy);
+        }
+        let mut target = std::mem::replace(&mut receive.target, Target::Message(None));
+        self.inbox.posted.remove(id, pattern);
+        let taken = self.ready_source(pattern, self.spins(deadline)).and_then(|(source, spins)| {
+            let buffer = Numbered(target.buffer().ok_or(Miss::Busy)?);
+            self.take_front::<true, _>(pattern, source, spins, buffer)
+        });
+        let receive = self.core.requests.receive(id);
+        receive.target = target;
+        let (status, number) =
+            taken.inspect_err(|_| self.inbox.posted.insert(id, receive.order.0, pattern))?;
+        receive.order = (self.inbox.next_order(), number);
+        self.core.peers.meet(status.source).inbound.last_matched = receive.order.0;
+        self.core.requests.complete(id, Ok(status));
+        Ok(())
+    }
+
+    /// The peer whose link a receive should look at, and for how many more spins.
+    #[inline]
+    pub(super) fn next_source(
+        &mut self,
+        pattern: Pattern,
+        spins: u32,
+    ) -> Result<(Rank, u32), Miss> {
+        self.collect_orphans();
+        self.ready_source(pattern, spins)
+    }
+
+    #[inline]
+    fn ready_source(&mut self, pattern: Pattern, spins: u32) -> Result<(Rank, u32), Miss> {
         if self.has_work() || self.inbox.unexpected.first(pattern).is_some() {
             return Err(Miss::Busy);
         }
         // Handlers and other requests must not starve while this receive spins.
         let is_alone = !self.inbox.has_handlers() && self.core.requests.entries.is_empty();
-        let (source, spins) = match (pattern.source, self.routes.only_busy_peer()) {
-            (Some(source), _) if is_alone => (source, spins),
-            (named, Some(only)) if named.is_none_or(|source| source == only) => (only, spins),
+        match (pattern.source, self.routes.only_busy_peer()) {
+            (Some(source), _) if is_alone => Ok((source, spins)),
+            (named, Some(only)) if named.is_none_or(|source| source == only) => Ok((only, spins)),
             (named, _) => {
                 let mesh = self.routes.busy_links().ok_or(Miss::Busy)?;
                 let ready = mesh.next_ready(spins).ok_or(Miss::Quiet)?;
-                (
-                    named
-                        .filter(|&source| source != ready)
-                        .map_or(Ok(ready), |_| Err(Miss::Busy))?,
-                    0,
-                )
+                if named.is_none_or(|source| source == ready) {
+                    Ok((ready, 0))
+                } else {
+                    Err(Miss::Busy)
+                }
             }
-        };
-        self.take_front::<true, T>(pattern, source, spins, taker)
+        }
+    }
+
+    /// The next entry from `source`, if a receive of `pattern` would be the first to match it.
+    #[inline]
+    pub(super) fn front(
+        &mut self,
+        pattern: Pattern,
+        source: Rank,
+        spins: u32,
+    ) -> Result<(Head, Envelope), Miss> {
+        let peer = self.core.peers.get(source).ok_or(Miss::Busy)?;
+        let link = self.routes.bare().and_then(|mesh| mesh.hot_link(source)).ok_or(Miss::Busy)?;
+        front_of::<true, H>((peer, link, &self.inbox), pattern, source, spins)
     }
 
     #[inline(always)]
@@ -199,20 +256,9 @@ impl<H: Host> Engine<H> {
     ) -> Result<T::Taken, Miss> {
         let peer = self.core.peers.get_mut(source).ok_or(Miss::Busy)?;
         let link = self.routes.bare().and_then(|mesh| mesh.hot_link(source)).ok_or(Miss::Busy)?;
+        let (head, envelope) =
+            front_of::<FROM_POOL_TOO, H>((peer, link, &self.inbox), pattern, source, spins)?;
         let inbound = &mut peer.inbound;
-        if inbound.arriving.is_some() || inbound.offer.is_some() {
-            return Err(Miss::Busy);
-        }
-        let head = link.peek(spins).ok_or(Miss::Quiet)?;
-        let envelope = Envelope::of(source, head.header);
-        if !pattern.matches(envelope)
-            || self.inbox.is_handled(envelope)
-            || FROM_POOL_TOO
-                && !self.inbox.posted.is_empty()
-                && self.inbox.posted.first(envelope).is_some()
-        {
-            return Err(Miss::Busy);
-        }
         let limit = self.core.settings.max_message_size;
         let admit = |len: usize, is_lent| {
             let cost = if is_lent { Cost::LENT } else { Cost::of(len) };
@@ -246,6 +292,23 @@ impl<H: Host> Engine<H> {
     }
 }
 
+#[inline(always)]
+fn front_of<const MAY_HAVE_POSTED: bool, H: Host>(
+    (peer, link, inbox): (&Peer, &mut Link<H>, &Inbox),
+    pattern: Pattern,
+    source: Rank,
+    spins: u32,
+) -> Result<(Head, Envelope), Miss> {
+    if peer.inbound.arriving.is_some() || peer.inbound.offer.is_some() {
+        return Err(Miss::Busy);
+    }
+    let head = link.peek(spins).ok_or(Miss::Quiet)?;
+    let envelope = Envelope::of(source, head.header);
+    let is_claimed = inbox.is_handled(envelope)
+        || MAY_HAVE_POSTED && !inbox.posted.is_empty() && inbox.posted.first(envelope).is_some();
+    if pattern.matches(envelope) && !is_claimed { Ok((head, envelope)) } else { Err(Miss::Busy) }
+}
+
 /// Where a receive wants its message.
 pub(crate) trait Taker {
     type Bytes;
@@ -270,6 +333,24 @@ impl Taker for &mut [u8] {
     #[inline(always)]
     fn finish((): (), status: Status, _number: u32) -> Status {
         status
+    }
+}
+
+/// In a buffer, for a request, which keeps the message's number in case it is put back.
+struct Numbered<'a>(&'a mut [u8]);
+
+impl Taker for Numbered<'_> {
+    type Bytes = ();
+    type Taken = (Status, u32);
+
+    #[inline(always)]
+    fn take(self, body: &mut impl Body, is_lent: bool) -> Option<()> {
+        Taker::take(self.0, body, is_lent)
+    }
+
+    #[inline(always)]
+    fn finish((): (), status: Status, number: u32) -> (Status, u32) {
+        (status, number)
     }
 }
 

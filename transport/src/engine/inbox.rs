@@ -17,7 +17,7 @@ use super::core::Core;
 use super::credit::Cost;
 use super::envelope::{Context, Envelope, Pattern};
 use super::incoming::{Announcement, Bytes, Claim, Incoming, Stage};
-use super::matching::{Posted, Unexpected};
+use super::matching::{Posted, Unexpected, patterns};
 use super::message::{Message, Payload, Status};
 use super::request::{Deadline, MessageId, Probe, Receive, RequestId, Target};
 use crate::layout::Kind;
@@ -31,6 +31,8 @@ const KEPT_MESSAGES: usize = 4096;
 pub(super) struct Inbox {
     pub(super) messages: SlotMap<MessageId, Incoming>,
     pub(super) posted: Posted<RequestId>,
+    /// The probes that wait for a message to be whole in the unexpected queue.
+    pub(super) probes: Posted<RequestId>,
     pub(super) unexpected: Unexpected<MessageId>,
     /// The last order that a receive or a message was given.
     order: u64,
@@ -75,25 +77,75 @@ impl Inbox {
     /// Gives a receive the oldest message that it accepts, or posts it.
     #[inline]
     pub(super) fn post(&mut self, core: &mut Core<impl Host>, id: RequestId) {
-        let &mut Receive { pattern, order: (order, _), .. } = core.requests.receive(id);
-        if let Some(message) = self.unexpected.first(pattern) {
-            return self.pair(core, id, message);
+        let receive = core.requests.receive(id);
+        let (pattern, order, only_looks) = (receive.pattern, receive.order.0, receive.only_looks());
+        match self.unexpected.first(pattern) {
+            Some(message) if !only_looks => return self.pair(core, id, message),
+            Some(_) if self.probe(core, id, pattern) => return,
+            _ => {}
         }
         match pattern.source.map(|source| core.peers.named(source)) {
             Some(Err(error)) => core.requests.complete(id, Err(error)),
+            _ if only_looks => self.probes.insert(id, order, pattern),
             _ => self.posted.insert(id, order, pattern),
+        }
+    }
+
+    /// Posts the receives of the calls that have gone. Nothing else may happen to them first.
+    #[inline]
+    pub(super) fn post_calls(&mut self, core: &mut Core<impl Host>) {
+        while let Some(call) = core.requests.calls.pop() {
+            core.requests.receive(call).order.0 = self.next_order();
+            self.post(core, call);
+        }
+    }
+
+    /// The oldest unexpected message of each sender that `pattern` accepts, oldest first.
+    pub(super) fn fronts(&self, pattern: Pattern) -> impl Iterator<Item = MessageId> {
+        let (mut senders, most) = (FxHashSet::default(), pattern.source.map_or(usize::MAX, |_| 1));
+        let is_front = move |&id: &MessageId| senders.insert(self.messages[id].envelope.peer);
+        self.unexpected.matches(pattern).take(most).filter(is_front)
+    }
+
+    /// Ends a probe if a receive of `pattern` could have a whole message. If not, asks for those
+    /// that it could have.
+    fn probe(&mut self, core: &mut Core<impl Host>, id: RequestId, pattern: Pattern) -> bool {
+        let is_whole = |&id: &MessageId| self.messages[id].is_whole();
+        let whole = self.unexpected.first(pattern).filter(is_whole);
+        match whole.or_else(|| self.fronts(pattern).find(is_whole)) {
+            Some(whole) => self.complete(core, id, Ok(self.messages[whole].status())),
+            None => {
+                Vec::from_iter(self.fronts(pattern)).into_iter().for_each(|id| self.clear(core, id))
+            }
+        }
+        core.requests.entries[id].outcome.is_some()
+    }
+
+    /// Does the same for the probes that wait, now that a message in `envelope` has come or gone.
+    #[inline]
+    fn review_probes(&mut self, core: &mut Core<impl Host>, envelope: Envelope) {
+        for pattern in
+            patterns(envelope).into_iter().take(if self.probes.is_empty() { 0 } else { 4 })
+        {
+            while let Some(id) = self.probes.first_with(pattern)
+                && self.probe(core, id, Pattern { source: Some(envelope.peer), ..pattern })
+            {
+                self.probes.remove(id, pattern);
+            }
         }
     }
 
     /// Matches a receive with an unexpected message.
     pub(super) fn pair(&mut self, core: &mut Core<impl Host>, id: RequestId, with: MessageId) {
         let message = &mut self.messages[with];
-        if let Some(outcome) = glance(core.requests.receive(id), message) {
-            return core.requests.complete(id, outcome);
+        if let Some(error) = too_small(core.requests.receive(id), message) {
+            return core.requests.complete(id, Err(error));
         }
-        self.unexpected.remove(with, message.envelope);
+        let envelope = message.envelope;
+        self.unexpected.remove(with, envelope);
         self.claim(core, id, with);
         self.attend(core, with);
+        self.review_probes(core, envelope);
     }
 
     fn claim(&mut self, core: &mut Core<impl Host>, id: RequestId, message: MessageId) {
@@ -140,8 +192,8 @@ impl Inbox {
         while let Some(request) = self.posted.first(envelope) {
             let receive = core.requests.receive(request);
             self.posted.remove(request, receive.pattern);
-            match glance(receive, &self.messages[id]) {
-                Some(outcome) => self.complete(core, request, outcome),
+            match too_small(receive, &self.messages[id]) {
+                Some(error) => self.complete(core, request, Err(error)),
                 None => {
                     self.claim(core, request, id);
                     return self.attend(core, id);
@@ -154,14 +206,16 @@ impl Inbox {
         }
         self.messages[id].claim = Claim::Nobody;
         self.unexpected.insert(id, order, envelope);
+        self.review_probes(core, envelope);
     }
 
     /// Does what a message's stage allows, for whoever has it.
     pub(super) fn attend(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let message = &mut self.messages[id];
-        let (status, peer) = (message.status(), message.envelope.peer);
+        let (status, envelope @ Envelope { peer, .. }) = (message.status(), message.envelope);
         match (message.claim, &mut message.stage) {
-            (Claim::Nobody, _) | (Claim::Handler, Stage::Arriving(_)) => {}
+            (Claim::Nobody, _) => self.review_probes(core, envelope),
+            (Claim::Handler, Stage::Arriving(_)) => {}
             (_, Stage::Announced { .. }) => self.clear(core, id),
             (Claim::Discard, Stage::Arriving(assembly)) => {
                 assembly.bytes = Bytes::Lost(SystemError::out_of_memory("hold a message"));
@@ -200,8 +254,8 @@ impl Inbox {
     fn deliver(&mut self, core: &mut Core<impl Host>, request: RequestId) {
         let receive = core.requests.receive(request);
         let id = receive.message.take().expect("it has matched one");
-        if let Some(outcome) = glance(receive, &self.messages[id]) {
-            self.complete(core, request, outcome);
+        if let Some(error) = too_small(receive, &self.messages[id]) {
+            self.complete(core, request, Err(error));
             return self.place(core, id);
         }
         let message = self.take(core, id);
@@ -296,6 +350,7 @@ impl Inbox {
             self.unexpected.remove(id, envelope);
         }
         self.remove(core, id);
+        self.review_probes(core, envelope);
         if let Claim::Receive(request) = claim {
             let receive = core.requests.receive(request);
             receive.message = None;
@@ -312,7 +367,8 @@ impl Inbox {
     pub(super) fn unmatch(&mut self, core: &mut Core<impl Host>, request: RequestId) {
         let receive = core.requests.receive(request);
         let Some(id) = receive.message.take() else {
-            return self.posted.remove(request, receive.pattern);
+            let queue = if receive.only_looks() { &mut self.probes } else { &mut self.posted };
+            return queue.remove(request, receive.pattern);
         };
         let len = self.messages[id].len;
         if let Some((assembly, buffer)) = self.messages[id].assembly().zip(receive.buffer()) {
@@ -408,14 +464,10 @@ impl Inbox {
     }
 }
 
-/// The outcome of a receive that leaves a whole message where it is: a probe, or one that has too
-/// small a buffer.
+/// The failure of a receive that leaves a whole message to the next, for want of room.
 #[inline]
-fn glance(receive: &mut Receive, message: &Incoming) -> Option<Result<Status, Error>> {
+fn too_small(receive: &mut Receive, message: &Incoming) -> Option<Error> {
     let Stage::Whole(Bytes::Own(_)) = message.stage else { return None };
-    if let Target::Probe(Probe::Plain | Probe::Quiet) = receive.target {
-        return Some(Ok(message.status()));
-    }
     let (needed, available) = (message.len, receive.buffer()?.len());
-    (needed > available).then_some(Err(Error::BufferTooSmall { needed, available }))
+    (needed > available).then_some(Error::BufferTooSmall { needed, available })
 }

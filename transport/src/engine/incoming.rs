@@ -76,6 +76,10 @@ impl Incoming {
         matches!(&self.stage, Stage::Arriving(assembly) if assembly.invitation.is_some())
     }
 
+    pub(super) fn is_offered(&self) -> bool {
+        matches!(self.stage, Stage::Announced { by: Announcement::Offer { .. }, .. })
+    }
+
     pub(super) fn is_whole(&self) -> bool {
         matches!(self.stage, Stage::Whole(_))
     }

@@ -17,7 +17,7 @@ use super::peer::Standing;
 use super::request::{Entry, MessageId, Operation, RequestId, Target};
 use super::rma::Windows;
 use super::single_copy::Shown;
-use crate::layout::{AckStatus, Header, Kind, Reading, ReadyToSend, Show, Terms, unpack};
+use crate::layout::{AckStatus, Batch, Header, Kind, Reading, ReadyToSend, Show, Terms, unpack};
 use crate::link::{Body, ProtocolError, Sink, Token, Verdict};
 use crate::platform::{Host, Instant, Note};
 use crate::{Cause, Error, Rank, SystemError};
@@ -135,7 +135,10 @@ impl<H: Host> Intake<'_, H> {
             && receive.buffer().is_none_or(|buffer| len <= buffer.len())
         {
             let payload = match receive.buffer() {
-                Some(buffer) => Ok(body.copy_to(&mut buffer[..len])).map(|()| None),
+                Some(buffer) => {
+                    body.copy_to(&mut buffer[..len]);
+                    Ok(None)
+                }
                 None => payload(body).ok_or(NO_LOAN)?.map(Some),
             };
             self.inbox.posted.remove(id, receive.pattern);
@@ -191,6 +194,18 @@ impl<H: Host> Intake<'_, H> {
         peer.inbound.arriving = None;
         (message.stage, message.is_stalled) = (Stage::Whole(bytes), false);
         self.proceed(id, is_new);
+    }
+
+    fn batch(&mut self, envelope: Envelope, body: &mut dyn Body) -> Result<(), Cause> {
+        const UNSOUND: ProtocolError = ProtocolError("a batch that is too long, or cut short");
+        let mut bytes = [0; Batch::MAX_BYTES];
+        let bytes = bytes.get_mut(..body.len_bytes()).ok_or(UNSOUND)?;
+        body.copy_to(bytes);
+        let mut rest = &*bytes;
+        while !rest.is_empty() {
+            self.whole(envelope, false, &mut Batch::split_first(&mut rest).ok_or(UNSOUND)?)?;
+        }
+        Ok(())
     }
 
     fn begin(&mut self, envelope: Envelope, len: u64) -> Result<(), ProtocolError> {
@@ -387,6 +402,7 @@ impl<H: Host> Intake<'_, H> {
         let envelope = Envelope::of(peer, header);
         match header.kind {
             Kind::BEGIN => self.begin(envelope, value(body)?)?,
+            Kind::BATCH => self.batch(envelope, body)?,
             Kind::PART => self.part(peer, body)?,
             Kind::ABORT if self.cut_short(peer, Error::Cancelled) => {}
             Kind::ABORT => self.withdraw_offer(peer),

@@ -36,6 +36,11 @@ impl<K: Key> Posted<K> {
         fronts.reduce(|a, b| std::cmp::min_by_key(a, b, |&id| self.0.nodes[id].order))
     }
 
+    /// The oldest receive with this very `pattern`.
+    pub(super) fn first_with(&self, pattern: Pattern) -> Option<K> {
+        self.0.first(pattern)
+    }
+
     /// Whether there is no receive.
     #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
@@ -72,8 +77,9 @@ impl<K: Key> Unexpected<K> {
     }
 }
 
+/// The patterns that accept a message in an envelope.
 #[inline]
-fn patterns(Envelope { context, peer, tag }: Envelope) -> [Pattern; 4] {
+pub(super) fn patterns(Envelope { context, peer, tag }: Envelope) -> [Pattern; 4] {
     let (source, tag) = (Some(peer), Some(tag));
     let all = [(source, tag), (source, None), (None, tag), (None, None)];
     all.map(|(source, tag)| Pattern { context, source, tag })

@@ -15,9 +15,10 @@
 //! | `rma`, `barrier` | the frames of one-sided memory and of barriers |
 //! | `intake` | what each arriving frame does |
 //! | `state`, `deadlock`, `progress` | the engine, its hopeless waits, and its one loop |
-//! | `submit`, `fast_path`, `wait`, `connect` | its interface: requests, messages that need none, the one sleep, and dynamic peers |
+//! | `submit`, `fast_path`, `batch`, `wait`, `connect` | its interface: requests, messages that need none, the one sleep, and dynamic peers |
 
 mod barrier;
+mod batch;
 mod connect;
 mod core;
 mod counters;

@@ -92,6 +92,11 @@ impl Outbound {
         self.credit >= cost.0 && len as u64 <= self.max_message_bytes
     }
 
+    #[inline]
+    pub(super) fn takes_batches(&self) -> bool {
+        self.max_announced > 0
+    }
+
     /// The message at the front has begun, which ends any offer.
     #[inline(always)]
     pub(super) fn spend(&mut self, cost: Cost) {
@@ -226,10 +231,9 @@ impl Outbound {
             let Some(&id) = going.or(self.cleared.front()).or(self.queue.values().next()) else {
                 return Ok(());
             };
-            let is_awaited = requests.entries[id].is_awaited;
             let send = requests.send(id).expect("a send is withdrawn before it ends");
             let advanced = self.check(send, send.source.len()).and_then(|()| {
-                match self.advance(lane, counters, (id, send), is_awaited) {
+                match self.advance(lane, counters, (id, send)) {
                     Err(Stop::Failed(error)) => Err(error.into()),
                     other => Ok(other),
                 }
@@ -268,7 +272,6 @@ impl Outbound {
         lane: &mut Lane<'_, H>,
         counters: &mut Counters,
         (id, send): (RequestId, &mut Send),
-        is_awaited: bool,
     ) -> Result<Option<Sent>, Stop> {
         let (to, len) = (send.to, send.source.len());
         let token = (send.mode == Mode::Acknowledged).then(|| Token(id.data().as_ffi()));
@@ -308,7 +311,7 @@ impl Outbound {
                 }
             }
             let address = if shows { lane.host.expose(send.source.bytes()) } else { 0 };
-            let is_waiting = is_awaited || send.mode != Mode::Nonblocking;
+            let is_waiting = send.mode != Mode::Nonblocking;
             let start = || Showing::start(lane, &mut self.heard, (address, len), is_waiting);
             let showing = (address != 0).then(start).flatten();
             let must_say_so = send.is_synchronous;

@@ -3,13 +3,11 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
-
-use super::incoming::{Assembly, Bytes, Claim};
+use super::incoming::{Assembly, Bytes};
 use super::intake::Intake;
 use super::message::Status;
 use super::peer::{Peer, Standing};
-use super::request::{Condition, Deadline, MessageId, Operation, RequestId};
+use super::request::{Condition, Deadline, MessageId, Operation, Receive, RequestId};
 use super::single_copy::{BYTES_PER_TURN, Invitation, Shown};
 use super::space::Within;
 use super::state::Engine;
@@ -48,6 +46,7 @@ impl<H: Host> Engine<H> {
             self.is_full ^= true;
             self.routes.local().set_full(self.is_full);
         }
+        self.inbox.post_calls(&mut self.core);
         let Self { routes, core, inbox, barriers, windows, news, .. } = self;
         (inbox.has_served, news.deferred, news.polls) = (false, None, news.polls + 1);
         let mut intake = Intake { core, inbox, barriers, windows, news, is_only_listening };
@@ -70,10 +69,7 @@ impl<H: Host> Engine<H> {
             self.read_shown(rank);
             self.core.pump(&mut self.routes, rank);
         }
-        while let Some(call) = self.core.requests.calls.pop() {
-            self.core.requests.receive(call).order.0 = self.inbox.next_order();
-            self.inbox.post(&mut self.core, call);
-        }
+        self.inbox.post_calls(&mut self.core);
         let messages = &self.inbox.messages;
         let is_shown = |id| messages[id].shown().is_some_and(|shown| shown != Shown::Read);
         self.core
@@ -104,23 +100,25 @@ impl<H: Host> Engine<H> {
     /// Starts to read a message that has been shown, or gives the answer that declines it.
     fn accept_shown(&mut self, rank: Rank, id: MessageId) -> Option<Reading> {
         let message = &mut self.inbox.messages[id];
-        let (len, claim) = (message.len, message.claim);
+        let (len, claim, envelope) = (message.len, message.claim, message.envelope);
         let assembly = message.assembly()?;
         let Some(Shown::New { show, poll }) = assembly.shown else { return None };
-        let Claim::Receive(request) = claim else {
+        if claim.receive().is_none() && self.inbox.probes.first(envelope).is_none() {
             return (poll < self.news.polls).then_some(Reading::Declined);
-        };
+        }
         let (mut lane, _, requests) = self.core.lane(&mut self.routes, rank)?;
         let can_read = lane.peer_memory().is_some_and(PeerMemory::can_read);
         let Some(address) = usize::try_from(show.address).ok().filter(|_| can_read) else {
             return Some(Reading::Never);
         };
-        let receive = requests.receive(request);
-        let may_invite = matches!(assembly.bytes, Bytes::InBuffer)
-            && receive.deadline == Deadline::Never
-            && receive.pattern.source.is_some();
-        let split = usize::try_from(show.split).ok().filter(|&at| may_invite && at < len);
-        assembly.invitation = split.zip(receive.buffer()).map(|(start, buffer)| Invitation {
+        let receive = claim.receive().map(|request| requests.receive(request)).filter(|receive| {
+            matches!(assembly.bytes, Bytes::InBuffer)
+                && receive.deadline == Deadline::Never
+                && receive.pattern.source.is_some()
+        });
+        let buffer = receive.and_then(Receive::buffer);
+        let split = usize::try_from(show.split).ok().filter(|&at| buffer.is_some() && at < len);
+        assembly.invitation = split.zip(buffer).map(|(start, buffer)| Invitation {
             address: lane.host.expose_mut(&mut buffer[start..len]),
             start,
         });
@@ -173,17 +171,12 @@ impl<H: Host> Engine<H> {
             message.is_stalled |=
                 is_urgent || now - headway.get_or_insert((arrived, now)).1 > STALL;
 
-            // Each sender's messages are taken in order, so only its oldest match will do.
-            let mut passed = FxHashSet::default();
-            let mut is_apt = |&other: &MessageId| {
-                let (stalled, other) = (&self.inbox.messages[id], &self.inbox.messages[other]);
-                other.envelope.peer != stalled.envelope.peer
-                    && passed.insert(other.envelope.peer)
-                    && !other.is_stalled
+            let (is_stalled, stalled) = (message.is_stalled, message.envelope.peer);
+            let is_apt = |&other: &MessageId| {
+                let other = &self.inbox.messages[other];
+                other.envelope.peer != stalled && !other.is_stalled
             };
-            let is_stalled = self.inbox.messages[id].is_stalled;
-            let other =
-                is_stalled.then(|| self.inbox.unexpected.matches(pattern).find(&mut is_apt));
+            let other = is_stalled.then(|| self.inbox.fronts(pattern).find(is_apt));
             match other.flatten().filter(|_| self.inbox.may_unmatch(&self.core, id)) {
                 Some(other) => {
                     self.inbox.unmatch(&mut self.core, request);

@@ -138,6 +138,17 @@ pub(crate) enum Target {
     Probe(Probe),
 }
 
+impl Target {
+    #[inline]
+    pub(super) fn buffer(&mut self) -> Option<&mut [u8]> {
+        match self {
+            Self::Buffer(Buffer::Borrowed(buffer)) => Some(buffer),
+            Self::Buffer(Buffer::Owned(buffer)) => Some(buffer),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Probe {
     /// Waits until the message is whole, and leaves it to any receive.
@@ -176,13 +187,15 @@ impl Receive {
         Self { pattern, senders, target, deadline, order, message, is_committed }
     }
 
+    /// Whether it leaves its message to others, and so takes no part in matching.
+    #[inline]
+    pub(super) fn only_looks(&self) -> bool {
+        matches!(self.target, Target::Probe(Probe::Plain | Probe::Quiet))
+    }
+
     #[inline]
     pub(super) fn buffer(&mut self) -> Option<&mut [u8]> {
-        match &mut self.target {
-            Target::Buffer(Buffer::Borrowed(buffer)) => Some(buffer),
-            Target::Buffer(Buffer::Owned(buffer)) => Some(buffer),
-            _ => None,
-        }
+        self.target.buffer()
     }
 }
 
@@ -322,7 +335,7 @@ impl Operation {
 /// The requests whose handles were dropped, on any thread.
 pub(crate) struct Orphans {
     ids: Mutex<Vec<RequestId>>,
-    /// The lock orders the ids, so this needs no ordering of its own.
+    /// It changes only under the lock, and so needs no ordering of its own.
     is_any: AtomicBool,
     endpoint: Waker,
 }
@@ -333,8 +346,11 @@ impl Orphans {
     }
 
     pub(crate) fn add(&self, id: RequestId) {
-        self.ids.lock().unwrap_or_else(PoisonError::into_inner).push(id);
-        if !self.is_any.swap(true, Ordering::Relaxed) {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        ids.push(id);
+        let was_any = self.is_any.swap(true, Ordering::Relaxed);
+        drop(ids);
+        if !was_any {
             self.endpoint.wake_by_ref();
         }
     }

@@ -76,6 +76,9 @@ impl Heard {
 pub(super) struct Showing {
     /// When it was shown.
     at: Instant,
+    /// The time for an answer is up. The sender may have spent it on a copy of its own, so it
+    /// takes one more look.
+    is_overdue: bool,
     /// The sender's share starts here, and has been written up to `written`.
     split: usize,
     written: usize,
@@ -94,7 +97,7 @@ impl Showing {
         let show = Show { address: address as u64, split: split as u64 };
         let _ = lane.send(Header::of(Kind::SHOW), &show.encode(), None).ok()?;
         *heard = Heard::Nothing;
-        Some(Self { at, split, written: split })
+        Some(Self { at, is_overdue: false, split, written: split })
     }
 
     /// `true` once the message is whole at the receiver, and `false` if it must go in parts.
@@ -105,10 +108,8 @@ impl Showing {
         bytes: &[u8],
     ) -> Result<bool, Stop> {
         match heard {
-            Heard::Nothing
-                if !lane.is_last_look
-                    && lane.host.now() - self.at < lane.settings.single_copy_wait =>
-            {
+            Heard::Nothing if !lane.is_last_look && !self.is_overdue => {
+                self.is_overdue = lane.host.now() - self.at >= lane.settings.single_copy_wait;
                 Err(Stop::Blocked)
             }
             Heard::Invited(to @ 1..) | Heard::Read(to @ 1..) if self.written < bytes.len() => {

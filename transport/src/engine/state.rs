@@ -51,6 +51,8 @@ pub(super) struct Clock {
     pub(super) now: Instant,
     pub(super) calls_left: u32,
     stride: u32,
+    /// Every call must find out that the endpoint has closed.
+    is_stopped: bool,
     /// When calls that take the fast path must next look for new peers and deaths.
     pub(super) events_due: Instant,
 }
@@ -59,9 +61,13 @@ impl Clock {
     pub(super) const PERIOD: Duration = Duration::from_millis(1);
     const MAX_STRIDE: u32 = 32;
 
+    pub(super) fn stop(&mut self) {
+        (self.is_stopped, self.calls_left) = (true, 0);
+    }
+
     pub(super) fn read(&mut self, host: &impl Host) -> Instant {
         let (last, now) = (self.now, host.now());
-        let is_frequent = now - last < Self::PERIOD / 4;
+        let is_frequent = now - last < Self::PERIOD / 4 && !self.is_stopped;
         self.stride = if is_frequent { Self::MAX_STRIDE.min(self.stride + 1) } else { 0 };
         (self.now, self.calls_left) = (now, self.stride);
         now
@@ -139,6 +145,12 @@ impl<H: Host> Engine<H> {
         self.host().now() == Instant::NEVER
     }
 
+    /// Whether a destructor may go near the queues and the links. A forked child has only copies of
+    /// them, and a simulated death can leave them at any step.
+    pub(crate) fn may_clean_up(&self) -> bool {
+        self.check_open().is_ok() && !self.is_dead()
+    }
+
     /// Chooses the route to `rank`, unless there is none or the peer is gone.
     pub(crate) fn route(&mut self, rank: Rank) -> Result<Route, Error> {
         self.core.peers.route(&mut self.routes, rank).map(|(route, _)| route)
@@ -202,7 +214,9 @@ impl<H: Host> Engine<H> {
 
     /// Gives the messages with `tag` to a handler, or back to the receives.
     pub(crate) fn set_handled(&mut self, tag: Tag, is_handled: bool) {
-        self.inbox.set_handled(&mut self.core, tag, is_handled);
+        if self.check_open().is_ok() {
+            self.inbox.set_handled(&mut self.core, tag, is_handled);
+        }
     }
 
     /// From now on, departures are events.
@@ -217,7 +231,7 @@ impl<H: Host> Engine<H> {
 
     /// Tells the other members that a collective call has failed here, and fails later ones.
     pub(crate) fn give_up(&mut self, within: Within<'_>, error: &Error) {
-        if self.check_open().is_ok() {
+        if self.may_clean_up() {
             self.barriers.give_up((&mut self.core, &mut self.routes), within, error);
         }
     }

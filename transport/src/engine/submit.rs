@@ -28,6 +28,15 @@ pub(crate) enum Event {
     Gone(Rank, Cause),
 }
 
+/// Until its caller knows a request, nobody else could take a borrowed buffer back.
+struct AbandonOnPanic<'a, H: Host>(&'a mut Engine<H>, RequestId);
+
+impl<H: Host> Drop for AbandonOnPanic<'_, H> {
+    fn drop(&mut self) {
+        self.0.abandon(self.1);
+    }
+}
+
 impl<H: Host> Engine<H> {
     /// Fails if the program may hold no further request.
     #[inline]
@@ -82,6 +91,14 @@ impl<H: Host> Engine<H> {
         let source = receive.pattern.source;
         receive.order.0 = self.inbox.next_order();
         let id = self.core.requests.insert(Operation::Receive(receive), holder);
+        let guard = AbandonOnPanic(self, id);
+        guard.0.start_receiving(id, source);
+        std::mem::forget(guard);
+        id
+    }
+
+    #[inline]
+    fn start_receiving(&mut self, id: RequestId, source: Option<Rank>) {
         self.inbox.post(&mut self.core, id);
         // Whoever sleeps for all must see whether the sender of such a message has stalled.
         self.core.frames += u64::from(self.is_shared && !self.inbox.wildcards.is_empty());
@@ -93,7 +110,6 @@ impl<H: Host> Engine<H> {
             }
         }
         self.pump();
-        id
     }
 
     /// Turns a matched probe, which has ended, into the receive of its message.
@@ -205,8 +221,7 @@ impl<H: Host> Engine<H> {
         if !self.is_complete(id) {
             self.retract(id, Error::Cancelled);
         }
-        let Some(entry) = self.core.requests.remove(id).filter(|_| self.check_open().is_ok())
-        else {
+        let Some(entry) = self.core.requests.remove(id).filter(|_| self.may_clean_up()) else {
             return;
         };
         match (entry.operation, entry.outcome) {
@@ -239,8 +254,10 @@ impl<H: Host> Engine<H> {
     /// Takes a request that has not ended out of every queue, and ends it with `error`.
     #[cold]
     fn retract(&mut self, id: RequestId, error: Error) {
-        // A forked child has copies of the buffers, and must leave the links alone.
-        let mut is_open = self.check_open().is_ok();
+        let mut is_open = self.may_clean_up();
+        if is_open {
+            self.inbox.post_calls(&mut self.core);
+        }
         while is_open && self.is_written_to(id) {
             is_open = self.outwait_writers();
         }
@@ -273,12 +290,15 @@ impl<H: Host> Engine<H> {
     /// `false` if there is no point.
     fn outwait_writers(&mut self) -> bool {
         let activity = self.core.activity();
+        if self.is_dead() {
+            return false;
+        }
         self.clock.read(&self.core.host);
         self.turn(Look::Woken);
         if self.core.activity() == activity {
             self.host().sleep(self.clock.now + Duration::from_micros(100));
         }
-        !self.is_dead()
+        true
     }
 
     /// Lets go of the requests whose handles have been dropped.
@@ -390,7 +410,8 @@ impl<H: Host> Engine<H> {
             }
         }
         self.complete_unacknowledged();
-        (self.is_closed, self.clock.calls_left) = (true, 0);
+        self.is_closed = true;
+        self.clock.stop();
         for id in self.core.requests.pending(|_| true) {
             self.core.requests.complete(id, Err(Error::Closed));
         }

@@ -5,6 +5,7 @@
 //! those that decode accept any input. `docs/layout.md` draws the same in tables.
 
 mod access;
+mod batch;
 mod cursor;
 mod extent;
 mod half;
@@ -16,6 +17,7 @@ mod slot;
 mod ticket;
 
 pub use access::RmaRequest;
+pub use batch::Batch;
 pub use cursor::Cursor;
 pub use extent::Extent;
 pub use half::{Farewell, Geometry, Nap, Wants};

@@ -101,6 +101,9 @@ impl Kind {
     pub const SYNCHRONOUS: Self = Self(24);
     /// It has been.
     pub const MATCHED: Self = Self(25);
+
+    /// Several whole messages with one context and tag. The body is a [`Batch`](super::Batch).
+    pub const BATCH: Self = Self(26);
 }
 
 /// All of a frame but its body.

@@ -175,6 +175,14 @@ impl<H: Host> ConnectionManager<H> {
         Some(peer)
     }
 
+    /// Whether every member has had its link, and nobody else may call.
+    pub(super) fn is_settled(&self) -> bool {
+        self.finished.len() + 1 >= self.roll.locals.len()
+            && self.ports.is_empty()
+            && self.stages.is_empty()
+            && self.callers.is_empty()
+    }
+
     fn new_dynamic_peer(&mut self) -> Option<Rank> {
         let peer = Rank(self.next_dynamic_rank);
         self.next_dynamic_rank =

@@ -77,6 +77,12 @@ impl<H: Host> Link<H> {
         }
     }
 
+    /// The longest body that goes inside its slots.
+    #[inline]
+    pub fn max_inline(&self) -> usize {
+        self.producer.max_payload()
+    }
+
     /// Sends a frame inside its slots. `false`, and nothing done, if that cannot be done at once.
     #[inline(always)]
     pub fn try_send_inline(&mut self, header: Header, body: &[u8]) -> bool {

@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use super::access::{Access, Change, Get, Put};
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
-use crate::engine::{Deadline, Within};
+use crate::engine::{Deadline, Engine, Within};
 use crate::link::Cells;
 use crate::platform::{Memory, Update, Width};
 use crate::{Communicator, Element, Endpoint, Error, Platform, Rank};
@@ -183,8 +183,9 @@ impl<T: Element, P: Platform> Allocation<T, P> {
         self.check(endpoint, index, 1)?;
         let roster = &self.members.space.roster;
         let look = || Some(self.own.load::<T>(index)).filter(|&v| is_wanted(v));
-        let found =
-            endpoint.await_cells(Within(Some(&self.members.space)), self.is_served, deadline, look);
+        let members = Within(Some(&self.members.space));
+        let check = |engine: &mut Engine<_>| engine.check_writers(members, deadline);
+        let found = endpoint.await_cells(check, self.is_served, deadline, look);
         found.map_err(|error| roster.translate(error))
     }
 

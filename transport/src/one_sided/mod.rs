@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `heap` | allocation, and the calls that order accesses |
 //! | `array`, `atomics` | the two kinds of allocation |
+//! | `feed` | the latest frames of one publisher, in memory that its subscribers read |
 //! | `allocation` | what they share: the way to each member's part |
 //! | `access` | each kind of access, by a mapping and by frames |
 //!
@@ -13,8 +14,10 @@ mod access;
 mod allocation;
 mod array;
 mod atomics;
+mod feed;
 mod heap;
 
 pub use array::Array;
 pub use atomics::Atomics;
+pub use feed::{Feed, Frame, Subscription};
 pub use heap::Heap;

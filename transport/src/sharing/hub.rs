@@ -8,7 +8,8 @@
 //!
 //! While one thread receives in quick succession it polls for all, and handing that duty back and
 //! forth would cost a system call for each message. So a thread that has long been waiting *stands
-//! by* instead: it looks in every four `spin_time`s, and takes over once the other has stopped.
+//! by* instead: it looks in now and then, and takes over once the other has stopped. Each look
+//! disturbs that one, so the pauses double for as long as it goes on.
 
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
@@ -18,7 +19,9 @@ use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
 use crate::{Endpoint, Error};
 
-const SPINS_PER_STANDBY: u32 = 4;
+/// In `spin_time`s.
+const SHORTEST_STANDBY: u32 = 4;
+const LONGEST_STANDBY: u32 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Poller {
@@ -35,6 +38,8 @@ pub(super) struct Waiter<'a> {
     pub(super) backoff: Backoff,
     waker: Waker,
     is_poller: bool,
+    /// How long it will next stand by.
+    pause: u32,
 }
 
 /// What a waiting thread does next, without the lock.
@@ -88,7 +93,7 @@ impl<P: Platform> Hub<P> {
         self.waiters.insert(key, None);
         let mut backoff = Backoff::new(what, by);
         backoff.deadline.start(key.1);
-        Waiter { any_of, key, backoff, waker, is_poller: false }
+        Waiter { any_of, key, backoff, waker, is_poller: false, pause: SHORTEST_STANDBY }
     }
 
     /// One step of a thread's wait.
@@ -126,6 +131,7 @@ impl<P: Platform> Hub<P> {
             return Next::Return(engine.give_up_waiting(by, &mut attempt));
         }
         let is_covered = now - *received_at < spin_time && now - waiter.key.1 > spin_time;
+        let pause = std::mem::replace(&mut waiter.pause, SHORTEST_STANDBY);
         if is_covered && self.standby.is_none() {
             engine.look(Look::Complete);
             if let Poll::Ready(outcome) = attempt(engine, true) {
@@ -133,7 +139,8 @@ impl<P: Platform> Hub<P> {
             }
             engine.host().note(Note::StandingBy);
             self.standby = Some(waiter.key);
-            return Next::Park(deadline.min(now + spin_time.saturating_mul(SPINS_PER_STANDBY)));
+            waiter.pause = LONGEST_STANDBY.min(2 * pause);
+            return Next::Park(deadline.min(now + spin_time.saturating_mul(pause)));
         }
         if is_covered || self.poller != Poller::None {
             return match engine.diagnose(any_of, by) {

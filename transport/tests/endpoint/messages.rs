@@ -232,3 +232,55 @@ fn a_message_beyond_4_gib_arrives_whole() {
         Ok(())
     });
 }
+
+#[test]
+fn a_batch_is_its_messages_in_order_whatever_receives_them() {
+    let lengths = || (0..3000).map(|index| [8, 0, 3, 255, 256, 8, 8, 5000][index / 3 % 8]);
+    for settings in ["", CRAMPED, "max_unmatched=8k", "reliable=on"] {
+        job(2, settings, move |me, mut endpoint| {
+            if me == 0 {
+                endpoint.send_batch(Rank(1), Tag(1), &lengths().map(bytes).collect::<Vec<_>>())?;
+                return endpoint.finalize();
+            }
+            let (mut expected, mut buffer, mut statuses) = (lengths(), vec![0; 5000], Vec::new());
+            while let Some(len) = expected.next() {
+                assert!(*endpoint.recv(Any, Any)? == bytes(len));
+                if expected.len() > 0 {
+                    let filled = endpoint.recv_batch(Any, Tag(1), &mut buffer, &mut statuses)?;
+                    let sent: Vec<_> = expected.by_ref().take(statuses.len()).map(bytes).collect();
+                    assert!(
+                        statuses.iter().map(|status| status.len()).eq(sent.iter().map(Vec::len))
+                    );
+                    assert!(buffer[..filled] == sent.concat());
+                }
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_batch_that_fits_is_received_in_one_call_and_one_that_does_not_loses_nothing() {
+    let meet = meeting(2);
+    job(2, "", move |me, mut endpoint| {
+        let (mut buffer, mut statuses, mut in_one_call) = ([0; 6], Vec::new(), 0);
+        for room in [6, 5, 2].repeat(20) {
+            meet();
+            if me == 0 {
+                endpoint.send_batch(Rank(1), Tag(0), &[b"ab", b"cd", b"ef"])?;
+            }
+            meet();
+            let mut all = Vec::new();
+            while me == 1 && all.len() < 6 {
+                let filled =
+                    endpoint.recv_batch(Rank(0), Any, &mut buffer[..room], &mut statuses)?;
+                assert_eq!(statuses.len(), filled / 2);
+                all.extend_from_slice(&buffer[..filled]);
+                in_one_call += usize::from(filled == 6);
+            }
+            assert!(me == 0 || all == b"abcdef");
+        }
+        assert!(me == 0 || in_one_call > 0);
+        endpoint.barrier()
+    });
+}

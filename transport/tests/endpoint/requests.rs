@@ -319,3 +319,11 @@ fn requests_allocate_nothing_once_warm() {
         Ok(())
     });
 }
+
+#[test]
+fn the_offer_that_a_try_leaves_is_no_reason_to_wait() {
+    let mut endpoint = alone("max_unmatched=1k");
+    let sent = (0..).take_while(|_| endpoint.try_send(ME, Tag(0), b"x").is_ok()).count();
+    assert_eq!((0..sent).filter(|_| endpoint.recv(Any, Any).is_ok()).count(), 3);
+    assert_eq!(endpoint.recv(Any, Any).err(), Some(Error::NoSender));
+}

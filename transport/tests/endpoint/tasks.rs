@@ -301,3 +301,21 @@ fn a_task_and_a_thread_exchange_single_copies() {
         })
     });
 }
+
+#[test]
+fn a_task_that_waits_for_an_announced_message_does_not_let_another_pass_it() {
+    let outcome =
+        on_tokio(Builder::new_current_thread(), alone("max_unmatched=1k"), async |endpoint| {
+            let mut never_polled_again = Box::pin(endpoint.recv(Any, Any));
+            assert!(cut_short(1, &mut never_polled_again).await.is_none());
+            [5000, 1]
+                .into_iter()
+                .try_for_each(|len| endpoint.isend(Rank(0), Tag(0), bytes(len)).map(drop))?;
+            assert_eq!(
+                [endpoint.recv(Any, Any).await?.len(), endpoint.recv(Any, Any).await?.len()],
+                [5000, 1]
+            );
+            Ok(())
+        });
+    assert_eq!(outcome, Ok(()));
+}

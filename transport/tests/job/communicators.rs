@@ -27,6 +27,22 @@ fn collective_calls_are_right_for_every_size_and_root() {
 }
 
 #[test]
+fn gathered_and_broadcast_bytes_can_be_cast_even_if_there_are_none() {
+    job(3, "", |me, end| {
+        let (world, numbers) = (end.world(), |rank: u32| vec![u128::from(rank); rank as usize]);
+        let mine = numbers(me);
+        let all = world.all_gather(end, bytemuck::cast_slice(&mine))?;
+        for (root, gathered) in (0..).zip(all) {
+            assert_eq!(bytemuck::cast_slice::<u8, u128>(&gathered), numbers(root));
+            let mut bytes = bytemuck::cast_slice(&mine).to_vec();
+            world.broadcast(end, Rank(root), &mut bytes)?;
+            assert_eq!(bytemuck::cast_slice::<u8, u128>(&bytes), numbers(root));
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn a_reduction_keeps_the_order_of_ranks() {
     job(7, "", |me, end| {
         let mut digits = [me + 1];

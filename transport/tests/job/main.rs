@@ -2,6 +2,7 @@
 
 mod bootstrap;
 mod communicators;
+mod feeds;
 mod one_sided;
 mod servers;
 mod spawn;

@@ -207,3 +207,14 @@ fn a_mapped_part_needs_nothing_of_its_owner() {
         words.free(end)
     });
 }
+
+#[test]
+fn the_cap_counts_the_pages_that_small_allocations_take() {
+    job(1, "max_heap_memory=16k", |_, end| {
+        let heap = Heap::new(&end.world());
+        let held: Vec<_> =
+            std::iter::from_fn(|| heap.array::<u64, _>(end, 1).ok()).take(9).collect();
+        assert_eq!(held.len(), 4);
+        Ok(())
+    });
+}

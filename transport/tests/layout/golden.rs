@@ -54,6 +54,16 @@ fn an_announcement_keeps_its_bytes() {
 }
 
 #[test]
+fn a_batch_keeps_its_bytes() {
+    let mut batch = shmlink::layout::Batch::default();
+    assert_eq!(
+        [&b"ab"[..], b"", b"c", b"d"].map(|it| batch.push(it, 7)),
+        [true, true, true, false]
+    );
+    assert_eq!(batch.body(), b"\x02ab\x00\x01c");
+}
+
+#[test]
 fn the_greeting_of_the_first_release_allows_no_announcement() {
     let terms = Terms { max_announced: 0, ..greeting().terms };
     let released = Packet::decode(&image("greeting")[..64]);

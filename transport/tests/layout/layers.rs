@@ -23,7 +23,7 @@ const LAYERS: &[&[&str]] = &[
         "Unsent",
     ],
     &["collective", "Communicator", "Intercommunicator"],
-    &["one_sided", "Array", "Atomics", "Heap"],
+    &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Subscription"],
     &["sharing", "AsyncEndpoint", "ProgressThread", "SharedEndpoint"],
 ];
 

@@ -2,9 +2,10 @@
 
 use shmlink::link::Roll;
 use shmlink::route::Wiring;
-use shmlink::{Atomics, Endpoint, Heap, Rank};
+use shmlink::{Atomics, Endpoint, Feed, Heap, Rank, Subscription, Tag};
 use shmlink_model::{Loom, LoomHost};
 
+use super::endpoints::joiner;
 use super::{Bounds, Explored};
 use crate::support::config;
 
@@ -26,11 +27,20 @@ pub fn data_is_seen_once_its_flag_is(bounds: Bounds) -> Explored {
 }
 
 /// The first rank never calls the library again, so nothing but the put can wake the second.
+///
+/// Each spin of the second makes loom run the first. So the first lets some spins go by, or its put
+/// would always come before the sleep.
 pub fn a_rank_that_sleeps_on_a_cell_is_woken(bounds: Bounds) -> Explored {
-    explore(bounds, 2, |end, _, words| match end.rank() {
-        FIRST => words.store(end, SECOND, FLAG, 1).unwrap(),
-        _ => _ = words.wait_until(end, FLAG, |flag| flag == 1).unwrap(),
-    })
+    let after = |spins| {
+        explore(bounds, 2, move |end, _, words| match end.rank() {
+            FIRST => {
+                (0..spins).for_each(|_| loom::thread::yield_now());
+                words.store(end, SECOND, FLAG, 1).unwrap();
+            }
+            _ => _ = words.wait_until(end, FLAG, |flag| flag == 1).unwrap(),
+        })
+    };
+    (0..5).map(after).sum()
 }
 
 /// The second rank carries out the third's puts, while the first reads its memory directly.
@@ -75,7 +85,35 @@ pub fn no_atomic_addition_is_lost(bounds: Bounds) -> Explored {
     })
 }
 
-fn explore(bounds: Bounds, size: u32, body: fn(&mut End, &Heap, &Words)) -> Explored {
+/// The fourth frame overwrites the first, which the subscriber may be reading.
+pub fn a_feed_gives_whole_frames_and_wakes_its_subscriber(bounds: Bounds) -> Explored {
+    let join = joiner(2, "");
+    let prepare = move |rank, host| {
+        let mut end = join(rank, host);
+        let mut feed = (rank == FIRST).then(|| Feed::new(&mut end, 1, 1).unwrap());
+        feed.iter_mut().for_each(|feed| feed.invite(&mut end, SECOND, Tag(0)).unwrap());
+        let invitation = (rank == SECOND).then(|| end.recv(FIRST, None).unwrap());
+        let subscription = invitation.map(|it| Subscription::open(&mut end, &it).unwrap());
+        (end, feed, subscription)
+    };
+    bounds.model(2).explore(prepare, |_, (mut end, feed, subscription)| {
+        if let Some(mut feed) = feed {
+            (1..=4).for_each(|value| feed.publish(&mut end, &[value]).unwrap());
+        }
+        if let Some(mut subscription) = subscription {
+            let mut buffer = [0];
+            let frame = subscription.next(&mut end, &mut buffer).unwrap();
+            assert_eq!((frame.len, buffer), (1, [1 + frame.skipped as u8]), "a frame was lost");
+        }
+        Loom::abandon(end);
+    })
+}
+
+fn explore(
+    bounds: Bounds,
+    size: u32,
+    body: impl Fn(&mut End, &Heap, &Words) + Send + Sync + 'static,
+) -> Explored {
     let settings = config("spin_time=0s fifo_size=4 max_in_flight=2").without_env();
     let prepare = move |rank, host: LoomHost| {
         let roll = Roll { job: "job".into(), rank, size, locals: (0..size).map(Rank).collect() };

@@ -84,6 +84,23 @@ pub fn a_synchronous_sender_is_woken_by_its_match(bounds: Bounds) -> Explored {
     })
 }
 
+pub fn a_batch_keeps_its_place_among_other_messages(bounds: Bounds) -> Explored {
+    explore(bounds.model(2), 2, "", |mut end| {
+        if end.rank() == SENDER {
+            end.send_batch(RECEIVER, TAG, &[[1], [2]]).unwrap();
+            end.send(RECEIVER, TAG, &[3]).unwrap();
+        } else {
+            let (mut buffer, mut filled) = ([0; 3], 0);
+            while filled < buffer.len() {
+                filled +=
+                    end.recv_batch(SENDER, TAG, &mut buffer[filled..], &mut Vec::new()).unwrap();
+            }
+            assert_eq!(buffer, [1, 2, 3]);
+        }
+        Loom::abandon(end);
+    })
+}
+
 pub fn both_ends_share_a_single_copy_or_fall_back(bounds: Bounds) -> Explored {
     single_copy(bounds, Some(SENDER))
 }

@@ -62,6 +62,7 @@ models! {
     endpoints::a_loan_dropped_on_another_thread_wakes_its_sender: 1, 40, [];
     endpoints::a_sender_that_sleeps_for_a_clear_to_send_is_woken: 1, 100, [];
     endpoints::a_synchronous_sender_is_woken_by_its_match: 2, 100, [];
+    endpoints::a_batch_keeps_its_place_among_other_messages: 2, 100, [];
     endpoints::small_and_split_messages_keep_their_order: 1, 600, [];
     endpoints::both_ends_share_a_single_copy_or_fall_back: 2, 5000, [];
     endpoints::a_receiver_makes_a_single_copy_alone_or_falls_back: 2, 4000, [];
@@ -74,8 +75,9 @@ models! {
     endpoints::a_loan_is_not_reused_while_a_disconnected_peer_reads_it: 1, 30, [];
     cells::data_is_seen_once_its_flag_is: 2, 10, [PutFence, GetFence];
     cells::of_two_puts_before_a_quiet_one_is_seen: 2, 4, [QuietFence];
-    cells::a_rank_that_sleeps_on_a_cell_is_woken: 2, 10, [NapFence, RingFence];
+    cells::a_rank_that_sleeps_on_a_cell_is_woken: 2, 35, [NapFence, RingFence];
     cells::a_put_by_frames_keeps_its_order_for_a_third_rank: 1, 10, [PutFence];
+    cells::a_feed_gives_whole_frames_and_wakes_its_subscriber: 2, 400, [PutFence, GetFence];
     cells::no_atomic_addition_is_lost: 2, 4, [];
     endpoints::ranks_join_in_any_order: 1, 20, [];
     sharing::two_waiting_threads_each_get_their_message: 2, 8000, [];

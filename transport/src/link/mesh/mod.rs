@@ -20,6 +20,8 @@ use crate::{Cause, Rank};
 
 /// How often a busy endpoint asks the system for calls and deaths.
 const EVENT_PERIOD: Duration = Duration::from_millis(1);
+/// How often if only a death could be among them. A wait that sleeps hears of that at once.
+const DEATH_PERIOD: Duration = Duration::from_millis(16);
 /// How long a link may be idle and stay hot.
 const PARK_PERIOD: Duration = Duration::from_millis(4);
 
@@ -52,6 +54,7 @@ pub struct Mesh<H: Host> {
     ended: Vec<(Rank, Cause)>,
     keys: Vec<Key>,
     events_due: Instant,
+    deaths_due: Instant,
     /// A sleep has ended, and the events that ended it have not been taken.
     owes_events: bool,
     parking_due: Instant,
@@ -80,6 +83,7 @@ impl<H: Host> Mesh<H> {
             ended: Vec::new(),
             keys: Vec::new(),
             events_due: Instant::default(),
+            deaths_due: Instant::default(),
             owes_events: false,
             parking_due: Instant::default(),
             trim_due: Instant::default(),
@@ -334,7 +338,8 @@ impl<H: Host> Mesh<H> {
         // Hearing a ring takes four system calls, so what it was rung for goes first.
         let has_entry = |&peer| self.entries.get(peer).is_some_and(|entry| entry.link.has_entry());
         let is_due = look == Look::Woken
-            || now >= self.events_due.min(self.connections.alarm())
+            || now >= self.connections.alarm()
+            || now >= self.events_due && (now >= self.deaths_due || self.expects_events())
             || self.owes_events && !self.hot.iter().any(has_entry);
         let mut has_news =
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
@@ -374,9 +379,17 @@ impl<H: Host> Mesh<H> {
         has_news
     }
 
+    /// Whether anything but a death could be waiting among the system's events.
+    fn expects_events(&self) -> bool {
+        self.hot.len() < self.by_key.len()
+            || !self.draining.is_empty()
+            || !self.connections.is_settled()
+    }
+
     /// Says whether a link came up, or failed to.
     fn take_events(&mut self, now: Instant, sink: &mut dyn Sink) -> bool {
         (self.events_due, self.owes_events) = (now + EVENT_PERIOD, false);
+        self.deaths_due = now + DEATH_PERIOD;
         let mut keys = std::mem::take(&mut self.keys);
         self.host.events(&mut keys);
         keys.retain(|&key| !self.answer_wire(key));
