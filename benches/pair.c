@@ -63,6 +63,12 @@ static void window(unsigned char stamp) {
     }
 }
 
+static void exchange(unsigned char stamp) {
+    out[0] = stamp;
+    MPI_Sendrecv(out, len, MPI_BYTE, peer, 0, into, len, MPI_BYTE, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    check(1, stamp);
+}
+
 static int ascending(const void *left, const void *right) {
     double difference = *(const double *)left - *(const double *)right;
     return difference < 0 ? -1 : difference > 0;
@@ -88,9 +94,11 @@ static void perform(int answers, const char *test, int count) {
         tail(answers, count);
         return;
     }
+    int is_exchange = strcmp(test, "exchange") == 0;
     double start = nanos();
     for (int round = 0; round < count; round++) {
         if (is_stream) window(round);
+        else if (is_exchange) exchange(round);
         else ping_pong(used, round);
     }
     dprintf(answers, "%f\n", nanos() - start);
@@ -116,8 +124,8 @@ int main(int argc, char **argv) {
     require(connect(driver, (struct sockaddr *)&address, sizeof address) == 0, "cannot connect");
     dprintf(driver, "%d\n", rank);
 
-    char test[8];
-    for (FILE *orders = fdopen(driver, "r"); fscanf(orders, "%7s %d %d", test, &len, &count) == 3;) {
+    char test[16];
+    for (FILE *orders = fdopen(driver, "r"); fscanf(orders, "%15s %d %d", test, &len, &count) == 3;) {
         if (len > room) out = touched(out), into = touched(into), room = len;
         perform(driver, test, count);
     }

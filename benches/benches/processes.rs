@@ -20,13 +20,18 @@ fn main() {
         measure(&mut criterion, name, test, contestants, sizes);
     };
     group("latency", Test::Lat, &[Floor, AnySource, IdlePeers, Reliable, Put], &[8]);
+    group("latency", Test::Lat, &[Messages, Handler, ThirdRank, Requests], &[8]);
+    group("latency", Test::Lat, &[SharedBesideIdle, AsyncBesideIdle], &[8]);
+    group("latency", Test::Lat, &[Shared, Async], &[8, 64 << 10]);
+    group("exchange", Test::Exchange, &[Shmlink], &SIZES);
+    group("bandwidth", Test::Bw, &[Combined], &[8]);
     group("latency", Test::Lat, &[Shmlink, UnixSocket], &SIZES);
-    group("latency", Test::Lat, &[Loans], &[4 << 10, 1 << 20, 64 << 20]);
+    group("latency", Test::Lat, &[Loans], &[8, 4 << 10, 1 << 20, 64 << 20]);
     group("bandwidth", Test::Bw, &[Shmlink, Reliable, UnixSocket], &SIZES);
     criterion.final_summary();
 }
 
-/// One iteration is a message one way, or a window.
+/// One iteration is a message one way, an exchange, or a window.
 fn measure(
     criterion: &mut Criterion,
     name: &str,
@@ -49,7 +54,7 @@ fn measure(
                     bencher.iter_custom(|count| {
                         let work = Work { test, bytes, count: count as usize };
                         let nanos = pair.nanos(work).expect("the pair does the batch")[0];
-                        Duration::from_nanos(nanos as u64) / if test == Test::Bw { 1 } else { 2 }
+                        Duration::from_nanos(nanos as u64) / if test == Test::Lat { 2 } else { 1 }
                     });
                 },
             );

@@ -17,6 +17,28 @@ pub enum Contestant {
     BehindFew,
     /// Behind 100,000.
     BehindMany,
+    /// Behind 100 posted receives of other tags.
+    BehindFewReceives,
+    /// Behind 100,000.
+    BehindManyReceives,
+    /// `recv`, which gives a `Message`.
+    Messages,
+    /// With a handler on another tag.
+    Handler,
+    /// From any source, with a third rank that is idle.
+    ThirdRank,
+    /// `isend`, `irecv_into` and `wait_all`.
+    Requests,
+    /// `send_batch` and `recv_batch` for a window, and `sendrecv` for an exchange.
+    Combined,
+    /// A `SharedEndpoint`.
+    Shared,
+    /// The same, beside 10,000 threads that wait for other tags.
+    SharedBesideIdle,
+    /// An `AsyncEndpoint`, on a current-thread runtime.
+    Async,
+    /// The same, beside 10,000 tasks that wait for other tags.
+    AsyncBesideIdle,
     /// With the reliable layer on.
     Reliable,
     /// Loans, of which the first byte is written and read.

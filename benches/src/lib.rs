@@ -3,6 +3,7 @@
 
 mod contestant;
 mod floor;
+mod front_ends;
 #[cfg(feature = "iceoryx2")]
 mod iceoryx;
 mod mpi;

@@ -8,9 +8,11 @@ use shmlink::{Any, Array, Config, Endpoint, Error, Heap, Rank, Tag};
 use shmlink_harness::perf::channels::{Copies, Loans, peer_of};
 use shmlink_harness::perf::{Channel, Failure, serve};
 
+use crate::front_ends::{Combined, Messages, Requests, Tasks, Threads};
 use crate::{Contestant, floor};
 
-const CROWD: u32 = 256;
+/// How many receives wait beside the one that is timed.
+const IDLE: u32 = 10_000;
 
 pub(crate) fn serve_as(contestant: Contestant, socket: &Path, rank: u32) -> Result<(), Failure> {
     let job = socket.to_string_lossy();
@@ -20,7 +22,22 @@ pub(crate) fn serve_as(contestant: Contestant, socket: &Path, rank: u32) -> Resu
         Contestant::Loans => return serve(socket, rank, Loans(join()?)),
         Contestant::Put => return serve(socket, rank, Puts::new(join()?)?),
         Contestant::AnySource => Copies { endpoint: join()?, source: None },
-        Contestant::IdlePeers => Copies { endpoint: in_a_crowd(&job, rank)?, source: None },
+        Contestant::IdlePeers => Copies { endpoint: in_a_crowd(&job, rank, 256)?, source: None },
+        Contestant::ThirdRank => Copies { endpoint: in_a_crowd(&job, rank, 3)?, source: None },
+        Contestant::BehindFewReceives => Copies::new(behind_receives(100, join()?)?),
+        Contestant::BehindManyReceives => Copies::new(behind_receives(100_000, join()?)?),
+        Contestant::Messages => return serve(socket, rank, Messages(join()?)),
+        Contestant::Requests => return serve(socket, rank, Requests::new(join()?)),
+        Contestant::Combined => return serve(socket, rank, Combined::new(join()?)),
+        Contestant::Shared => return serve(socket, rank, Threads::new(join()?, 0)?),
+        Contestant::SharedBesideIdle => return serve(socket, rank, Threads::new(join()?, IDLE)?),
+        Contestant::Async => return serve(socket, rank, Tasks::new(join()?, 0)?),
+        Contestant::AsyncBesideIdle => return serve(socket, rank, Tasks::new(join()?, IDLE)?),
+        Contestant::Handler => {
+            let mut endpoint = join()?;
+            endpoint.on_message(Tag(1), |_, _| ());
+            Copies::new(endpoint)
+        }
         Contestant::BehindFew => Copies::new(behind(100, join()?)?),
         Contestant::BehindMany => Copies::new(behind(100_000, join()?)?),
         _ => Copies::new(join()?),
@@ -36,18 +53,23 @@ fn behind(count: u32, mut endpoint: Endpoint) -> Result<Endpoint, Error> {
     Ok(endpoint)
 }
 
+/// Likewise, leaves receives posted.
+fn behind_receives(count: u32, mut endpoint: Endpoint) -> Result<Endpoint, Error> {
+    let peer = peer_of(&endpoint);
+    (1..=count).try_for_each(|tag| endpoint.irecv(peer, Tag(tag)).map(std::mem::forget))?;
+    Ok(endpoint)
+}
+
 /// Joins a job whose further ranks are threads of rank 1, which have links with both and then sleep.
-fn in_a_crowd(job: &str, rank: u32) -> Result<Endpoint, Failure> {
+fn in_a_crowd(job: &str, rank: u32, size: u32) -> Result<Endpoint, Failure> {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
-    for idler in (2..CROWD).filter(|_| rank == 1) {
+    for idler in (2..size).filter(|_| rank == 1) {
         let job = job.to_owned();
-        thread::spawn(move || Endpoint::join(&job, Rank(idler), CROWD)?.recv(Rank(0), Any));
+        thread::spawn(move || Endpoint::join(&job, Rank(idler), size)?.recv(Rank(0), Any));
     }
-    let mut endpoint = Endpoint::join(job, Rank(rank), CROWD)?;
-    (0..CROWD)
-        .filter(|&other| other != rank)
-        .try_for_each(|other| endpoint.prepare(Rank(other)))?;
+    let mut endpoint = Endpoint::join(job, Rank(rank), size)?;
+    (0..size).filter(|&other| other != rank).try_for_each(|other| endpoint.prepare(Rank(other)))?;
     Ok(endpoint)
 }
 

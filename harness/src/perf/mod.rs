@@ -25,7 +25,7 @@ use channels::{Copies, Loans};
 use comparison::Comparison;
 pub use pair::{Pair, serve};
 pub use sample::Sample;
-pub use work::{Channel, Failure, Test, WINDOW, Work};
+pub use work::{Channel, Failure, Test, WINDOW, Work, WrongStamp};
 
 const BATCHES: usize = 15;
 

@@ -24,6 +24,40 @@ pub trait Channel {
 
     /// Receives the next message, which is as long as `into`.
     fn recv(&mut self, into: &mut [u8]) -> Result<(), Failure>;
+
+    /// Sends a message and receives one, while the peer does the same.
+    #[inline]
+    fn exchange(&mut self, bytes: &[u8], into: &mut [u8]) -> Result<(), Failure> {
+        self.send(bytes)?;
+        self.recv(into)
+    }
+
+    /// Sends a message [`WINDOW`] times.
+    #[inline]
+    fn send_window(&mut self, bytes: &[u8]) -> Result<(), Failure> {
+        (0..WINDOW).try_for_each(|_| self.send(bytes))
+    }
+
+    /// Receives as many, and leaves the last in `into`.
+    #[inline]
+    fn recv_window(&mut self, into: &mut [u8]) -> Result<(), Failure> {
+        (0..WINDOW).try_for_each(|_| self.recv(into))
+    }
+
+    /// Does one end's part of so many round trips, with a buffer for each way.
+    #[inline]
+    fn ping_pongs(
+        &mut self,
+        is_first: bool,
+        (out, into): (&mut [u8], &mut [u8]),
+        count: usize,
+    ) -> Result<(), Failure>
+    where
+        Self: Sized,
+    {
+        let mut end = End { channel: self, is_first, out, into };
+        (0..count).try_for_each(|round| end.ping_pong::<false>(round as u8))
+    }
 }
 
 /// A pattern of traffic.
@@ -37,6 +71,8 @@ pub enum Test {
     Tail,
     /// Windows of 64 messages, with one reply each.
     Bw,
+    /// Both ends send, and then receive.
+    Exchange,
 }
 
 /// One batch. It is written as a line, such as `lat 8 20000`.
@@ -67,6 +103,7 @@ impl Work {
     pub fn figure(self, nanos: f64) -> f64 {
         match self.test {
             Test::Lat | Test::Touch => nanos / self.count as f64 / 2.0,
+            Test::Exchange => nanos / self.count as f64,
             Test::Tail => nanos,
             Test::Bw => self.bytes as f64 * (WINDOW * self.count) as f64 / nanos * 1e3,
         }
@@ -128,7 +165,10 @@ impl<C: Channel> End<'_, C> {
     fn repeat(&mut self, test: Test, count: usize) -> Result<(), Failure> {
         let mut stamps = (0..count).map(|round| round as u8);
         match test {
-            Test::Lat | Test::Tail => stamps.try_for_each(|stamp| self.ping_pong::<false>(stamp)),
+            Test::Lat | Test::Tail => {
+                self.channel.ping_pongs(self.is_first, (self.out, self.into), count)
+            }
+            Test::Exchange => stamps.try_for_each(|stamp| self.exchange(stamp)),
             Test::Touch => stamps.try_for_each(|stamp| self.ping_pong::<true>(stamp)),
             Test::Bw => stamps.try_for_each(|stamp| self.window(stamp)),
         }
@@ -150,14 +190,22 @@ impl<C: Channel> End<'_, C> {
         Ok(())
     }
 
+    #[inline]
+    fn exchange(&mut self, stamp: u8) -> Result<(), Failure> {
+        let used = self.out.len().min(1);
+        self.out[..used].fill(stamp);
+        self.channel.exchange(self.out, self.into)?;
+        check(&self.into[..used], stamp)
+    }
+
     fn window(&mut self, stamp: u8) -> Result<(), Failure> {
         let used = self.out.len().min(1);
         if self.is_first {
             self.out[..used].fill(stamp);
-            (0..WINDOW).try_for_each(|_| self.channel.send(self.out))?;
+            self.channel.send_window(self.out)?;
             self.channel.recv(&mut [0])
         } else {
-            (0..WINDOW).try_for_each(|_| self.channel.recv(self.into))?;
+            self.channel.recv_window(self.into)?;
             check(&self.into[..used], stamp)?;
             self.channel.send(&[0])
         }

@@ -10,6 +10,7 @@ pub(crate) enum Measure {
     Latency,
     Touched,
     Bandwidth,
+    Exchange,
     P50,
     P99,
     P999,
@@ -22,6 +23,7 @@ impl Measure {
             Test::Lat => &[Self::Latency],
             Test::Touch => &[Self::Touched],
             Test::Bw => &[Self::Bandwidth],
+            Test::Exchange => &[Self::Exchange],
             Test::Tail => &[Self::P50, Self::P99, Self::P999],
         }
     }

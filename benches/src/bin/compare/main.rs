@@ -28,7 +28,12 @@ struct Args {
     #[arg(long, value_delimiter = ',', default_value = "8,64,256,1KiB,4KiB,64KiB,1MiB,16MiB", value_parser = size)]
     sizes: Vec<usize>,
 
-    #[arg(long, value_delimiter = ',', default_value = "lat,bw,touch,tail", ignore_case = true)]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "lat,bw,touch,tail,exchange",
+        ignore_case = true
+    )]
     tests: Vec<Test>,
 
     /// Leave these contestants out
@@ -112,8 +117,18 @@ fn heats(args: &Args) -> Vec<(Work, Vec<Contestant>)> {
             }
             if (test, bytes) == (Test::Lat, 8) {
                 contestants.extend([AnySource, IdlePeers, BehindFew, BehindMany, Reliable, Put]);
+                contestants.extend([Messages, Handler, ThirdRank, Requests]);
+                contestants.extend([BehindFewReceives, BehindManyReceives]);
+                contestants.extend([SharedBesideIdle, AsyncBesideIdle]);
             }
-            contestants.extend(Contestant::PEERS);
+            match (test, bytes) {
+                (Test::Lat, 8 | 65_536) => contestants.extend([Shared, Async]),
+                (Test::Bw, 8) | (Test::Exchange, _) => contestants.push(Combined),
+                _ => {}
+            }
+            // Two sockets that both send first would wait for each other.
+            let can_do = |&who: &_| test != Test::Exchange || who != UnixSocket;
+            contestants.extend(Contestant::PEERS.into_iter().filter(can_do));
             // Short turns, so that all meet the same machine.
             let count = if test == Test::Tail { batch.count } else { batch.count.div_ceil(2) };
             heats.push((Work { count, ..batch }, contestants));

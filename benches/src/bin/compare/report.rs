@@ -19,8 +19,10 @@ pub(crate) fn markdown(name: &str, figures: &Figures, sizes: &[usize]) -> String
         table(figures, "latency one way, ns", &by_size(Measure::Latency)),
         table(figures, "bandwidth, MB/s", &by_size(Measure::Bandwidth)),
         table(figures, "latency with every byte written and read, ns", &by_size(Measure::Touched)),
+        table(figures, "both send and then receive, ns", &by_size(Measure::Exchange)),
         table(figures, "single round trips of 8 B, ns", &tails),
         situations(figures, sizes),
+        batches(figures).unwrap_or_default(),
     ]
     .concat()
 }
@@ -35,6 +37,11 @@ fn table(figures: &Figures, title: &str, columns: &[(String, Case)]) -> String {
         .filter_map(|who| row(&who.to_string(), &|case| Some(spread(&figures.of(case, who)?, 0))))
         .chain(row("**shmlink ÷ best peer**", &|case| {
             Some(format!("**{}**", spread(&figures.against_best_peer(case)?.1, 2)))
+        }))
+        .chain(row("**`sendrecv` ÷ best peer**", &|case| {
+            let best =
+                figures.against_best_peer(case).filter(|_| case.measure == Measure::Exchange);
+            Some(format!("**{}**", spread(&figures.ratio(case, Combined, best?.0)?, 2)))
         }))
         .collect();
     if rows.is_empty() {
@@ -51,20 +58,43 @@ fn situations(figures: &Figures, sizes: &[usize]) -> String {
         (AnySource, Shmlink),
         (IdlePeers, AnySource),
         (BehindMany, BehindFew),
+        (BehindManyReceives, BehindFewReceives),
+        (Messages, Shmlink),
+        (Handler, Shmlink),
+        (ThirdRank, Shmlink),
+        (Requests, Shmlink),
+        (Shared, Shmlink),
+        (SharedBesideIdle, Shared),
+        (Async, Shmlink),
+        (AsyncBesideIdle, Async),
         (Reliable, Shmlink),
         (Put, Floor),
     ];
-    let loans = sizes.iter().filter(|&&bytes| bytes >= 4096).map(|&bytes| (Loans, Floor, bytes));
+    let loans = sizes.iter().map(|&bytes| (Loans, Floor, bytes));
     let row = |(who, to, bytes): (Contestant, Contestant, usize)| {
         let (case, size) = (Case { measure: Measure::Latency, bytes }, show_bytes(bytes as u64));
         let [ours, base] = [who, to].map(|who| figures.of(case, who).map(|ns| spread(&ns, 0)));
         let ratio = spread(&figures.ratio(case, who, to)?, 2);
         Some(format!("| {who} at {size} | {} | {to} | {} | **{ratio}** |\n", ours?, base?))
     };
-    let pairs = at_8_bytes.into_iter().map(|(who, to)| (who, to, 8)).chain(loans);
+    let pairs = at_8_bytes
+        .into_iter()
+        .map(|(who, to)| (who, to, 8))
+        .chain([(Shared, Shmlink, 64 << 10), (Async, Shmlink, 64 << 10)])
+        .chain(loans);
     let rows: String = pairs.filter_map(row).collect();
     let head = "\n| latency of | ns | against | ns | ratio |\n|---|--:|---|--:|--:|\n";
     if rows.is_empty() { rows } else { head.to_owned() + &rows }
+}
+
+fn batches(figures: &Figures) -> Option<String> {
+    let case = Case { measure: Measure::Bandwidth, bytes: 8 };
+    let ratio = figures.ratio(case, Combined, figures.against_best_peer(case)?.0)?;
+    let rate = spread(&figures.of(case, Combined)?, 0);
+    Some(format!(
+        "\nBatches of 8 B: {rate} MB/s, **{}** times the best peer's.\n",
+        spread(&ratio, 2)
+    ))
 }
 
 fn spread(sample: &Sample, decimals: usize) -> String {
