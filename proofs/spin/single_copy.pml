@@ -1,5 +1,5 @@
 /*
- * Large messages, copied straight from buffer to buffer (endpoint/single_copy.rs).
+ * Large messages, copied straight from buffer to buffer (engine/single_copy.rs).
  *
  * A message is two bytes, one for each end to copy. Any copy may fail half done, a send or a receive
  * may have a deadline, the receiver's link may fail, and either end may be killed between any two
