@@ -68,6 +68,7 @@ impl<P: Platform> Hub<P> {
     }
 
     /// Has `waker` woken when one of the requests ends, and ends any that is hopeless.
+    #[cfg(feature = "tokio")]
     pub(super) fn watch(&mut self, any_of: &[RequestId], waker: &Waker) -> Poll<Result<(), Error>> {
         let engine = &mut self.endpoint.engine;
         if !engine.has_ended(any_of) {
