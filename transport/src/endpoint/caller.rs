@@ -17,7 +17,7 @@ use crate::platform::{Host, Instant};
 use crate::{Cause, Error, Loan, Rank, Tag};
 
 /// A receive's source and tag, where `None` is any.
-type Wanted = (Option<Rank>, Option<Tag>);
+pub(super) type Wanted = (Option<Rank>, Option<Tag>);
 
 /// When a send is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,26 +88,6 @@ impl<D: Driver> Caller<'_, D> {
     async fn finish(&mut self, id: RequestId, deadline: Deadline) -> Result<Finished, Error> {
         let finished = Held::new(&mut self.driver, [id]).finish(0, deadline).await?;
         Ok(self.within.finished(finished))
-    }
-
-    /// The fast path of one slot, which is compiled into the program's own code.
-    #[inline(always)]
-    pub(crate) fn send_in_slot(&mut self, to: Rank, tag: Tag, bytes: &[u8]) -> bool {
-        let Some(Endpoint { engine, .. }) = self.driver.unshared() else { return false };
-        self.within.check(engine.owner).is_ok()
-            && self.within.envelope(to, tag).is_ok_and(
-                #[inline(always)]
-                |to| engine.send_in_slot(to, bytes),
-            )
-    }
-
-    /// Likewise.
-    #[inline(always)]
-    pub(crate) fn receive_from_slot(&mut self, from: Wanted, into: &mut [u8]) -> Option<Status> {
-        let engine = &mut self.driver.unshared()?.engine;
-        self.within.check(engine.owner).ok()?;
-        let status = engine.receive_from_slot(self.within.pattern(from).ok()?, into)?;
-        Some(self.within.status(status))
     }
 
     /// A send that waits. It gives the reply, if it is a call.
@@ -405,7 +385,9 @@ impl<D: Driver> Caller<'_, D> {
         self.enter(|endpoint, within| {
             let (to, engine) = (within.envelope(to, tag)?, &mut endpoint.engine);
             engine.check_room_for_handle()?;
-            if kind == Kind::Standard && engine.send_now(to, &bytes) {
+            if kind == Kind::Standard
+                && (engine.send_at_once(to, &bytes) || engine.send_now(to, &bytes))
+            {
                 let status = within.status(Status { source: engine.rank(), tag, len: bytes.len() });
                 let owned = if let Cow::Owned(all) = bytes {
                     Contents::Bytes(all)

@@ -26,7 +26,7 @@ macro_rules! message_calls {
             &$($mut)? self, to: Rank, tag: Tag, bytes: $bytes,
         ) -> Result<(), Error> {
             let (mut caller, bytes) = (self.caller(), Into::<Cow<'_, [u8]>>::into(bytes));
-            if caller.send_in_slot(to, tag, &bytes) {
+            if caller.send_at_once(to, tag, &bytes) {
                 return Ok(());
             }
             $run!(caller.send((to, tag), bytes, (Kind::Standard, Deadline::Never))).map(drop)
@@ -59,7 +59,7 @@ macro_rules! message_calls {
             &$($mut)? self, to: Rank, tag: Tag, bytes: $bytes,
         ) -> Result<(), Error> {
             let (mut caller, bytes) = (self.caller(), Into::<Cow<'_, [u8]>>::into(bytes));
-            if caller.send_in_slot(to, tag, &bytes) {
+            if caller.send_at_once(to, tag, &bytes) {
                 return Ok(());
             }
             $run!(caller.send((to, tag), bytes, (Kind::Try, Deadline::Now))).map(drop)
@@ -88,10 +88,13 @@ macro_rules! message_calls {
         /// # Errors
         ///
         /// Those of `send`, with the loan.
+        #[inline]
         pub $($async)? fn send_loan(
             &$($mut)? self, to: Rank, tag: Tag, loan: Loan,
         ) -> Result<(), Unsent> {
-            $run!(self.caller().send_loan((to, tag), loan, Deadline::Never))
+            let mut caller = self.caller();
+            let Some(loan) = caller.lend_at_once(to, tag, loan) else { return Ok(()) };
+            $run!(caller.send_loan((to, tag), loan, Deadline::Never))
         }
 
         /// Like [`send_loan`](Self::send_loan), but waits for at most `timeout`, which may be zero.
@@ -122,7 +125,11 @@ macro_rules! message_calls {
         pub $($async)? fn recv(
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
         ) -> Result<Message, Error> {
-            $run!(self.caller().recv((source.into(), tag.into()), Deadline::Never))
+            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
+            match caller.recv_at_once(from, Deadline::Never) {
+                Some(message) => Ok(message),
+                None => $run!(caller.recv(from, Deadline::Never)),
+            }
         }
 
         /// Like [`recv`](Self::recv), but waits for at most `timeout`.
@@ -136,7 +143,11 @@ macro_rules! message_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             timeout: Duration,
         ) -> Result<Message, Error> {
-            $run!(self.caller().recv((source.into(), tag.into()), Deadline::After(timeout)))
+            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
+            match caller.recv_at_once(from, Deadline::After(timeout)) {
+                Some(message) => Ok(message),
+                None => $run!(caller.recv(from, Deadline::After(timeout))),
+            }
         }
 
         /// Like [`recv`](Self::recv), but never waits.
@@ -149,7 +160,11 @@ macro_rules! message_calls {
         pub fn try_recv(
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
         ) -> Result<Message, Error> {
-            $run!(self.caller().recv((source.into(), tag.into()), Deadline::Now))
+            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
+            match caller.recv_at_once(from, Deadline::Now) {
+                Some(message) => Ok(message),
+                None => $run!(caller.recv(from, Deadline::Now)),
+            }
         }
 
         /// Like [`recv`](Self::recv), but copies the message to the start of `buffer`. The rest of
@@ -164,7 +179,7 @@ macro_rules! message_calls {
             buffer: &mut [u8],
         ) -> Result<Status, Error> {
             let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.receive_from_slot(from, buffer) {
+            match caller.recv_into_at_once(from, buffer, Deadline::Never) {
                 Some(status) => Ok(status),
                 None => $run!(caller.recv_into(from, buffer, Deadline::Never)),
             }
@@ -182,7 +197,7 @@ macro_rules! message_calls {
             buffer: &mut [u8], timeout: Duration,
         ) -> Result<Status, Error> {
             let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.receive_from_slot(from, buffer) {
+            match caller.recv_into_at_once(from, buffer, Deadline::After(timeout)) {
                 Some(status) => Ok(status),
                 None => $run!(caller.recv_into(from, buffer, Deadline::After(timeout))),
             }
@@ -200,7 +215,7 @@ macro_rules! message_calls {
             buffer: &mut [u8],
         ) -> Result<Status, Error> {
             let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.receive_from_slot(from, buffer) {
+            match caller.recv_into_at_once(from, buffer, Deadline::Now) {
                 Some(status) => Ok(status),
                 None => $run!(caller.recv_into(from, buffer, Deadline::Now)),
             }
@@ -419,7 +434,13 @@ macro_rules! message_calls {
         /// where these say that only a later call of this rank could end it.
         #[inline]
         pub $($async)? fn wait(&$($mut)? self, request: &mut Request) -> Result<Status, Error> {
-            $run!(self.caller().wait(request, Deadline::Never))
+            let mut caller = self.caller();
+            if caller.wait_at_once(std::slice::from_mut(request))
+                && let Some(outcome) = request.outcome()
+            {
+                return outcome;
+            }
+            $run!(caller.wait(request, Deadline::Never))
         }
 
         /// Like [`wait`](Self::wait), but waits for at most `timeout`.
@@ -450,7 +471,11 @@ macro_rules! message_calls {
         /// The first failure among them, once all have ended, and those of [`wait`](Self::wait).
         #[inline]
         pub $($async)? fn wait_all(&$($mut)? self, requests: &mut [Request]) -> Result<(), Error> {
-            $run!(self.caller().wait_all(requests, Deadline::Never))
+            let mut caller = self.caller();
+            if caller.wait_at_once(requests) {
+                return Ok(());
+            }
+            $run!(caller.wait_all(requests, Deadline::Never))
         }
 
         /// Like [`wait_all`](Self::wait_all), but waits for at most `timeout`, which may be zero.
@@ -544,8 +569,13 @@ macro_rules! endpoint_calls {
         ///
         /// [`Error::TooLong`] beyond `max_loan_memory`, [`Error::System`], and [`Error::LoansHeld`]
         /// if an endpoint that is not shared holds the memory itself.
+        #[inline]
         pub $($async)? fn loan(&$($mut)? self, len: usize) -> Result<Loan, Error> {
-            $run!(self.caller().loan(len, Deadline::Never))
+            let mut caller = self.caller();
+            match caller.loan_at_once(len) {
+                Some(loan) => Ok(loan),
+                None => $run!(caller.loan(len, Deadline::Never)),
+            }
         }
 
         /// Like [`loan`](Self::loan), but waits for at most `timeout`, which may be zero.

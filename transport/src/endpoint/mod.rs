@@ -6,6 +6,7 @@
 //! | `driver` | how a front end reaches the engine, and how it learns of a completion |
 //! | `request` | the handles of non-blocking operations |
 //! | `caller` | each operation, written once for every driver |
+//! | `shortcut` | the fast paths, which come before an operation |
 //! | `calls` | the public form of each, written once for every front end |
 //! | `plain`, `scope` | that form for an endpoint, in a communicator, and with borrowed buffers |
 //! | `join`, `dynamic`, `event_loop`, `access` | start-up, listening, `arm`, and one-sided memory |
@@ -21,6 +22,7 @@ mod join;
 mod plain;
 mod request;
 mod scope;
+mod shortcut;
 mod state;
 
 pub use callbacks::Responder;

@@ -64,7 +64,7 @@ impl<H: Host> Engine<H> {
             let (mut rest, mut filled) = (&*bytes, 0);
             while !rest.is_empty() {
                 let message = Batch::split_first(&mut rest).filter(|m| m.len() as u64 <= limit)?;
-                into.get_mut(filled..filled + message.len())?.copy_from_slice(message);
+                Batch::copy(message, into.get_mut(filled..filled + message.len())?);
                 statuses.push(Status { source, tag: envelope.tag, len: message.len() });
                 filled += message.len();
             }

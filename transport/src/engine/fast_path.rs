@@ -9,7 +9,7 @@ use super::envelope::{Envelope, Pattern};
 use super::inbox::Inbox;
 use super::message::{Message, Payload, Status};
 use super::peer::Peer;
-use super::request::{Deadline, Operation, RequestId, Target};
+use super::request::{Buffer, Deadline, Entry, Operation, RequestId, Target};
 use super::state::{Contention, Engine};
 use crate::layout::{Form, Head, Kind, Slot};
 use crate::link::{Body, Link};
@@ -47,13 +47,16 @@ impl<H: Host> Engine<H> {
         if deadline == Deadline::Now { 0 } else { 4 * (self.polls() - 1) }
     }
 
-    /// Sends a message of one slot, even before [`enter`](Self::enter). Says whether it has gone.
+    /// Like [`send_now`](Self::send_now), even before [`enter`](Self::enter).
     #[inline(always)]
-    pub(crate) fn send_in_slot(&mut self, to: Envelope, bytes: &[u8]) -> bool {
-        bytes.len() <= Slot::FIRST_LEN && self.is_hot() && self.send_inline(to, bytes)
+    pub(crate) fn send_at_once(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        self.is_hot()
+            && (bytes.len() <= Slot::FIRST_LEN && self.send_inline(to, bytes)
+                || self.send_now(to, bytes))
     }
 
     /// Sends a message of one frame, unless it should go by single copy.
+    #[inline(never)]
     pub(crate) fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
         let is_short = (bytes.len() as u64) < self.core.settings.single_copy_min;
         self.send_inline(to, bytes) || is_short && self.send_in_frame(to, bytes, None).is_some()
@@ -118,19 +121,76 @@ impl<H: Host> Engine<H> {
         Some(sent)
     }
 
-    /// Takes a message of one slot that is already at the front of the link that `pattern` names,
-    /// even before [`enter`](Self::enter).
+    /// Like [`receive_soon`](Self::receive_soon), for a buffer.
     #[inline(always)]
-    pub(crate) fn receive_from_slot(
+    pub(crate) fn receive_at_once(
         &mut self,
         pattern: Pattern,
         into: &mut [u8],
+        deadline: Deadline,
     ) -> Option<Status> {
-        let is_alone = self.core.requests.entries.is_empty() && self.inbox.messages.is_empty();
-        (is_alone && !self.has_work() && self.is_hot()).then_some(())?;
-        let source = pattern.source.or_else(|| self.routes.only_busy_peer())?;
-        let room = into.len().min(Slot::FIRST_LEN);
-        self.take_front::<false, _>(pattern, source, 0, &mut into[..room]).ok()
+        let mut spins = self.spins(self.allowed(deadline));
+        if self.core.requests.entries.is_empty()
+            && self.inbox.messages.is_empty()
+            && !self.has_work()
+            && let Some(source) = pattern.source.or_else(|| self.routes.only_busy_peer())
+            && (!self.inbox.has_handlers() || self.routes.only_busy_peer() == Some(source))
+            && self.is_hot()
+        {
+            let room = into.len().min(Slot::FIRST_LEN);
+            match self.take_front::<false, _>(pattern, source, spins, &mut into[..room]) {
+                Ok(status) => return Some(status),
+                Err(Miss::Quiet) => return None,
+                Err(Miss::Busy) => spins = 0,
+            }
+        }
+        self.receive_soon(pattern, spins, into)
+    }
+
+    /// Like [`receive_now`](Self::receive_now), even before [`enter`](Self::enter).
+    #[inline(never)]
+    pub(crate) fn receive_soon<T: Taker>(
+        &mut self,
+        pattern: Pattern,
+        spins: u32,
+        taker: T,
+    ) -> Option<T::Taken> {
+        self.is_hot().then(|| self.receive_now(pattern, spins, taker).ok())?
+    }
+
+    /// Like [`loan_now`](Self::loan_now), even before [`enter`](Self::enter).
+    #[inline]
+    pub(crate) fn loan_at_once(&mut self, len: usize) -> Option<Loan> {
+        (self.is_hot() && len as u64 <= self.core.settings.max_loan_memory).then_some(())?;
+        self.routes.bare()?.idle_loan(len)
+    }
+
+    /// Like [`lend_now`](Self::lend_now), even before [`enter`](Self::enter).
+    #[inline]
+    pub(crate) fn lend_at_once(&mut self, to: Envelope, loan: Loan) -> Option<Loan> {
+        if self.is_hot() { self.lend_now(to, loan) } else { Some(loan) }
+    }
+
+    /// Collects a receive into a buffer that has succeeded, or that does so by the fast path, even
+    /// before [`enter`](Self::enter). Gives the buffer too, if the request owned it.
+    #[inline(always)]
+    pub(crate) fn finish_at_once(&mut self, id: RequestId) -> Option<(Status, Option<Vec<u8>>)> {
+        if !self.is_complete(id) {
+            self.is_hot().then_some(())?;
+            self.receive_posted(id, self.allowed(Deadline::Never)).ok()?;
+        }
+        let Entry { operation: Operation::Receive(receive), outcome: Some(Ok(status)), .. } =
+            self.core.requests.entries.get_mut(id)?
+        else {
+            return None;
+        };
+        let finished = match &mut receive.target {
+            Target::Buffer(Buffer::Owned(bytes)) => (*status, Some(std::mem::take(bytes))),
+            Target::Buffer(Buffer::Borrowed(_)) => (*status, None),
+            _ => return None,
+        };
+        self.core.requests.remove(id);
+        Some(finished)
     }
 
     #[inline(always)]
@@ -181,17 +241,17 @@ impl<H: Host> Engine<H> {
             return Err(Miss::Busy);
         };
         let pattern = receive.pattern;
-        if receive.buffer().is_none() || self.inbox.posted.first_with(pattern) != Some(id) {
+        if self.inbox.posted.first_with(pattern) != Some(id) {
             return Err(Miss::Busy);
         }
-        let mut target = std::mem::replace(&mut receive.target, Target::Message(None));
+        let Target::Buffer(buffer) = &mut receive.target else { return Err(Miss::Busy) };
+        let mut buffer = std::mem::replace(buffer, Buffer::Borrowed(&mut []));
         self.inbox.posted.remove(id, pattern);
         let taken = self.ready_source(pattern, self.spins(deadline)).and_then(|(source, spins)| {
-            let buffer = Numbered(target.buffer().ok_or(Miss::Busy)?);
-            self.take_front::<true, _>(pattern, source, spins, buffer)
+            self.take_front::<true, _>(pattern, source, spins, Numbered(buffer.bytes()))
         });
         let receive = self.core.requests.receive(id);
-        receive.target = target;
+        receive.target = Target::Buffer(buffer);
         let (status, number) =
             taken.inspect_err(|_| self.inbox.posted.insert(id, receive.order.0, pattern))?;
         receive.order = (self.inbox.next_order(), number);

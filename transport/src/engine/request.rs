@@ -131,6 +131,16 @@ pub(crate) enum Buffer {
     Owned(Vec<u8>),
 }
 
+impl Buffer {
+    #[inline(always)]
+    pub(super) fn bytes(&mut self) -> &mut [u8] {
+        match self {
+            Self::Borrowed(bytes) => bytes,
+            Self::Owned(bytes) => bytes,
+        }
+    }
+}
+
 /// What a receive wants of its message.
 pub(crate) enum Target {
     Buffer(Buffer),
@@ -141,11 +151,7 @@ pub(crate) enum Target {
 impl Target {
     #[inline]
     pub(super) fn buffer(&mut self) -> Option<&mut [u8]> {
-        match self {
-            Self::Buffer(Buffer::Borrowed(buffer)) => Some(buffer),
-            Self::Buffer(Buffer::Owned(buffer)) => Some(buffer),
-            _ => None,
-        }
+        if let Self::Buffer(buffer) = self { Some(buffer.bytes()) } else { None }
     }
 }
 
@@ -268,8 +274,10 @@ pub(crate) enum Contents {
 impl Contents {
     #[inline]
     pub(crate) fn take_bytes(&mut self) -> Option<Vec<u8>> {
-        let taken = matches!(self, Self::Bytes(_)).then(|| std::mem::take(self))?;
-        if let Self::Bytes(bytes) = taken { Some(bytes) } else { None }
+        let Self::Bytes(bytes) = self else { return None };
+        let bytes = std::mem::take(bytes);
+        *self = Self::Nothing;
+        Some(bytes)
     }
 
     #[inline]

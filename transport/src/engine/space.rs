@@ -90,8 +90,14 @@ impl Within<'_> {
     /// Likewise for a message.
     #[inline(always)]
     pub(crate) fn message(self, mut message: Message) -> Message {
-        message.source = self.member(message.source).unwrap_or(message.source);
+        self.rename(&mut message);
         message
+    }
+
+    /// The same, in place.
+    #[inline(always)]
+    pub(crate) fn rename(self, message: &mut Message) {
+        message.source = self.member(message.source).unwrap_or(message.source);
     }
 
     /// Likewise for an error.

@@ -25,10 +25,22 @@ impl Batch {
         let fits = message.len() <= u8::MAX.into() && end <= limit.min(Self::MAX_BYTES);
         if fits {
             self.bytes[self.len] = message.len() as u8;
-            self.bytes[self.len + 1..end].copy_from_slice(message);
+            Self::copy(message, &mut self.bytes[self.len + 1..end]);
             self.len = end;
         }
         fits
+    }
+
+    /// `copy_from_slice`, with no call for the usual lengths of a message in a batch.
+    #[inline(always)]
+    pub fn copy(from: &[u8], into: &mut [u8]) {
+        match from.len() {
+            len @ 8..=16 => {
+                into[..8].copy_from_slice(&from[..8]);
+                into[len - 8..len].copy_from_slice(&from[len - 8..]);
+            }
+            _ => into.copy_from_slice(from),
+        }
     }
 
     /// The body so far.

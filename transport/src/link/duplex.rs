@@ -21,6 +21,8 @@ use crate::{Cause, Rank};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
 const ENTRIES_PER_TURN: u32 = 32;
+/// How long a reader that has caught up with a stream pauses between two looks.
+const STREAM_PAUSES: u32 = 12;
 
 /// What a link is made from, once both ends have greeted.
 pub struct Sides<H: Host> {
@@ -240,6 +242,11 @@ impl<H: Host> Link<H> {
         for _ in 0..spins {
             if self.consumer.has_entry() {
                 break;
+            }
+            // A reader on the heels of a stream takes each line from the writer while it is being
+            // filled. Holding back lets the writer get ahead.
+            if self.prefetcher.is_stream_in() {
+                (0..STREAM_PAUSES).for_each(|_| self.back.host.relax());
             }
             self.consumer.prefetch(self.prefetcher.missed());
             self.back.host.relax();

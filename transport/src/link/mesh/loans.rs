@@ -18,12 +18,17 @@ impl<H: Host> Mesh<H> {
     /// ends when some comes back.
     #[inline]
     pub fn loan(&mut self, len: usize) -> Result<Option<Loan>, SystemError> {
-        let idle = self.pool.shelf.take_idle(len).or_else(|| {
+        self.idle_loan(len).map_or_else(|| self.find_loan(len), |loan| Ok(Some(loan)))
+    }
+
+    /// The same, if one of that size is ready for use.
+    #[inline]
+    pub fn idle_loan(&mut self, len: usize) -> Option<Loan> {
+        self.pool.shelf.take_idle(len).or_else(|| {
             // Between a request and its reply, the last loan is back, but has not been seen to be.
             self.reap_hot();
             self.pool.shelf.take_idle(len)
-        });
-        if idle.is_some() { Ok(idle) } else { self.find_loan(len) }
+        })
     }
 
     #[inline(never)]
