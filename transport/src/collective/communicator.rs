@@ -91,8 +91,15 @@ impl Communicator {
     /// The same message space among some members only, for the survivors of a test to meet in.
     #[doc(hidden)]
     pub fn among(&self, group: Group) -> Option<Self> {
-        let Space { owner, number, roster } = &*self.space;
-        Self::of(Arc::new(Space { owner: *owner, number: *number, roster: roster.part(group) }))
+        self.numbered(group, self.space.number)
+    }
+
+    /// The message space `number` among some members, who have agreed on it by themselves and use
+    /// it for nothing else. Numbers are below 2^31 - 1, and this crate counts its own up from 0.
+    #[doc(hidden)]
+    pub fn numbered(&self, group: Group, number: u32) -> Option<Self> {
+        let Space { owner, roster, .. } = &*self.space;
+        Self::of(Arc::new(Space { owner: *owner, number, roster: roster.part(group) }))
     }
 
     point_to_point!();

@@ -131,6 +131,13 @@ impl Request {
         finished.outcome.as_ref().err().cloned()
     }
 
+    /// From now on, dropping the handle does nothing.
+    pub(super) fn leave_to_scope(&mut self) {
+        if let State::Pending(ticket) = &mut self.state {
+            ticket.orphans = None;
+        }
+    }
+
     /// Gives up the handle, and leaves the request to a call.
     pub(super) fn into_call(mut self) -> Option<Arc<Space>> {
         let State::Pending(ticket) = &mut self.state else { return None };

@@ -7,7 +7,7 @@ use std::pin::pin;
 use super::caller::{Kind, lend, lend_mut};
 use super::driver::{Driver, block_on};
 use super::plain::{MessageSpace, On};
-use super::request::Request;
+use super::request::{Matched, Request};
 use super::state::{Endpoint, Scoped};
 use crate::engine::{Deadline, Within};
 use crate::job::Owner;
@@ -21,7 +21,8 @@ pub struct Scope<'a, 'env, P: Platform = Linux> {
     on: On<'a, P>,
     /// The endpoint that will see to the requests.
     owner: Owner,
-    requests: &'a mut Scoped,
+    /// `None` if the program sees to them itself.
+    requests: Option<&'a mut Scoped>,
     /// It is invariant, so that no shorter borrow can pass for one that outlives the scope.
     env: PhantomData<fn(&'env ()) -> &'env ()>,
 }
@@ -73,9 +74,25 @@ impl<P: Platform> Endpoint<P> {
         let (owner, requests) = (self.engine.owner, std::mem::take(&mut self.scoped));
         let mut guard = Guard { endpoint: self, owner, requests };
         let on = On { endpoint: guard.endpoint, within: Within::OWN };
-        let value =
-            body(&mut Scope { on, owner, requests: &mut guard.requests, env: PhantomData })?;
+        let requests = Some(&mut guard.requests);
+        let value = body(&mut Scope { on, owner, requests, env: PhantomData })?;
         guard.wait_for_all().map(|()| value)
+    }
+
+    /// The calls of a [scope](Self::scope) that never ends, for bindings to languages whose
+    /// programs answer for their own buffers. It also works within [`SharedEndpoint::with`].
+    ///
+    /// # Safety
+    ///
+    /// Each request that it starts borrows its buffers until it has an
+    /// [outcome](Request::outcome), or else until the endpoint has been dropped.
+    ///
+    /// [`SharedEndpoint::with`]: crate::SharedEndpoint::with
+    #[allow(unsafe_code)]
+    #[inline]
+    pub unsafe fn unscoped<'env>(&mut self) -> Scope<'_, 'env, P> {
+        let (owner, on) = (self.engine.owner, On { endpoint: self, within: Within::OWN });
+        Scope { on, owner, requests: None, env: PhantomData }
     }
 }
 
@@ -123,7 +140,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         Scope {
             on: self.on.endpoint.on(communicator),
             owner: self.owner,
-            requests: self.requests,
+            requests: self.requests.as_deref_mut(),
             env: PhantomData,
         }
     }
@@ -164,6 +181,27 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         self.start(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }, true))
     }
 
+    /// Starts a [`recv_matched_into`](Endpoint::recv_matched_into).
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] for a message of another endpoint. The others are those of the
+    /// [`Request`].
+    pub fn irecv_matched_into(
+        &mut self,
+        Matched { mut request, .. }: Matched,
+        buffer: &'env mut [u8],
+    ) -> Result<Request, Error> {
+        self.start(|On { endpoint, .. }| {
+            endpoint.engine.enter()?;
+            let id = request.id(endpoint.engine.owner)?.expect("it has not been collected");
+            request.leave_to_scope();
+            // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
+            endpoint.engine.receive_matched(id, unsafe { lend_mut(buffer) }, Deadline::Never);
+            Ok(request)
+        })
+    }
+
     #[inline]
     fn start_borrowed(
         &mut self,
@@ -182,8 +220,8 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ) -> Result<Request, Error> {
         self.owner.check(self.on.endpoint.engine.owner)?;
         let request = start(&mut self.on)?;
-        if let Ok(Some(id)) = request.id(self.owner) {
-            self.requests.push((id, self.on.within.0.cloned()));
+        if let (Some(requests), Ok(Some(id))) = (&mut self.requests, request.id(self.owner)) {
+            requests.push((id, self.on.within.0.cloned()));
         }
         Ok(request)
     }

@@ -80,6 +80,20 @@ impl<P: Platform> Endpoint<P> {
         mesh.and_then(|mesh| mesh.peer_memory(peer)).is_some_and(PeerMemory::probe)
     }
 
+    /// From now on, as in MPI, a receive whose buffer is too short takes its message all the same.
+    /// The buffer gets the start of it, and the status gives the whole length.
+    #[doc(hidden)]
+    pub fn truncate_long_messages(&mut self) {
+        self.engine.truncate_long_messages();
+    }
+
+    /// Asks the launcher to end every rank, and to exit with `status`. Only one that speaks PMI can
+    /// be asked. This process should then exit too.
+    #[doc(hidden)]
+    pub fn abort_job(&mut self, status: i32) {
+        self.listeners.launcher.iter_mut().for_each(|launcher| launcher.abort(status));
+    }
+
     /// Gives `handler` every message with `tag`, those already waiting included. No receive sees
     /// them. It replaces any earlier handler of that tag.
     ///

@@ -28,6 +28,11 @@ impl Context {
     pub const WORLD: Self = Self(0);
     /// That of replies. A reply's tag is the number, on its link, of the message that it answers.
     pub(crate) const REPLIES: Self = Self(u32::MAX);
+
+    /// Whether the program's own sends use it, and not collective calls or replies.
+    pub(super) fn is_programs(self) -> bool {
+        self.0.is_multiple_of(2)
+    }
 }
 
 /// All that matching knows of a message. The peer is its source, or for a sender its destination.

@@ -44,6 +44,8 @@ pub(super) struct Inbox {
     due: VecDeque<MessageId>,
     /// Receives from any source whose messages were not whole, with the headway that those had made.
     pub(super) wildcards: Vec<(RequestId, Option<(usize, Instant)>)>,
+    /// A receive takes a message that is too long for its buffer, and keeps only the start.
+    pub(super) truncates: bool,
     /// The endpoint is being finalized.
     pub(super) is_closing: bool,
     /// A receive that some call waits for has ended, since this was last cleared.
@@ -138,7 +140,7 @@ impl Inbox {
     /// Matches a receive with an unexpected message.
     pub(super) fn pair(&mut self, core: &mut Core<impl Host>, id: RequestId, with: MessageId) {
         let message = &mut self.messages[with];
-        if let Some(error) = too_small(core.requests.receive(id), message) {
+        if let Some(error) = too_small(core.requests.receive(id), message, self.truncates) {
             return core.requests.complete(id, Err(error));
         }
         let envelope = message.envelope;
@@ -192,7 +194,7 @@ impl Inbox {
         while let Some(request) = self.posted.first(envelope) {
             let receive = core.requests.receive(request);
             self.posted.remove(request, receive.pattern);
-            match too_small(receive, &self.messages[id]) {
+            match too_small(receive, &self.messages[id], self.truncates) {
                 Some(error) => self.complete(core, request, Err(error)),
                 None => {
                     self.claim(core, request, id);
@@ -254,7 +256,7 @@ impl Inbox {
     fn deliver(&mut self, core: &mut Core<impl Host>, request: RequestId) {
         let receive = core.requests.receive(request);
         let id = receive.message.take().expect("it has matched one");
-        if let Some(error) = too_small(receive, &self.messages[id]) {
+        if let Some(error) = too_small(receive, &self.messages[id], self.truncates) {
             self.complete(core, request, Err(error));
             return self.place(core, id);
         }
@@ -268,7 +270,8 @@ impl Inbox {
             (Bytes::Lost(error), _) => return self.complete(core, request, Err(error.into())),
             (Bytes::InBuffer, _) => {}
             (Bytes::Own(payload), Some(buffer)) => {
-                buffer[..status.len].copy_from_slice(&Message::new(status, number, payload));
+                let len = status.len.min(buffer.len());
+                buffer[..len].copy_from_slice(&Message::new(status, number, payload)[..len]);
             }
             (Bytes::Own(payload), None) => {
                 receive.target = Target::Message(Some(Message::new(status, number, payload)));
@@ -382,6 +385,7 @@ impl Inbox {
     pub(super) fn restore(&mut self, core: &mut Core<impl Host>, mut receive: Receive, of: Status) {
         let bytes = match (receive.message, receive.buffer()) {
             (Some(id), _) => return self.place(core, id),
+            (None, Some(buffer)) if buffer.len() < of.len => return,
             (None, Some(buffer)) => Payload::copy_of(&mut &buffer[..of.len]).into(),
             (None, None) => match receive.target {
                 Target::Message(Some(message)) => Bytes::Own(message.payload),
@@ -466,8 +470,9 @@ impl Inbox {
 
 /// The failure of a receive that leaves a whole message to the next, for want of room.
 #[inline]
-fn too_small(receive: &mut Receive, message: &Incoming) -> Option<Error> {
+fn too_small(receive: &mut Receive, message: &Incoming, truncates: bool) -> Option<Error> {
     let Stage::Whole(Bytes::Own(_)) = message.stage else { return None };
     let (needed, available) = (message.len, receive.buffer()?.len());
-    (needed > available).then_some(Error::BufferTooSmall { needed, available })
+    (needed > available && !(truncates && message.envelope.context.is_programs()))
+        .then_some(Error::BufferTooSmall { needed, available })
 }

@@ -126,6 +126,10 @@ impl<H: Host> Engine<H> {
         }
     }
 
+    pub(crate) fn truncate_long_messages(&mut self) {
+        self.inbox.truncates = true;
+    }
+
     pub(crate) fn expect(&mut self, condition: Condition) -> RequestId {
         self.collect_orphans();
         let id = self.core.requests.insert(Operation::Condition(condition), Holder::Call);

@@ -1,6 +1,7 @@
 //! The endpoint's promises, through its public calls, on real shared memory. Each rank is a thread.
 
 mod barriers;
+mod bindings;
 mod callbacks;
 mod departures;
 mod event_loop;

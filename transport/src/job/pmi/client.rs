@@ -17,6 +17,8 @@ use crate::{Error, Rank};
 const PARENT_KEY: &str = "PARENT_ROOT_PORT_NAME";
 /// The longest that leaving waits for the launcher, which has nobody else to wait for.
 const FINALIZE_TIMEOUT: Duration = Duration::from_secs(5);
+/// The longest that a process waits to be ended, once it has asked for that.
+const ABORT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a process tells the launcher who it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +144,13 @@ impl Client {
         Card::parse(text.as_bytes()).filter(|card| card.rank == rank).ok_or_else(|| {
             start_up_error!("rank {rank} does not run shmlink: its business card is {text:?}")
         })
+    }
+
+    /// Asks for the end of the whole job. No answer comes, unless it is a signal.
+    pub(crate) fn abort(&mut self, status: i32) {
+        self.channel.timeout = self.channel.timeout.min(ABORT_TIMEOUT);
+        // To exit before the launcher has acted would show as a crash, with another status.
+        let _ = self.ask(&Line::new("abort").with("exitcode", status).to_string(), "abort");
     }
 
     /// Asks for `count` processes that run `words`, in `directory`, and find `parent` in their
