@@ -195,10 +195,12 @@ pub enum Error {
     #[error("cannot start up: {0}")]
     StartUp(String),
 
-    /// Some of the job's ranks are on other machines, and `allow_unreachable` is off.
+    /// Some of the job's ranks are on other machines that it cannot reach, and `allow_unreachable`
+    /// is off.
     #[error(
         "only {reached} of the job's {size} ranks are on this machine, and nothing reaches the \
-         others; set SHMLINK_ALLOW_UNREACHABLE=on to let each machine's ranks talk among themselves"
+         others, since {why}; SHMLINK_ALLOW_UNREACHABLE=on would let each machine's ranks talk \
+         among themselves"
     )]
     #[non_exhaustive]
     SpansMachines {
@@ -206,6 +208,8 @@ pub enum Error {
         reached: u32,
         /// How many ranks the job has.
         size: u32,
+        /// What is missing, for people.
+        why: String,
     },
 
     /// Another member's part in a collective call has failed.
@@ -314,8 +318,8 @@ pub enum Cause {
          of peers that have left than its max_unmatched allows"
     )]
     Full,
-    /// The reliable layer ran out of retries.
-    #[error("it is unreachable: the retries ran out")]
+    /// The reliable layer ran out of retries, or the network to the peer's machine has failed.
+    #[error("it is unreachable: the retries ran out, or the network failed")]
     Unreachable,
     /// This process lacked something that the link needs.
     #[error("its link failed here: {0}")]

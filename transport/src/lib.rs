@@ -1,4 +1,5 @@
-//! Messages between processes on one Linux machine, over shared memory.
+//! Messages between processes on Linux: over shared memory within a machine and, with the feature
+//! `ucx`, over the network between machines.
 //!
 //! A *job* is a set of processes, its *ranks*. Each has one [`Endpoint`], through which it sends
 //! bytes under a [`Tag`], and receives by source and tag.
@@ -23,6 +24,7 @@
 //!
 //! - Messages from one sender arrive whole, once and in order, whatever their sizes.
 //! - A message whose `send` has returned can be received, even if the sender is then killed.
+//!   Between machines that holds once `flush` has returned.
 //! - A call that names a peer who has left fails with [`Error::PeerGone`], after that peer's last
 //!   message. A stopped peer is alive.
 //! - Every queue has a limit, which a [`Config`] sets, and pushes back when it is full.

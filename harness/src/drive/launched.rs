@@ -7,9 +7,11 @@ use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::Duration;
 
+use shmlink::job::Remote;
+use shmlink::link::Roll;
 use shmlink::{Any, Config, Endpoint, Error, Rank, Tag};
 
-use super::rank::{self, Bulletin};
+use super::rank::{self, Bulletin, Place};
 use super::watch::Watch;
 use super::{Report, Verdict, fresh_job_name};
 use crate::check::{Kind, Violation};
@@ -44,12 +46,11 @@ impl Launched {
         present: impl FnOnce(&Report) -> Result<(), Trouble>,
     ) -> Result<Verdict, Trouble> {
         let (job, rank, own_plan) = (self.agree_on_job(plan)?, self.0.rank(), plan.clone());
+        let place = self.place_in(job)?;
         let (sender, bulletins) = mpsc::channel();
         // If the run hangs, this thread is left behind.
         thread::spawn(move || {
-            rank::play(&own_plan, &job, rank, keeps_events, move |bulletin| {
-                _ = sender.send(bulletin)
-            });
+            rank::play(&own_plan, place, keeps_events, move |bulletin| _ = sender.send(bulletin));
         });
         if rank != WATCHER {
             return self.relay(&bulletins);
@@ -74,6 +75,19 @@ impl Launched {
             return Err(Trouble::usage(format!("this rank runs {ours}, but rank 0 runs {theirs}")));
         }
         Ok(job)
+    }
+
+    /// The second job has the machines of the first, which carries its contacts.
+    fn place_in(&mut self, job: String) -> Result<Place, Error> {
+        let settings = Config::new().resolve()?;
+        let (rank, size, locals) =
+            (self.0.rank(), self.size(), self.0.job().local_ranks().to_vec());
+        let mut remote = (locals.len() < size as usize).then(|| Remote::open(&settings));
+        if let Some(remote) = &mut remote {
+            let contacts = self.0.world().all_gather(&mut self.0, remote.contact().as_bytes())?;
+            contacts.iter().for_each(|contact| remote.learn(&String::from_utf8_lossy(contact)));
+        }
+        Ok(Place { roll: Roll { job, rank, size, locals }, remote })
     }
 
     fn tell_others(&mut self, tag: Tag, bytes: &[u8]) -> Result<(), Error> {

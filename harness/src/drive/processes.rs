@@ -134,9 +134,14 @@ fn listen(output: ChildStdout, tell: impl Fn(News)) {
 
 /// The other end of [`run`].
 pub(crate) fn act_as_rank(plan: &Plan, job: &str, rank: Rank, keeps_events: bool) {
-    rank::play(plan, job, rank, keeps_events, |bulletin| {
-        let line = serde_json::to_string(&bulletin).expect("a bulletin is plain data") + "\n";
-        // If the watcher is gone, this process is about to be killed.
-        let _ = io::stdout().write_all(line.as_bytes());
-    });
+    rank::play(
+        plan,
+        rank::Place::on_one_machine(job, rank, plan.ranks),
+        keeps_events,
+        |bulletin| {
+            let line = serde_json::to_string(&bulletin).expect("a bulletin is plain data") + "\n";
+            // If the watcher is gone, this process is about to be killed.
+            let _ = io::stdout().write_all(line.as_bytes());
+        },
+    );
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use shmlink::config::show_bytes;
-use shmlink::job::linux_host;
+use shmlink::job::{Remote, linux_host};
 use shmlink::link::Roll;
 use shmlink::{Endpoint, Error, Rank};
 
@@ -73,14 +73,28 @@ impl<F: FnMut(Bulletin) + Send> Stage for Process<F> {
     }
 }
 
-/// Joins `job` and plays `rank`'s part. A thread gives `outlet` bulletins until the process ends.
+/// A rank's place in the job of a run.
+pub(crate) struct Place {
+    pub(super) roll: Roll,
+    /// If the job spans machines.
+    pub(super) remote: Option<Remote>,
+}
+
+impl Place {
+    pub(super) fn on_one_machine(job: &str, rank: Rank, size: u32) -> Self {
+        let roll = Roll { job: job.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
+        Self { roll, remote: None }
+    }
+}
+
+/// Joins the job and plays one rank's part. A thread gives `outlet` bulletins until the process ends.
 pub(crate) fn play(
     plan: &Plan,
-    job: &str,
-    rank: Rank,
+    place: Place,
     keeps_events: bool,
     outlet: impl FnMut(Bulletin) + Send + 'static,
 ) {
+    let rank = place.roll.rank;
     let process = Arc::new(Process { outlet: Mutex::new(outlet) });
     let journal = Journal::new(Arc::clone(&process) as _, plan, rank, keeps_events);
     let beat = (Arc::clone(&process), journal.clone(), heartbeat(plan));
@@ -91,7 +105,7 @@ pub(crate) fn play(
             process.publish(&journal, None);
         }
     });
-    match join(plan, job, &journal) {
+    match join(plan, place, &journal) {
         Ok(_) if !has_memory(plan) => journal.fail(lack_of_memory(plan, rank)),
         Ok(endpoint) => {
             perform(endpoint, &Arc::new(plan.clone()), &journal, row_of(plan.scenario).on_processes)
@@ -121,11 +135,11 @@ fn lack_of_memory(plan: &Plan, rank: Rank) -> Violation {
     )
 }
 
-fn join(plan: &Plan, job: &str, journal: &Journal) -> Result<Endpoint, Error> {
+fn join(plan: &Plan, Place { roll, remote }: Place, journal: &Journal) -> Result<Endpoint, Error> {
     let (settings, observer) = (plan.resolved_settings(), journal.clone());
     let host = linux_host(&settings)?;
     let host = host.with_observer(move |note| observer.note(note));
-    let (rank, size) = (journal.rank, plan.ranks);
-    let roll = Roll { job: job.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
-    Endpoint::join_on(host, roll, &settings, journal.wiring(plan))
+    let mut wiring = journal.wiring(plan);
+    remote.map_or(Ok(()), |remote| remote.wire(&mut wiring, &host, &roll, &settings))?;
+    Endpoint::join_on(host, roll, &settings, wiring)
 }

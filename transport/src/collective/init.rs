@@ -5,11 +5,10 @@ use std::fmt::Display;
 use super::spawn::meet_parent;
 use crate::config::Settings;
 use crate::job::{
-    self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Variables,
+    self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Unplaced, Variables,
     start_on_linux, start_up_error,
 };
 use crate::link::Roll;
-use crate::platform::linux::{machine_id, random};
 use crate::platform::{Host, Platform};
 use crate::route::Wiring;
 use crate::{Config, Endpoint, Error, Job, Rank};
@@ -48,6 +47,9 @@ impl Endpoint {
                 let mut endpoint = Self::start(&mut client, settings)?;
                 endpoint.listeners.launcher = Some(client);
                 Ok(endpoint)
+            }
+            Contact::Variables(variables) if variables.seat().launcher == Launcher::Manual => {
+                Self::start(&mut Unplaced(variables.seat().clone()), settings)
             }
             Contact::Variables(mut variables) => match among_neighbours(&variables, settings) {
                 Some(mut all_gather) => Self::start(&mut all_gather, settings),
@@ -90,11 +92,8 @@ impl Endpoint {
         Self::start(&mut bootstrap, &settings)
     }
 
-    /// The host comes after the cards, so that a rank which cannot have one knows whom to tell.
     fn start(bootstrap: &mut impl Bootstrap, settings: &Settings) -> Result<Self, Error> {
-        let machine = machine_id(settings.socket_dir.is_some());
-        let card = Card { rank: bootstrap.seat().rank, machine, nonce: random() };
-        join(job::meet(bootstrap, &card)?, settings)?.take_seat(bootstrap.seat())
+        Self::join_through(bootstrap, settings, Wiring::default())?.take_seat(bootstrap.seat())
     }
 }
 
@@ -111,8 +110,9 @@ fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl B
     let (seat, settings) = (variables.seat().clone(), settings.clone());
     let job_size = seat.size;
     let gather = move |own: &[u8]| {
-        if !settings.allow_unreachable {
-            return Err(Error::SpansMachines { reached: size, size: job_size });
+        if !settings.allow_unreachable && settings.rendezvous.is_none() {
+            let why = job::NO_RENDEZVOUS.to_owned();
+            return Err(Error::SpansMachines { reached: size, size: job_size, why });
         }
         let roll = Roll { job: job.clone(), rank, size, locals: (0..size).map(Rank).collect() };
         let mut local = join(roll, &settings)?;

@@ -1,5 +1,7 @@
 //! The kinds of value that a setting can have.
 
+use std::net::SocketAddr;
+use std::num::NonZeroU16;
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -67,6 +69,24 @@ impl Domain<Duration> for Time {
     }
 }
 
+/// A time within a range of seconds.
+pub(super) struct TimeWithin(pub(super) RangeInclusive<u64>);
+
+impl Domain<Duration> for TimeWithin {
+    fn parse(&self, text: &str) -> Option<Duration> {
+        let [least, most] = [self.0.start(), self.0.end()].map(|&end| Duration::from_secs(end));
+        parse_time(text).filter(|time| (least..=most).contains(time))
+    }
+
+    fn allowed(&self) -> String {
+        format!("a time with its unit, from {}s to {}s", self.0.start(), self.0.end())
+    }
+
+    fn show(&self, time: &Duration) -> String {
+        Time.show(time)
+    }
+}
+
 pub(super) struct Switch;
 
 impl Domain<bool> for Switch {
@@ -107,6 +127,67 @@ impl Domain<Option<PathBuf>> for Directory {
 
     fn show(&self, path: &Option<PathBuf>) -> String {
         path.as_ref().map(|path| path.display().to_string()).unwrap_or_default()
+    }
+}
+
+/// A file, or none.
+pub(super) struct File;
+
+impl Domain<Option<PathBuf>> for File {
+    fn parse(&self, text: &str) -> Option<Option<PathBuf>> {
+        (!text.contains('\0')).then(|| (!text.is_empty()).then(|| text.into()))
+    }
+
+    fn allowed(&self) -> String {
+        "a file's path, or empty".to_owned()
+    }
+
+    fn show(&self, path: &Option<PathBuf>) -> String {
+        Directory.show(path)
+    }
+}
+
+/// A TCP address, or none.
+pub(super) struct HostAndPort;
+
+impl Domain<Option<String>> for HostAndPort {
+    fn parse(&self, text: &str) -> Option<Option<String>> {
+        if text.is_empty() {
+            return Some(None);
+        }
+        let text = text.to_ascii_lowercase();
+        let text = text.trim_start_matches("tcp://");
+        let (host, port) = text.rsplit_once(':')?;
+        let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-._".contains(c);
+        let is_host = !host.is_empty() && host.chars().all(is_in_name);
+        let is_allowed = is_host || text.parse::<SocketAddr>().is_ok();
+        (is_allowed && port.parse::<NonZeroU16>().is_ok()).then(|| Some(text.to_owned()))
+    }
+
+    fn allowed(&self) -> String {
+        "a host and a port, such as node1:7000 or 10.0.0.1:7000, or empty".to_owned()
+    }
+
+    fn show(&self, address: &Option<String>) -> String {
+        address.clone().unwrap_or_default()
+    }
+}
+
+/// A network interface, or none.
+pub(super) struct Interface;
+
+impl Domain<Option<String>> for Interface {
+    fn parse(&self, text: &str) -> Option<Option<String>> {
+        let is_allowed = text.len() < libc::IF_NAMESIZE && !text.contains([' ', '/', '\0']);
+        is_allowed.then(|| (!text.is_empty()).then(|| text.to_owned()))
+    }
+
+    fn allowed(&self) -> String {
+        "an interface's name, such as eth0, or empty".to_owned()
+    }
+
+    fn show(&self, name: &Option<String>) -> String {
+        name.clone().unwrap_or_default()
     }
 }
 

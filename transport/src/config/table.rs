@@ -3,7 +3,10 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::domain::{Bootstrap, Count, Directory, Domain, Size, Switch, Time};
+use super::domain::{
+    Bootstrap, Count, Directory, Domain, File, HostAndPort, Interface, Size, Switch, Time,
+    TimeWithin,
+};
 use crate::job::Launcher;
 use crate::layout::{Descriptor, Geometry, Terms};
 use crate::route::reliable::MAX_WINDOW;
@@ -122,11 +125,20 @@ settings! {
     extra_procs: u32 = 1024, Count(0..=1 << 16),
         "The most peers at a time from outside the job.";
     allow_unreachable: bool = false, Switch,
-        "Whether a job may start although some of its ranks are on other machines.";
+        "Whether a job may start although some of its ranks are on other machines that it cannot reach.";
     exclusivity: u32 = 65535, Count(0..=u32::MAX),
         "The standing of shared memory among the transports that reach a peer. The highest wins.";
     latency: u32 = 100, Count(0..=u32::MAX),
         "Decides among transports of equal exclusivity. The lowest wins.";
+
+    rendezvous: Option<String> = None, HostAndPort,
+        "Where the ranks of a job across machines meet, unless a PMI launcher tells them of each other. Rank 0 listens there.";
+    secret_file: Option<PathBuf> = None, File,
+        "The file whose secret lets a rank into a rendezvous. Empty means .shmlink-secret in the home directory, which is made on first use.";
+    network_interface: Option<String> = None, Interface,
+        "Where a rank listens for other machines. Empty means the interface that faces the rendezvous, or else the first.";
+    network_timeout: Duration = Duration::from_secs(10), TimeWithin(2..=3600),
+        "How long another machine may be silent before its ranks count as unreachable. A rank that is busy or stopped is not silent.";
 }
 
 impl From<&Settings> for Terms {

@@ -589,12 +589,13 @@ macro_rules! endpoint_calls {
         }
 
         /// Waits until every message that was sent or started can be received even if this process
-        /// then dies. After `send` that is so at once, unless the reliable layer is on.
+        /// then dies. After `send` that is so at once, unless the reliable layer is on or the peer
+        /// is on another machine. Such a peer must acknowledge it, which it does within its calls.
         ///
         /// # Errors
         ///
-        /// - [`Error::PeerGone`] if, since the last flush, a link under the reliable layer has ended
-        ///   with messages unacknowledged, as when the retries ran out. The other peers' messages are
+        /// - [`Error::PeerGone`] if, since the last flush, the link to such a peer has ended with
+        ///   messages unacknowledged, as when the network failed. The other peers' messages are
         ///   flushed all the same. A peer that has exited or crashed is no failure.
         /// - The failure of a send whose [`Request`] was dropped, or of a message for a handler.
         /// - [`Error::UnmatchedFull`] if a message to oneself can never go.

@@ -5,7 +5,7 @@ use std::task::Poll;
 use super::state::Endpoint;
 use crate::config::Settings;
 use crate::engine::{Deadline, Engine, Standing};
-use crate::job::start_on_linux;
+use crate::job::{Bootstrap, Card, Launcher, Remote, Seat, Unplaced, start_on_linux};
 use crate::link::{Mesh, Roll};
 use crate::platform::{Platform, Wait};
 use crate::route::{Routes, Wiring};
@@ -15,7 +15,7 @@ impl Endpoint {
     /// Joins the job `name` as `rank` of `size`, with no launcher, and waits for its other ranks.
     ///
     /// The name may be any text. It is private to this user, and free again once the job has ended,
-    /// however it ended.
+    /// however it ended. With the setting `rendezvous`, the ranks may be on several machines.
     ///
     /// # Errors
     ///
@@ -45,9 +45,31 @@ impl Endpoint {
         wiring: Wiring,
     ) -> Result<Self, Error> {
         let settings = config.resolve()?;
+        if settings.rendezvous.is_some() && rank.0 < size {
+            let seat = Seat::new(Launcher::Program, name, rank, size)?;
+            return Self::join_through(&mut Unplaced(seat), &settings, wiring);
+        }
         check_local_size(size as usize, &settings)?;
         let roll = Roll { job: name.to_owned(), rank, size, locals: (0..size).map(Rank).collect() };
         start_on_linux(roll, &settings, |host, roll| Self::join_on(host, roll, &settings, wiring))
+    }
+
+    /// Joins the job that `bootstrap` tells of, on all its machines.
+    ///
+    /// The host comes after the cards, so that a rank which cannot have one knows whom to tell.
+    pub(crate) fn join_through(
+        bootstrap: &mut impl Bootstrap,
+        settings: &Settings,
+        mut wiring: Wiring,
+    ) -> Result<Self, Error> {
+        let card = Card::own(bootstrap.seat().rank, settings);
+        let (roll, remote) = Remote::meet(bootstrap, &card, settings)?;
+        let mut endpoint = start_on_linux(roll, settings, |host, roll| {
+            remote.wire(&mut wiring, &host, &roll, settings)?;
+            Self::join_on(host, roll, settings, wiring)
+        })?;
+        endpoint.job.adopt(bootstrap.seat().clone());
+        Ok(endpoint)
     }
 }
 
@@ -64,7 +86,8 @@ fn check_reach(roll: &Roll, wiring: &Wiring, settings: &Settings) -> Result<(), 
     if !settings.allow_unreachable && roll.locals.len() < roll.size as usize {
         let reached = (0..roll.size).map(Rank).filter(is_reached).count() as u32;
         if reached < roll.size {
-            return Err(Error::SpansMachines { reached, size: roll.size });
+            let why = "no transport reaches them".to_owned();
+            return Err(Error::SpansMachines { reached, size: roll.size, why });
         }
     }
     Ok(())

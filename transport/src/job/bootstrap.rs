@@ -63,6 +63,34 @@ pub trait Bootstrap {
 
     /// Publishes `card`, and learns who shares this machine. Every rank calls it once.
     fn exchange(&mut self, card: &Card) -> Result<Directory, Error>;
+
+    /// Whether it knows already that the job spans machines, and can carry a contact for each rank.
+    fn carries_contacts(&mut self) -> Result<bool, Error> {
+        Ok(false)
+    }
+
+    /// Publishes this rank's contact, before the exchange.
+    fn publish_contact(&mut self, _contact: &str) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// What `rank` has published, after the exchange.
+    fn contact_of(&mut self, _rank: Rank) -> Result<Option<String>, Error> {
+        Ok(None)
+    }
+}
+
+/// A rank that knows nothing of the others, which it will meet at a rendezvous.
+pub struct Unplaced(pub Seat);
+
+impl Bootstrap for Unplaced {
+    fn seat(&self) -> &Seat {
+        &self.0
+    }
+
+    fn exchange(&mut self, card: &Card) -> Result<Directory, Error> {
+        Ok(Directory::of(card, [*card]))
+    }
 }
 
 /// Exchanges cards, and checks the result.

@@ -3,6 +3,8 @@
 use std::fmt;
 
 use crate::Rank;
+use crate::config::Settings;
+use crate::platform::linux::{machine_id, random};
 
 const PREFIX: &str = "shmlink";
 
@@ -21,6 +23,11 @@ pub struct Card {
 impl Card {
     /// The length of a card in an all-gather, so that one of fixed size will do.
     pub const PADDED_LEN: usize = 128;
+
+    /// A fresh one for this process.
+    pub(crate) fn own(rank: Rank, settings: &Settings) -> Self {
+        Self { rank, machine: machine_id(settings.socket_dir.is_some()), nonce: random() }
+    }
 
     /// Reads a card, padded or not.
     pub fn parse(bytes: &[u8]) -> Option<Self> {

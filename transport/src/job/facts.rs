@@ -48,8 +48,8 @@ impl Job {
         &self.name
     }
 
-    /// What started the job: `pmi`, `openmpi`, `slurm`, `torchrun`, `spawn` or `alone`, or
-    /// `program` if the program put it together itself.
+    /// What started the job: `pmi`, `openmpi`, `slurm`, `torchrun`, `spawn`, `manual` or `alone`,
+    /// or `program` if the program put it together itself.
     pub fn launcher(&self) -> &'static str {
         self.launcher.name()
     }

@@ -7,6 +7,8 @@ use super::Environment;
 pub enum Launcher {
     /// Another shmlink job, which started this one itself.
     Spawn,
+    /// The user, who gives each process its rank and a rendezvous.
+    Manual,
     /// PyTorch's `torchrun`.
     Torchrun,
     /// Open MPI's `mpirun`.
@@ -23,6 +25,8 @@ pub enum Launcher {
 
 /// The variable that marks [`Launcher::Spawn`].
 pub(super) const SPAWN_PARENT: &str = "SHMLINK_JOB_PARENT";
+/// Without that one, this marks [`Launcher::Manual`].
+pub(super) const JOB_RANK: &str = "SHMLINK_JOB_RANK";
 
 /// Step numbers from here up stand for a batch script, an interactive shell and the like.
 const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
@@ -30,13 +34,21 @@ const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
 impl Launcher {
     /// Those that start-up chooses from. Launchers start each other and pass their variables on,
     /// so the one that is usually innermost comes first.
-    pub const DETECTED: [Self; 6] =
-        [Self::Spawn, Self::Torchrun, Self::OpenMpi, Self::Pmi, Self::Slurm, Self::Alone];
+    pub const DETECTED: [Self; 7] = [
+        Self::Spawn,
+        Self::Manual,
+        Self::Torchrun,
+        Self::OpenMpi,
+        Self::Pmi,
+        Self::Slurm,
+        Self::Alone,
+    ];
 
     /// Its name in the setting `bootstrap`.
     pub const fn name(self) -> &'static str {
         match self {
             Self::Spawn => "spawn",
+            Self::Manual => "manual",
             Self::Torchrun => "torchrun",
             Self::OpenMpi => "openmpi",
             Self::Pmi => "pmi",
@@ -50,6 +62,7 @@ impl Launcher {
     pub const fn markers(self) -> &'static [&'static str] {
         match self {
             Self::Spawn => &[SPAWN_PARENT],
+            Self::Manual => &[JOB_RANK],
             Self::Torchrun => &["TORCHELASTIC_RUN_ID"],
             Self::OpenMpi => &["OMPI_COMM_WORLD_RANK"],
             Self::Pmi => &["PMI_FD", "PMI_PORT"],

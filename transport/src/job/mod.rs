@@ -5,6 +5,7 @@
 //! | `environment`, `launcher`, `contact` | which launcher started this process, and the way to it |
 //! | `bootstrap`, `card` | learning which ranks share this machine |
 //! | `pmi`, `variables` | the two ways in which launchers say so |
+//! | `remote`, `local_only` | learning the way to the ranks on other machines, and doing without |
 //! | `start` | the host, and what the others are told if this rank fails |
 //! | `facts` | what start-up reports to the program |
 //! | `name`, `group` | processes of any job, and ordered sets of them |
@@ -20,11 +21,13 @@ mod launcher;
 mod name;
 pub mod pmi;
 mod registry;
+#[cfg_attr(not(feature = "ucx"), path = "local_only.rs")]
+mod remote;
 mod roster;
 mod start;
 mod variables;
 
-pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, meet};
+pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, Unplaced, meet};
 pub use card::Card;
 pub use contact::{Contact, is_launched, place};
 pub use environment::Environment;
@@ -33,10 +36,15 @@ pub use group::Group;
 pub use launcher::Launcher;
 pub use name::{Name, Sentinel};
 pub(crate) use registry::{Owner, Registry};
+pub use remote::Remote;
 pub(crate) use roster::Roster;
 pub use start::linux_host;
 pub(crate) use start::start_on_linux;
 pub use variables::Variables;
+
+/// Why a job that spans machines cannot start under a launcher that carries no contacts.
+pub(crate) const NO_RENDEZVOUS: &str = "nothing says where they are: SHMLINK_RENDEZVOUS must be \
+    HOST:PORT, for a free port on the machine of rank 0";
 
 /// Start-up cannot go on, for the reason given as to `format!`.
 macro_rules! start_up_error {

@@ -17,7 +17,7 @@ impl Variables {
     /// Tells a process that another job started directly how to reach that job.
     pub const SPAWN_PARENT: &str = launcher::SPAWN_PARENT;
     /// Its rank.
-    pub const SPAWN_RANK: &str = "SHMLINK_JOB_RANK";
+    pub const SPAWN_RANK: &str = launcher::JOB_RANK;
     /// The size of its job.
     pub const SPAWN_SIZE: &str = "SHMLINK_JOB_SIZE";
 
@@ -30,6 +30,11 @@ impl Variables {
                 let seat = seat("spawned", Self::SPAWN_RANK, Self::SPAWN_SIZE)?;
                 let seat = Seat { parent: Some(parent.to_owned()), ..seat };
                 Ok(Self { seat, secret: parent.to_owned(), local: None })
+            }
+            Launcher::Manual => {
+                let job = env.get("SHMLINK_JOB_NAME").unwrap_or("manual");
+                let seat = seat(job, Self::SPAWN_RANK, Self::SPAWN_SIZE)?;
+                Ok(Self { seat, secret: String::new(), local: None })
             }
             Launcher::Torchrun => {
                 let seat = seat(env.text("TORCHELASTIC_RUN_ID")?, "RANK", "WORLD_SIZE")?;

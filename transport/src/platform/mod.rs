@@ -6,6 +6,8 @@
 
 mod cell;
 mod error;
+#[cfg(feature = "ucx")]
+pub mod fabric;
 #[allow(unsafe_code, reason = "it declares unsafe methods")]
 mod host;
 #[allow(unsafe_code)]

@@ -1,6 +1,8 @@
 //! Transports, and the choice of one for each peer.
 
 mod loopback;
+#[cfg(feature = "ucx")]
+pub mod network;
 pub mod reliable;
 mod shared_memory;
 mod table;

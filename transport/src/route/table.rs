@@ -101,7 +101,8 @@ impl<H: Host> Routes<H> {
     /// The bare links, if they are the only place that a quick poll would look at.
     #[inline(always)]
     pub fn busy_links(&mut self) -> Option<&mut Mesh<H>> {
-        (self.others.is_empty() && self.loopback.is_idle()).then_some(())?;
+        let is_quiet = self.others.iter().all(|other| other.is_parked());
+        (is_quiet && self.loopback.is_idle()).then_some(())?;
         self.bare()
     }
 

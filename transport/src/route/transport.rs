@@ -44,6 +44,11 @@ pub trait Transport: Send {
     /// Gives `sink` what has arrived, acts on the time, and says whether anything happened.
     fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool;
 
+    /// Whether it has been idle for so long that a [quick](Look::Quick) poll passes it by.
+    fn is_parked(&self) -> bool {
+        false
+    }
+
     /// Whether `peer` has taken every frame sent so far. If not, a sleep ends when it takes more.
     fn is_drained(&mut self, peer: Rank) -> bool;
 
@@ -59,7 +64,8 @@ pub trait Transport: Send {
     /// The sleep is over.
     fn disarm(&mut self);
 
-    /// Says `farewell` to every peer. No other call follows.
+    /// Says `farewell` to every peer. No other call follows. Only this call may wait, and only
+    /// for a bounded time, so that what was sent arrives.
     fn close(&mut self, farewell: Farewell);
 
     /// The shared-memory transport, if this is it or wraps it.
@@ -115,6 +121,10 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn poll(&mut self, now: Instant, look: Look, sink: &mut dyn Sink) -> bool {
         (**self).poll(now, look, sink)
+    }
+
+    fn is_parked(&self) -> bool {
+        (**self).is_parked()
     }
 
     fn is_drained(&mut self, peer: Rank) -> bool {

@@ -1,5 +1,6 @@
 //! A process's side of the conversation.
 
+use std::fmt::Display;
 use std::io;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::OwnedFd;
@@ -36,6 +37,8 @@ pub struct Client {
     seat: Seat,
     max_value_bytes: usize,
     is_sound: bool,
+    /// The answer, once the launcher has been asked.
+    mapping: Option<Option<Mapping>>,
     /// Slurm answers a spawn only when other cores fall free, and floods its log after a hang-up.
     is_slurm: bool,
     /// A forked child shares the socket, and must leave it alone.
@@ -94,6 +97,7 @@ impl Client {
             seat,
             max_value_bytes: 0,
             is_sound: false,
+            mapping: None,
             is_slurm: false,
             owner: process::id(),
         };
@@ -136,6 +140,23 @@ impl Client {
         let request = Line::new("get").with("kvsname", &self.seat.job).with("key", key);
         let answer = self.ask(&request.to_string(), "get_result")?;
         Ok(answer.get("value").filter(|v| answer.is_success() && !v.is_empty()).map(str::to_owned))
+    }
+
+    fn put(&mut self, key: String, value: impl Display) -> Result<(), Error> {
+        let put = Line::new("put").with("kvsname", &self.seat.job).with("key", key);
+        self.demand(&put.with("value", value), "put_result").map(drop)
+    }
+
+    fn mapping(&mut self) -> Result<Option<Mapping>, Error> {
+        if self.mapping.is_none() {
+            let parse = |text: String| {
+                Mapping::parse(&text).ok_or_else(|| {
+                    start_up_error!("{MAPPING_KEY} is {text:?}, which is no mapping")
+                })
+            };
+            self.mapping = Some(self.get(MAPPING_KEY)?.map(parse).transpose()?);
+        }
+        Ok(self.mapping.clone().flatten())
     }
 
     fn card_of(&mut self, rank: Rank) -> Result<Card, Error> {
@@ -189,17 +210,14 @@ impl Bootstrap for Client {
             let most = self.max_value_bytes;
             return Err(start_up_error!("the launcher's values of {most} bytes hold no card"));
         }
-        let put = Line::new("put").with("kvsname", &self.seat.job).with("key", card_key(rank));
-        self.demand(&put.with("value", card), "put_result")?;
+        self.put(card_key(rank), card)?;
         self.demand(&Line::new("barrier_in"), "barrier_out")?;
 
         // With a mapping each rank reads one card, and start-up is linear in the job's size.
-        let Some(text) = self.get(MAPPING_KEY)? else {
+        let Some(mapping) = self.mapping()? else {
             let cards: Result<Vec<_>, _> = (0..size).map(|rank| self.card_of(Rank(rank))).collect();
             return Ok(Directory::of(card, cards?));
         };
-        let mapping = Mapping::parse(&text)
-            .ok_or_else(|| start_up_error!("{MAPPING_KEY} is {text:?}, which is no mapping"))?;
         let node = mapping.node_of(rank);
         let locals: Vec<_> = (0..size).map(Rank).filter(|&r| mapping.node_of(r) == node).collect();
         let lowest = self.card_of(locals[0])?;
@@ -211,6 +229,20 @@ impl Bootstrap for Client {
             ));
         }
         Ok(Directory { locals, secret: lowest.secret() })
+    }
+
+    fn carries_contacts(&mut self) -> Result<bool, Error> {
+        let Some(mapping) = self.mapping()? else { return Ok(false) };
+        let node = mapping.node_of(self.seat.rank);
+        Ok((0..self.seat.size).any(|rank| mapping.node_of(Rank(rank)) != node))
+    }
+
+    fn publish_contact(&mut self, contact: &str) -> Result<(), Error> {
+        self.put(contact_key(self.seat.rank), contact)
+    }
+
+    fn contact_of(&mut self, rank: Rank) -> Result<Option<String>, Error> {
+        self.get(&contact_key(rank))
     }
 }
 
@@ -231,6 +263,10 @@ impl Drop for Client {
 
 fn card_key(rank: Rank) -> String {
     format!("P{rank}-businesscard")
+}
+
+fn contact_key(rank: Rank) -> String {
+    format!("P{rank}-shmlink-contact")
 }
 
 fn field<T: std::str::FromStr>(line: &Line, key: &str) -> Result<T, Error> {

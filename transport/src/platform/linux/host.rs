@@ -85,6 +85,12 @@ impl LinuxHost {
         Ok(())
     }
 
+    /// Ends a sleep whenever `source` becomes readable, until it is closed.
+    #[cfg(feature = "ucx")]
+    pub(super) fn wake_on(&self, source: impl AsFd) -> Result<(), SystemError> {
+        self.poller.watch(source, super::poller::WAKER)
+    }
+
     /// Gets the descriptor that [`wake_at`](Self::wake_at) needs, so that it cannot fail later.
     pub(crate) fn prepare_timer(&self) -> Result<(), SystemError> {
         self.poller.timer().map(drop)

@@ -10,6 +10,8 @@ mod handover;
 mod host;
 mod identity;
 mod memory;
+#[cfg(feature = "ucx")]
+pub mod network;
 mod place;
 mod poller;
 mod process;

@@ -14,7 +14,7 @@ use super::fork::ForkDetector;
 use super::{SystemError, cannot};
 use crate::platform::Key;
 
-const WAKER: Key = Key(0);
+pub(super) const WAKER: Key = Key(0);
 const EVENTS_PER_CALL: usize = 64;
 
 /// An edge-triggered epoll set, and an eventfd in it by which other threads end a sleep.

@@ -1,0 +1,16 @@
+# Sourced by the scripts beside it.
+
+# expect STATUS TEXT COMMAND...: the command ends in time with STATUS, and each line of TEXT is in its output.
+expect() {
+    local wanted=$1 text=$2 status=0 output line
+    shift 2
+    output=$(timeout --kill-after 5 120 "$@" 2>&1 </dev/null) || status=$?
+    while read -r line; do
+        if ((status != wanted)) || [[ $output != *"$line"* ]]; then
+            printf 'FAILED: %s\nwanted status %s and "%s", got status %s and:\n%s\n' \
+                "$*" "$wanted" "$line" "$status" "$output"
+            exit 1
+        fi
+    done <<<"$text"
+    echo "ok: $*"
+}
