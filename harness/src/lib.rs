@@ -21,6 +21,7 @@ mod journal;
 mod plan;
 mod scenarios;
 mod seeded;
+mod status;
 mod values;
 
 /// Has the tests compile the manual's code.

@@ -1,7 +1,7 @@
 //! What can go wrong.
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 use crate::{Rank, SystemError};
 
@@ -26,6 +26,10 @@ pub enum Error {
     /// A `try_` call would have had to wait, and did nothing.
     #[error("the call would have to wait")]
     WouldBlock,
+
+    /// An [`Interrupter`](crate::Interrupter) ended the call, with the same effect as a time-out.
+    #[error("the call was interrupted")]
+    Interrupted,
 
     /// The rank is neither a member of the job nor a process that connected later.
     #[error("there is no rank {rank} among {size}")]
@@ -279,6 +283,100 @@ pub enum Error {
     /// This process is a forked child, and the endpoint is its parent's.
     #[error("the endpoint belongs to the process that this one was forked from")]
     Forked,
+}
+
+/// The class of an [`Error`], for a caller that treats similar errors alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// [`Error::PeerGone`].
+    PeerGone,
+    /// [`Error::Timeout`] and [`Error::JoinTimeout`].
+    Timeout,
+    /// [`Error::WouldBlock`].
+    WouldBlock,
+    /// [`Error::Interrupted`].
+    Interrupted,
+    /// The operation was given up, here or by a peer: [`Error::Cancelled`], [`Error::Abandoned`] and
+    /// [`Error::Uncollected`].
+    Cancelled,
+    /// The call would have waited for ever: [`Error::NoSender`] and [`Error::UnmatchedFull`].
+    Deadlock,
+    /// A setting's limit has been reached, and the call may succeed later: [`Error::QueueFull`],
+    /// [`Error::LoansHeld`], [`Error::TooManyRequests`] and [`Error::TooManyPeers`].
+    Full,
+    /// An argument or a setting is wrong, so the same call will fail again.
+    InvalidInput,
+    /// [`Error::RankTaken`] and [`Error::NameTaken`].
+    Taken,
+    /// [`Error::Unreachable`] and [`Error::SpansMachines`].
+    Unreachable,
+    /// The peer lacks what the call needs: [`Error::Unsupported`] and [`Error::Rejected`].
+    Unsupported,
+    /// A job could not start: [`Error::StartUp`] and [`Error::Spawn`].
+    StartUp,
+    /// [`Error::System`].
+    System,
+    /// The endpoint is of no more use: [`Error::Closed`] and [`Error::Forked`].
+    Closed,
+}
+
+impl Error {
+    /// Its class.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::PeerGone { .. } => ErrorKind::PeerGone,
+            Self::Timeout | Self::JoinTimeout { .. } => ErrorKind::Timeout,
+            Self::WouldBlock => ErrorKind::WouldBlock,
+            Self::Interrupted => ErrorKind::Interrupted,
+            Self::Cancelled | Self::Abandoned { .. } | Self::Uncollected { .. } => {
+                ErrorKind::Cancelled
+            }
+            Self::NoSender | Self::UnmatchedFull { .. } => ErrorKind::Deadlock,
+            Self::QueueFull { .. }
+            | Self::LoansHeld { .. }
+            | Self::TooManyRequests { .. }
+            | Self::TooManyPeers { .. } => ErrorKind::Full,
+            Self::NoSuchRank { .. }
+            | Self::BufferTooSmall { .. }
+            | Self::TooLong { .. }
+            | Self::OutOfBounds { .. }
+            | Self::SizeMismatch { .. }
+            | Self::InvalidArgument(_)
+            | Self::UnknownSetting { .. }
+            | Self::BadSetting { .. } => ErrorKind::InvalidInput,
+            Self::RankTaken { .. } | Self::NameTaken { .. } => ErrorKind::Taken,
+            Self::Unreachable { .. } | Self::SpansMachines { .. } => ErrorKind::Unreachable,
+            Self::Unsupported { .. } | Self::Rejected { .. } => ErrorKind::Unsupported,
+            Self::StartUp(_) | Self::Spawn(_) => ErrorKind::StartUp,
+            Self::System(_) => ErrorKind::System,
+            Self::Closed | Self::Forked => ErrorKind::Closed,
+        }
+    }
+}
+
+/// The result has the nearest [`io::ErrorKind`], and [`io::Error::downcast`] gives the error back.
+///
+/// [`Error::Interrupted`] becomes `Other`. It lasts until it is reset, and `write_all` and its like
+/// would retry [`io::ErrorKind::Interrupted`] for ever.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        let kind = match (&error, error.kind()) {
+            (Error::System(system), _) => Self::from_raw_os_error(system.raw_os_error()).kind(),
+            (_, ErrorKind::PeerGone) => io::ErrorKind::ConnectionReset,
+            (_, ErrorKind::Timeout) => io::ErrorKind::TimedOut,
+            (_, ErrorKind::WouldBlock) => io::ErrorKind::WouldBlock,
+            (_, ErrorKind::Deadlock) => io::ErrorKind::Deadlock,
+            (_, ErrorKind::Full) => io::ErrorKind::QuotaExceeded,
+            (_, ErrorKind::InvalidInput) => io::ErrorKind::InvalidInput,
+            (_, ErrorKind::Taken) => io::ErrorKind::AddrInUse,
+            (_, ErrorKind::Unreachable) => io::ErrorKind::HostUnreachable,
+            (_, ErrorKind::Unsupported) => io::ErrorKind::Unsupported,
+            (_, ErrorKind::Closed) => io::ErrorKind::NotConnected,
+            _ => io::ErrorKind::Other,
+        };
+        Self::new(kind, error)
+    }
 }
 
 /// How a peer came to be gone.

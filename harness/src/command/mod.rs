@@ -22,9 +22,9 @@ use clap::Parser;
 pub use crate::console::plug_closed_streams;
 use crate::console::warn;
 use crate::exit::Trouble;
-use crate::{launch, perf};
+use crate::{launch, perf, status};
 
-/// Messages between processes over shared memory: check them, measure them, start jobs
+/// Messages between processes over shared memory: check them, measure them, start jobs, see inside them
 #[derive(Debug, Parser)]
 #[command(name = "shmlink", version)]
 enum Command {
@@ -36,6 +36,7 @@ enum Command {
     },
     Perf(perf::Args),
     Launch(launch::Args),
+    Status(status::Args),
     Info(info::Args),
 }
 
@@ -46,6 +47,7 @@ pub fn main() -> ExitCode {
         Command::List { what } => Ok(list::run(what)),
         Command::Perf(args) => perf::run(&args),
         Command::Launch(args) => return launch::run(args),
+        Command::Status(args) => status::run(&args),
         Command::Info(args) => info::run(&args),
     };
     let exit = outcome.unwrap_or_else(|Trouble { exit, text }| {

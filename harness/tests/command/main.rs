@@ -8,6 +8,7 @@ mod library;
 mod perf;
 mod processes;
 mod simulator;
+mod status;
 mod stranger;
 mod traces;
 mod usage;

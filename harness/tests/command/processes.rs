@@ -79,7 +79,7 @@ fn endless_run() -> (Child, Tether, Vec<i32>) {
     command.stdout(Stdio::piped());
     let (child, tether) = Tether::spawn(command, None).unwrap();
     let is_rank = |&pid: &i32| {
-        let has_link = |maps: String| maps.contains("memfd:");
+        let has_link = |maps: String| maps.matches("memfd:").count() > 1;
         status_of(pid).is_some_and(|status| status[1] == child.id().to_string())
             && fs::read_to_string(format!("/proc/{pid}/maps")).is_ok_and(has_link)
     };

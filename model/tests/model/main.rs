@@ -3,6 +3,7 @@
 
 mod faults;
 mod feeds;
+mod interrupts;
 mod jobs;
 mod litmus;
 mod matching;

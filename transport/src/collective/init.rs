@@ -139,6 +139,7 @@ impl<P: Platform> Endpoint<P> {
 
     fn take_seat(mut self, seat: &Seat) -> Result<Self, Error> {
         self.job.adopt(seat.clone());
+        self.engine.host().board().name(self.job.name());
         if let Some(parent) = &seat.parent {
             meet_parent(&mut self, parent)?;
         }

@@ -7,7 +7,9 @@ mod variables;
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::path::Path;
 use std::sync::Once;
+use std::time::Duration;
 
 pub use table::{SETTINGS, Setting, Settings};
 pub use typed::{parse_bytes, parse_count, parse_time, show_bytes};
@@ -18,10 +20,11 @@ use crate::Error;
 /// Settings that take precedence over the environment's `SHMLINK_<NAME>` and over the defaults.
 ///
 /// `shmlink info` and `docs/settings.md` list them. Peers need not agree on any of them, unless a
-/// setting says so.
+/// setting says so. A setting that is a number, a size in bytes, a time or a switch has a method
+/// of its name, and [`set`](Self::set) takes any setting as text.
 ///
 /// ```
-/// let config = shmlink::Config::new().set("fifo_size", 256)?.set("max_unmatched", "16 MiB")?;
+/// let config = shmlink::Config::new().fifo_size(256)?.set("max_unmatched", "16 MiB")?;
 /// let endpoint = shmlink::Endpoint::join_with("config-example", shmlink::Rank(0), 1, &config)?;
 /// # Ok::<(), shmlink::Error>(())
 /// ```
@@ -99,6 +102,55 @@ impl Config {
             Origin::Environment
         } else {
             Origin::Default
+        }
+    }
+}
+
+/// The typed form of [`Config::set`], for the settings whose values have a plain type.
+macro_rules! setter {
+    ($name:ident: u32, $meaning:literal) => {
+        setter!($name, $meaning, u32, Clone::clone);
+    };
+    ($name:ident: u64, $meaning:literal) => {
+        setter!($name, $meaning, u64, Clone::clone);
+    };
+    ($name:ident: bool, $meaning:literal) => {
+        setter!($name, $meaning, bool, Clone::clone);
+    };
+    ($name:ident: Duration, $meaning:literal) => {
+        setter!($name, $meaning, Duration, |time: &Duration| humantime::format_duration(*time));
+    };
+    ($name:ident: $other:ident, $meaning:literal) => {};
+    ($name:ident, $meaning:literal, $type:ty, $text:expr) => {
+        #[doc = $meaning]
+        ///
+        /// # Errors
+        ///
+        /// [`Error::BadSetting`] for a value that the setting does not allow.
+        pub fn $name(self, value: $type) -> Result<Self, Error> {
+            self.set(stringify!($name), $text(&value))
+        }
+    };
+}
+
+impl Config {
+    table::setters!();
+
+    /// The directory in which processes meet, in place of abstract sockets.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BadSetting`] for a path that is too long for a socket, is not UTF-8, or starts or
+    /// ends with white space.
+    pub fn socket_dir(self, directory: impl AsRef<Path>) -> Result<Self, Error> {
+        let directory = directory.as_ref();
+        match directory.to_str().filter(|text| text.trim() == *text) {
+            Some(text) => self.set("socket_dir", text),
+            None => Err(Error::BadSetting {
+                name: "socket_dir".to_owned(),
+                value: directory.display().to_string(),
+                allowed: "a path in UTF-8 with no white space at its ends".to_owned(),
+            }),
         }
     }
 }

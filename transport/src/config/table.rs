@@ -27,12 +27,12 @@ pub struct Setting {
 }
 
 macro_rules! settings {
-    ($($name:ident: $type:ty = $default:expr, $domain:expr, $meaning:literal;)*) => {
+    ($($name:ident: $type:ident $(<$inner:ty>)? = $default:expr, $domain:expr, $meaning:literal;)*) => {
         /// A value for every setting, each within what its row allows.
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Settings {
-            $(#[doc = $meaning] pub $name: $type,)*
+            $(#[doc = $meaning] pub $name: $type $(<$inner>)?,)*
         }
 
         impl Default for Settings {
@@ -45,10 +45,16 @@ macro_rules! settings {
         pub const SETTINGS: &[Setting] = &[$(Setting {
             name: stringify!($name),
             meaning: $meaning,
-            allowed: || Domain::<$type>::allowed(&$domain),
+            allowed: || Domain::<$type $(<$inner>)?>::allowed(&$domain),
             show: |settings| $domain.show(&settings.$name),
             assign: |settings, text| $domain.parse(text).map(|value| settings.$name = value).is_some(),
         },)*];
+
+        /// Calls `setter!` for each row.
+        macro_rules! setters {
+            () => { $(setter!($name: $type, $meaning);)* };
+        }
+        pub(super) use setters;
     };
 }
 
@@ -106,6 +112,8 @@ settings! {
         "How long start-up waits for the job's other ranks.";
     socket_dir: Option<PathBuf> = None, Directory,
         "Where processes meet. Empty means abstract sockets, which reach one network namespace.";
+    status: bool = true, Switch,
+        "Whether `shmlink status` can see this endpoint, which takes a descriptor and a page of memory.";
 
     reliable: bool = false, Switch,
         "Whether frames get checksums and are repeated until acknowledged. A link has it only if both ends do.";

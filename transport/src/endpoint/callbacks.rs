@@ -18,6 +18,7 @@ type Handler = Box<dyn FnMut(&mut Responder<'_>, Message) + Send>;
 #[derive(Default)]
 pub(crate) struct Listeners {
     pub(super) handlers: FxHashMap<Tag, Handler>,
+    pub(super) on_up: Option<Box<dyn FnMut(Rank) + Send>>,
     pub(super) on_gone: Option<Box<dyn FnMut(Rank, Cause) + Send>>,
     /// How many callbacks have run.
     pub(super) count: u64,
@@ -38,6 +39,7 @@ impl Listeners {
         while let Some(event) = guard.1.next_event() {
             match event {
                 Event::Completed(done, outcome) => done(outcome),
+                Event::Up(rank) => guard.0.on_up.iter_mut().for_each(|f| f(rank)),
                 Event::Message(message) => {
                     let handler = guard.0.handlers.get_mut(&message.tag());
                     handler.expect("its tag is handled")(&mut Responder(guard.1), message);

@@ -530,9 +530,7 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     pub(crate) fn listen(&mut self, name: &str) -> Result<(), Error> {
-        self.enter(|Endpoint { engine, .. }, _| {
-            engine.listen(name).map(|()| engine.is_listening = true)
-        })
+        self.enter(|endpoint, _| endpoint.engine.serve(name))
     }
 
     /// `None` waits for as long as `join_timeout`.

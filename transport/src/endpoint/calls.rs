@@ -109,6 +109,16 @@ macro_rules! message_calls {
             $run!(self.caller().send_loan((to, tag), loan, Deadline::After(timeout)))
         }
 
+        /// Like [`send_loan`](Self::send_loan), but never waits.
+        ///
+        /// # Errors
+        ///
+        /// Also [`Error::WouldBlock`], with the loan.
+        #[cfg($timed)]
+        pub fn try_send_loan(&$($mut)? self, to: Rank, tag: Tag, loan: Loan) -> Result<(), Unsent> {
+            $run!(self.caller().send_loan((to, tag), loan, Deadline::Now))
+        }
+
         /// Waits for the oldest message from `source` with `tag`. Either may be
         /// [`Any`](crate::Any).
         ///
@@ -588,6 +598,16 @@ macro_rules! endpoint_calls {
             $run!(self.caller().loan(len, Deadline::After(timeout)))
         }
 
+        /// Like [`loan`](Self::loan), but never waits.
+        ///
+        /// # Errors
+        ///
+        /// Also [`Error::WouldBlock`].
+        #[cfg($timed)]
+        pub fn try_loan(&$($mut)? self, len: usize) -> Result<Loan, Error> {
+            $run!(self.caller().loan(len, Deadline::Now))
+        }
+
         /// Waits until every message that was sent or started can be received even if this process
         /// then dies. After `send` that is so at once, unless the reliable layer is on or the peer
         /// is on another machine. Such a peer must acknowledge it, which it does within its calls.
@@ -612,6 +632,25 @@ macro_rules! endpoint_calls {
         /// [`Error::NameTaken`] and [`Error::System`].
         pub fn listen(&$($mut)? self, name: &str) -> Result<(), Error> {
             self.caller().listen(name)
+        }
+
+        /// Frees `name`, so that no more processes connect to it. Those that have stay peers.
+        ///
+        /// # Errors
+        ///
+        /// [`Error::InvalidArgument`] unless this endpoint [listens](Self::listen) on `name`.
+        pub fn stop_listening(&$($mut)? self, name: &str) -> Result<(), Error> {
+            self.caller().enter(|endpoint, _| endpoint.engine.stop_serving(name))
+        }
+
+        /// The job's other ranks and the processes that are connected, in order, but for those that
+        /// this endpoint has seen leave.
+        ///
+        /// # Errors
+        ///
+        /// Only those of every call: [`Error::Closed`] and [`Error::Forked`].
+        pub fn peers(&$($mut)? self) -> Result<Vec<Rank>, Error> {
+            self.caller().enter(|endpoint, _| Ok(endpoint.engine.peers()))
         }
 
         /// Links with the process that [listens](Self::listen) on `name`, and gives the rank that

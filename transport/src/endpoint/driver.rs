@@ -87,9 +87,9 @@ impl<P: Platform> Driver for Endpoint<P> {
             Err(Miss::Busy) => self.engine.await_frame(deadline),
             Err(Miss::Quiet) => {}
         }
-        let (what, mut completions) =
+        let (goal, mut completions) =
             (self.engine.await_any(any_of, None), self.engine.completions());
-        self.wait_until(what, deadline, |engine, is_thorough| {
+        self.wait_until(goal, deadline, |engine, is_thorough| {
             let mut has_just_ended = |engine: &Engine<_>| {
                 std::mem::replace(&mut completions, engine.completions()) != completions
                     && engine.has_ended(any_of)

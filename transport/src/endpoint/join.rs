@@ -7,7 +7,9 @@ use crate::config::Settings;
 use crate::engine::{Deadline, Engine, Standing};
 use crate::job::{Bootstrap, Card, Launcher, Remote, Seat, Unplaced, start_on_linux};
 use crate::link::{Mesh, Roll};
-use crate::platform::{Platform, Wait};
+use crate::platform::linux::random;
+use crate::platform::record::Header;
+use crate::platform::{Awaited, Host, Notice, Platform, Wait};
 use crate::route::{Routes, Wiring};
 use crate::{Cause, Config, Error, Job, Rank};
 
@@ -33,6 +35,47 @@ impl Endpoint {
     /// Those of `join`.
     pub fn join_with(name: &str, rank: Rank, size: u32, config: &Config) -> Result<Self, Error> {
         Self::join_wired(name, rank, size, config, Wiring::default())
+    }
+
+    /// Makes an endpoint that belongs to no job, for a server that [listens](Self::listen) or a client
+    /// that [connects](Self::connect). It is rank 0 of 1, whatever launcher has started the process.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::BadSetting`] and [`Error::System`].
+    pub fn standalone() -> Result<Self, Error> {
+        Self::standalone_with(&Config::new())
+    }
+
+    /// Like [`standalone`](Self::standalone), with settings.
+    ///
+    /// # Errors
+    ///
+    /// Those of `standalone`.
+    pub fn standalone_with(config: &Config) -> Result<Self, Error> {
+        Self::join_with(&format!("standalone-{:016x}", random()), Rank(0), 1, config)
+    }
+
+    /// Makes a [`standalone`](Self::standalone) endpoint and [connects](Self::connect) it to `name`.
+    /// Gives the endpoint, and the rank that the listener has in it.
+    ///
+    /// ```
+    /// # use shmlink::{Any, Endpoint, Error, Tag};
+    /// # let mut server = Endpoint::standalone()?;
+    /// # server.listen("connect-to-example")?;
+    /// # let server = std::thread::spawn(move || server.recv(Any, Any));
+    /// let (mut client, rank) = Endpoint::connect_to("connect-to-example")?;
+    /// client.send(rank, Tag(1), b"hello")?;
+    /// # assert_eq!(&*server.join().unwrap()?, b"hello");
+    /// # Ok::<(), Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of `standalone` and of `connect`.
+    pub fn connect_to(name: &str) -> Result<(Self, Rank), Error> {
+        let mut endpoint = Self::standalone()?;
+        endpoint.connect(name).map(|listener| (endpoint, listener))
     }
 
     /// Like [`join_with`](Self::join_with), with further transports.
@@ -93,6 +136,22 @@ fn check_reach(roll: &Roll, wiring: &Wiring, settings: &Settings) -> Result<(), 
     Ok(())
 }
 
+/// Fills in the status board, which shows a wait for the other ranks until the result is dropped.
+fn show_joining(host: &impl Host, roll: &Roll, settings: &Settings) -> Option<Notice> {
+    let board = host.board();
+    board.set(Header::Rank, roll.rank.0.into());
+    board.set(Header::Size, roll.size.into());
+    board.set(Header::Locals, roll.locals.len() as u64);
+    board.set(Header::MaxUnmatched, settings.max_unmatched);
+    board.set(Header::MaxRequests, settings.max_requests.into());
+    board.set(Header::MaxLoans, (settings.max_in_flight / 2).into());
+    board.name(&roll.job);
+    let (mut notice, mut whom) = (board.notice()?, Awaited::default());
+    whom.add_anyone(true);
+    notice.show(Wait::Join, whom, host.now(), true);
+    Some(notice)
+}
+
 impl<P: Platform> Endpoint<P> {
     /// Joins a job on any platform.
     #[doc(hidden)]
@@ -109,8 +168,11 @@ impl<P: Platform> Endpoint<P> {
         check_local_size(roll.locals.len(), settings)?;
         check_reach(&roll, &wiring, settings)?;
         let job = Job::joined(&roll);
+        let joining = show_joining(&host, &roll, settings);
         let membership =
             roll.call(&host, size <= settings.add_procs_cutoff, settings.join_timeout)?;
+        host.board().set(Header::Instance, membership.instance);
+        drop(joining);
         let to_link = membership.link_all.then(|| membership.roll.clone());
         let mesh = Mesh::new(&host, membership, settings)?;
         let routes = Routes::new(&host, mesh, wiring, rank, size);

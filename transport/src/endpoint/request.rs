@@ -223,6 +223,12 @@ impl Unsent {
     }
 }
 
+impl From<Unsent> for std::io::Error {
+    fn from(unsent: Unsent) -> Self {
+        unsent.error.into()
+    }
+}
+
 impl From<Unsent> for Error {
     fn from(unsent: Unsent) -> Self {
         unsent.error

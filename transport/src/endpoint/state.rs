@@ -6,7 +6,9 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::callbacks::{Listeners, Responder};
-use crate::engine::{Counters, Deadline, Engine, Message, Orphans, RequestId, Space};
+use crate::engine::{
+    Counters, Deadline, Engine, Goal, Interrupter, Message, Orphans, RequestId, Space,
+};
 use crate::job::{Job, Registry};
 use crate::layout::Farewell;
 use crate::link::PeerMemory;
@@ -21,7 +23,7 @@ pub(super) type Scoped = Vec<(RequestId, Option<Arc<Space>>)>;
 ///
 /// It is `Send`, and takes no lock. It moves only within its calls: there is no hidden thread.
 /// Besides the errors that each call lists, any can fail with [`Error::Closed`] or
-/// [`Error::Forked`].
+/// [`Error::Forked`], and any that waits with [`Error::Interrupted`].
 pub struct Endpoint<P: Platform = Linux> {
     pub(crate) engine: Engine<P::Host>,
     pub(crate) listeners: Listeners,
@@ -54,6 +56,12 @@ impl<P: Platform> Endpoint<P> {
     /// The time, which is virtual in the simulator.
     pub fn now(&self) -> Instant {
         self.engine.host().now()
+    }
+
+    /// A handle by which another thread, or a signal handler, ends this endpoint's waits. It goes on
+    /// working once the endpoint is shared among threads or tasks.
+    pub fn interrupter(&self) -> Interrupter {
+        self.engine.interrupter.clone()
     }
 
     /// The traffic with `peer`. That of a peer from outside the job is forgotten when it leaves.
@@ -115,6 +123,13 @@ impl<P: Platform> Endpoint<P> {
         self.listeners.handlers.remove(&tag);
     }
 
+    /// Calls `handler` for each peer that has a link with this rank, now or later, before the
+    /// handlers of its messages. It replaces any earlier such handler.
+    pub fn on_peer_up(&mut self, handler: impl FnMut(Rank) + Send + 'static) {
+        self.listeners.on_up = Some(Box::new(handler));
+        self.engine.report_links();
+    }
+
     /// Calls `handler` for each peer that leaves, after the handlers of its last messages. It covers
     /// the peers that have a link with this rank, or that a call has waited for.
     pub fn on_peer_gone(&mut self, handler: impl FnMut(Rank, Cause) + Send + 'static) {
@@ -169,13 +184,13 @@ impl<P: Platform> Endpoint<P> {
 
     /// The engine's [wait](Engine::wait), with callbacks.
     #[inline]
-    pub(crate) fn wait_until<T>(
+    pub(crate) fn wait_until<'a, T>(
         &mut self,
-        what: Wait,
+        goal: impl Into<Goal<'a>>,
         deadline: Deadline,
         mut attempt: impl FnMut(&mut Engine<P::Host>, bool) -> Poll<Result<T, Error>>,
     ) -> Result<T, Error> {
-        self.engine.wait(what, deadline, |engine, is_thorough| {
+        self.engine.wait(goal, deadline, |engine, is_thorough| {
             self.listeners.run(engine);
             attempt(engine, is_thorough)
         })

@@ -94,6 +94,12 @@ impl Barriers {
         self.unfinished.entry(within.context()).or_default().passed += 1;
     }
 
+    /// The peer whose signal the barrier of a message space is waiting for.
+    pub(super) fn awaited(&self, core: &Core<impl Host>, within: Within<'_>) -> Option<Rank> {
+        let ring = Ring::of(core, within).ok()?;
+        ring.after(ring.count - self.unfinished.get(&within.context())?.distance).ok()
+    }
+
     /// Moves on the barrier of a message space. Its errors name members.
     pub(super) fn advance<H: Host>(
         &mut self,

@@ -22,6 +22,26 @@ impl<H: Host> Engine<H> {
         self.routes.local().stop_listening(&address_of(name));
     }
 
+    /// Takes calls at `name` for the program, whose receives from any source then wait for callers.
+    pub(crate) fn serve(&mut self, name: &str) -> Result<(), Error> {
+        self.listen(name)?;
+        self.listening.insert(name.to_owned());
+        Ok(())
+    }
+
+    pub(crate) fn stop_serving(&mut self, name: &str) -> Result<(), Error> {
+        if !self.listening.remove(name) {
+            return Err(Error::InvalidArgument(format!(
+                "this endpoint is not listening on {name:?}"
+            )));
+        }
+        self.stop_listening(name);
+        // Another thread's receive may have lost its last possible sender.
+        self.news.has_doubts = true;
+        self.core.frames += 1;
+        Ok(())
+    }
+
     /// Starts a link to whoever listens at `name`, now or later, and gives the rank that it has.
     pub(crate) fn dial(&mut self, name: &str) -> Result<Rank, Error> {
         let Some(rank) = self.routes.local().call(address_of(name)) else {

@@ -90,7 +90,9 @@ impl<H: Host> Core<H> {
         self.peers.mark_busy(to);
         self.pump(routes, to);
         if !is_try && self.requests.send(id).is_some_and(|send| !send.has_gone()) {
-            self.peers.meet(to).counters.waits += 1;
+            let peer = self.peers.meet(to);
+            peer.counters.waits += 1;
+            peer.show_queue();
         }
     }
 }

@@ -1,7 +1,10 @@
 //! What has passed between an endpoint and each peer.
 
+use std::ops::{Deref, DerefMut};
+
 use crate::Rank;
-use crate::platform::{Host, Passage};
+use crate::platform::record::Peer;
+use crate::platform::{Host, Passage, Row};
 
 /// The traffic with one peer since the link was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -29,7 +32,31 @@ pub struct Counters {
     pub late_replies: u64,
 }
 
-impl Counters {
+/// A peer's counters, and its row on the status board, which keeps up with them.
+pub(super) struct Tally {
+    counters: Counters,
+    pub(super) row: Row,
+}
+
+impl Deref for Tally {
+    type Target = Counters;
+
+    fn deref(&self) -> &Counters {
+        &self.counters
+    }
+}
+
+impl DerefMut for Tally {
+    fn deref_mut(&mut self) -> &mut Counters {
+        &mut self.counters
+    }
+}
+
+impl Tally {
+    pub(super) fn new(row: Row) -> Self {
+        Self { counters: Counters::default(), row }
+    }
+
     /// A message is about to go, perhaps not for the first time.
     #[inline(always)]
     pub(super) fn sending(&self, host: &impl Host, peer: Rank, len: usize) {
@@ -39,17 +66,19 @@ impl Counters {
     /// Gives the message's number. Both ends count alike, at a message's last frame.
     #[inline(always)]
     pub(super) fn sent(&mut self, len: usize) -> u32 {
-        self.messages_sent += 1;
-        self.bytes_sent += len as u64;
-        self.messages_sent as u32
+        let (messages, bytes) = (self.messages_sent + 1, self.bytes_sent + len as u64);
+        (self.messages_sent, self.bytes_sent) = (messages, bytes);
+        self.row.set_two([(Peer::MessagesSent, messages), (Peer::BytesSent, bytes)]);
+        messages as u32
     }
 
     /// Likewise.
     #[inline(always)]
     pub(super) fn received(&mut self, host: &impl Host, peer: Rank, len: usize) -> u32 {
         host.trace(Passage { peer, has_arrived: true, number: self.messages_received, len });
-        self.messages_received += 1;
-        self.bytes_received += len as u64;
-        self.messages_received as u32
+        let (messages, bytes) = (self.messages_received + 1, self.bytes_received + len as u64);
+        (self.messages_received, self.bytes_received) = (messages, bytes);
+        self.row.set_two([(Peer::MessagesReceived, messages), (Peer::BytesReceived, bytes)]);
+        messages as u32
     }
 }

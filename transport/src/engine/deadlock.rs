@@ -149,7 +149,7 @@ impl<H: Host> Engine<H> {
     /// One possible sender is enough, so a large job costs no more than a small one.
     fn could_anyone_send(&mut self, senders: Within<'_>, stuck: &mut Option<Rank>) -> bool {
         let (size, is_open) = (self.size(), senders.0.is_none());
-        if is_open && self.is_listening
+        if is_open && self.is_listening()
             || members(senders, self.rank(), size).any(|rank| self.could_send(rank, stuck))
         {
             return true;

@@ -337,11 +337,11 @@ impl Inbox {
     pub(super) fn reserve(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let message = &mut self.messages[id];
         if let Stage::Announced { by, is_cleared: is_cleared @ false } = &mut message.stage {
-            let inbound = &mut core.peers.meet(message.envelope.peer).inbound;
+            let peer = core.peers.meet(message.envelope.peer);
             (*is_cleared, message.held) = (true, Cost::of(message.len));
-            inbound.uncleared.remove(&(message.held, message.order));
-            inbound.awaited -= u32::from(by.is_awaited());
-            inbound.credit.held += message.held.0;
+            peer.inbound.uncleared.remove(&(message.held, message.order));
+            peer.inbound.awaited -= u32::from(by.is_awaited());
+            peer.hold(message.held);
         }
     }
 

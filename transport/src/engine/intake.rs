@@ -19,6 +19,7 @@ use super::rma::Windows;
 use super::single_copy::Shown;
 use crate::layout::{AckStatus, Batch, Header, Kind, Reading, ReadyToSend, Show, Terms, unpack};
 use crate::link::{Body, ProtocolError, Sink, Token, Verdict};
+use crate::platform::record::LinkState;
 use crate::platform::{Host, Instant, Note};
 use crate::{Cause, Error, Rank, SystemError};
 
@@ -26,6 +27,8 @@ use crate::{Cause, Error, Rank, SystemError};
 #[derive(Default)]
 pub(super) struct News {
     pub(super) polls: u64,
+    /// New links for the program's handler, if it has one.
+    pub(super) up: Option<VecDeque<Rank>>,
     /// Departures for the program's handler, if it has one.
     pub(super) gone: Option<VecDeque<(Rank, Cause)>>,
     /// A peer has left, so that a receive from any source may have become hopeless.
@@ -458,8 +461,12 @@ fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, ProtocolError> {
 
 impl<H: Host> Sink for Intake<'_, H> {
     fn up(&mut self, rank: Rank, terms: Terms) {
+        if let Some(up) = self.news.up.as_mut().filter(|_| rank != self.core.rank) {
+            up.push_back(rank);
+        }
         let peer = self.core.peers.meet(rank);
         peer.standing = Standing::Up;
+        peer.show_link(LinkState::Up);
         peer.outbound.open(terms, Terms::from(&self.core.settings).max_message_bytes);
     }
 

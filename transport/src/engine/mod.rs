@@ -5,7 +5,7 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `envelope`, `space`, `message`, `counters` | the values that calls take and give |
+//! | `envelope`, `space`, `message`, `counters`, `interrupt` | the values that calls take and give |
 //! | `request` | the table of operations and their states |
 //! | `matching` | the posted queue and the unexpected queue |
 //! | `credit`, `lane`, `single_copy` | the cap on unexpected messages, the way to a peer, and copies across |
@@ -15,8 +15,10 @@
 //! | `rma`, `barrier` | the frames of one-sided memory and of barriers |
 //! | `intake` | what each arriving frame does |
 //! | `state`, `deadlock`, `progress` | the engine, its hopeless waits, and its one loop |
+//! | `awaited` | whom a wait is waiting for, as the status board shows it |
 //! | `submit`, `fast_path`, `batch`, `wait`, `connect` | its interface: requests, messages that need none, the one sleep, and dynamic peers |
 
+mod awaited;
 mod barrier;
 mod batch;
 mod connect;
@@ -29,6 +31,7 @@ mod fast_path;
 mod inbox;
 mod incoming;
 mod intake;
+mod interrupt;
 mod lane;
 mod matching;
 mod message;
@@ -43,11 +46,15 @@ mod state;
 mod submit;
 mod wait;
 
+pub(crate) use awaited::Goal;
+#[cfg(feature = "tokio")]
+pub(crate) use awaited::Listing;
 pub(crate) use barrier::{NOTICE, read_notice};
 pub use counters::Counters;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
 pub(crate) use fast_path::{Keep, Miss};
+pub use interrupt::Interrupter;
 pub use message::{Message, Status};
 pub(crate) use peer::Standing;
 pub(crate) use request::{

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use slotmap::Key;
 
-use super::counters::Counters;
+use super::counters::Tally;
 use super::credit::Cost;
 use super::envelope::{Context, Envelope, Pattern};
 use super::lane::{Lane, Stop};
@@ -111,6 +111,11 @@ impl Outbound {
 
     pub(super) fn has_queued(&self) -> bool {
         self.transfer.is_some() || !self.queue.is_empty()
+    }
+
+    /// How many sends have been started, and have not gone.
+    pub(super) fn unsent(&self) -> u64 {
+        (self.queue.len() + usize::from(self.transfer.is_some())) as u64 + u64::from(self.announced)
     }
 
     /// Whether a message, or the word that one has been received, would be lost with this process.
@@ -218,7 +223,7 @@ impl Outbound {
     pub(super) fn pump<H: Host>(
         &mut self,
         lane: &mut Lane<'_, H>,
-        (requests, counters): (&mut Requests, &mut Counters),
+        (requests, counters): (&mut Requests, &mut Tally),
         own: Rank,
     ) -> Result<(), Stop> {
         loop {
@@ -270,7 +275,7 @@ impl Outbound {
     fn advance<H: Host>(
         &mut self,
         lane: &mut Lane<'_, H>,
-        counters: &mut Counters,
+        counters: &mut Tally,
         (id, send): (RequestId, &mut Send),
     ) -> Result<Option<Sent>, Stop> {
         let (to, len) = (send.to, send.source.len());

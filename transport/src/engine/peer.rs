@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
-use super::counters::Counters;
+use super::counters::Tally;
 use super::credit::Cost;
 use super::incoming::Inbound;
 use super::outbound::{Control, Outbound};
 use crate::layout::{Header, Kind};
-use crate::platform::Host;
+use crate::platform::record::{self, LinkState};
+use crate::platform::{Board, Host};
 use crate::rank_map::RankMap;
 use crate::route::{Route, Routes};
 use crate::{Cause, Error, Rank};
@@ -31,14 +32,32 @@ pub(super) struct Peer {
     pub(super) route: Option<Route>,
     pub(super) outbound: Outbound,
     pub(super) inbound: Inbound,
-    pub(super) counters: Counters,
+    pub(super) counters: Tally,
     /// It is on the list of peers that each turn moves on. If not, nothing is ahead of a new send.
     pub(super) is_busy: bool,
     /// It may be writing to a buffer here.
     pub(super) is_writer: bool,
 }
 
+impl Peer {
+    /// Counts a message against the cap or, with a negative cost, no longer.
+    #[inline]
+    pub(super) fn hold(&mut self, Cost(cost): Cost) {
+        self.inbound.credit.held += cost;
+        self.counters.row.set(record::Peer::UnexpectedBytes, self.inbound.credit.held as u64);
+    }
+
+    pub(super) fn show_queue(&self) {
+        self.counters.row.set(record::Peer::QueuedSends, self.outbound.unsent());
+    }
+
+    pub(super) fn show_link(&self, state: LinkState) {
+        self.counters.row.set(record::Peer::Link, state as u64);
+    }
+}
+
 pub(super) struct Peers {
+    board: Board,
     known: RankMap<Peer>,
     pub(super) busy: Vec<Rank>,
     /// The job's size. Ranks from here on are dynamic peers.
@@ -55,9 +74,19 @@ pub(super) struct Peers {
 }
 
 impl Peers {
-    pub(super) fn new(size: u32, max_unmatched: u64) -> Self {
+    pub(super) fn new(size: u32, max_unmatched: u64, board: Board) -> Self {
         let (known, busy, departed, unreported, left_behind) = Default::default();
-        Self { known, busy, size, max_unmatched, end: size, departed, unreported, left_behind }
+        Self {
+            board,
+            known,
+            busy,
+            size,
+            max_unmatched,
+            end: size,
+            departed,
+            unreported,
+            left_behind,
+        }
     }
 
     #[inline(always)]
@@ -91,7 +120,7 @@ impl Peers {
             route: (rank.0 >= self.size).then_some(Route::SHARED_MEMORY),
             outbound: Outbound::default(),
             inbound: Inbound::new(self.max_unmatched),
-            counters: Counters::default(),
+            counters: Tally::new(self.board.row(rank)),
             is_busy: false,
             is_writer: false,
         };
@@ -158,7 +187,10 @@ impl Peers {
 
     /// Records a departure. A dynamic peer is forgotten, so that a server does not grow.
     pub(super) fn depart(&mut self, rank: Rank, cause: Cause) {
-        let was = std::mem::replace(&mut self.meet(rank).standing, Standing::Gone(cause));
+        let peer = self.meet(rank);
+        let was = std::mem::replace(&mut peer.standing, Standing::Gone(cause));
+        peer.show_link(if cause.is_clean() { LinkState::Ended } else { LinkState::Failed });
+        peer.counters.row.set(record::Peer::QueuedSends, 0);
         if rank.0 >= self.size {
             self.left_behind += self.known.remove(rank).map_or(0, |peer| peer.inbound.credit.held);
         }
@@ -191,10 +223,10 @@ impl Peers {
 
     /// Counts a message of `rank` against its cap or, with a negative cost, no longer.
     #[inline]
-    pub(super) fn hold(&mut self, rank: Rank, Cost(cost): Cost) {
+    pub(super) fn hold(&mut self, rank: Rank, cost: Cost) {
         match self.known.get_mut(rank) {
-            Some(peer) => peer.inbound.credit.held += cost,
-            None => self.left_behind += cost,
+            Some(peer) => peer.hold(cost),
+            None => self.left_behind += cost.0,
         }
     }
 
@@ -221,6 +253,7 @@ impl Peers {
     pub(super) fn trim_busy(&mut self, keep: impl Fn(&Peer) -> bool) {
         self.busy.retain(|&rank| {
             self.known.get_mut(rank).is_some_and(|peer| {
+                peer.show_queue();
                 peer.is_busy = !peer.outbound.is_idle() || keep(peer);
                 peer.is_busy
             })

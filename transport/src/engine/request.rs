@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use slotmap::{SlotMap, new_key_type};
 
-use super::envelope::{Envelope, Pattern};
+use super::envelope::{Context, Envelope, Pattern};
 use super::message::{Message, Status};
 use super::space::{Space, Within};
 use crate::platform::{Instant, Wait};
@@ -248,15 +248,19 @@ pub(super) struct Entry {
 impl Entry {
     pub(super) fn what(&self) -> Wait {
         match &self.operation {
+            Operation::Send(send) if send.has_gone() => Wait::Match(send.to.peer),
             Operation::Send(send) => Wait::Room(send.to.peer),
             Operation::Receive(Receive { pattern, .. }) => {
-                Wait::Message(pattern.source, pattern.tag)
+                match pattern.source.filter(|_| pattern.context == Context::REPLIES) {
+                    Some(peer) => Wait::Reply(peer),
+                    None => Wait::Message(pattern.source, pattern.tag),
+                }
             }
             &Operation::Condition(Condition::Link(peer, _)) => Wait::Link(peer),
             Operation::Condition(Condition::Flush) => Wait::Flush,
             Operation::Condition(Condition::Loan(..)) => Wait::Loan,
             Operation::Condition(Condition::Barrier(_)) => Wait::Barrier(Rank(0)),
-            Operation::Condition(Condition::Never) => Wait::Callback,
+            Operation::Condition(Condition::Never) => Wait::Others,
         }
     }
 }
@@ -440,6 +444,13 @@ impl Requests {
     pub(super) fn pending(&self, pick: impl Fn(&Entry) -> bool) -> Vec<RequestId> {
         let picked = self.entries.iter().filter(|(_, e)| e.outcome.is_none() && pick(e));
         picked.map(|(id, _)| id).collect()
+    }
+
+    /// Has every waiter look again, although its requests go on.
+    #[cold]
+    pub(super) fn wake_all(&mut self) {
+        self.wakers.extend(self.entries.values().filter_map(|entry| entry.waker.clone()));
+        self.woken += 1;
     }
 
     /// Ends a request that is in no queue, and tells its holder.

@@ -1,5 +1,6 @@
 //! The engine's parts, and what a front end may ask of them without a request.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use super::core::Core;
 use super::counters::Counters;
 use super::inbox::Inbox;
 use super::intake::News;
+use super::interrupt::Interrupter;
 use super::outbound::Control;
 use super::peer::{Peers, Standing};
 use super::request::{Orphans, RequestId};
@@ -28,8 +30,9 @@ pub(crate) struct Engine<H: Host> {
     pub(crate) orphans: Arc<Orphans>,
     /// It lies under a lock, and other threads may send and receive.
     pub(crate) is_shared: bool,
-    /// A receive from any source may be waiting for a process that has yet to connect.
-    pub(crate) is_listening: bool,
+    pub(crate) interrupter: Interrupter,
+    /// The names on which the program listens.
+    pub(super) listening: BTreeSet<String>,
     pub(super) core: Core<H>,
     pub(super) inbox: Inbox,
     pub(super) barriers: Barriers,
@@ -88,14 +91,16 @@ pub(super) enum Contention {
 impl<H: Host> Engine<H> {
     pub(crate) fn new(host: H, routes: Routes<H>, settings: Settings, seat: (Rank, u32)) -> Self {
         let (orphans, (rank, size)) = (Arc::new(Orphans::new(host.waker())), seat);
-        let (peers, requests) = (Peers::new(size, settings.max_unmatched), Default::default());
+        let (peers, requests) =
+            (Peers::new(size, settings.max_unmatched, host.board().clone()), Default::default());
         Self {
             routes,
             windows: Windows::default(),
             owner: Owner::new(),
             orphans,
             is_shared: false,
-            is_listening: false,
+            interrupter: Interrupter::new(host.waker()),
+            listening: BTreeSet::new(),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
             inbox: Inbox::default(),
             barriers: Barriers::default(),
@@ -138,6 +143,11 @@ impl<H: Host> Engine<H> {
             (_, true) => Err(Error::Closed),
             _ => Ok(()),
         }
+    }
+
+    /// Whether a receive from any source may be waiting for a process that has yet to connect.
+    pub(super) fn is_listening(&self) -> bool {
+        !self.listening.is_empty()
     }
 
     /// Whether a simulator has killed this process, and is only running its destructors.
@@ -185,9 +195,18 @@ impl<H: Host> Engine<H> {
         self.core.peers.iter().filter(|(_, peer)| peer.standing == Standing::Up).map(|peer| peer.0)
     }
 
+    /// The job's other ranks that are not known to have left, and the dynamic peers that have a link.
+    pub(crate) fn peers(&self) -> Vec<Rank> {
+        let standing = |rank| self.core.peers.get(rank).map(|peer| peer.standing);
+        let members = (0..self.size()).map(Rank).filter(|&rank| {
+            rank != self.rank() && !matches!(standing(rank), Some(Standing::Gone(_)))
+        });
+        members.chain(self.linked().filter(|rank| rank.0 >= self.size())).collect()
+    }
+
     pub(crate) fn counters(&mut self, peer: Rank) -> Result<Counters, Error> {
         self.check_exists(peer)?;
-        let counters = self.core.peers.get(peer).map(|peer| peer.counters).unwrap_or_default();
+        let counters = self.core.peers.get(peer).map(|peer| *peer.counters).unwrap_or_default();
         let usage = self.routes.local().usage(Some(peer));
         Ok(Counters { fragments_out: usage.fragments_out, loans_out: usage.loans_out, ..counters })
     }
@@ -217,6 +236,11 @@ impl<H: Host> Engine<H> {
         if self.check_open().is_ok() {
             self.inbox.set_handled(&mut self.core, tag, is_handled);
         }
+    }
+
+    /// From now on new links are events, and so are those that are up.
+    pub(crate) fn report_links(&mut self) {
+        self.news.up = Some(self.linked().filter(|&rank| rank != self.rank()).collect());
     }
 
     /// From now on, departures are events.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use slotmap::Key;
 
+use super::awaited::Goal;
 use super::envelope::Envelope;
 use super::message::{Message, Status};
 use super::peer::Standing;
@@ -17,6 +18,7 @@ use super::request::{
 use super::space::Within;
 use super::state::Engine;
 use crate::layout::Farewell;
+use crate::platform::record::Header;
 use crate::platform::{Host, Wait};
 use crate::route::{Look, Route, Sent, Token};
 use crate::{Cause, Error, Loan, Rank};
@@ -24,6 +26,7 @@ use crate::{Cause, Error, Loan, Rank};
 /// What the program's callbacks are due to hear.
 pub(crate) enum Event {
     Completed(Completion, Result<(), Error>),
+    Up(Rank),
     Message(Message),
     Gone(Rank, Cause),
 }
@@ -188,14 +191,18 @@ impl<H: Host> Engine<H> {
 
     /// Notes that a call waits for these requests, and has each wake `waker` when it ends.
     #[inline]
-    pub(crate) fn await_any(&mut self, ids: &[RequestId], waker: Option<&Waker>) -> Wait {
+    pub(crate) fn await_any<'a>(
+        &mut self,
+        ids: &'a [RequestId],
+        waker: Option<&Waker>,
+    ) -> Goal<'a> {
         let mut what = Wait::Callback;
         for &id in ids {
             if let Some(entry) = self.core.requests.entries.get_mut(id) {
                 (entry.is_awaited, entry.waker, what) = (true, waker.cloned(), entry.what());
             }
         }
-        what
+        Goal { what, any_of: ids }
     }
 
     /// Those to wake, once no lock is held.
@@ -338,6 +345,7 @@ impl<H: Host> Engine<H> {
     pub(crate) fn has_events(&self) -> bool {
         !self.core.requests.callbacks.is_empty()
             || self.inbox.has_due()
+            || self.news.up.as_ref().is_some_and(|up| !up.is_empty())
             || self.news.gone.as_ref().is_some_and(|gone| !gone.is_empty())
     }
 
@@ -351,6 +359,8 @@ impl<H: Host> Engine<H> {
             Event::Completed(done, outcome)
         } else if self.is_closed {
             return None;
+        } else if let Some(rank) = self.news.up.as_mut().and_then(|up| up.pop_front()) {
+            Event::Up(rank)
         } else if let Some(message) = self.inbox.next_due(&mut self.core) {
             self.pump();
             Event::Message(message)
@@ -419,6 +429,7 @@ impl<H: Host> Engine<H> {
         for id in self.core.requests.pending(|_| true) {
             self.core.requests.complete(id, Err(Error::Closed));
         }
+        self.host().board().set(Header::HasLeft, 1);
         self.routes.close(farewell);
     }
 }

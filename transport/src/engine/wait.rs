@@ -8,6 +8,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
+use super::awaited::{Goal, Listing};
 use super::request::Deadline;
 use super::state::{Clock, Contention, Engine};
 use crate::Error;
@@ -28,8 +29,9 @@ pub(crate) enum Rest {
 }
 
 /// How far one wait has backed off.
-pub(crate) struct Backoff {
-    what: Wait,
+pub(crate) struct Backoff<'a> {
+    goal: Goal<'a>,
+    listing: Listing,
     pub(crate) deadline: Deadline,
     /// The activity when it last changed, and the time.
     last_news: Option<(u64, Instant)>,
@@ -41,7 +43,7 @@ pub(crate) struct Backoff {
     is_armed: bool,
 }
 
-impl Backoff {
+impl<'a> Backoff<'a> {
     /// A reply from a peer that is running comes well within this.
     const SPIN: Duration = Duration::from_micros(10);
     const SWITCH: Duration = Duration::from_nanos(1500);
@@ -49,9 +51,24 @@ impl Backoff {
     const GRUDGE: Duration = Duration::from_millis(50);
 
     #[inline]
-    pub(crate) fn new(what: Wait, deadline: Deadline) -> Self {
+    pub(crate) fn new(goal: impl Into<Goal<'a>>, deadline: Deadline) -> Self {
         let (last_news, contention, is_tired, is_armed) = Default::default();
-        Self { what, deadline, last_news, look: Look::Quick, contention, is_tired, is_armed }
+        let (goal, listing) = (goal.into(), Listing::default());
+        Self {
+            goal,
+            listing,
+            deadline,
+            last_news,
+            look: Look::Quick,
+            contention,
+            is_tired,
+            is_armed,
+        }
+    }
+
+    /// Shows the wait on the status board, until this is dropped.
+    pub(crate) fn show(&mut self, engine: &mut Engine<impl Host>) {
+        engine.show(self.goal, self.deadline != Deadline::Never, &mut self.listing);
     }
 
     /// Rests by blocking this thread. It learns from the length of a yield who else wants the core.
@@ -99,13 +116,13 @@ impl<H: Host> Engine<H> {
     /// `attempt` follows each turn, and is told whether to be thorough: whether the wait is about to
     /// rest, or to give up.
     #[inline]
-    pub(crate) fn wait<T>(
+    pub(crate) fn wait<'a, T>(
         &mut self,
-        what: Wait,
+        goal: impl Into<Goal<'a>>,
         deadline: Deadline,
         mut attempt: impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
     ) -> Result<T, Error> {
-        let mut backoff = Backoff::new(what, self.allowed(deadline));
+        let mut backoff = Backoff::new(goal, self.allowed(deadline));
         loop {
             match self.round(&mut backoff, self.polls(), &mut attempt) {
                 Ok(outcome) => return outcome,
@@ -124,7 +141,7 @@ impl<H: Host> Engine<H> {
     #[inline]
     pub(crate) fn round<T>(
         &mut self,
-        backoff: &mut Backoff,
+        backoff: &mut Backoff<'_>,
         polls: u32,
         attempt: &mut impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
     ) -> Result<Result<T, Error>, Rest> {
@@ -150,6 +167,13 @@ impl<H: Host> Engine<H> {
         if now >= backoff.deadline.start(now) {
             return Ok(self.give_up_waiting(backoff.deadline, attempt));
         }
+        if self.is_interrupted(backoff) {
+            return Ok(Err(Error::Interrupted));
+        }
+        // A wait that other traffic keeps awake is shown too.
+        if now - *backoff.listing.since.get_or_insert(now) > Clock::PERIOD {
+            backoff.show(self);
+        }
         let latest = self.core.activity();
         backoff.last_news.take_if(|&mut (seen, _)| seen != latest);
         let idle = now - backoff.last_news.get_or_insert((latest, now)).1;
@@ -161,10 +185,26 @@ impl<H: Host> Engine<H> {
         Err(if backoff.is_tired { Rest::None } else { Rest::Spin(idle) })
     }
 
+    /// Whether this wait must fail. Start-up and a one-sided answer cannot be given up halfway.
+    #[inline]
+    pub(crate) fn is_interrupted(&mut self, backoff: &Backoff<'_>) -> bool {
+        self.heed_interrupt();
+        self.interrupter.is_interrupted()
+            && !matches!(backoff.goal.what, Wait::Others | Wait::Join | Wait::Answer(_))
+    }
+
+    /// Wakes every thread and task that waits, once for each interrupt.
+    #[inline]
+    fn heed_interrupt(&mut self) {
+        if self.interrupter.take_new() {
+            self.core.requests.wake_all();
+        }
+    }
+
     #[cold]
     fn last_look<T>(
         &mut self,
-        backoff: &mut Backoff,
+        backoff: &mut Backoff<'_>,
         attempt: &mut impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
     ) -> Result<Result<T, Error>, Rest> {
         self.arm();
@@ -172,7 +212,8 @@ impl<H: Host> Engine<H> {
         let outcome = attempt(self, true);
         let until = backoff.deadline.start(self.clock.now).min(self.alarm());
         if outcome.is_pending() && until > self.clock.now {
-            self.host().note(Note::Sleeping(backoff.what));
+            self.host().note(Note::Sleeping(backoff.goal.what));
+            backoff.show(self);
             backoff.is_armed = true;
             return Err(Rest::Sleep(until));
         }
@@ -182,7 +223,7 @@ impl<H: Host> Engine<H> {
 
     /// Ends the sleep of a wait, if it has slept.
     #[inline]
-    pub(crate) fn wake(&mut self, backoff: &mut Backoff) {
+    pub(crate) fn wake(&mut self, backoff: &mut Backoff<'_>) {
         if std::mem::take(&mut backoff.is_armed) {
             self.disarm();
             // Nothing need delay the reply to what ended the sleep.
@@ -216,6 +257,7 @@ impl<H: Host> Engine<H> {
     pub(crate) fn look(&mut self, look: Look) -> Instant {
         self.clock.events_due = self.clock.read(&self.core.host) + Clock::PERIOD;
         self.collect_orphans();
+        self.heed_interrupt();
         self.turn(look);
         self.clock.now
     }
@@ -232,8 +274,8 @@ impl<H: Host> Engine<H> {
 
     /// When a sleep must end, given all that has happened since [`arm`](Self::arm).
     pub(crate) fn alarm(&mut self) -> Instant {
-        if !self.core.is_last_look() || self.has_events() || self.orphans.is_any() || self.is_closed
-        {
+        let is_called = self.orphans.is_any() || self.interrupter.is_new();
+        if !self.core.is_last_look() || self.has_events() || is_called || self.is_closed {
             return Instant::default();
         }
         self.routes.alarm().min(self.standstill_alarm()).min(self.condition_alarm())

@@ -18,6 +18,7 @@ pub fn linux_host(settings: &Settings) -> Result<LinuxHost, SystemError> {
         name_parent_as_ptracer()?;
     }
     let host = LinuxHost::new(settings.socket_dir.as_deref())?;
+    let host = if settings.status { host.with_board() } else { host };
     Ok(if settings.membarrier { host.with_membarrier() } else { host })
 }
 

@@ -16,6 +16,7 @@ use crate::layout::{
     AckStatus, Descriptor, Extent, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot,
     Ticket, Wants,
 };
+use crate::platform::record::Peer;
 use crate::platform::{Access, Host, Memory, Note, Site, SystemError, Width};
 use crate::{Cause, Rank};
 
@@ -59,11 +60,14 @@ impl<H: Host> Link<H> {
         let Sides { wire, halves, ours, theirs, their_pool } = sides;
         let doorbell =
             Doorbell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
+        let row = host.board().row(peer);
+        row.set(Peer::Pid, host.peer_pid(&wire).into());
         let back = Arc::new(Backchannel {
             host: host.clone(),
             wire: Arc::new(wire),
             doorbell: doorbell.clone(),
             geometry: ours.geometry,
+            row,
         });
         Self {
             producer: Producer::new(halves.clone(), ours.geometry),

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::ProtocolError;
 use super::doorbell::Doorbell;
 use crate::layout::{AckStatus, Geometry, Ticket, Wants};
-use crate::platform::{Host, Memory, Site};
+use crate::platform::record::Peer;
+use crate::platform::{Host, Memory, Row, Site};
 
 /// The way back to a sender, shared by a link and its leases. It needs no lock, because each ticket
 /// has its own word.
@@ -17,6 +18,8 @@ pub(super) struct Backchannel<H: Host> {
     pub(super) doorbell: Doorbell<H::Memory>,
     /// Of our half.
     pub(super) geometry: Geometry,
+    /// The peer on the status board.
+    pub(super) row: Row,
 }
 
 impl<H: Host> Backchannel<H> {
@@ -78,6 +81,9 @@ impl<H: Host> Lent for Piece<H> {
 
     fn give_back(&self, ack_at: usize, ticket: Ticket) {
         self.back.publish(ack_at, ticket.ack(AckStatus::Delivered));
+        if !self.back.host.is_forked() {
+            self.back.row.add(Peer::LoansHeld, -1);
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use super::lease::{Backchannel, Piece};
 use super::{Body, Lease, ProtocolError};
 use crate::Cause;
 use crate::layout::{AckStatus, Descriptor, Extent, Form, Slot, Ticket};
+use crate::platform::record::Peer;
 use crate::platform::{Access, Host, Memory, SystemError};
 
 /// About as many lines as a core can wait for at once.
@@ -179,6 +180,7 @@ impl<H: Host> Body for Pooled<'_, H> {
     fn lease(&mut self) -> Option<Lease> {
         (self.is_loan && !self.is_leased).then(|| {
             self.is_leased = true;
+            self.piece.back.row.add(Peer::LoansHeld, 1);
             let Self { len, ticket, ack_at, .. } = *self;
             Lease { piece: Arc::clone(self.piece) as _, len, ticket, ack_at }
         })

@@ -33,7 +33,7 @@ pub struct Membership<H: Host> {
     pub roll: Roll,
     /// Whether the leader wants every link made now.
     pub link_all: bool,
-    pub(super) instance: u64,
+    pub(crate) instance: u64,
     pub(super) listener: (Key, H::Listener),
 }
 

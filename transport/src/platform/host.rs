@@ -2,7 +2,7 @@
 
 use std::task::Waker;
 
-use super::{Access, Buffer, Instant, Memory, Note, Site, SystemError};
+use super::{Access, Board, Buffer, Instant, Memory, Note, Site, SystemError};
 
 /// The longest packet that a wire carries. A longer one arrives cut to this length.
 pub const MAX_PACKET_BYTES: usize = 256;
@@ -252,6 +252,16 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// was filled.
     fn read_peer(&self, _wire: &Self::Wire, _address: usize, _into: &mut [u8]) -> bool {
         false
+    }
+
+    /// The id of the process at the other end, or 0. It is only ever shown.
+    fn peer_pid(&self, _wire: &Self::Wire) -> u32 {
+        0
+    }
+
+    /// Where the endpoint shows its state. It has no effect on the protocol.
+    fn board(&self) -> &Board {
+        Board::none()
     }
 
     /// Tells whoever is watching that a rare path ran. It has no effect on the protocol.

@@ -4,10 +4,13 @@
 //! [`Host`], and other threads only through [`Threads`]. [`Linux`] implements the three for
 //! production, and `shmlink-model` implements them to check the very same code.
 
+#[allow(unsafe_code, reason = "a record is reached through a pointer to its page")]
+mod board;
 mod cell;
 mod error;
 #[cfg(feature = "ucx")]
 pub mod fabric;
+mod gauge;
 #[allow(unsafe_code, reason = "it declares unsafe methods")]
 mod host;
 #[allow(unsafe_code)]
@@ -15,13 +18,17 @@ pub mod linux;
 #[allow(unsafe_code, reason = "it declares an unsafe method")]
 mod memory;
 mod note;
+pub mod record;
 mod site;
 mod threads;
 mod time;
 
+pub use board::Board;
+pub(crate) use board::{Awaited, Backing, Notice, Pages, Row};
 pub(crate) use cell::Bits;
 pub use cell::{Update, Width};
 pub use error::SystemError;
+pub(crate) use gauge::Gauge;
 pub use host::{Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome};
 pub use linux::Linux;
 pub use memory::{Access, Buffer, Memory};

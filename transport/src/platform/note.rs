@@ -94,6 +94,10 @@ pub enum Wait {
     Link(Rank),
     /// Room to send to this peer.
     Room(Rank),
+    /// This peer to receive a message that has gone.
+    Match(Rank),
+    /// This peer's reply to a call.
+    Reply(Rank),
     /// A message with this source and tag, where `None` is any.
     Message(Option<Rank>, Option<Tag>),
     /// This peer's part in a barrier.
@@ -110,6 +114,8 @@ pub enum Wait {
     Callback,
     /// A moment in time.
     Time,
+    /// Nothing of its own. It polls for other threads, or for tasks.
+    Others,
 }
 
 impl fmt::Display for Wait {
@@ -118,6 +124,8 @@ impl fmt::Display for Wait {
             Self::Join => write!(f, "the other ranks to join"),
             Self::Link(peer) => write!(f, "a link to rank {peer}"),
             Self::Room(peer) => write!(f, "room to send to rank {peer}"),
+            Self::Match(peer) => write!(f, "rank {peer} to receive its message"),
+            Self::Reply(peer) => write!(f, "a reply from rank {peer}"),
             Self::Message(source, tag) => {
                 write!(f, "a message")?;
                 source.map_or(Ok(()), |source| write!(f, " from rank {source}"))?;
@@ -130,6 +138,7 @@ impl fmt::Display for Wait {
             Self::Flush => write!(f, "its sends to go out"),
             Self::Callback => write!(f, "a callback to run"),
             Self::Time => write!(f, "time to pass"),
+            Self::Others => write!(f, "work for its threads or tasks"),
         }
     }
 }

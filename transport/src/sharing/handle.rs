@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use super::hub::Hub;
 use crate::job::Owner;
+use crate::platform::record::Header;
 use crate::platform::{Host, Lock, Platform, Threads};
 use crate::{Endpoint, Error, Rank};
 
@@ -58,6 +59,7 @@ impl Drop for Due {
 impl<P: Platform> Handle<P> {
     pub(super) fn new(mut endpoint: Endpoint<P>) -> Self {
         endpoint.engine.is_shared = true;
+        endpoint.engine.host().board().set(Header::IsShared, 1);
         let (host, rank, size) = (endpoint.engine.host().clone(), endpoint.rank(), endpoint.size());
         let hub = Lock::new(Hub::new(endpoint));
         let (deferred, has_deferred) = Default::default();

@@ -14,6 +14,8 @@
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
+#[cfg(feature = "tokio")]
+use crate::engine::Listing;
 use crate::engine::{Backoff, Deadline, Engine, RequestId, Rest};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
@@ -35,7 +37,7 @@ pub(super) struct Waiter<'a> {
     any_of: &'a [RequestId],
     /// Its place among the waiters, and when it began.
     key: (u64, Instant),
-    pub(super) backoff: Backoff,
+    pub(super) backoff: Backoff<'a>,
     waker: Waker,
     is_poller: bool,
     /// How long it will next stand by.
@@ -69,7 +71,12 @@ impl<P: Platform> Hub<P> {
 
     /// Has `waker` woken when one of the requests ends, and ends any that is hopeless.
     #[cfg(feature = "tokio")]
-    pub(super) fn watch(&mut self, any_of: &[RequestId], waker: &Waker) -> Poll<Result<(), Error>> {
+    pub(super) fn watch(
+        &mut self,
+        any_of: &[RequestId],
+        waker: &Waker,
+        listing: &mut Listing,
+    ) -> Poll<Result<(), Error>> {
         let engine = &mut self.endpoint.engine;
         if !engine.has_ended(any_of) {
             engine.diagnose(any_of, Deadline::Never)?;
@@ -77,7 +84,11 @@ impl<P: Platform> Hub<P> {
         if engine.has_ended(any_of) {
             return Poll::Ready(Ok(()));
         }
-        engine.await_any(any_of, Some(waker));
+        if engine.interrupter.is_interrupted() {
+            return Poll::Ready(Err(Error::Interrupted));
+        }
+        let goal = engine.await_any(any_of, Some(waker));
+        engine.show(goal, false, listing);
         Poll::Pending
     }
 
@@ -89,10 +100,10 @@ impl<P: Platform> Hub<P> {
     ) -> Waiter<'a> {
         self.waits += 1;
         let engine = &mut self.endpoint.engine;
-        let (key, what) =
+        let (key, goal) =
             ((self.waits, engine.host().now()), engine.await_any(any_of, Some(&waker)));
         self.waiters.insert(key, None);
-        let mut backoff = Backoff::new(what, by);
+        let mut backoff = Backoff::new(goal, by);
         backoff.deadline.start(key.1);
         Waiter { any_of, key, backoff, waker, is_poller: false, pause: SHORTEST_STANDBY }
     }
@@ -105,6 +116,9 @@ impl<P: Platform> Hub<P> {
             self.poller = Poller::None;
         }
         let next = self.decide(waiter);
+        if let Next::Park(_) = next {
+            waiter.backoff.show(&mut self.endpoint.engine);
+        }
         match next {
             Next::Return(_) => self.waiters.remove(&waiter.key),
             Next::Park(_) => self.waiters.insert(waiter.key, Some(waiter.waker.clone())),
@@ -130,6 +144,11 @@ impl<P: Platform> Hub<P> {
             (waiter.backoff.deadline.start(now), engine.settings().spin_time);
         if now >= deadline {
             return Next::Return(engine.give_up_waiting(by, &mut attempt));
+        }
+        if engine.is_interrupted(&waiter.backoff) {
+            let outcome = engine.give_up_waiting(Deadline::Now, &mut attempt);
+            let why = |error| if error == Error::WouldBlock { Error::Interrupted } else { error };
+            return Next::Return(outcome.map_err(why));
         }
         let is_covered = now - *received_at < spin_time && now - waiter.key.1 > spin_time;
         let pause = std::mem::replace(&mut waiter.pause, SHORTEST_STANDBY);
@@ -161,7 +180,7 @@ impl<P: Platform> Hub<P> {
 
     /// One round of a task that polls for good. It fails when the endpoint has closed.
     #[cfg(feature = "tokio")]
-    pub(super) fn poll_for_all(&mut self, backoff: &mut Backoff) -> Result<Rest, Error> {
+    pub(super) fn poll_for_all(&mut self, backoff: &mut Backoff<'_>) -> Result<Rest, Error> {
         let Endpoint { engine, listeners, .. } = &mut self.endpoint;
         engine.check_open()?;
         engine.wake(backoff);

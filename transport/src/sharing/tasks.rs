@@ -11,7 +11,7 @@ use super::calls::shared_calls;
 use super::handle::Handle;
 use crate::endpoint::{Caller, Driver, Kind, endpoint_calls, message_calls};
 use crate::engine::{
-    Backoff, Buffer, Condition, Deadline, Engine, RequestId, Rest, Space, Target, Within,
+    Backoff, Buffer, Condition, Deadline, Engine, Listing, RequestId, Rest, Space, Target, Within,
 };
 use crate::platform::linux::Reactor;
 use crate::platform::{Linux, Seam, Wait};
@@ -81,7 +81,7 @@ impl Endpoint {
 
 /// Ends when the endpoint has closed.
 async fn poll_for_all(owner: Owner, reactor: Reactor) -> Result<(), Error> {
-    let mut backoff = Backoff::new(Wait::Callback, Deadline::Never);
+    let mut backoff = Backoff::new(Wait::Others, Deadline::Never);
     loop {
         match owner.0.visit(|hub| hub.poll_for_all(&mut backoff))?? {
             Rest::Sleep(until) => reactor.sleep(until).await?,
@@ -128,7 +128,9 @@ impl Driver for Task<'_> {
 
     /// A task that wants a deadline cancels its call.
     async fn until_any(&mut self, any_of: &[RequestId], _: Deadline) -> Result<(), Error> {
-        future::poll_fn(|task| self.0.visit(|hub| hub.watch(any_of, task.waker()))?).await
+        let mut listing = Listing::default();
+        future::poll_fn(|task| self.0.visit(|hub| hub.watch(any_of, task.waker(), &mut listing))?)
+            .await
     }
 
     #[inline]

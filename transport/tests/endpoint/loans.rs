@@ -107,3 +107,27 @@ fn a_truncated_loan_is_that_long_to_everyone() {
     endpoint.send_loan(Rank(0), Tag(0), loan).unwrap();
     assert_eq!(endpoint.counters(Rank(0)).unwrap().bytes_sent, 3);
 }
+
+#[test]
+fn a_tried_loan_never_waits_and_one_that_cannot_go_comes_back() {
+    let meet = meeting(2);
+    job(2, "max_in_flight=2 max_loan_memory=8k", move |me, mut endpoint| {
+        if me == 1 {
+            meet();
+            assert!(endpoint.recv(Rank(0), Tag(1))?.is_lent());
+            meet();
+            assert_eq!(endpoint.recv(Rank(0), Any)?[..], [7]);
+            return Ok(());
+        }
+        let (first, mut second) = (endpoint.try_loan(1)?, endpoint.try_loan(1)?);
+        second[0] = 7;
+        endpoint.try_send_loan(Rank(1), Tag(1), first)?;
+        assert_matches!(endpoint.try_loan(1), Err(Error::WouldBlock));
+        let unsent = endpoint.try_send_loan(Rank(1), Tag(2), second).unwrap_err();
+        assert_eq!(unsent.error, Error::WouldBlock);
+        meet();
+        meet();
+        endpoint.try_send_loan(Rank(1), Tag(2), unsent.loan)?;
+        endpoint.try_loan(1).map(drop)
+    });
+}

@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::process::Command;
+use std::time::Duration;
 
 use shmlink::config::{SETTINGS, Settings};
 use shmlink::{Config, Error};
@@ -35,6 +36,21 @@ fn one_name_has_many_spellings() {
         assert_eq!(with(name, "7").fifo_size, 7);
     }
     assert_matches!(Config::new().set("fifo", 7), Err(Error::UnknownSetting { .. }));
+}
+
+#[test]
+fn a_typed_setter_does_what_the_text_does() -> Result<(), Error> {
+    let typed = Config::new().fifo_size(7)?.max_unmatched(5000)?.reliable(true)?;
+    let typed = typed.spin_time(Duration::new(61, 1))?.socket_dir("/tmp/a")?;
+    let text = "fifo_size=7 max_unmatched=5000 reliable=on spin_time=61s1ns socket_dir=/tmp/a";
+    assert_eq!(typed.without_env(), config(text).without_env());
+    assert_eq!(
+        Config::new().join_timeout(Duration::MAX)?.without_env().join_timeout,
+        Duration::MAX
+    );
+    assert_eq!(Config::new().fifo_size(0), Config::new().set("fifo_size", 0));
+    assert_matches!(Config::new().socket_dir("/tmp/a "), Err(Error::BadSetting { .. }));
+    Ok(())
 }
 
 #[test]

@@ -35,7 +35,7 @@ fn above_the_cutoff_only_peers_that_are_used_get_shared_memory() {
         endpoint.send(partner, Tag(0), b"hello")?;
         endpoint.recv(partner, Tag(0))?;
         let ours = gauges::shared_mappings("self").into_iter().filter(|row| row.contains("memfd:"));
-        assert_eq!(ours.count(), 2, "the two halves of one link");
+        assert_eq!(ours.count(), 3, "the two halves of one link, and the status board");
         // Neither leaves before the other has counted.
         endpoint.send(partner, Tag(0), b"done")?;
         endpoint.recv(partner, Tag(0)).map(drop)

@@ -211,7 +211,7 @@ fn a_large_loan_wastes_at_most_an_eighth_whatever_came_before() {
         assert!(held.is_ok() && pool_bytes("self") <= 64 * MIB);
         Ok(())
     });
-    stage.set("max_loan_memory", "64 MiB").run(1);
+    stage.set("max_loan_memory", "64 MiB").set("status", "off").run(1);
 }
 
 #[test]

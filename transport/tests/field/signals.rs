@@ -1,7 +1,10 @@
 //! Signals, and the state of the process that belongs to the program.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::{fs, thread};
+
+use shmlink::Interrupter;
 
 use crate::*;
 
@@ -123,4 +126,31 @@ fn the_library_raises_no_sigpipe_and_changes_no_handler_or_limit() {
     victim.kill();
     survivor.say("go on");
     survivor.succeeds();
+}
+
+#[test]
+fn a_signal_handler_interrupts_a_sleeping_receive_and_the_rank_leaves_cleanly() {
+    static INTERRUPTER: OnceLock<Interrupter> = OnceLock::new();
+    extern "C" fn interrupt(_: libc::c_int) {
+        INTERRUPTER.get().inspect(|interrupter| interrupter.interrupt());
+    }
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(2)?;
+        if me.rank == Rank(1) {
+            assert_eq!(cause_of(endpoint.recv(Rank(0), Any)), Cause::Exited);
+            return Ok(());
+        }
+        INTERRUPTER.set(endpoint.interrupter()).unwrap();
+        // SAFETY: the handler is safe in any context.
+        unsafe { libc::signal(libc::SIGINT, interrupt as *const () as usize) };
+        me.say("receiving");
+        assert_eq!(endpoint.recv(Rank(1), Any).err(), Some(Error::Interrupted));
+        endpoint.finalize()
+    });
+    let (mut interrupted, other) = (stage.start(0), stage.start(1));
+    interrupted.blocks_at("receiving");
+    // SAFETY: it touches no memory.
+    assert_eq!(unsafe { libc::kill(interrupted.id() as _, libc::SIGINT) }, 0);
+    interrupted.succeeds();
+    other.succeeds();
 }

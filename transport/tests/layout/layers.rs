@@ -10,7 +10,7 @@ const LAYERS: &[&[&str]] = &[
     &["link", "Loan"],
     &["route"],
     &["job", "Group", "Job", "ThreadLevel"],
-    &["engine", "Any", "Counters", "Message", "Status"],
+    &["engine", "Any", "Counters", "Interrupter", "Message", "Status"],
     &[
         "endpoint",
         "Endpoint",

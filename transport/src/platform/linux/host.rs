@@ -19,9 +19,10 @@ use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::socket::{Listener, Wire};
 use super::warnings::Warnings;
-use super::{MappedBuffer, Mapping, SystemError, cannot, cma};
+use super::{MappedBuffer, Mapping, SystemError, board, cannot, cma};
 use crate::platform::{
-    Access, Address, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, PostOutcome, Site,
+    Access, Address, Board, Cookie, Dialed, Fetched, Host, Instant, Key, Memory, Note, PostOutcome,
+    Site,
 };
 
 /// Far longer than a store takes to leave its core.
@@ -37,6 +38,7 @@ pub struct LinuxHost {
     has_membarrier: bool,
     in_flight: Arc<InFlight>,
     warnings: Arc<Warnings>,
+    board: Board,
     observer: Option<Arc<dyn Fn(Note) + Send + Sync>>,
 }
 
@@ -52,6 +54,7 @@ impl LinuxHost {
             has_membarrier: false,
             in_flight: Arc::default(),
             warnings: Arc::default(),
+            board: Board::default(),
             observer: None,
         })
     }
@@ -62,6 +65,11 @@ impl LinuxHost {
         use MembarrierCommand::{GlobalExpedited, RegisterGlobalExpedited};
         let tried = [RegisterGlobalExpedited, GlobalExpedited].into_iter().try_for_each(membarrier);
         Self { has_membarrier: tried.is_ok(), ..self }
+    }
+
+    /// Has a status board, if the system has room for one.
+    pub(crate) fn with_board(self) -> Self {
+        Self { board: board::create(&self.poller.fork), ..self }
     }
 
     /// Fails unless this process could open `count` more descriptors.
@@ -302,6 +310,14 @@ impl Host for LinuxHost {
 
     fn read_peer(&self, wire: &Wire, address: usize, into: &mut [u8]) -> bool {
         cma::read(wire.pid, address, into)
+    }
+
+    fn peer_pid(&self, wire: &Wire) -> u32 {
+        wire.pid as u32
+    }
+
+    fn board(&self) -> &Board {
+        &self.board
     }
 
     #[inline]

@@ -1,6 +1,7 @@
 //! The production platform. All of the crate's `unsafe` code is in this folder, but for the few
 //! calls in `link` that vouch for who is using a piece of memory.
 
+mod board;
 mod buffer;
 mod cells;
 mod cgroup;

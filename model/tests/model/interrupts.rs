@@ -1,0 +1,34 @@
+//! No wait sleeps through an interrupt, in any simulated schedule.
+
+use shmlink::platform::{Seam, Threads};
+use shmlink::{Any, Config, Endpoint, Error, Tag};
+use shmlink_model::{Sim, Simulation};
+
+type T = <Sim as Seam>::Threads;
+
+#[test]
+fn an_interrupt_ends_every_wait_whenever_it_comes() {
+    let eager = Config::new().set("spin_time", 0).unwrap();
+    for threads in 0..3 {
+        let simulation = Simulation::new(1).config(eager.clone()).seeds(0..300);
+        simulation.check(move |mut endpoint: Endpoint<Sim>| {
+            endpoint.listen("nobody calls")?;
+            let interrupter = endpoint.interrupter();
+            T::spawn("interrupter", move || interrupter.interrupt())?;
+            if threads == 0 {
+                assert_eq!(endpoint.recv(Any, Any).err(), Some(Error::Interrupted));
+                return Ok::<_, Error>(());
+            }
+            let shared = endpoint.share();
+            let _progress = (threads == 2).then(|| shared.spawn_progress()).transpose()?;
+            let wait = |tag| {
+                let shared = shared.clone();
+                T::spawn("waiter", move || {
+                    assert_eq!(shared.recv(Any, Tag(tag)).err(), Some(Error::Interrupted));
+                })
+            };
+            [wait(0)?, wait(1)?].into_iter().for_each(T::join);
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,94 @@
+//! Whom a wait is waiting for, as the status board shows it.
+
+use super::request::{Condition, Operation, RequestId};
+use super::space::Within;
+use super::state::Engine;
+use crate::Rank;
+use crate::platform::record::MAX_AWAITED;
+use crate::platform::{Awaited, Host, Instant, Notice, Wait};
+
+/// What a call waits for: the end of any of some requests, or else what `what` says.
+#[derive(Clone, Copy)]
+pub(crate) struct Goal<'a> {
+    pub(super) what: Wait,
+    pub(super) any_of: &'a [RequestId],
+}
+
+impl From<Wait> for Goal<'_> {
+    fn from(what: Wait) -> Self {
+        Self { what, any_of: &[] }
+    }
+}
+
+/// A wait's place on the board, which it takes only if it lasts.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub(super) since: Option<Instant>,
+    notice: Option<Notice>,
+}
+
+impl<H: Host> Engine<H> {
+    /// Shows a wait until `listing` is dropped, or brings that up to date.
+    #[cold]
+    pub(crate) fn show(&mut self, goal: Goal<'_>, has_deadline: bool, listing: &mut Listing) {
+        if goal.what == Wait::Others {
+            return;
+        }
+        listing.notice = listing.notice.take().or_else(|| self.host().board().notice());
+        let Some(notice) = &mut listing.notice else { return };
+        let since = *listing.since.get_or_insert_with(|| self.core.host.now());
+        let (mut what, mut whom) = (goal.what, Awaited::default());
+        if goal.any_of.is_empty() {
+            self.add_awaited(what, &mut whom);
+        }
+        // Of very many requests, some are bound to be for ranks that the record has no room for.
+        if goal.any_of.len() > 8 * MAX_AWAITED {
+            whom.add_anyone(self.is_listening());
+        } else {
+            goal.any_of
+                .iter()
+                .for_each(|&id| what = self.add_awaited_by(id, &mut whom).unwrap_or(what));
+        }
+        notice.show(what, whom, since, has_deadline);
+    }
+
+    /// Gives what the request now waits for.
+    fn add_awaited_by(&mut self, id: RequestId, whom: &mut Awaited) -> Option<Wait> {
+        let entry = self.core.requests.entries.get(id)?;
+        let what = match &entry.operation {
+            Operation::Receive(receive) if receive.senders.is_some() => {
+                let senders = Within(receive.senders.as_ref());
+                let members = (0..senders.count(self.size())).take(MAX_AWAITED + 2);
+                let peers = members.filter_map(|member| senders.peer(Rank(member)).ok());
+                peers.filter(|&peer| peer != self.rank()).for_each(|peer| whom.add(peer));
+                return Some(entry.what());
+            }
+            Operation::Condition(Condition::Barrier(space)) => {
+                Wait::Barrier(self.barriers.awaited(&self.core, Within(space.as_ref()))?)
+            }
+            _ => entry.what(),
+        };
+        self.add_awaited(what, whom);
+        Some(what)
+    }
+
+    fn add_awaited(&mut self, what: Wait, whom: &mut Awaited) {
+        let peers = self.core.peers.iter();
+        match what {
+            Wait::Link(peer)
+            | Wait::Room(peer)
+            | Wait::Match(peer)
+            | Wait::Reply(peer)
+            | Wait::Message(Some(peer), _)
+            | Wait::Barrier(peer)
+            | Wait::Answer(peer) => whom.add(peer),
+            Wait::Message(None, _) | Wait::Callback => whom.add_anyone(self.is_listening()),
+            Wait::Cell | Wait::Loan => whom.add_anyone(false),
+            Wait::Flush => {
+                peers.filter(|(_, it)| it.outbound.has_unsent()).for_each(|it| whom.add(it.0));
+            }
+            Wait::Join => whom.add_anyone(true),
+            Wait::Time | Wait::Others => {}
+        }
+    }
+}
