@@ -1,6 +1,7 @@
 //! The contestants of the benchmarks. Each is a pair of processes that does the loops of
 //! [`shmlink_harness::perf`].
 
+pub mod collectives;
 mod contestant;
 mod floor;
 mod front_ends;
@@ -35,7 +36,7 @@ impl Contestant {
 
     /// Starts the pair. This program's `main` must begin with [`serve_if_asked`].
     pub fn start(self) -> Result<Pair, Failure> {
-        if let Some(launcher) = mpi::launcher(self) {
+        if let Some(launcher) = mpi::launcher(self, "pair", 2) {
             let mut launcher = launcher?;
             return Pair::start(|socket| {
                 launcher.arg(socket);
@@ -70,6 +71,10 @@ impl Contestant {
 /// If [`Contestant::start`] started this process, does its part and exits.
 pub fn serve_if_asked() {
     let arguments: Vec<_> = env::args().skip(1).collect();
+    if arguments.first().is_some_and(|flag| flag == collectives::AS_MEMBER) {
+        let outcome = collectives::serve(&arguments[1..]);
+        process::exit(outcome.inspect_err(|error| eprintln!("shmlink: {error}")).map_or(1, |()| 0));
+    }
     let [flag, rank, name, socket] = &arguments[..] else { return };
     if let (AS_RANK, Ok(rank), Ok(contestant)) =
         (&**flag, rank.parse(), Contestant::from_str(name, false))

@@ -99,7 +99,9 @@ impl Stranger {
                     cookie: Cookie::default(),
                 })
             }
-            Draft::Go { link_all } => Packet::Go { instance: NONCE, link_all },
+            Draft::Go { link_all } => {
+                Packet::Go { instance: NONCE, link_all, has_first_release: false }
+            }
             Draft::Refusal => Packet::Refusal(Refusal::Size(SIZE + 1)),
         };
         let mut bytes = packet.encode();

@@ -57,6 +57,7 @@ mod error;
 mod ids;
 mod one_sided;
 mod rank_map;
+mod schedule;
 mod sharing;
 
 pub use collective::{Communicator, Intercommunicator};
@@ -70,6 +71,7 @@ pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
 pub use one_sided::{Array, Atomics, Feed, Frame, Heap, Subscription};
 pub use platform::{Instant, Linux, Platform, SystemError};
+pub use schedule::{Collective, Datum, Operator, op};
 #[cfg(feature = "tokio")]
 pub use sharing::AsyncEndpoint;
 pub use sharing::{ProgressThread, SharedEndpoint};

@@ -3,6 +3,7 @@
 use rand::RngExt;
 use shmlink::{Any, Communicator, Error, Platform, Rank, Tag};
 
+use super::every_call::every_call;
 use super::{Played, Player};
 
 /// An all-gather holds every rank's bytes at every rank.
@@ -31,6 +32,13 @@ pub(super) fn collectives<P: Platform>(player: &mut Player<P>) -> Played {
         exercise(player, &part, round)?;
         let twin = world.duplicate(&mut player.endpoint)?;
         exercise(player, &twin, round)?;
+        let values = bytes(player, Rank(0), round).len() / 8 / twin.size() as usize;
+        let wrong = every_call(&mut player.endpoint, &twin, values, round as u32)?;
+        player.expect("the list of typed calls with wrong results", wrong, Vec::new())?;
+        let left = part.shrink(&mut player.endpoint)?;
+        player.expect("the group that is left", left.group(), part.group())?;
+        let flags = left.agree(&mut player.endpoint, !(1 << (left.rank().0 % 64)))?;
+        player.expect("the agreed flags", flags.trailing_zeros(), left.size().min(64))?;
     }
     Ok(())
 }

@@ -6,6 +6,7 @@
 
 mod callbacks;
 mod ending;
+mod every_call;
 mod jobs;
 mod one_sided;
 mod patterns;

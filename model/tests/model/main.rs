@@ -1,6 +1,7 @@
 //! The checks of shmlink's core, and of the checkers themselves. They are one program, so that
 //! they are linked once and share the cores.
 
+mod collectives;
 mod faults;
 mod feeds;
 mod interrupts;

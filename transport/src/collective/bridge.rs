@@ -6,7 +6,8 @@
 //!                                      ◀──   its rank, its side's size, a number
 //! ```
 //!
-//! Each side has agreed on a number that is new to all of it. The higher is new to both.
+//! Each side has agreed on a number that is new to all of it. The higher is new to both. A fourth
+//! word says whether a side has a process of the first release. Such a process neither sends nor gets it.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -14,10 +15,11 @@ use std::time::Duration;
 
 use super::derive::claim;
 use super::{Communicator, Intercommunicator};
-use crate::element::{decode_array, encode};
+use crate::element::{decode, encode};
 use crate::endpoint::{Kind, block_on};
 use crate::engine::{Context, Deadline, Envelope, Pattern, Space};
 use crate::job::Roster;
+use crate::schedule::Purpose;
 use crate::{Cause, Endpoint, Error, Message, Platform, Rank, Tag};
 
 const FROM_CHILD: Context = Context(2 * Space::INTRODUCTIONS);
@@ -30,16 +32,26 @@ struct Introduction {
     rank: u32,
     size: u32,
     number: u32,
+    has_first_release: bool,
 }
 
 impl Introduction {
     fn of<P: Platform>(side: &Communicator, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
-        let number = side.agree_on_number(endpoint)?;
-        Ok(Self { rank: side.rank().0, size: side.size(), number })
+        let number = side.agree_on_number(endpoint, Purpose::Spawn)?;
+        let has_first_release = side.has_first_release();
+        Ok(Self { rank: side.rank().0, size: side.size(), number, has_first_release })
+    }
+
+    /// Takes in what a process of the other side has said.
+    fn meet(&mut self, other: Self) {
+        self.number = self.number.max(other.number);
+        self.has_first_release |= other.has_first_release;
     }
 
     fn send<P: Platform>(self, endpoint: &mut Endpoint<P>, to: Envelope) -> Result<(), Error> {
-        let bytes = encode(&[self.rank, self.size, self.number]);
+        let words = [self.rank, self.size, self.number, self.has_first_release.into()];
+        let bytes =
+            encode(&words[..if endpoint.engine.runs_first_release(to.peer) { 3 } else { 4 }]);
         let deadline = Deadline::After(endpoint.engine.settings().join_timeout);
         block_on(pin!(endpoint.caller().send_to(to, bytes.into(), (Kind::Standard, deadline))))
             .map(drop)
@@ -47,8 +59,10 @@ impl Introduction {
 
     fn read(message: &Message) -> Result<Self, Error> {
         let cause = Cause::Corrupt("an introduction that makes no sense");
-        match decode_array(message) {
-            Some([rank, size, number]) if rank < size => Ok(Self { rank, size, number }),
+        match Vec::from_iter(decode(message))[..] {
+            [rank, size, number, ref rest @ ..] if rank < size => {
+                Ok(Self { rank, size, number, has_first_release: rest.first() != Some(&0) })
+            }
             _ => Err(Error::PeerGone { rank: message.source(), cause }),
         }
     }
@@ -88,7 +102,7 @@ impl Communicator {
             });
         }
         endpoint.engine.stop_listening(&listener);
-        self.finish(endpoint, met.map(|()| own.number), children.into_values().collect(), true)
+        self.finish(endpoint, met.map(|()| own), children.into_values().collect(), true)
     }
 
     /// The children's part.
@@ -108,8 +122,10 @@ impl Communicator {
             Introduction::read(&block_on(pin!(endpoint.caller().recv_from(answer, deadline)))?)
         };
         let met = call(0).and_then(|first| {
-            (1..first.size).try_for_each(|parent| call(parent).map(drop))?;
-            Ok(first.number.max(own.number))
+            let mut all = own;
+            all.meet(first);
+            (1..first.size).try_for_each(|parent| call(parent).map(|next| all.meet(next)))?;
+            Ok(all)
         });
         self.finish(endpoint, met, parents, false)
     }
@@ -117,15 +133,20 @@ impl Communicator {
     fn finish<P: Platform>(
         &self,
         endpoint: &mut Endpoint<P>,
-        number: Result<u32, Error>,
+        met: Result<Introduction, Error>,
         others: Vec<Rank>,
         is_parent: bool,
     ) -> Result<Intercommunicator, Error> {
-        match number.and_then(|n| claim(endpoint, n.saturating_add(1)).map(|_| n)) {
-            Ok(number) => {
+        match met.and_then(|met| claim(endpoint, met.number.saturating_add(1)).map(|_| met)) {
+            Ok(Introduction { number, has_first_release, .. }) => {
                 // The number is new to this endpoint, so it can stand for the other job too.
                 let others = Roster::of_other_job(number, &others, endpoint.rank());
-                Ok(Intercommunicator::new(self, number, others, is_parent))
+                Ok(Intercommunicator::new(
+                    &self.space,
+                    (number, has_first_release),
+                    others,
+                    is_parent,
+                ))
             }
             Err(error) => {
                 others.into_iter().try_for_each(|r| endpoint.disconnect(r)).and(Err(error))
@@ -154,7 +175,7 @@ fn greet<P: Platform>(
                     let size = child.size;
                     return Err(Error::Spawn(format!("{count} children formed a job of {size}")));
                 }
-                own.number = own.number.max(child.number);
+                own.meet(child);
                 own.send(endpoint, Envelope { context: FROM_PARENT, peer, tag })?;
             }
             Err(Error::Timeout) if endpoint.now() < deadline => {

@@ -8,6 +8,7 @@ use crate::element::{decode_array, encode};
 use crate::endpoint::{Driver, block_on};
 use crate::engine::Space;
 use crate::job::Roster;
+use crate::schedule::Purpose;
 use crate::{Endpoint, Error, Group, Platform, Rank};
 
 impl Communicator {
@@ -60,7 +61,7 @@ impl Communicator {
 
     pub(crate) async fn run_duplicate(&self, mut driver: impl Driver) -> Result<Self, Error> {
         let _turn = take_turn(&mut driver)?;
-        let same = self.derive(driver, self.space.roster.clone()).await?;
+        let same = self.derive(driver, self.space.roster.clone(), Purpose::Duplicate).await?;
         Ok(same.expect("this process is a member"))
     }
 
@@ -70,13 +71,35 @@ impl Communicator {
         group: &Group,
     ) -> Result<Option<Self>, Error> {
         let (_turn, inside) = (take_turn(&mut driver)?, group.intersection(self.group()));
-        let derived = self.derive(driver, self.space.roster.part(inside.clone())).await?;
+        let dissenter = self.find_dissenter(&mut driver, &inside).await?;
+        let roster = self.space.roster.part(inside.clone());
+        let derived = self.derive(driver, roster, Purpose::Restrict).await?;
+        if let Some(rank) = dissenter {
+            let why = format!("rank {rank} is in this member's group, but names a different one");
+            return Err(Error::InvalidArgument(why));
+        }
         match group.size() - inside.size() {
             0 => Ok(derived),
             outside => Err(Error::InvalidArgument(format!(
                 "{outside} of the group's processes are not in the communicator"
             ))),
         }
+    }
+
+    /// A member of `group` whose own group is another, if this process is in it too.
+    async fn find_dissenter(
+        &self,
+        driver: impl Driver,
+        group: &Group,
+    ) -> Result<Option<Rank>, Error> {
+        if self.has_first_release() {
+            return Ok(None);
+        }
+        let ranks =
+            Vec::from_iter(group.names().filter_map(|name| Some(self.group().rank_of(name)?.0)));
+        let own = encode(&[crc32c::crc32c(&encode(&ranks)), group.size()]);
+        let all = self.run_all_gather(driver, (&own, Purpose::Restrict)).await?;
+        Ok(group.rank().and(ranks.into_iter().find(|&rank| all[rank as usize] != own).map(Rank)))
     }
 
     pub(crate) async fn run_split(
@@ -86,7 +109,9 @@ impl Communicator {
         key: i64,
     ) -> Result<Self, Error> {
         let _turn = take_turn(&mut driver)?;
-        let all = self.run_all_gather(&mut driver, &encode(&[color.into(), key])).await?;
+        let all = self
+            .run_all_gather(&mut driver, (&encode(&[color.into(), key]), Purpose::Split))
+            .await?;
         let mut members = Vec::new();
         for (rank, part) in (0..).map(Rank).zip(all) {
             let [its_color, key]: [i64; 2] = decode_array(&part).ok_or_else(|| astray(rank))?;
@@ -95,18 +120,23 @@ impl Communicator {
         members.sort_unstable();
         let ranks: Vec<_> = members.into_iter().map(|(_, rank)| rank).collect();
         let roster = self.space.roster.part(self.group().include(&ranks)?);
-        self.derive(driver, roster).await?.ok_or_else(|| astray(self.rank()))
+        self.derive(driver, roster, Purpose::Split).await?.ok_or_else(|| astray(self.rank()))
     }
 
-    async fn derive(&self, driver: impl Driver, roster: Roster) -> Result<Option<Self>, Error> {
-        let (owner, number) = (self.space.owner, self.new_number(driver).await?);
-        Ok(Self::of(Arc::new(Space { owner, number, roster })))
+    async fn derive(
+        &self,
+        driver: impl Driver,
+        roster: Roster,
+        purpose: Purpose,
+    ) -> Result<Option<Self>, Error> {
+        let number = self.new_number(driver, purpose).await?;
+        Ok(Self::of(Arc::new(self.space.derive(number, roster))))
     }
 
-    async fn new_number(&self, mut driver: impl Driver) -> Result<u32, Error> {
+    async fn new_number(&self, mut driver: impl Driver, purpose: Purpose) -> Result<u32, Error> {
         let last = driver.with(|endpoint| Ok(endpoint.registry.last_number))?;
         let mut last = [last.max(Space::INTRODUCTIONS)];
-        self.run_all_reduce(&mut driver, &mut last, u32::max).await?;
+        self.run_all_reduce(&mut driver, (&mut last, purpose), u32::max).await?;
         driver.with(|endpoint| claim(endpoint, last[0].saturating_add(1)))
     }
 
@@ -114,9 +144,10 @@ impl Communicator {
     pub(crate) fn agree_on_number<P: Platform>(
         &self,
         endpoint: &mut Endpoint<P>,
+        purpose: Purpose,
     ) -> Result<u32, Error> {
         let _turn = take_turn(endpoint)?;
-        block_on(pin!(self.new_number(endpoint)))
+        block_on(pin!(self.new_number(endpoint, purpose)))
     }
 
     /// Gives every member the first failure among their `outcome`s, if there is one.
@@ -138,7 +169,7 @@ impl Communicator {
 }
 
 /// Two threads that made communicators at once could agree on the same number for both.
-fn take_turn(driver: &mut impl Driver) -> Result<Arc<()>, Error> {
+pub(super) fn take_turn(driver: &mut impl Driver) -> Result<Arc<()>, Error> {
     driver.with(|Endpoint { registry, .. }| match Arc::strong_count(&registry.turn) {
         1 => Ok(Arc::clone(&registry.turn)),
         _ => Err(Error::InvalidArgument("another thread is making a communicator".to_owned())),

@@ -23,16 +23,25 @@ pub struct Intercommunicator {
 
 impl Intercommunicator {
     /// It takes `number`, and the one after.
-    pub(super) fn new(own: &Communicator, number: u32, other: Roster, is_parent: bool) -> Self {
-        let (owner, own) = (own.space.owner, &own.space.roster);
-        let roster = if is_parent { own.followed_by(&other) } else { other.followed_by(own) };
-        let both = Communicator::of(Arc::new(Space { owner, number: number + 1, roster }));
-        let both = both.expect("this process is on its own side");
-        Self { space: Arc::new(Space { owner, number, roster: other }), both }
+    pub(super) fn new(
+        own: &Space,
+        (number, has_first_release): (u32, bool),
+        other: Roster,
+        is_parent: bool,
+    ) -> Self {
+        let all =
+            if is_parent { own.roster.followed_by(&other) } else { other.followed_by(&own.roster) };
+        let space =
+            |number, roster| Arc::new(Space { has_first_release, ..own.derive(number, roster) });
+        Self::of_spaces([space(number, other), space(number + 1, all)])
     }
 
-    pub(super) fn into_parts(self) -> (u32, Roster) {
-        (self.space.number, self.space.roster.clone())
+    pub(super) fn of_spaces([space, both]: [Arc<Space>; 2]) -> Self {
+        Self { space, both: Communicator::of(both).expect("this process is on its own side") }
+    }
+
+    pub(super) fn into_spaces(self) -> [Arc<Space>; 2] {
+        [self.space, self.both.space]
     }
 
     /// How many ranks the other side has.

@@ -3,13 +3,18 @@
 //! | file | job |
 //! | --- | --- |
 //! | `communicator`, `inter`, `shorthand` | the two handles on a message space, and their sends and receives |
-//! | `tree` | how a collective call moves its data |
+//! | `tree` | how a collective call moves its data where a member runs the first release |
+//! | `bytes` | a communicator's own collective calls |
 //! | `derive` | new communicators from old |
+//! | `consensus`, `agree` | how survivors come to one view |
 //! | `bridge`, `spawn` | how two jobs meet, and how one starts the other |
 //! | `init` | start-up under a launcher, which may include meeting a parent |
 
+mod agree;
 mod bridge;
+mod bytes;
 mod communicator;
+mod consensus;
 mod derive;
 mod init;
 mod inter;

@@ -74,8 +74,7 @@ impl Communicator {
 impl<P: Platform> Endpoint<P> {
     /// The processes that [spawned](Communicator::spawn) this job, if any did.
     pub fn parent(&self) -> Option<Intercommunicator> {
-        let (number, parents) = self.registry.parent.clone()?;
-        Some(Intercommunicator::new(&self.world(), number, parents, false))
+        self.parent.clone().map(Intercommunicator::of_spaces)
     }
 }
 
@@ -90,7 +89,7 @@ pub(crate) fn meet_parent<P: Platform>(
              if one of its children started this program, set SHMLINK_BOOTSTRAP=alone"
         )
     })?;
-    endpoint.registry.parent = Some(parent.into_parts());
+    endpoint.parent = Some(parent.into_spaces());
     Ok(())
 }
 

@@ -1,20 +1,22 @@
-//! How a collective call moves its data.
+//! How a collective call moves its data where a member runs the first release.
 //!
 //! Data goes up and down a binomial tree. Each message has a receive that waits for nothing else,
 //! so no cap on unexpected messages can stop a call. Whatever the root, a member's neighbours in the
 //! tree are a power of two away from it, and so get its notice if its call fails.
 
-use std::sync::Arc;
-
+use super::Communicator;
+use crate::element::{decode, encode};
 use crate::endpoint::{Caller, Driver, Held, lend};
 use crate::engine::{
-    Deadline, Envelope, Holder, NOTICE, Pattern, Receive, Send, Space, Target, Within, read_notice,
+    Deadline, Envelope, Holder, NOTICE, Pattern, Position, Receive, Send, Target, Within,
+    read_notice,
 };
-use crate::{Error, Message, Rank, Tag};
+use crate::layout::Reader;
+use crate::{Element, Error, Message, Rank, Tag};
 
 /// What the members are doing. It is the tag of their messages, so that a mix-up is noticed.
 #[derive(Clone, Copy)]
-pub(super) enum Call {
+enum Call {
     Gather,
     Reduce,
     Broadcast(Rank),
@@ -33,14 +35,64 @@ pub(super) struct Tree<'a, D: Driver> {
 }
 
 impl<'a, D: Driver> Tree<'a, D> {
-    pub(super) fn begin(
-        (space, Rank(rank)): (&'a Arc<Space>, Rank),
+    pub(super) async fn broadcast(
+        members: &'a Communicator,
         driver: D,
-        call: Call,
-    ) -> Result<Self, Error> {
+        root: Rank,
+        bytes: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let mut tree = Self::begin(members, driver, Call::Broadcast(root))?;
+        let outcome = tree.spread(bytes).await;
+        tree.end(outcome)
+    }
+
+    pub(super) async fn all_gather(
+        members: &'a Communicator,
+        driver: D,
+        bytes: &[u8],
+    ) -> Result<Vec<Vec<u8>>, Error> {
+        let mut tree = Self::begin(members, driver, Call::Gather)?;
+        let mut all = [&encode(&[bytes.len() as u64]), bytes].concat();
+        let merged = tree.merge(&mut all, |all, _, more| {
+            all.extend_from_slice(more);
+            Ok(())
+        });
+        let merged = merged.await;
+        tree.end(merged.and_then(|()| {
+            let parts = split(&all).filter(|parts| parts.len() == members.size() as usize);
+            parts.ok_or_else(|| Error::InvalidArgument("an all-gather came out unsound".to_owned()))
+        }))
+    }
+
+    pub(super) async fn all_reduce<T: Element>(
+        members: &'a Communicator,
+        driver: D,
+        values: &mut [T],
+        mut combine: impl FnMut(T, T) -> T,
+    ) -> Result<(), Error> {
+        let (mut tree, mut bytes) = (Self::begin(members, driver, Call::Reduce)?, encode(values));
+        let merged = tree.merge(&mut bytes, |ours, from, theirs| {
+            if ours.len() != theirs.len() {
+                let (rank, ours, theirs) = (members.rank(), ours.len(), theirs.len());
+                return Err(Error::InvalidArgument(format!(
+                    "rank {rank} reduces {ours} bytes, but rank {from} reduces {theirs}"
+                )));
+            }
+            let pairs = decode(ours).zip(decode(theirs));
+            *ours = encode(&pairs.map(|(a, b)| combine(a, b)).collect::<Vec<T>>());
+            Ok(())
+        });
+        let merged = merged.await;
+        tree.end(merged)?;
+        values.iter_mut().zip(decode(&bytes)).for_each(|(value, result)| *value = result);
+        Ok(())
+    }
+
+    fn begin(members: &'a Communicator, driver: D, call: Call) -> Result<Self, Error> {
+        let (space, Rank(rank)) = (&members.space, members.rank());
         let (mut caller, size) =
             (Caller { driver, within: Within(Some(space)) }, space.roster.group.size());
-        caller.enter(|endpoint, within| Ok(endpoint.engine.check_unbroken(within)))??;
+        caller.enter(|endpoint, within| Ok(endpoint.engine.check_call(within, None)))??;
         if size > 1 {
             caller.driver.check_may_wait()?;
         }
@@ -53,13 +105,13 @@ impl<'a, D: Driver> Tree<'a, D> {
         Ok(Self { caller, tag: Tag(tag), rank, size, place, outcome: None })
     }
 
-    pub(super) fn end<T>(mut self, outcome: Result<T, Error>) -> Result<T, Error> {
+    fn end<T>(mut self, outcome: Result<T, Error>) -> Result<T, Error> {
         self.outcome = Some(outcome.as_ref().map(drop).map_err(Error::clone));
         outcome
     }
 
     /// Merges the bytes of all members, in order, and gives every member the result.
-    pub(super) async fn merge(
+    async fn merge(
         &mut self,
         bytes: &mut Vec<u8>,
         mut merge: impl FnMut(&mut Vec<u8>, Rank, &[u8]) -> Result<(), Error>,
@@ -74,7 +126,7 @@ impl<'a, D: Driver> Tree<'a, D> {
     }
 
     /// Gives every member the root's `bytes`.
-    pub(super) async fn spread(&mut self, bytes: &mut Vec<u8>) -> Result<(), Error> {
+    async fn spread(&mut self, bytes: &mut Vec<u8>) -> Result<(), Error> {
         if let Some(parent) = self.parent() {
             let message = self.recv(parent).await?;
             bytes.clear();
@@ -148,9 +200,19 @@ impl<D: Driver> Drop for Tree<'_, D> {
     fn drop(&mut self) {
         if let Err(error) = self.outcome.take().unwrap_or(Err(Error::Cancelled)) {
             let space = self.caller.within.0.cloned();
-            self.caller
-                .driver
-                .clean_up(move |engine| engine.give_up(Within(space.as_ref()), &error));
+            self.caller.driver.clean_up(move |engine| {
+                engine.give_up(Within(space.as_ref()), (Position::default(), &error), &[])
+            });
         }
     }
+}
+
+/// Reads parts that each follow their length.
+fn split(bytes: &[u8]) -> Option<Vec<Vec<u8>>> {
+    let (mut reader, mut parts) = (Reader(bytes), Vec::new());
+    while !reader.0.is_empty() {
+        let len = reader.wide()?;
+        parts.push(reader.0.split_off(..len)?.to_vec());
+    }
+    Some(parts)
 }

@@ -10,11 +10,13 @@ use crate::engine::{Completion, Context, Engine, Envelope, Event, Message};
 use crate::job::pmi;
 use crate::layout::Farewell;
 use crate::platform::Host;
+use crate::schedule::Runs;
 use crate::{Cause, Error, Rank, Tag};
 
 type Handler = Box<dyn FnMut(&mut Responder<'_>, Message) + Send>;
 
-/// Those who hear from the engine: the program's callbacks, and at the end its launcher.
+/// Those who hear from the engine: the program's callbacks, its non-blocking collective calls, and
+/// at the end its launcher.
 #[derive(Default)]
 pub(crate) struct Listeners {
     pub(super) handlers: FxHashMap<Tag, Handler>,
@@ -23,6 +25,7 @@ pub(crate) struct Listeners {
     /// How many callbacks have run.
     pub(super) count: u64,
     pub(crate) launcher: Option<pmi::Client>,
+    pub(super) runs: Runs,
 }
 
 impl Listeners {
@@ -34,10 +37,19 @@ impl Listeners {
         }
     }
 
+    /// Moves on the non-blocking collective calls, and runs no callback.
+    pub(super) fn run_collectives(&mut self, engine: &mut Engine<impl Host>) {
+        let guard = CloseOnPanic(self, engine);
+        guard.0.runs.advance(guard.1);
+        std::mem::forget(guard);
+    }
+
     fn run_due(&mut self, engine: &mut Engine<impl Host>) {
         let guard = CloseOnPanic(self, engine);
         while let Some(event) = guard.1.next_event() {
+            guard.0.count += u64::from(!matches!(event, Event::Collectives));
             match event {
+                Event::Collectives => guard.0.runs.advance(guard.1),
                 Event::Completed(done, outcome) => done(outcome),
                 Event::Up(rank) => guard.0.on_up.iter_mut().for_each(|f| f(rank)),
                 Event::Message(message) => {
@@ -47,7 +59,6 @@ impl Listeners {
                 Event::Gone(rank, cause) => guard.0.on_gone.iter_mut().for_each(|f| f(rank, cause)),
             }
             assert_not_forked(guard.1.host());
-            guard.0.count += 1;
         }
         std::mem::forget(guard);
     }
@@ -58,6 +69,7 @@ impl Listeners {
             // The launcher hears first, so that it blames this rank and not one that finds it gone.
             self.launcher = None;
             engine.close(farewell);
+            self.runs.sweep(engine);
         }
     }
 

@@ -180,10 +180,6 @@ impl<D: Driver> Caller<'_, D> {
         outcome.map(|_| contents)
     }
 
-    pub(crate) async fn barrier(&mut self, deadline: Deadline) -> Result<(), Error> {
-        self.expect(Condition::Barrier(self.within.0.cloned()), deadline).await.map(drop)
-    }
-
     /// Tries the fast path of a receive. Under a lock, it spins for a moment at a time.
     #[inline(always)]
     fn spin<T>(

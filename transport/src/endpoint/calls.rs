@@ -546,6 +546,77 @@ macro_rules! message_calls {
             $run!(self.caller().prepare(peer))
         }
 
+        /// Like [`send`](Self::send), for numbers. They travel as little-endian bytes.
+        ///
+        /// # Errors
+        ///
+        /// Those of `send`.
+        #[inline]
+        pub $($async)? fn send_values<T: crate::Datum>(
+            &$($mut)? self, to: Rank, tag: Tag, values: &[T],
+        ) -> Result<(), Error> {
+            let mut bytes = Cow::Borrowed(bytemuck::cast_slice(values));
+            if cfg!(target_endian = "big") {
+                crate::schedule::to_wire::<T>(bytes.to_mut());
+            }
+            let mut caller = self.caller();
+            if caller.send_at_once(to, tag, &bytes) {
+                return Ok(());
+            }
+            $run!(caller.send((to, tag), bytes, (Kind::Standard, Deadline::Never))).map(drop)
+        }
+
+        /// Like [`recv_into`](Self::recv_into), for what [`send_values`](Self::send_values) has sent.
+        /// A message does not say its type, and [`Status::count`] gives the number of values.
+        ///
+        /// # Errors
+        ///
+        /// Those of `recv_into`.
+        #[inline]
+        pub $($async)? fn recv_values<T: crate::Datum>(
+            &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
+            values: &mut [T],
+        ) -> Result<Status, Error> {
+            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
+            let buffer = bytemuck::cast_slice_mut(values);
+            let status = match caller.recv_into_at_once(from, buffer, Deadline::Never) {
+                Some(status) => status,
+                None => $run!(caller.recv_into(from, buffer, Deadline::Never))?,
+            };
+            crate::schedule::to_wire::<T>(&mut buffer[..status.len()]);
+            Ok(status)
+        }
+
+        /// Makes a collective call, and waits until this member's part in it is done. Calls from
+        /// several threads or tasks count in the order in which they begin.
+        ///
+        /// # Errors
+        ///
+        /// Those of a [collective call](crate::Communicator#collective-calls).
+        /// [`Error::InvalidArgument`] or [`Error::NoSuchRank`] if this member's own arguments are
+        /// wrong, which does no harm if every member's are.
+        #[inline]
+        pub $($async)? fn run<T: crate::Datum>(
+            &$($mut)? self, mut collective: crate::Collective<'_, T, impl crate::Operator<T>>,
+        ) -> Result<(), Error> {
+            $run!(self.caller().run(&mut collective.call, &mut collective.kernel, Deadline::Never))
+        }
+
+        /// Like [`run`](Self::run), but waits for at most `timeout`.
+        ///
+        /// # Errors
+        ///
+        /// Also [`Error::Timeout`], which fails the call at the other members, and later ones too. To
+        /// try again instead, [start](crate::Scope::start) the call and time a wait for its request.
+        #[cfg($timed)]
+        pub fn run_timeout<T: crate::Datum>(
+            &$($mut)? self, mut collective: crate::Collective<'_, T, impl crate::Operator<T>>,
+            timeout: Duration,
+        ) -> Result<(), Error> {
+            let deadline = Deadline::After(timeout);
+            $run!(self.caller().run(&mut collective.call, &mut collective.kernel, deadline))
+        }
+
         /// Waits until every rank has called this. Calls from several threads are several barriers.
         /// After one that has timed out or was cancelled, the next goes on in the same barrier.
         ///

@@ -174,10 +174,14 @@ impl<P: Platform> Endpoint<P> {
         host.board().set(Header::Instance, membership.instance);
         drop(joining);
         let to_link = membership.link_all.then(|| membership.roll.clone());
+        let has_first_release = membership.has_first_release;
         let mesh = Mesh::new(&host, membership, settings)?;
         let routes = Routes::new(&host, mesh, wiring, rank, size);
         let mut endpoint =
             Self::new(Engine::new(host, routes, settings.clone(), (rank, size)), job);
+        if has_first_release {
+            endpoint.engine.allow_for_first_release();
+        }
         endpoint.engine.enter()?;
         to_link.map_or(Ok(()), |roll| endpoint.link_all(&roll))?;
         Ok(endpoint)

@@ -5,7 +5,7 @@
 //! | `callbacks`, `state` | the program's callbacks, and the endpoint that runs them |
 //! | `driver` | how a front end reaches the engine, and how it learns of a completion |
 //! | `request` | the handles of non-blocking operations |
-//! | `caller` | each operation, written once for every driver |
+//! | `caller`, `collective` | each operation, written once for every driver |
 //! | `shortcut` | the fast paths, which come before an operation |
 //! | `calls` | the public form of each, written once for every front end |
 //! | `plain`, `scope` | that form for an endpoint, in a communicator, and with borrowed buffers |
@@ -15,6 +15,7 @@ mod access;
 mod callbacks;
 mod caller;
 mod calls;
+mod collective;
 mod driver;
 mod dynamic;
 mod event_loop;

@@ -12,6 +12,7 @@ use super::state::{Endpoint, Scoped};
 use crate::engine::{Deadline, Within};
 use crate::job::Owner;
 use crate::platform::{Linux, Platform};
+use crate::schedule::{Call, Collective, Datum, Kernel, Operator};
 use crate::{Error, Rank, Tag};
 
 /// Starts sends and receives whose buffers are borrowed for `'env`. It comes from
@@ -129,6 +130,7 @@ impl<P: Platform> Drop for Guard<'_, P> {
         while let Some((id, _)) = self.requests.pop() {
             self.endpoint.engine.abandon(id);
         }
+        self.endpoint.listeners.runs.sweep(&mut self.endpoint.engine);
         self.endpoint.scoped = std::mem::take(&mut self.requests);
     }
 }
@@ -177,8 +179,82 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         buffer: &'env mut [u8],
     ) -> Result<Request, Error> {
         let from = (source.into(), tag.into());
-        // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
-        self.start(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }, true))
+        // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
+        self.list(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }, true))
+    }
+
+    /// Like [`isend`](Self::isend), for a [`send_values`](Endpoint::send_values). Only a little-endian
+    /// processor has this call.
+    ///
+    /// # Errors
+    ///
+    /// Those of `isend`.
+    #[cfg(target_endian = "little")]
+    #[inline]
+    pub fn isend_values<T: Datum>(
+        &mut self,
+        to: Rank,
+        tag: Tag,
+        values: &'env [T],
+    ) -> Result<Request, Error> {
+        self.isend(to, tag, bytemuck::cast_slice(values))
+    }
+
+    /// Likewise, starts a [`recv_values`](Endpoint::recv_values).
+    ///
+    /// # Errors
+    ///
+    /// Those of [`irecv_into`](Self::irecv_into).
+    #[cfg(target_endian = "little")]
+    #[inline]
+    pub fn irecv_values<T: Datum>(
+        &mut self,
+        source: impl Into<Option<Rank>>,
+        tag: impl Into<Option<Tag>>,
+        values: &'env mut [T],
+    ) -> Result<Request, Error> {
+        self.irecv_into(source, tag, bytemuck::cast_slice_mut(values))
+    }
+
+    /// Starts a collective call, and never waits. It goes on within any call that waits or tests, and
+    /// its operator runs there as a callback does. It cannot be cancelled, and if the scope gives it
+    /// up, it fails at the other members.
+    ///
+    /// ```
+    /// # use shmlink::{Collective, Endpoint, op};
+    /// # let mut endpoint = Endpoint::init()?;
+    /// let (mut sum, mut peak) = ([1.5f64], [7u32]);
+    /// endpoint.scope(|scope| {
+    ///     scope.start(Collective::all_reduce_in_place(&mut sum, op::Sum))?;
+    ///     scope.start(Collective::all_reduce_in_place(&mut peak, op::Max))?;
+    ///     Ok(()) // compute meanwhile, and `test` now and then
+    /// })?;
+    /// # Ok::<(), shmlink::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::TooManyRequests`], and [`Error::InvalidArgument`] if 1,024 are outstanding. Those of
+    /// [`run`](Endpoint::run) are those of the [`Request`].
+    pub fn start<T: Datum>(
+        &mut self,
+        Collective { call, kernel }: Collective<'env, T, impl Operator<T> + Send + 'env>,
+    ) -> Result<Request, Error> {
+        type Work<'a> = (Call<'a>, Box<dyn Kernel + Send + 'a>);
+        // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives. The work is
+        // dropped when the request ends, or when the guard has given it up.
+        let work =
+            unsafe { std::mem::transmute::<Work<'env>, Work<'static>>((call, Box::new(kernel))) };
+        let request = self.list(|on| {
+            on.caller().enter(|endpoint, within| {
+                let id = endpoint.listeners.runs.start(&mut endpoint.engine, within, work)?;
+                Ok(Request::pending(endpoint, within, id, true))
+            })
+        })?;
+        // Its first step may run the operator, which may panic, and so comes after the guard knows.
+        let Endpoint { engine, listeners, .. } = &mut *self.on.endpoint;
+        listeners.run_collectives(engine);
+        Ok(request)
     }
 
     /// Starts a [`recv_matched_into`](Endpoint::recv_matched_into).
@@ -192,11 +268,11 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         Matched { mut request, .. }: Matched,
         buffer: &'env mut [u8],
     ) -> Result<Request, Error> {
-        self.start(|On { endpoint, .. }| {
+        self.list(|On { endpoint, .. }| {
             endpoint.engine.enter()?;
             let id = request.id(endpoint.engine.owner)?.expect("it has not been collected");
             request.leave_to_scope();
-            // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
+            // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
             endpoint.engine.receive_matched(id, unsafe { lend_mut(buffer) }, Deadline::Never);
             Ok(request)
         })
@@ -208,13 +284,13 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         to: (Rank, Tag, Kind),
         bytes: &'env [u8],
     ) -> Result<Request, Error> {
-        // SAFETY: `start` lists the request with the scope's guard, which `'env` outlives.
+        // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
         let source = |bytes: std::borrow::Cow<'_, _>| unsafe { lend::<Endpoint<P>>(bytes) };
-        self.start(|on| on.caller().start_send(to, bytes.into(), source, true))
+        self.list(|on| on.caller().start_send(to, bytes.into(), source, true))
     }
 
     #[inline(always)]
-    fn start(
+    fn list(
         &mut self,
         start: impl FnOnce(&mut On<'_, P>) -> Result<Request, Error>,
     ) -> Result<Request, Error> {

@@ -29,6 +29,8 @@ pub struct Endpoint<P: Platform = Linux> {
     pub(crate) listeners: Listeners,
     pub(crate) job: Job,
     pub(crate) registry: Registry,
+    /// The spaces shared with the job that spawned this one: that of its ranks, and that of both jobs.
+    pub(crate) parent: Option<[Arc<Space>; 2]>,
     /// The list of the last scope, which is empty, so that the next needs no allocation.
     pub(super) scoped: Scoped,
     /// Given back by handles, so that a new handle needs no atomic operation.
@@ -39,8 +41,8 @@ pub struct Endpoint<P: Platform = Linux> {
 
 impl<P: Platform> Endpoint<P> {
     pub(super) fn new(engine: Engine<P::Host>, job: Job) -> Self {
-        let (listeners, registry, scoped, spare_orphans, received_at) = Default::default();
-        Self { engine, listeners, job, registry, scoped, spare_orphans, received_at }
+        let (listeners, registry, parent, scoped, spare_orphans, received_at) = Default::default();
+        Self { engine, listeners, job, registry, parent, scoped, spare_orphans, received_at }
     }
 
     /// This process's rank.

@@ -64,7 +64,14 @@ impl<H: Host> Engine<H> {
                 return Some(entry.what());
             }
             Operation::Condition(Condition::Barrier(space)) => {
-                Wait::Barrier(self.barriers.awaited(&self.core, Within(space.as_ref()))?)
+                Wait::Barrier(self.calls.awaited(&self.core, Within(space.as_ref()))?)
+            }
+            // Any call in the background may be the one that this request stands for.
+            Operation::Condition(Condition::Collective) => {
+                let needs = self.core.requests.pending(|entry| {
+                    matches!(&entry.operation, Operation::Condition(Condition::Piece(it)) if it.is_background)
+                });
+                return needs.into_iter().fold(None, |_, need| self.add_awaited_by(need, whom));
             }
             _ => entry.what(),
         };

@@ -1,11 +1,16 @@
 //! The requests and the peers, on which every other part of the engine acts.
 
+use super::envelope::Envelope;
 use super::lane::Lane;
+use super::outbound::Control;
 use super::peer::{Peer, Peers, Standing};
 use super::request::{Holder, Mode, Operation, RequestId, Requests, Send, Source};
+use super::space::Within;
 use crate::config::Settings;
+use crate::layout::{Form, Header, Kind};
+use crate::link::Body;
 use crate::platform::Host;
-use crate::route::Routes;
+use crate::route::{Route, Routes};
 use crate::{Error, Rank};
 
 pub(super) struct Core<H> {
@@ -52,6 +57,101 @@ impl<H: Host> Core<H> {
         let own = self.rank;
         let Some((mut lane, peer, requests)) = self.lane(routes, rank) else { return };
         let _ = peer.outbound.pump(&mut lane, (requests, &mut peer.counters), own);
+    }
+
+    /// This process's rank among the members, and their number.
+    #[inline]
+    pub(super) fn seat(&self, within: Within<'_>) -> Result<(Rank, u32), Error> {
+        let (rank, size) = (self.rank, within.count(self.peers.size));
+        within
+            .member(rank)
+            .map_or_else(|| Err(Error::NoSuchRank { rank, size }), |own| Ok((own, size)))
+    }
+
+    /// Sends a frame that needs no credit, or queues a copy. One to a peer that has left is dropped.
+    #[inline]
+    pub(super) fn tell_now(
+        &mut self,
+        routes: &mut Routes<H>,
+        to: Rank,
+        header: Header,
+        body: &[u8],
+    ) -> Result<(), Error> {
+        let peer = self.peers.get(to).filter(|peer| peer.outbound.control_len() == 0);
+        if let Some(Peer { route: Some(route), standing: Standing::Up, .. }) = peer {
+            let mesh = routes.bare().filter(|_| *route == Route::SHARED_MEMORY);
+            if mesh
+                .and_then(|mesh| mesh.hot_link(to))
+                .is_some_and(|l| l.try_send_inline(header, body))
+                || routes.transport(*route).send(to, header, body, None).has_gone()
+            {
+                self.frames += 1;
+                return Ok(());
+            }
+        }
+        self.tell_later(routes, to, header, body)
+    }
+
+    #[cold]
+    fn tell_later(
+        &mut self,
+        routes: &mut Routes<H>,
+        to: Rank,
+        header: Header,
+        body: &[u8],
+    ) -> Result<(), Error> {
+        match self.peers.reach(routes, to) {
+            Ok(_) => self.peers.tell_with(to, header, Control::Bytes(body.to_vec(), 0)),
+            Err(Error::PeerGone { .. }) => return Ok(()),
+            Err(error) => return Err(error),
+        }
+        self.pump(routes, to);
+        Ok(())
+    }
+
+    /// The same for `bytes` of any length, whose last frame is of this `kind`.
+    #[inline]
+    pub(super) fn tell_in_parts(
+        &mut self,
+        routes: &mut Routes<H>,
+        to: Envelope,
+        kind: Kind,
+        mut bytes: &[u8],
+    ) -> Result<(), Error> {
+        while let Ok((route, _)) = self.peers.route(routes, to.peer)
+            && let Some((part, rest @ [_, ..])) =
+                bytes.split_at_checked(routes.max_body_bytes(route))
+        {
+            self.tell_now(routes, to.peer, to.header(Kind::PIECE_PART), part)?;
+            bytes = rest;
+        }
+        self.tell_now(routes, to.peer, to.header(kind), bytes)
+    }
+
+    /// Whether such a frame waits for room.
+    #[inline]
+    pub(super) fn has_untold(&self, to: Rank, kind: Kind) -> bool {
+        self.peers.get(to).is_some_and(|peer| peer.outbound.has_control(kind))
+    }
+
+    /// Offers `take` a frame with just this header, if it comes to the front of a bare link within so
+    /// many `spins`. If `take` declines, the frame stays.
+    #[inline]
+    pub(super) fn take_frame<T>(
+        &mut self,
+        routes: &mut Routes<H>,
+        (from, header): (Rank, Header),
+        spins: u32,
+        take: impl FnOnce(&mut dyn Body) -> Option<T>,
+    ) -> Option<T> {
+        let link = routes.bare()?.hot_link(from)?;
+        let head = link.peek(spins).filter(|head| head.header == header)?;
+        self.frames += 1;
+        match head.form {
+            Form::INLINE => link.take_inline(head, |body| take(body)),
+            Form::FRAGMENT => link.take_pooled(head, |body| take(body)),
+            _ => None,
+        }
     }
 
     /// Queues a send behind the others to its peer, and sends what there is room for.

@@ -169,7 +169,7 @@ impl<H: Host> Engine<H> {
             let Incoming { envelope, len, stage, .. } = &self.inbox.messages[offer];
             matches!(stage, Stage::Announced { is_cleared: false, .. })
                 && !inbound.credit.covers(Cost::of(*len))
-                && !self.barriers.broken.contains_key(&envelope.context)
+                && !self.calls.has_failed(envelope.context)
         });
         if is_stuck || self.is_overdue(rank) {
             *stuck = Some(rank);

@@ -52,6 +52,12 @@ impl Envelope {
         Self { context: Context(header.context), peer, tag: Tag(header.tag) }
     }
 
+    /// Accepts just what has this envelope.
+    #[inline]
+    pub(crate) fn pattern(self) -> Pattern {
+        Pattern { context: self.context, source: Some(self.peer), tag: Some(self.tag) }
+    }
+
     #[inline]
     pub(super) fn header(self, kind: Kind) -> Header {
         Header { kind, context: self.context.0, tag: self.tag.0 }

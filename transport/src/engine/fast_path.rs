@@ -194,7 +194,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline(always)]
-    fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         !self.core.peers.busy.is_empty() || self.core.requests.started > 0 || self.has_events()
     }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 
 use slotmap::KeyData;
 
-use super::barrier::Barriers;
+use super::calls::Calls;
 use super::core::Core;
 use super::credit::Cost;
 use super::envelope::Envelope;
@@ -33,6 +33,8 @@ pub(super) struct News {
     pub(super) gone: Option<VecDeque<(Rank, Cause)>>,
     /// A peer has left, so that a receive from any source may have become hopeless.
     pub(super) has_doubts: bool,
+    /// A non-blocking collective call can go on.
+    pub(super) has_collectives: bool,
     /// A peer whose next message the last poll could not map.
     pub(super) deferred: Option<(Rank, SystemError)>,
     /// Peers that the cap may be holding up.
@@ -52,7 +54,7 @@ pub(super) struct Standstill {
 pub(super) struct Intake<'a, H> {
     pub(super) core: &'a mut Core<H>,
     pub(super) inbox: &'a mut Inbox,
-    pub(super) barriers: &'a mut Barriers,
+    pub(super) calls: &'a mut Calls,
     pub(super) windows: &'a mut Windows,
     pub(super) news: &'a mut News,
     /// Frames are to stay where they are.
@@ -436,7 +438,12 @@ impl<H: Host> Intake<'_, H> {
             Kind::INVITE => self.outbound(peer).heard.invited(value(body)?)?,
             Kind::READ => self.outbound(peer).heard.read(Reading::decode(value(body)?))?,
             Kind::FINISH => self.finish(peer)?,
-            Kind::SIGNAL => self.barriers.hear(peer, envelope.context, value(body)?)?,
+            Kind::SIGNAL => self.calls.hear_signal(envelope, value(body)?)?,
+            Kind::PIECE | Kind::PIECE_PART | Kind::NOTICE => {
+                // The next piece is better left in its link, from where its call copies it once.
+                self.inbox.has_served |= header.kind == Kind::PIECE;
+                self.calls.hear(envelope, header.kind, body)?;
+            }
             Kind::REQUEST => self.serve(peer, header, body)?,
             Kind::ANSWER => self.windows.hear(peer, body)?,
             _ => return Ok(AckStatus::UnknownType),
@@ -508,7 +515,7 @@ impl<H: Host> Sink for Intake<'_, H> {
             gone.push_back((rank, cause));
         }
         self.core.peers.depart(rank, cause);
-        self.barriers.forget(rank);
+        self.calls.forget(rank, cause);
         self.news.has_doubts = true;
         for id in self.core.requests.pending(|entry: &Entry| match &entry.operation {
             Operation::Send(send) => send.to.peer == rank,

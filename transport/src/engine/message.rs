@@ -114,6 +114,11 @@ impl Status {
         self.len
     }
 
+    /// Its length in values of `T`. `None` if that is no whole number.
+    pub fn count<T>(&self) -> Option<usize> {
+        self.len.checked_div(size_of::<T>()).filter(|count| count * size_of::<T>() == self.len)
+    }
+
     /// Whether it has no bytes.
     pub fn is_empty(&self) -> bool {
         self.len == 0

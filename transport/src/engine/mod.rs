@@ -12,15 +12,16 @@
 //! | `outbound`, `incoming`, `peer` | each peer's state machine: what goes, what comes, and both |
 //! | `core` | the requests and the peers together, and sends |
 //! | `inbox` | receives, and the messages that they meet |
-//! | `rma`, `barrier` | the frames of one-sided memory and of barriers |
+//! | `rma`, `notice`, `pieces`, `calls` | the frames of one-sided memory, and of collective calls |
 //! | `intake` | what each arriving frame does |
 //! | `state`, `deadlock`, `progress` | the engine, its hopeless waits, and its one loop |
 //! | `awaited` | whom a wait is waiting for, as the status board shows it |
-//! | `submit`, `fast_path`, `batch`, `wait`, `connect` | its interface: requests, messages that need none, the one sleep, and dynamic peers |
+//! | `submit`, `fast_path`, `batch`, `collective`, `wait`, `connect` | its interface: requests, messages that need none, collective calls, the one sleep, and dynamic peers |
 
 mod awaited;
-mod barrier;
 mod batch;
+mod calls;
+mod collective;
 mod connect;
 mod core;
 mod counters;
@@ -35,8 +36,10 @@ mod interrupt;
 mod lane;
 mod matching;
 mod message;
+mod notice;
 mod outbound;
 mod peer;
+mod pieces;
 mod progress;
 mod request;
 mod rma;
@@ -49,21 +52,21 @@ mod wait;
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
-pub(crate) use barrier::{NOTICE, read_notice};
 pub use counters::Counters;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
 pub(crate) use fast_path::{Keep, Miss};
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
+pub(crate) use notice::{NOTICE, read_notice};
 pub(crate) use peer::Standing;
 pub(crate) use request::{
-    Buffer, Completion, Condition, Contents, Deadline, Finished, Holder, Mode, Orphans, Probe,
-    Receive, RequestId, Send, Source, Target,
+    Buffer, Completion, Condition, Contents, Deadline, Finished, Holder, Mode, Need, Orphans,
+    Probe, Receive, RequestId, Send, Source, Target,
 };
 pub(crate) use rma::Window;
 pub use space::Space;
-pub(crate) use space::Within;
+pub(crate) use space::{Position, Within};
 pub(crate) use state::Engine;
 pub(crate) use submit::Event;
 pub(crate) use wait::{Backoff, Rest};

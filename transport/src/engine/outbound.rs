@@ -120,13 +120,17 @@ impl Outbound {
 
     /// Whether a message, or the word that one has been received, would be lost with this process.
     pub(super) fn has_unsent(&self) -> bool {
-        self.has_queued() || self.announced > 0 || self.has_control(Kind::MATCHED)
+        self.has_queued()
+            || self.announced > 0
+            || [Kind::MATCHED, Kind::NOTICE].into_iter().any(|kind| self.has_control(kind))
     }
 
+    #[inline]
     pub(super) fn has_control(&self, kind: Kind) -> bool {
         self.control.iter().any(|(header, _)| header.kind == kind)
     }
 
+    #[inline]
     pub(super) fn control_len(&self) -> usize {
         self.control.len()
     }

@@ -47,9 +47,9 @@ impl<H: Host> Engine<H> {
             self.routes.local().set_full(self.is_full);
         }
         self.inbox.post_calls(&mut self.core);
-        let Self { routes, core, inbox, barriers, windows, news, .. } = self;
+        let Self { routes, core, inbox, calls, windows, news, .. } = self;
         (inbox.has_served, news.deferred, news.polls) = (false, None, news.polls + 1);
-        let mut intake = Intake { core, inbox, barriers, windows, news, is_only_listening };
+        let mut intake = Intake { core, inbox, calls, windows, news, is_only_listening };
         let has_news = routes.poll(self.clock.now, look, &mut intake);
         self.core.frames += u64::from(has_news);
     }
@@ -243,9 +243,14 @@ impl<H: Host> Engine<H> {
             }
             Condition::Barrier(space) => {
                 let parts = (&mut self.core, &mut self.routes);
-                return self.barriers.advance(parts, Within(space.as_ref()));
+                return self.calls.advance_barrier(parts, Within(space.as_ref()), 0);
             }
-            Condition::Never => false,
+            Condition::Piece(need) => {
+                let tested = self.test_piece(need);
+                self.news.has_collectives |= need.is_background && tested != Ok(false);
+                tested?
+            }
+            Condition::Collective | Condition::Never => false,
         };
         if is_true { Poll::Ready(Ok(())) } else { Poll::Pending }
     }

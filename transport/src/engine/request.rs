@@ -212,8 +212,21 @@ pub(crate) enum Condition {
     Flush,
     Loan(usize, Option<Loan>),
     Barrier(Option<Arc<Space>>),
+    Piece(Need),
+    /// A non-blocking collective call, which the endpoint ends.
+    Collective,
     /// Only keeps the endpoint going.
     Never,
+}
+
+/// What a collective call needs of a partner before it can go on.
+pub(crate) struct Need {
+    pub(crate) space: Option<Arc<Space>>,
+    pub(crate) peer: Rank,
+    /// A piece. With `None`, it needs its own pieces to have gone.
+    pub(crate) piece: Option<Pattern>,
+    /// No caller waits for this, so its end is an [event](super::Event::Collectives).
+    pub(crate) is_background: bool,
 }
 
 pub(super) enum Operation {
@@ -259,7 +272,10 @@ impl Entry {
             &Operation::Condition(Condition::Link(peer, _)) => Wait::Link(peer),
             Operation::Condition(Condition::Flush) => Wait::Flush,
             Operation::Condition(Condition::Loan(..)) => Wait::Loan,
-            Operation::Condition(Condition::Barrier(_)) => Wait::Barrier(Rank(0)),
+            Operation::Condition(Condition::Barrier(_) | Condition::Collective) => {
+                Wait::Barrier(Rank(0))
+            }
+            Operation::Condition(Condition::Piece(need)) => Wait::Barrier(need.peer),
             Operation::Condition(Condition::Never) => Wait::Others,
         }
     }

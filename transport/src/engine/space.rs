@@ -1,6 +1,7 @@
 //! Message spaces, and the ranks by which their calls name peers.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
 
 use super::envelope::{Context, Envelope, Pattern};
 use super::message::{Message, Status};
@@ -14,6 +15,33 @@ pub struct Space {
     /// The same at every member, and at each of them used for nothing else.
     pub(crate) number: u32,
     pub(crate) roster: Roster,
+    /// A member may run the first release. Every member says the same.
+    pub(crate) has_first_release: bool,
+    /// The position of its next collective call.
+    pub(crate) calls: AtomicU32,
+}
+
+/// The place of a collective call among those of its message space. It wraps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Position(pub(super) u32);
+
+impl Position {
+    #[inline]
+    pub(super) fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+
+    /// Whether it is `origin`, or later.
+    #[inline]
+    pub(super) fn is_from(self, origin: Self) -> bool {
+        self.0.wrapping_sub(origin.0).cast_signed() >= 0
+    }
+
+    /// That of its frames.
+    #[inline]
+    pub(crate) fn tag(self) -> Tag {
+        Tag(self.0)
+    }
 }
 
 impl Space {
@@ -24,6 +52,11 @@ impl Space {
     pub(crate) const INTRODUCTIONS: u32 = 3;
     /// Each number stands for two contexts, and the last context is that of replies.
     pub(crate) const LAST_NUMBER: u32 = u32::MAX / 2 - 1;
+
+    /// Another space of the same endpoint, whose members are among this one's.
+    pub(crate) fn derive(&self, number: u32, roster: Roster) -> Self {
+        Self { number, roster, calls: 0.into(), ..*self }
+    }
 }
 
 /// Where a call is made: in a communicator, or with `None` among the endpoint's own ranks.
@@ -33,13 +66,14 @@ pub(crate) struct Within<'a>(pub(crate) Option<&'a Arc<Space>>);
 impl Within<'_> {
     pub(crate) const OWN: Within<'static> = Within(None);
 
-    /// For the program's messages, and for barriers.
+    /// For the program's messages, barriers and agreements.
     #[inline(always)]
     pub(crate) fn context(self) -> Context {
         Context(self.0.map_or(0, |space| 2 * space.number))
     }
 
-    /// For the messages of collective calls.
+    /// For the other collective calls.
+    #[inline]
     pub(crate) fn inner_context(self) -> Context {
         Context(self.context().0 + 1)
     }
@@ -51,6 +85,7 @@ impl Within<'_> {
     }
 
     /// How many members there are, where the job has `size`.
+    #[inline]
     pub(crate) fn count(self, size: u32) -> u32 {
         self.0.map_or(size, |space| space.roster.group.size())
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::barrier::Barriers;
+use super::calls::Calls;
 use super::core::Core;
 use super::counters::Counters;
 use super::inbox::Inbox;
@@ -14,7 +14,6 @@ use super::outbound::Control;
 use super::peer::{Peers, Standing};
 use super::request::{Orphans, RequestId};
 use super::rma::Windows;
-use super::space::Within;
 use crate::config::Settings;
 use crate::job::Owner;
 use crate::layout::{Header, Kind};
@@ -35,7 +34,7 @@ pub(crate) struct Engine<H: Host> {
     pub(super) listening: BTreeSet<String>,
     pub(super) core: Core<H>,
     pub(super) inbox: Inbox,
-    pub(super) barriers: Barriers,
+    pub(super) calls: Calls,
     pub(super) news: News,
     /// The conditions that have not come true.
     pub(super) conditions: Vec<RequestId>,
@@ -103,7 +102,7 @@ impl<H: Host> Engine<H> {
             listening: BTreeSet::new(),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
             inbox: Inbox::default(),
-            barriers: Barriers::default(),
+            calls: Calls::default(),
             news: News::default(),
             conditions: Vec::new(),
             lingering: Vec::new(),
@@ -248,15 +247,8 @@ impl<H: Host> Engine<H> {
         self.news.gone.get_or_insert_default();
     }
 
-    /// Fails if an earlier collective call has.
-    pub(crate) fn check_unbroken(&self, within: Within<'_>) -> Result<(), Error> {
-        self.barriers.broken.get(&within.inner_context()).cloned().map_or(Ok(()), Err)
-    }
-
-    /// Tells the other members that a collective call has failed here, and fails later ones.
-    pub(crate) fn give_up(&mut self, within: Within<'_>, error: &Error) {
-        if self.may_clean_up() {
-            self.barriers.give_up((&mut self.core, &mut self.routes), within, error);
-        }
+    /// Notes that a rank of the job runs the first release.
+    pub(crate) fn allow_for_first_release(&mut self) {
+        self.calls.has_first_release = true;
     }
 }

@@ -29,6 +29,8 @@ pub(crate) enum Event {
     Up(Rank),
     Message(Message),
     Gone(Rank, Cause),
+    /// No callback, but a non-blocking collective call, can go on.
+    Collectives,
 }
 
 /// Until its caller knows a request, nobody else could take a borrowed buffer back.
@@ -242,7 +244,7 @@ impl<H: Host> Engine<H> {
                 self.pump();
             }
             (Operation::Condition(Condition::Barrier(space)), Some(Ok(_))) => {
-                self.barriers.pass_on(Within(space.as_ref()));
+                self.calls.pass_on(Within(space.as_ref()));
             }
             _ => {}
         }
@@ -255,6 +257,7 @@ impl<H: Host> Engine<H> {
             Some(&mut Operation::Receive(Receive { message, .. })) => {
                 message.is_none_or(|message| self.inbox.may_unmatch(&self.core, message))
             }
+            Some(Operation::Condition(Condition::Collective)) => false,
             other => other.is_some(),
         };
         if is_in_time {
@@ -346,6 +349,7 @@ impl<H: Host> Engine<H> {
         !self.core.requests.callbacks.is_empty()
             || self.inbox.has_due()
             || self.news.up.as_ref().is_some_and(|up| !up.is_empty())
+            || self.news.has_collectives
             || self.news.gone.as_ref().is_some_and(|gone| !gone.is_empty())
     }
 
@@ -361,6 +365,8 @@ impl<H: Host> Engine<H> {
             return None;
         } else if let Some(rank) = self.news.up.as_mut().and_then(|up| up.pop_front()) {
             Event::Up(rank)
+        } else if std::mem::take(&mut self.news.has_collectives) {
+            Event::Collectives
         } else if let Some(message) = self.inbox.next_due(&mut self.core) {
             self.pump();
             Event::Message(message)

@@ -4,7 +4,6 @@ use std::process::Child;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Roster;
 use crate::Error;
 
 /// Ties a handle to the endpoint that made it. No two endpoints of a process have the same.
@@ -44,8 +43,6 @@ pub(crate) struct Registry {
     pub(crate) last_number: u32,
     /// A call that is agreeing on the next holds a clone of this.
     pub(crate) turn: Arc<()>,
-    /// The number of the space shared with the job that spawned this one, and that job's ranks.
-    pub(crate) parent: Option<(u32, Roster)>,
     /// Processes that this one has started itself, and must reap.
     pub(crate) children: Vec<Child>,
 }

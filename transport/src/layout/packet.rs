@@ -28,6 +28,8 @@ pub enum Packet {
         instance: u64,
         /// Whether all links are to be made now.
         link_all: bool,
+        /// Whether a rank runs the first release, as a leader that leaves this word out does.
+        has_first_release: bool,
     },
     /// The call is turned down.
     Refusal(Refusal),
@@ -44,7 +46,8 @@ pub struct Hello {
     pub size: u32,
     /// The run of the caller's job, or 0 before the start-up barrier.
     pub instance: u64,
-    /// Whether the caller [takes offers](crate::platform::Host::allow_offers) of segments.
+    /// Whether the caller [takes offers](crate::platform::Host::allow_offers) of segments. Only
+    /// the first release does not.
     pub takes_offers: bool,
 }
 
@@ -163,7 +166,10 @@ impl Packet {
                 .wide(cookie.address as u64)
                 .wide(cookie.value)
                 .word(terms.max_announced),
-            Self::Go { instance, link_all } => to.word(3).wide(instance).word(link_all.into()),
+            Self::Go { instance, link_all, has_first_release } => {
+                let to = to.word(3).wide(instance).word(link_all.into());
+                if has_first_release { to } else { to.word(1) }
+            }
             Self::Refusal(Refusal::Size(size)) => to.word(4).word(0).word(size),
             Self::Refusal(Refusal::Full) => to.word(4).word(1),
             Self::Refusal(Refusal::Unwilling) => to.word(4).word(2),
@@ -209,7 +215,11 @@ impl Packet {
                 let terms = Terms { max_message_bytes, credit_bytes, is_reliable, max_announced };
                 Self::Greeting(Greeting { geometry, has_heavy_fence, terms, cookie })
             }
-            3 => Self::Go { instance: from.wide()?, link_all: from.word()? & 1 != 0 },
+            3 => Self::Go {
+                instance: from.wide()?,
+                link_all: from.word()? & 1 != 0,
+                has_first_release: from.word().is_none_or(|bits| bits & 1 == 0),
+            },
             4 => Self::Refusal(match from.word()? {
                 0 => Refusal::Size(from.word()?),
                 1 => Refusal::Full,

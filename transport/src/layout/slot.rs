@@ -104,6 +104,14 @@ impl Kind {
 
     /// Several whole messages with one context and tag. The body is a [`Batch`](super::Batch).
     pub const BATCH: Self = Self(26);
+
+    /// Data of a collective call, whose position is the tag. It needs no credit. This frame and the
+    /// next two are sent only where no member runs the first release.
+    pub const PIECE: Self = Self(27);
+    /// The calls from that position on have failed.
+    pub const NOTICE: Self = Self(28);
+    /// The start of either, where it is too long for one frame.
+    pub const PIECE_PART: Self = Self(29);
 }
 
 /// All of a frame but its body.

@@ -33,9 +33,14 @@ pub struct Membership<H: Host> {
     pub roll: Roll,
     /// Whether the leader wants every link made now.
     pub link_all: bool,
+    /// Whether one of them runs the first release.
+    pub has_first_release: bool,
     pub(crate) instance: u64,
     pub(super) listener: (Key, H::Listener),
 }
+
+/// What the leader tells all: the run of the job, `link_all` and `has_first_release`.
+type Go = (u64, bool, bool);
 
 impl Roll {
     pub(crate) fn address_of(&self, rank: Rank) -> Address {
@@ -67,12 +72,12 @@ impl Roll {
         let listener = host.listen(&self.address_of(self.rank))?;
         let listener =
             listener.ok_or_else(|| Error::RankTaken { job: self.job.clone(), rank: self.rank })?;
-        let (instance, link_all) = if self.locals[0] == self.rank {
-            (self.lead(host, &listener.1, link_all, timeout)?, link_all)
+        let (instance, link_all, has_first_release) = if self.locals[0] == self.rank {
+            self.lead(host, &listener.1, link_all, timeout)?
         } else {
             self.follow(host, &listener, timeout)?
         };
-        Ok(Membership { roll: self, link_all, instance, listener })
+        Ok(Membership { roll: self, link_all, has_first_release, instance, listener })
     }
 
     fn lead<H: Host>(
@@ -81,12 +86,12 @@ impl Roll {
         listener: &H::Listener,
         link_all: bool,
         timeout: Duration,
-    ) -> Result<u64, Error> {
+    ) -> Result<Go, Error> {
         let deadline = host.now() + timeout;
         let mut wires = BTreeMap::new();
         let mut present = BTreeMap::new();
         let mut seen = BTreeSet::new();
-        let mut keys = Vec::new();
+        let (mut keys, mut has_first_release) = (Vec::new(), false);
         loop {
             host.events(&mut keys);
             while let Some((key, wire)) = host.accept(listener)? {
@@ -98,7 +103,10 @@ impl Roll {
                     match host.fetch(wire)? {
                         Fetched::Empty => break,
                         Fetched::Packet(bytes, _) if !present.values().any(|&k| k == key) => {
-                            if let Some(rank) = self.check_in(host, wire, &bytes)? {
+                            if let Some(Hello { rank, takes_offers, .. }) =
+                                self.check_in(host, wire, &bytes)?
+                            {
+                                has_first_release |= !takes_offers;
                                 present.insert(rank, key);
                                 seen.insert(rank);
                                 continue;
@@ -113,11 +121,11 @@ impl Roll {
             }
             if present.len() + 1 == self.locals.len() {
                 let instance = host.nonce();
-                let go = Packet::Go { instance, link_all }.encode();
+                let go = Packet::Go { instance, link_all, has_first_release }.encode();
                 for key in present.values() {
                     host.post(&wires[key], &go, &[])?;
                 }
-                return Ok(instance);
+                return Ok((instance, link_all, has_first_release));
             }
             if host.now() >= deadline {
                 return Err(self.timed_out(timeout, &seen, |rank| present.contains_key(&rank)));
@@ -127,22 +135,22 @@ impl Roll {
         }
     }
 
-    /// The rank that `packet` reports present, if it is one of ours.
+    /// The call in `packet`, if it reports one of our ranks present.
     fn check_in<H: Host>(
         &self,
         host: &H,
         wire: &H::Wire,
         packet: &[u8],
-    ) -> Result<Option<Rank>, Error> {
+    ) -> Result<Option<Hello>, Error> {
         self.check_for_abort(packet)?;
         let refuse = |refusal| host.post(wire, &Packet::Refusal(refusal).encode(), &[]);
         match Packet::decode(packet) {
-            Ok(Packet::Hello(Hello { purpose: Purpose::StartUp, rank, size, .. })) => {
+            Ok(Packet::Hello(hello @ Hello { purpose: Purpose::StartUp, rank, size, .. })) => {
                 if size != self.size {
                     refuse(Refusal::Size(self.size))?;
                     return Err(self.size_differs(rank, size));
                 }
-                Ok(self.is_neighbour(rank).then_some(rank))
+                Ok(self.is_neighbour(rank).then_some(hello))
             }
             _ => Ok(refuse(Refusal::Unwilling).map(|_| None)?),
         }
@@ -185,7 +193,7 @@ impl Roll {
         host: &H,
         listener: &(Key, H::Listener),
         timeout: Duration,
-    ) -> Result<(u64, bool), Error> {
+    ) -> Result<Go, Error> {
         let leader = self.locals[0];
         let deadline = host.now() + timeout;
         // Ranks time out one after another. An early look tells those that left from the missing.
@@ -230,10 +238,12 @@ impl Roll {
         }
     }
 
-    fn read_answer(&self, packet: &[u8]) -> Result<(u64, bool), Error> {
+    fn read_answer(&self, packet: &[u8]) -> Result<Go, Error> {
         let leader = self.locals[0];
         let cause = match Packet::decode(packet) {
-            Ok(Packet::Go { instance, link_all }) => return Ok((instance, link_all)),
+            Ok(Packet::Go { instance, link_all, has_first_release }) => {
+                return Ok((instance, link_all, has_first_release));
+            }
             Ok(Packet::Refusal(Refusal::Size(size))) => return Err(self.size_differs(leader, size)),
             Ok(Packet::Refusal(_)) => Cause::Refused,
             Ok(_) => BadPacket::Malformed.into(),

@@ -13,6 +13,7 @@ use crate::element::{decode_array, encode};
 use crate::engine::{Deadline, Engine, Within};
 use crate::link::Cells;
 use crate::platform::{Memory, Update, Width};
+use crate::schedule::Purpose;
 use crate::{Communicator, Element, Endpoint, Error, Platform, Rank};
 
 /// In place of an offset, for a part that cannot be mapped.
@@ -43,7 +44,7 @@ impl<T: Element, P: Platform> Allocation<T, P> {
         len: usize,
         is_atomic: bool,
     ) -> Result<Self, Error> {
-        let number = members.agree_on_number(endpoint)?;
+        let number = members.agree_on_number(endpoint, Purpose::Allocate)?;
         let opened = if is_atomic && T::WIDTH == Width::Eight && !P::Memory::HAS_WIDE_ATOMICS {
             Err(Error::InvalidArgument("this processor has no 64-bit atomics".to_owned()))
         } else {

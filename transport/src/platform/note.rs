@@ -131,7 +131,7 @@ impl fmt::Display for Wait {
                 source.map_or(Ok(()), |source| write!(f, " from rank {source}"))?;
                 tag.map_or(Ok(()), |tag| write!(f, " with tag {tag}"))
             }
-            Self::Barrier(peer) => write!(f, "rank {peer} in a barrier"),
+            Self::Barrier(peer) => write!(f, "rank {peer} in a collective call"),
             Self::Answer(peer) => write!(f, "rank {peer} to serve a one-sided access"),
             Self::Cell => write!(f, "a write to its one-sided memory"),
             Self::Loan => write!(f, "lent memory to come back"),

@@ -60,7 +60,8 @@ macro_rules! shared_calls {
         ///
         /// Those of a [collective call](Communicator#collective-calls).
         pub $($async)? fn all_gather(&self, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
-            $run!(self.communicator()?.run_all_gather(self.caller().driver, bytes))
+            let purpose = crate::schedule::Purpose::AllGatherBytes;
+            $run!(self.communicator()?.run_all_gather(self.caller().driver, (bytes, purpose)))
         }
 
         /// See [`Communicator::all_reduce`].
@@ -71,6 +72,7 @@ macro_rules! shared_calls {
         pub $($async)? fn all_reduce<T: Element>(
             &self, values: &mut [T], combine: impl FnMut(T, T) -> T,
         ) -> Result<(), Error> {
+            let values = (values, crate::schedule::Purpose::None);
             $run!(self.communicator()?.run_all_reduce(self.caller().driver, values, combine))
         }
 
@@ -91,6 +93,24 @@ macro_rules! shared_calls {
         /// Those of [`duplicate`](Self::duplicate).
         pub $($async)? fn restrict(&self, group: &Group) -> Result<Option<Communicator>, Error> {
             $run!(self.communicator()?.run_restrict(self.caller().driver, group))
+        }
+
+        /// See [`Communicator::agree`]. It must not be cancelled, since the others would wait on.
+        ///
+        /// # Errors
+        ///
+        /// Those of `Communicator::agree`.
+        pub $($async)? fn agree(&self, flags: u64) -> Result<u64, Error> {
+            $run!(self.communicator()?.run_agree(self.caller().driver, flags))
+        }
+
+        /// See [`Communicator::shrink`]. It must not be cancelled either.
+        ///
+        /// # Errors
+        ///
+        /// Those of [`agree`](Self::agree) and [`duplicate`](Self::duplicate).
+        pub $($async)? fn shrink(&self) -> Result<Communicator, Error> {
+            $run!(self.communicator()?.run_shrink(self.caller().driver))
         }
 
         /// See [`Communicator::split`].

@@ -28,6 +28,38 @@ fn small_messages_make_no_allocation() {
 }
 
 #[test]
+fn collective_calls_make_no_allocation_once_warm_and_little_whatever_the_length() {
+    use shmlink::{Collective, op};
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(3)?;
+        let (mut one, mut other) = (vec![1u64; 3 << 20], vec![1; 3 << 20]);
+        let mut calls = |count, len| {
+            (0..count).try_for_each(|_| {
+                let (one, other) = (&mut one[..len], &mut other[..len]);
+                endpoint.barrier()?;
+                endpoint.run(Collective::all_reduce(one, other, op::Max))?;
+                endpoint.run(Collective::scan(one, other, op::Max))?;
+                endpoint.run(Collective::all_to_all(one, other))?;
+                endpoint.scope(|scope| scope.start(Collective::broadcast(Rank(1), one))).map(drop)
+            })
+        };
+        calls(200, 3000)?;
+        let before = gauges::allocations();
+        calls(1000, 3).and_then(|()| calls(300, 3000))?;
+        // A list may yet grow, the first time that a peer gets so far ahead.
+        let allocations = gauges::allocations() - before;
+        assert!(before > 0 && allocations < 100, "{allocations} allocations in 6,500 calls");
+        // A call's memory is kept for the next.
+        let before = gauges::heap_bytes();
+        calls(1, 3 << 20)?;
+        let kept = gauges::heap_bytes() - before;
+        assert!((1..4 << 20).contains(&kept), "{kept} bytes for buffers of 24 MiB");
+        endpoint.barrier()
+    });
+    stage.run(3);
+}
+
+#[test]
 fn above_the_cutoff_only_peers_that_are_used_get_shared_memory() {
     let stage = Stage::new(|me| {
         let mut endpoint = me.join(4)?;

@@ -62,6 +62,12 @@ fn the_feed_outlives_a_crash_and_serves_the_restarted_consumer() {
     }
 }
 
+#[test]
+fn the_survivors_finish_the_sum_of_a_rank_that_dies() {
+    let output = Running::start(&place(), "survivors", &[]).output();
+    assert_eq!(output.last().unwrap(), "3 of 4 ranks have found 78498 primes below 1000000");
+}
+
 #[cfg(feature = "tokio")]
 #[test]
 fn the_server_answers_each_request_of_each_client() {

@@ -117,7 +117,7 @@ fn a_members_mistake_reaches_the_others_and_spoils_only_collective_calls() {
         let world = end.world();
         let mut values = vec![1u8; if me == 3 { 2 } else { 1 }];
         for _ in 0..2 {
-            assert_fails(world.all_reduce(end, &mut values, u8::max), "rank 3 reduces 2");
+            assert_fails(world.all_reduce(end, &mut values, u8::max), "rank 3 has 2 bytes");
         }
         end.barrier()
     });
@@ -173,7 +173,8 @@ fn every_kind_of_call_speaks_in_the_ranks_of_its_communicator() {
 #[test]
 fn a_panic_in_an_operator_fails_the_call_at_the_others() {
     job(2, "", |me, end| {
-        let reduce = || end.world().all_reduce(end, &mut [0u8], |_, _| resume_unwind(Box::new(())));
+        let combine = |a, _| if me == 0 { resume_unwind(Box::new(())) } else { a };
+        let reduce = || (0..2).try_for_each(|_| end.world().all_reduce(end, &mut [0u8], combine));
         match catch_unwind(AssertUnwindSafe(reduce)) {
             Ok(outcome) => assert_fails(outcome, "rank 0 gave up"),
             Err(_) => assert_eq!(me, 0),

@@ -1,6 +1,7 @@
 //! Jobs: start-up, communicators, spawning and one-sided memory.
 
 mod bootstrap;
+mod collectives;
 mod communicators;
 mod feeds;
 mod one_sided;

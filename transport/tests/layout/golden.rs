@@ -97,7 +97,7 @@ fn packets_have_their_pinned_bytes() {
     for (name, packet) in [
         ("hello", Packet::Hello(hello)),
         ("greeting", Packet::Greeting(greeting())),
-        ("go", Packet::Go { instance, link_all: true }),
+        ("go", Packet::Go { instance, link_all: true, has_first_release: true }),
         ("refusal of size", Packet::Refusal(Refusal::Size(1000))),
         ("refusal when full", Packet::Refusal(Refusal::Full)),
         ("refusal", Packet::Refusal(Refusal::Unwilling)),

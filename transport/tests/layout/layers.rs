@@ -11,6 +11,7 @@ const LAYERS: &[&[&str]] = &[
     &["route"],
     &["job", "Group", "Job", "ThreadLevel"],
     &["engine", "Any", "Counters", "Interrupter", "Message", "Status"],
+    &["schedule", "Collective", "Datum", "Operator", "op"],
     &[
         "endpoint",
         "Endpoint",

@@ -58,7 +58,7 @@ fn a_single_copy_is_shared_evenly_and_from_two_pages_on_in_whole_pages() {
 
 #[test]
 fn a_packet_is_read_if_any_version_is_shared() {
-    let packet = Packet::Go { instance: 1, link_all: false };
+    let packet = Packet::Go { instance: 1, link_all: false, has_first_release: true };
     for (oldest, newest, is_shared) in [(0, 1, true), (1, 9, true), (2, 9, false), (0, 0, false)] {
         let mut bytes = packet.encode();
         Writer::new(&mut bytes[4..]).word(oldest).word(newest);

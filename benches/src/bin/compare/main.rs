@@ -1,6 +1,7 @@
 //! The full comparison, which `benches/compare` runs.
 
 mod chart;
+mod collectives;
 mod figures;
 mod report;
 
@@ -36,6 +37,10 @@ struct Args {
     )]
     tests: Vec<Test>,
 
+    /// Compare collective calls instead, in jobs of these sizes
+    #[arg(long, value_name = "RANKS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(2..=64))]
+    collectives: Vec<u32>,
+
     /// Leave these contestants out
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     without: Vec<Contestant>,
@@ -66,6 +71,13 @@ fn main() -> ExitCode {
 }
 
 fn compare(args: &Args) -> Result<(), Failure> {
+    if !args.collectives.is_empty() {
+        let table = |&ranks| collectives::compare(ranks, args.rounds, &args.without);
+        return args
+            .collectives
+            .iter()
+            .try_for_each(|ranks| table(ranks).map(|table| print!("{table}")));
+    }
     let (mut figures, mut pairs) = (Figures::default(), BTreeMap::new());
     let mut missing: BTreeMap<_, _> =
         args.without.iter().map(|&who| (who, "left out".into())).collect();

@@ -97,7 +97,7 @@ fn batches(figures: &Figures) -> Option<String> {
     ))
 }
 
-fn spread(sample: &Sample, decimals: usize) -> String {
+pub(crate) fn spread(sample: &Sample, decimals: usize) -> String {
     let (median, (low, high)) = (sample.median(), sample.quartiles());
     format!("{median:.decimals$} ±{:.0}%", (high - low) / 2.0 / median * 100.0)
 }

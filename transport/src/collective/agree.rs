@@ -1,0 +1,122 @@
+//! The calls that work after a failure, both of which run the [consensus](super::consensus).
+
+use std::pin::pin;
+use std::sync::Arc;
+
+use super::Communicator;
+use super::consensus::{Action, Estimate, script};
+use super::derive::{claim, take_turn};
+use crate::endpoint::{Caller, Driver, block_on};
+use crate::engine::{Condition, Deadline, Envelope, Need, Pattern, Space, Within};
+use crate::{Endpoint, Error, Platform, Rank};
+
+const AGREE: u32 = 1;
+const SHRINK: u32 = 2;
+
+impl Communicator {
+    /// Gives every member that survives the same value: the bitwise AND of the `flags` of all
+    /// survivors, and perhaps of some members that have died since they called this.
+    ///
+    /// It works even where other collective calls have failed, and deaths do not fail it. It waits for
+    /// every member to call it or be gone, and ends any other collective call that one makes in its
+    /// place. It takes as many rounds as there are members.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::InvalidArgument`] if some members [`shrink`](Self::shrink) instead, or one runs the
+    /// first release. After [`Error::Interrupted`] the others wait until this member leaves.
+    pub fn agree<P: Platform>(&self, endpoint: &mut Endpoint<P>, flags: u64) -> Result<u64, Error> {
+        block_on(pin!(self.run_agree(endpoint, flags)))
+    }
+
+    /// A communicator of the members that are left, in their order here. Like
+    /// [`agree`](Self::agree), it works after any failure, and every survivor gets the same. One that
+    /// dies meanwhile may be in it, and then its collective calls fail, and it can shrink in turn.
+    ///
+    /// # Errors
+    ///
+    /// Those of `agree`.
+    pub fn shrink<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
+        block_on(pin!(self.run_shrink(endpoint)))
+    }
+
+    pub(crate) async fn run_agree(&self, driver: impl Driver, flags: u64) -> Result<u64, Error> {
+        Ok(self.decide(driver, AGREE, flags).await?.flags)
+    }
+
+    pub(crate) async fn run_shrink(&self, mut driver: impl Driver) -> Result<Self, Error> {
+        let _turn = take_turn(&mut driver)?;
+        let decided = self.decide(&mut driver, SHRINK, 0).await?;
+        let number = driver.with(|endpoint| claim(endpoint, decided.number.saturating_add(1)))?;
+        let voters = (0..).map(Rank).zip(&decided.voters).filter(|(_, voted)| **voted != 0);
+        let group = self.group().include(&Vec::from_iter(voters.map(|(rank, _)| rank)))?;
+        let space = self.space.derive(number, self.space.roster.part(group));
+        // The others have taken this member for gone, as when its links have ended.
+        Self::of(Arc::new(space)).ok_or(Error::NoSuchRank { rank: self.rank(), size: self.size() })
+    }
+
+    async fn decide(&self, driver: impl Driver, call: u32, flags: u64) -> Result<Estimate, Error> {
+        let mut caller = Caller { driver, within: Within(Some(&self.space)) };
+        caller.driver.check_may_wait()?;
+        let (tag, number) = caller.enter(|Endpoint { engine, registry, .. }, within| {
+            engine.check_has_pieces(within)?;
+            Ok((engine.begin_call(within).tag(), registry.last_number.max(Space::INTRODUCTIONS)))
+        })?;
+        let (Rank(own), size) = (self.rank(), self.size());
+        let voters = (0..size).map(|rank| (rank == own).into()).collect();
+        let mut estimate = Estimate { calls: call, flags, number, voters };
+        let mut buffer = estimate.encode();
+        for action in script(own, size) {
+            match action {
+                Action::Tell(to) => caller.enter(|endpoint, within| {
+                    let to =
+                        Envelope { context: within.context(), peer: within.peer(Rank(to))?, tag };
+                    endpoint.engine.send_piece(to, &estimate.encode())
+                })?,
+                Action::Merge(from) => {
+                    let vote = hear(&mut caller, Rank(from), &mut buffer).await?;
+                    vote.iter().for_each(|vote| estimate.merge(vote));
+                }
+                Action::Adopt(from) => {
+                    estimate =
+                        hear(&mut caller, Rank(from), &mut buffer).await?.unwrap_or(estimate);
+                }
+            }
+        }
+        for rank in 0..size {
+            wait(&mut caller, Rank(rank), None).await?;
+        }
+        if estimate.calls != call {
+            let why = "the members are in different collective calls: agree and shrink";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
+        Ok(estimate)
+    }
+}
+
+/// The next estimate of the member `from`, unless it is gone.
+async fn hear<D: Driver>(
+    caller: &mut Caller<'_, D>,
+    from: Rank,
+    buffer: &mut [u8],
+) -> Result<Option<Estimate>, Error> {
+    let (context, source) = (caller.within.context(), Some(caller.within.peer(from)?));
+    let pattern = Pattern { context, source, tag: None };
+    match wait(caller, from, Some(pattern)).await {
+        Err(Error::PeerGone { .. }) => return Ok(None),
+        outcome => outcome?,
+    }
+    let taken = caller.enter(|endpoint, _| Ok(endpoint.engine.take_next_piece(pattern, buffer)))?;
+    Ok(Estimate::decode(buffer).filter(|_| taken == Some(buffer.len())))
+}
+
+/// Waits for a piece from `member`, or with `None` until those for it have gone.
+async fn wait<D: Driver>(
+    caller: &mut Caller<'_, D>,
+    member: Rank,
+    piece: Option<Pattern>,
+) -> Result<(), Error> {
+    let (space, peer) = (caller.within.0.cloned(), caller.within.peer(member)?);
+    let need = Need { space, peer, piece, is_background: false };
+    caller.expect(Condition::Piece(need), Deadline::Never).await.map(drop)
+}

@@ -1,0 +1,113 @@
+//! The data of collective calls that has come before its call was ready for it.
+//!
+//! A *piece* is no message. It needs no credit and takes no part in matching, so no flood holds up
+//! a collective call. What bounds these is that a member runs only a few pieces ahead of its partner.
+
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
+
+use super::envelope::{Envelope, Pattern};
+use crate::link::{Body, ProtocolError};
+use crate::{Cause, Rank};
+
+/// Twice what a correct peer can be ahead, with all the calls that it may have outstanding.
+const MAX_HELD_BYTES: usize = 1 << 30;
+/// What a piece counts for besides its bytes.
+const OVERHEAD_BYTES: usize = 256;
+const MAX_SPARE: usize = 32;
+
+#[derive(Default)]
+struct Sender {
+    held_bytes: usize,
+    /// The first frames of a piece that is longer than one.
+    begun: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+pub(super) struct Pieces {
+    /// Oldest first. The tag of each is the position of its call.
+    whole: VecDeque<(Envelope, Vec<u8>)>,
+    senders: FxHashMap<Rank, Sender>,
+    spare: Vec<Vec<u8>>,
+    /// How many senders have begun a piece.
+    unfinished: usize,
+}
+
+impl Pieces {
+    /// Takes in a frame, and gives all the bytes if it `is_last`. They count until they are taken.
+    pub(super) fn assemble(
+        &mut self,
+        from: Rank,
+        body: &mut dyn Body,
+        is_last: bool,
+    ) -> Result<Option<Vec<u8>>, Cause> {
+        let (sender, more) = (self.senders.entry(from).or_default(), body.len_bytes());
+        sender.held_bytes += more + if is_last { OVERHEAD_BYTES } else { 0 };
+        if sender.held_bytes > MAX_HELD_BYTES {
+            return Err(ProtocolError("more of its collective calls than it can be ahead").into());
+        }
+        self.unfinished -= usize::from(sender.begun.is_some());
+        let mut bytes = sender.begun.take().or_else(|| self.spare.pop()).unwrap_or_default();
+        let start = bytes.len();
+        bytes.try_reserve(more).map_err(|_| ProtocolError("a piece for which memory is short"))?;
+        bytes.resize(start + more, 0);
+        body.copy_to(&mut bytes[start..]);
+        if is_last {
+            return Ok(Some(bytes));
+        }
+        (sender.begun, self.unfinished) = (Some(bytes), self.unfinished + 1);
+        Ok(None)
+    }
+
+    pub(super) fn keep(&mut self, envelope: Envelope, bytes: Vec<u8>) {
+        self.whole.push_back((envelope, bytes));
+    }
+
+    /// Whether the next frame from a link could be the end of a piece that has begun here.
+    #[inline]
+    pub(super) fn is_assembling(&self) -> bool {
+        self.unfinished > 0
+    }
+
+    /// The oldest that `pattern` accepts.
+    #[inline]
+    pub(super) fn find(&self, pattern: Pattern) -> Option<(usize, Envelope)> {
+        self.whole.iter().map(|piece| piece.0).enumerate().find(|piece| pattern.matches(piece.1))
+    }
+
+    /// Removes that one, copies it if it fits, and gives its length.
+    #[inline]
+    pub(super) fn take(&mut self, pattern: Pattern, into: &mut [u8]) -> Option<usize> {
+        let (envelope, bytes) = self.whole.remove(self.find(pattern)?.0)?;
+        into.get_mut(..bytes.len()).into_iter().for_each(|into| into.copy_from_slice(&bytes));
+        Some(self.release(envelope.peer, bytes))
+    }
+
+    /// Stops counting what was [assembled](Self::assemble), and gives its length.
+    pub(super) fn release(&mut self, from: Rank, mut bytes: Vec<u8>) -> usize {
+        let len = bytes.len();
+        self.senders.entry(from).and_modify(|sender| sender.held_bytes -= len + OVERHEAD_BYTES);
+        bytes.clear();
+        self.spare.extend((self.spare.len() < MAX_SPARE).then_some(bytes));
+        len
+    }
+
+    pub(super) fn discard(&mut self, is_stale: impl Fn(Envelope) -> bool) {
+        for (envelope, bytes) in std::mem::take(&mut self.whole) {
+            match is_stale(envelope) {
+                true => _ = self.release(envelope.peer, bytes),
+                false => self.keep(envelope, bytes),
+            }
+        }
+    }
+
+    /// A peer has left. Calls may still need its whole pieces, unless it has broken the protocol.
+    pub(super) fn forget(&mut self, peer: Rank, cause: Cause) {
+        let sender = self.senders.remove(&peer);
+        self.unfinished -= usize::from(sender.is_some_and(|sender| sender.begun.is_some()));
+        if let Cause::Corrupt(_) = cause {
+            self.discard(|envelope| envelope.peer == peer);
+        }
+    }
+}

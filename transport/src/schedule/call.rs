@@ -1,0 +1,221 @@
+//! What one member asks of a collective call, in bytes, and whether that makes sense.
+
+use std::ops::Range;
+
+use super::seating::Seating;
+use super::step::{Area, Span};
+use crate::{Error, Rank};
+
+const MAX_RECORD_BYTES: usize = 16 << 20;
+
+macro_rules! named {
+    ($(#[$doc:meta])* $type:ident { $($variant:ident: $name:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub(crate) enum $type { $($variant,)* }
+
+        impl $type {
+            /// By the numbers of the variants, which are part of the wire format.
+            pub(super) const NAMES: &[&str] = &[$($name,)*];
+        }
+    };
+}
+
+named!(Kind {
+    Refused: "a call whose arguments are wrong",
+    Barrier: "Collective::barrier",
+    Broadcast: "broadcast",
+    AllReduce: "all_reduce",
+    Reduce: "reduce",
+    Scan: "scan",
+    ExclusiveScan: "exclusive_scan",
+    ReduceScatter: "reduce_scatter",
+    Gather: "gather",
+    Scatter: "scatter",
+    AllGather: "all_gather",
+    AllToAll: "all_to_all",
+});
+
+named!(
+    /// The library's own call that this one is part of.
+    Purpose {
+        None: "",
+        BroadcastBytes: "broadcast of a Vec",
+        AllGatherBytes: "all_gather of bytes",
+        Duplicate: "duplicate",
+        Restrict: "restrict",
+        Split: "split",
+        Allocate: "an allocation",
+        Spawn: "spawn",
+    }
+);
+
+type Ranges<'a> = &'a [Range<usize>];
+
+pub(crate) struct Call<'a> {
+    pub(super) kind: Kind,
+    pub(crate) purpose: Purpose,
+    pub(super) root: u32,
+    /// The type of its numbers, and their size.
+    pub(super) lane: (u8, usize),
+    /// The bytes of a value, by which ranges count, and of what an operator needs whole.
+    pub(super) value: usize,
+    pub(super) record: usize,
+    /// `None` if the call is in place.
+    pub(super) input: Option<&'a [u8]>,
+    pub(super) output: &'a mut [u8],
+    /// Where each member's part lies in the input and in the output, unless the parts are equal.
+    pub(super) varying: Option<(Ranges<'a>, Ranges<'a>)>,
+}
+
+/// A buffer that has a part for each member.
+#[derive(Clone, Copy)]
+pub(super) struct Parts<'a> {
+    pub(super) whole: Span,
+    ranges: Option<Ranges<'a>>,
+    /// The bytes of a part, or with `ranges` of a value.
+    stride: usize,
+}
+
+impl Parts<'_> {
+    #[inline]
+    pub(super) fn of(self, rank: u32) -> Span {
+        let rank = rank as usize;
+        let range = self.ranges.map_or(rank..rank + 1, |ranges| ranges[rank].clone());
+        self.whole.part(range.start * self.stride..range.end * self.stride)
+    }
+
+    /// The bytes of the parts ahead of that of `rank`, which may be one beyond the last.
+    #[inline]
+    pub(super) fn bytes_before(self, rank: u32) -> usize {
+        let varying = |ranges: Ranges<'_>| ranges[..rank as usize].iter().map(Range::len).sum();
+        self.ranges.map_or(rank as usize, varying) * self.stride
+    }
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    pub(super) fn output(&self) -> Span {
+        Span { area: Area::Output, start: 0, len: self.output.len() }
+    }
+
+    #[inline]
+    pub(super) fn input(&self) -> Span {
+        self.input.map_or(self.output(), |all| Span { area: Area::Input, start: 0, len: all.len() })
+    }
+
+    #[inline]
+    pub(super) fn sent(&self, size: u32) -> Parts<'a> {
+        self.parts(self.input(), self.varying.map(|both| both.0), size)
+    }
+
+    #[inline]
+    pub(super) fn received(&self, size: u32) -> Parts<'a> {
+        self.parts(self.output(), self.varying.map(|both| both.1), size)
+    }
+
+    #[inline]
+    fn parts(&self, whole: Span, ranges: Option<Ranges<'a>>, size: u32) -> Parts<'a> {
+        let stride = if ranges.is_some() { self.value } else { whole.len / size as usize };
+        Parts { whole, ranges, stride }
+    }
+
+    /// Checks the arguments, and gives the length that every member must have. That of parts which
+    /// vary is a digest, or 0 where only the two ends of each part know it.
+    #[inline]
+    pub(super) fn check(&self, seating: Seating) -> Result<u64, Error> {
+        let (Seating { rank, size, .. }, input, output) = (seating, self.input(), self.output());
+        if self.root >= size {
+            return Err(Error::NoSuchRank { rank: Rank(self.root), size });
+        }
+        if self.record != self.value || self.value == 0 {
+            self.check_records(input.len)?;
+        }
+        let (is_root, is_even) = (rank == self.root, self.varying.is_none());
+        let known_to_all = |len: usize| if is_even { len as u64 } else { 0 };
+        match self.kind {
+            Kind::Gather if !is_root => Ok(known_to_all(input.len)),
+            Kind::Scatter if !is_root => Ok(known_to_all(output.len)),
+            Kind::Gather => self.check_parts(self.received(size), input, seating).map(known_to_all),
+            Kind::Scatter => self.check_parts(self.sent(size), output, seating).map(known_to_all),
+            Kind::AllGather => {
+                let own = self.check_parts(self.received(size), input, seating)?;
+                Ok(self.varying.map_or(own as u64, |(_, ranges)| digest(ranges, 0)))
+            }
+            Kind::ReduceScatter => {
+                let own = self.check_parts(self.sent(size), output, seating)?;
+                Ok(self.varying.map_or(own as u64, |(ranges, _)| digest(ranges, input.len)))
+            }
+            Kind::AllToAll => {
+                let (sent, received) = (self.sent(size), self.received(size));
+                self.check_ranges(sent, size)?;
+                self.check_parts(received, sent.of(rank), seating).map(known_to_all)
+            }
+            _ if !is_even => Err(self.wrong(format_args!("has no parts that could vary"))),
+            Kind::Reduce if !is_root => Ok(input.len as u64),
+            Kind::ExclusiveScan if rank == 0 => Ok(input.len as u64),
+            _ => self.check_equal(input, output).map(|()| input.len as u64),
+        }
+    }
+
+    #[cold]
+    fn check_records(&self, len: usize) -> Result<(), Error> {
+        match self.record {
+            1..=MAX_RECORD_BYTES if len.is_multiple_of(self.record) => Ok(()),
+            1..=MAX_RECORD_BYTES => Err(self.wrong(format_args!("has an incomplete record"))),
+            _ => Err(self.wrong(format_args!("needs records of 1 byte to 16 MiB"))),
+        }
+    }
+
+    /// Gives the length of this member's part, which is that of its other buffer.
+    fn check_parts(&self, parts: Parts<'_>, other: Span, seating: Seating) -> Result<usize, Error> {
+        self.check_ranges(parts, seating.size)?;
+        let own = parts.of(seating.rank);
+        self.input.map_or(Ok(()), |_| self.check_equal(own, other)).map(|()| own.len)
+    }
+
+    fn check_ranges(&self, parts: Parts<'_>, size: u32) -> Result<(), Error> {
+        let values = || parts.whole.len / self.value;
+        let Some(ranges) = parts.ranges else {
+            let is_even = parts.stride * size as usize == parts.whole.len;
+            return match is_even && parts.stride.is_multiple_of(self.value) {
+                true => Ok(()),
+                false => Err(self
+                    .wrong(format_args!("cannot cut {} values in {size} equal parts", values()))),
+            };
+        };
+        if ranges.len() != size as usize {
+            return Err(self.wrong(format_args!("has {} ranges for {size} members", ranges.len())));
+        }
+        let values = values();
+        match ranges.iter().find(|range| range.start > range.end || range.end > values) {
+            Some(range) => {
+                Err(self.wrong(format_args!("has the range {range:?} in {values} values")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    #[inline]
+    fn check_equal(&self, one: Span, other: Span) -> Result<(), Error> {
+        if one.len == other.len {
+            return Ok(());
+        }
+        let (one, other) = (one.len / self.value, other.len / self.value);
+        Err(self.wrong(format_args!("has {one} values in one buffer for {other} in the other")))
+    }
+
+    #[cold]
+    fn wrong(&self, what: std::fmt::Arguments<'_>) -> Error {
+        Error::InvalidArgument(format!("this {} {what}", Kind::NAMES[self.kind as usize]))
+    }
+}
+
+/// Of the lengths of `ranges`. If they lie in a buffer of `whole` bytes that the members combine,
+/// it covers their places too.
+fn digest(ranges: Ranges<'_>, whole: usize) -> u64 {
+    let words = ranges.iter().flat_map(|range| [range.len(), range.start.min(whole)]);
+    words.fold(whole as u64, |digest, word| {
+        (digest.rotate_left(23) ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+    })
+}
