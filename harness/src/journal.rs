@@ -168,7 +168,7 @@ impl Journal {
         *begun += 1;
         bytes.resize(self.traffic.len(id), 0);
         self.traffic.fill(id, bytes);
-        self.record(&mut book, || Some(What::Send { id, len: bytes.len() as u64 }));
+        self.record(&mut book, || Some(What::Send { id, tag: None, len: bytes.len() as u64 }));
         (id, self.traffic.tag(id))
     }
 
@@ -216,7 +216,7 @@ impl Journal {
         let id = book.arrivals.check(wanted, from, tag, bytes).map_err(stamp)?;
         book.ledger.with_mut(from.0).received += 1;
         book.ledger.bytes_received += bytes.len() as u64;
-        self.record(&mut book, || Some(What::Receive { id, len: bytes.len() as u64 }));
+        self.record(&mut book, || Some(What::Receive { id, tag: None, len: bytes.len() as u64 }));
         Ok(())
     }
 

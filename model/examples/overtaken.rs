@@ -93,23 +93,24 @@ mod tests {
     }
 
     #[test]
-    fn the_bug_is_found_and_its_seed_replays_it() {
-        let report = |seed: &str| {
+    fn the_bug_is_found_and_both_commands_replay_it() {
+        let report = |variable: Option<(&str, &str)>| {
             let mut test = Command::new(std::env::current_exe().unwrap());
-            test.env("SHMLINK_TEST_SEED", seed)
-                .args(["--ignored", "the_reader_gets_the_new_value"]);
+            test.envs(variable).args(["--ignored", "the_reader_gets_the_new_value"]);
             let output = String::from_utf8(test.output().unwrap().stdout).unwrap();
             let lines = output.lines().skip_while(|line| !line.starts_with("seed "));
             Vec::from_iter(lines.take_while(|line| !line.is_empty()).map(str::to_owned))
         };
-        let found = report("");
+        let found = report(None);
         assert!(found[0].ends_with("rank 2 panicked: the reader got the old value"), "{found:#?}");
-        let command = found.iter().position(|line| line.contains("cargo test")).unwrap();
-        let seed =
-            found[command].split(['=', ' ']).find(|word| word.parse::<u64>().is_ok()).unwrap();
-        let replayed = report(seed);
-        assert_eq!(replayed[0], found[0]);
-        let last_events = &found[2..=command];
-        assert!(replayed.windows(last_events.len()).any(|lines| lines == last_events));
+        let variables = found.iter().filter_map(|line| line.trim().split_once(" cargo test"));
+        let replays = Vec::from_iter(variables.map(|(words, _)| report(words.split_once('='))));
+        let [as_found, shrunk] = &replays[..] else { panic!("{found:#?}") };
+        assert_eq!(as_found[0], found[0]);
+        let events = Vec::from_iter(found.iter().filter(|line| line.contains("s  rank ")));
+        assert!(
+            events.len() > 5 && events.iter().all(|event| shrunk.contains(event)),
+            "{shrunk:#?}"
+        );
     }
 }

@@ -13,6 +13,7 @@ const CHECKS: &[(&str, &str, &[&str])] = &[
     ("the layout's tests", "layout", &["--skip", "the_same_property"]),
     ("proptest", "model", &["reference::", "matching::"]),
     ("the simulator", "model", &["traffic::"]),
+    ("the simulator's threads", "model", &["sharing::", "--skip", "protocols::"]),
     ("faults at every step", "model", &["faults::", "single_copy::", "requests::"]),
     ("loom", "model", &["protocols::", "--skip", "every_ordering"]),
 ];
@@ -59,8 +60,10 @@ impl Catch {
 
 /// The first line of the test's last panic, if it fails.
 fn failure_of(program: &Path, test: &str) -> Outcome<Option<String>> {
-    let output =
-        Command::new(program).args(["--exact", test]).env("RUST_BACKTRACE", "0").output()?;
+    let mut command = Command::new(program);
+    // To shrink a failure would take far longer than to find it.
+    command.envs([("PROPTEST_MAX_SHRINK_ITERS", "0"), ("SHMLINK_TEST_SHRINK_STEPS", "0")]);
+    let output = command.args(["--exact", test]).env("RUST_BACKTRACE", "0").output()?;
     let text = String::from_utf8_lossy(&output.stdout);
     let panic = text.rsplit_once(" panicked at ").and_then(|(_, rest)| rest.lines().nth(1));
     let message = panic.map_or_else(|| output.status.to_string(), str::to_owned);

@@ -190,6 +190,38 @@ pub const EXHIBITS: &[Exhibit] = &[
         ],
     },
     Exhibit {
+        name: "wildcard-first",
+        story: "a message goes to the newest receive that matches it, and not to the oldest",
+        edits: &[Edit {
+            file: "engine/matching.rs",
+            old: "min_by_key(a, b",
+            new: "max_by_key(a, b",
+        }],
+    },
+    Exhibit {
+        name: "credit-twice",
+        story: "a receiver gives credit back, and forgets that it has",
+        edits: &[Edit { file: "engine/credit.rs", old: "self.granted += owed;", new: "" }],
+    },
+    Exhibit {
+        name: "cancel-loses",
+        story: "a receive that is given up takes its half-arrived message with it",
+        edits: &[Edit {
+            file: "engine/submit.rs",
+            old: "Some(Operation::Receive(_)) if is_open =>",
+            new: "Some(Operation::Receive(Receive { message: None, .. })) if is_open =>",
+        }],
+    },
+    Exhibit {
+        name: "no-next-poller",
+        story: "the thread that polls for all returns, and wakes no other to take over",
+        edits: &[Edit {
+            file: "sharing/hub.rs",
+            old: "due.extend(waker.take());",
+            new: "_ = waker;",
+        }],
+    },
+    Exhibit {
         name: "two-layouts",
         story: "no compiler lays out shared memory, since the seam has only words and bytes at offsets",
         edits: &[],

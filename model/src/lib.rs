@@ -1,7 +1,7 @@
 //! Runs shmlink, and programs built on it, in a seeded simulator and under loom.
 //!
-//! Start with [`Simulation`]. The loom platform is for the protocols of shmlink's own core, and is
-//! hidden here, as that core is.
+//! Start with [`Simulation`], which runs whole jobs with virtual time and faults. [`Interleavings`]
+//! has loom try every order of a few accesses to a [`Region`](shmlink::Region).
 
 mod kernel;
 mod on_loom;
@@ -10,19 +10,20 @@ mod sim;
 
 use std::any::Any;
 
+pub use on_loom::{Interleavings, Loom};
 pub use seam::Resource;
 pub use sim::{
-    At, Coverage, Event, Failure, Fault, FaultKind, Outcome, Race, Run, Schedule, Sim, Simulation,
-    Summary, Touch, Waiter, What,
+    At, Coverage, Disk, Event, Failure, Fault, FaultKind, Need, Orderings, Outcome, Partition,
+    Race, Run, Schedule, Sim, Simulation, Summary, Touch, Waiter, What,
 };
 #[doc(hidden)]
 pub use {
-    on_loom::{Loom, LoomHost, Model},
+    on_loom::{LoomHost, Model},
     sim::SimHost,
 };
 
 #[cfg(doctest)]
-#[doc = include_str!("../../docs/verification.md")]
+#[doc = include_str!("../../docs/testing.md")]
 struct Manual;
 
 /// The message of a panic.

@@ -23,6 +23,19 @@
  * twin: EARLY_FRAME_ACKNOWLEDGED
  */
 
+#include "recorded.h"
+
+/* What proofs/tests/recorded.rs observes of the code. An end rests when it has nothing left to do. */
+#define SENDS 1
+#define RESENDS 2
+#define TAKES_ACK 3
+#define HAS_COMPLETED 4
+#define SENDER_RESTS 5
+#define TAKES_DATA 6
+#define DELIVERS 7
+#define ANSWERS 8
+#define RECEIVER_RESTS 9
+
 #define FRAMES 4
 #define WINDOW 3
 
@@ -66,12 +79,14 @@ inline take(set) {
 }
 
 inline send() {
+    observe(SENDS, sent);
     data = data | 1 << sent;
     sent++;
     timer = (timer == Off -> Running : timer)
 }
 
 inline settle() {
+    observe(TAKES_ACK, n);
     if
     :: n / 2 >= oldest ->
        assert(n / 2 <= sent); /* A correct peer is never found corrupt. */
@@ -90,10 +105,12 @@ inline settle() {
        assert(oldest <= delivered) /* Only what was delivered is completed. */
     :: else
     fi;
+    observe(HAS_COMPLETED, oldest);
     n = 0
 }
 
 inline resend() {
+    observe(RESENDS, oldest);
     data = data | 1 << oldest;
     timer = Running;
     was_resent = true
@@ -105,22 +122,25 @@ inline resend() {
 #define time_out (timer == Running && (!is_calm || data == 0 && acks == 0))
 #endif
 
-active proctype Sender() {
+active proctype Sender() provided (!is_astray) {
     byte n;
     do
     :: d_step { sent < FRAMES && sent - oldest < WINDOW -> send() }
     :: atomic { take(acks); settle() }
     :: d_step { time_out -> timer = Resend }
     :: d_step { timer == Resend -> resend() }
+    :: d_step { is_recording && timer == Off -> observe(SENDER_RESTS, 0) }
     od
 }
 
 inline deliver(frame) {
+    observe(DELIVERS, frame);
     assert(frame == delivered); /* Once, and in order. */
     delivered++
 }
 
 inline receive() {
+    observe(TAKES_DATA, n);
     if
     :: n == next ->
        owes_ack = true;
@@ -150,15 +170,18 @@ inline receive() {
 
 inline answer() {
 #ifdef EARLY_FRAME_ACKNOWLEDGED
-    acks = acks | 1 << 2 * (has(early, next + 1) -> next + 2 : next);
+    n = 2 * (has(early, next + 1) -> next + 2 : next);
 #else
-    acks = acks | 1 << 2 * next + (early != 0);
+    n = 2 * next + (early != 0);
 #endif
+    observe(ANSWERS, n);
+    acks = acks | 1 << n;
+    n = 0;
     owes_ack = false;
     is_urgent = false
 }
 
-active proctype Receiver() {
+active proctype Receiver() provided (!is_astray) {
     byte n;
     do
     /* A poll that finds frames answers only if that is pressing, and one that finds none does. */
@@ -169,11 +192,13 @@ active proctype Receiver() {
        :: !is_calm /* The same poll finds more. */
        fi
     :: d_step { owes_ack && (data == 0 || !is_calm) -> answer() }
+    :: d_step { is_recording && !owes_ack -> observe(RECEIVER_RESTS, 0) }
     od
 }
 
-/* It never blocks, so that two ends that wait for ever make a cycle. */
-active proctype Channel() {
+/* It never blocks, so that two ends that wait for ever make a cycle. A recorded run needs no loss,
+ * since a frame that is never taken looks the same. */
+active proctype Channel() provided (!is_recording) {
     byte n;
     do
     :: atomic { !is_calm && data != 0 -> pick(data); data = data & ~(1 << n); n = 0 }

@@ -4,11 +4,16 @@
 use std::fs;
 use std::process::Command;
 
+use tempfile::TempDir;
+
 use crate::{output_of, read};
 
 /// A file in `spin/`.
 #[derive(Debug)]
 pub struct Model(pub String);
+
+/// What the code did, by the name and the value with which the model observes it.
+pub type Event = (&'static str, u32);
 
 /// What a search found.
 #[derive(Debug, PartialEq, Eq)]
@@ -31,16 +36,46 @@ impl Model {
         self.0.lines().filter_map(|line| line.strip_prefix(&prefix)).collect()
     }
 
-    /// Searches all states under weak fairness, with `defined` defined.
-    pub fn check(&self, defined: &str) -> Verdict {
+    /// Makes the program `pan`, which searches the model with these macros defined.
+    fn compile(&self, defined: &[&str], for_gcc: &[&str]) -> TempDir {
         let folder = tempfile::tempdir().unwrap();
         fs::write(folder.path().join("model.pml"), &self.0).unwrap();
-        let run = |program: &str, arguments: &[&str]| {
-            output_of(Command::new(program).args(arguments).current_dir(&folder))
+        for file in ["recorded.h", "recorded.c"] {
+            fs::write(folder.path().join(file), read(&format!("spin/{file}"))).unwrap();
+        }
+        let macros = defined.iter().map(|name| format!("-D{name}"));
+        output_of(Command::new("spin").args(macros).args(["-a", "model.pml"]).current_dir(&folder));
+        let always = ["-w", "-DNOREDUCE", "-DMEMLIM=2048", "-opan", "pan.c"];
+        output_of(Command::new("gcc").args(always).args(for_gcc).current_dir(&folder));
+        folder
+    }
+
+    /// The first of the code's `runs` that the model has no run like, up to the event at which it
+    /// cannot follow.
+    pub fn first_stray<'a>(&self, defined: &str, runs: &'a [Vec<Event>]) -> Option<&'a [Event]> {
+        let folder = self.compile(&[defined, "RECORDED"], &["-DSAFETY", "-DNOCLAIM", "recorded.c"]);
+        let number = |&(name, value): &Event| {
+            let prefix = format!("#define {name} ");
+            let kind = self.0.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok());
+            let kind: u32 = kind.unwrap_or_else(|| panic!("the model observes no {name}"));
+            (100 * kind + value).to_string()
         };
-        run("spin", &[&format!("-D{defined}"), "-a", "model.pml"]);
-        run("gcc", &["-w", "-O1", "-DNOREDUCE", "-DNFAIR=3", "-DMEMLIM=2048", "-opan", "pan.c"]);
-        let report = run("timeout", &["600", "./pan", "-a", "-f", "-n", "-m1000000", "-w24"]);
+        runs.iter().find_map(|run| {
+            let mut search = Command::new(folder.path().join("pan"));
+            search.env("RUN", Vec::from_iter(run.iter().map(number)).join(" "));
+            let report = output_of(search.args(["-A", "-E", "-n", "-w16"]).current_dir(&folder));
+            let followed =
+                report.lines().find_map(|line| line.strip_prefix("followed ")?.parse().ok());
+            let followed: usize = followed.expect(&report);
+            run.get(..=followed)
+        })
+    }
+
+    /// Searches all states under weak fairness, with `defined` defined.
+    pub fn check(&self, defined: &str) -> Verdict {
+        let folder = self.compile(&[defined], &["-O1", "-DNFAIR=3"]);
+        let search = ["600", "./pan", "-a", "-f", "-n", "-m1000000", "-w24"];
+        let report = output_of(Command::new("timeout").args(search).current_dir(&folder));
 
         let faults = ["pan:1: assertion violated", "pan:1: acceptance cycle"];
         if let Some(line) = report.lines().find(|line| faults.iter().any(|f| line.starts_with(f))) {

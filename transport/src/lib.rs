@@ -69,9 +69,9 @@ pub use error::{Cause, Error, ErrorKind};
 pub use ids::{Rank, Tag};
 pub use job::{Group, Job, ThreadLevel};
 pub use link::Loan;
-pub use one_sided::{Array, Atomics, Feed, Frame, Heap, Subscription};
-pub use platform::{Instant, Linux, Platform, SystemError};
+pub use one_sided::{Array, Atomic, Atomics, Feed, Frame, Heap, Payload, Region, Subscription};
+pub use platform::{AsyncPlatform, Instant, Linux, Platform, SystemError};
 pub use schedule::{Collective, Datum, Operator, op};
 #[cfg(feature = "tokio")]
-pub use sharing::AsyncEndpoint;
-pub use sharing::{ProgressThread, SharedEndpoint};
+pub use sharing::{AsyncEndpoint, Task};
+pub use sharing::{ProgressThread, SharedEndpoint, Thread};

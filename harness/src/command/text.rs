@@ -122,8 +122,10 @@ pub(super) fn verdict(report: &Report, shrunk: Option<&Report>, trace: Option<&T
         if let Some(small) = shrunk.filter(|small| small.plan.arguments() != plan.arguments()) {
             let faults = small.totals.dropped + small.totals.corrupted + small.totals.disturbed;
             let ranks = count(small.plan.ranks.into(), "rank");
-            let (messages, faults) = (count(small.totals.sent, "message"), count(faults, "fault"));
-            block.row("shrunk to", format!("{ranks}, {messages}, {faults}"));
+            // A failure can come before any send has returned, or in a scenario that counts none.
+            let sent = Some(small.totals.sent).filter(|&sent| sent > 0);
+            let messages = sent.map_or(String::new(), |sent| count(sent, "message") + ", ");
+            block.row("shrunk to", format!("{ranks}, {messages}{}", count(faults, "fault")));
             small.violation.iter().for_each(|violation| block.row("", &violation.text));
         }
         trace.iter().for_each(|trace| block.row("last events", trace));

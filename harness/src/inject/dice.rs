@@ -34,7 +34,8 @@ impl Dice {
         let listed = self.faults.listed.get(&(self.rank, self.frame)).copied();
         let is_over = self.faults.until.is_some_and(|until| self.frame >= until);
         self.frame += 1;
-        if is_over { listed } else { listed.or(self.count_down().or_else(|| self.by_chance())) }
+        let drawn = if is_over { None } else { self.count_down().or_else(|| self.by_chance()) };
+        listed.or(drawn).filter(|_| self.faults.gate.is_none_or(|gate| gate()))
     }
 
     fn below_ceiling(&mut self) -> u32 {

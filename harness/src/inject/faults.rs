@@ -74,6 +74,8 @@ pub struct Faults {
     pub(crate) listed: BTreeMap<(Rank, u64), Fault>,
     pub(crate) until: Option<u64>,
     pub(super) observer: Option<Observer>,
+    /// Asked about each fault that is drawn, which it can call off.
+    pub(super) gate: Option<fn() -> bool>,
 }
 
 impl Faults {

@@ -2,7 +2,7 @@
 
 use shmlink_model::{Sim, Simulation};
 
-use super::Faults;
+use super::{Faults, Strike};
 use crate::trace::mark_of;
 
 /// Adds [`inject`](Self::inject) to a [`Simulation`].
@@ -25,18 +25,30 @@ use crate::trace::mark_of;
 /// ```
 pub trait Inject: sealed::Sealed {
     /// Puts `faults` on all that each rank sends to another. The run's seed decides them, and its
-    /// events show them. This replaces any earlier faults.
+    /// events show them. A check that fails lists and shrinks them, and one in which a kind of fault
+    /// never struck fails too. This replaces any earlier faults.
     fn inject(self, faults: Faults) -> Self;
 }
 
 impl Inject for Simulation {
     fn inject(self, faults: Faults) -> Self {
-        let observer = faults.observer.clone();
-        let faults = faults.on_strike(move |strike| {
-            Sim::mark(mark_of(strike));
-            observer.iter().for_each(|observer| observer(strike));
-        });
-        self.wiring(move |rank, seed| faults.wiring(rank, seed))
+        // A list may well name more frames than are sent, to mean all from some point on.
+        let name =
+            |option: String| match option.strip_prefix("--").filter(|kind| !kind.contains(':')) {
+                Some(kind) => format!("the injected `{kind}`"),
+                None => "the list of injected faults".to_owned(),
+            };
+        let asked = faults.clone();
+        let simulation = self.demand(faults.options().map(name));
+        let faults =
+            Faults { gate: Some(Sim::allows_injection), ..faults }.on_strike(move |strike| {
+                let Strike { from, to, fault, target, .. } = strike;
+                let text = format!("rank {from} has {target} to rank {to} {}", fault.outcome());
+                Sim::injected(text, asked.options_behind(strike).into_iter().map(name).collect());
+                Sim::mark(mark_of(strike));
+                asked.observer.iter().for_each(|observer| observer(strike));
+            });
+        simulation.wiring(move |rank, seed| faults.wiring(rank, seed))
     }
 }
 

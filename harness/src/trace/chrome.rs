@@ -9,12 +9,20 @@ use super::{Event, Trace, What};
 /// A flow must start and end in a slice, so a send or a receive lasts until the rank's next event,
 /// and at most this long.
 const MAX_SLICE_NANOS: u64 = 1000;
+/// A flow is bound to a slice by its time alone, so no two events share one, and no slices touch.
+const GAP_NANOS: u64 = 2;
 
 pub(super) fn render(trace: &Trace) -> String {
+    let (mut trace, mut earliest) = (trace.clone(), 0);
+    for event in &mut trace.events {
+        event.at = event.at.max(earliest);
+        earliest = event.at.saturating_add(2 * GAP_NANOS);
+    }
     let last = trace.events.last().map_or(0, |event| event.at);
     let mut next_at = BTreeMap::new();
     let ends = trace.events.iter().rev().map(|event| next_at.insert(event.rank, event.at));
-    let ends: Vec<_> = ends.map(|next| next.unwrap_or(last + MAX_SLICE_NANOS)).collect();
+    let ends: Vec<_> =
+        ends.map(|next| next.unwrap_or(last + MAX_SLICE_NANOS) - GAP_NANOS).collect();
 
     let mut records =
         vec![json!({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": trace.title}})];
@@ -45,7 +53,7 @@ pub(super) fn render(trace: &Trace) -> String {
     format!("{{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n{}\n]}}\n", lines.join(",\n"))
 }
 
-/// `end` is the time of the rank's next event.
+/// `end` is just before the rank's next event.
 fn record_of(Event { at, what, .. }: &Event, end: u64) -> Value {
     let name = what.to_string();
     let slice = |category, nanos: u64| json!({"ph": "X", "cat": category, "name": name, "dur": nanos as f64 / 1e3});

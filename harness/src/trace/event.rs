@@ -9,6 +9,8 @@ use shmlink::platform::Note;
 use crate::check::MessageId;
 use crate::inject::{Fault, Target};
 
+pub(super) const ENDS_LINK: &str = "ends its link to rank";
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Event {
     /// On the run's clock, in nanoseconds.
@@ -21,10 +23,13 @@ pub(crate) struct Event {
 pub(crate) enum What {
     Send {
         id: MessageId,
+        /// A scenario does not tell it.
+        tag: Option<u32>,
         len: u64,
     },
     Receive {
         id: MessageId,
+        tag: Option<u32>,
         len: u64,
     },
     /// The injector has struck the rank's frame with this number.
@@ -73,7 +78,7 @@ impl What {
     pub(crate) fn of_note(note: Note) -> Option<Self> {
         let (text, peer) = match note {
             Note::Sleeping(wait) => return Some(Self::Sleep(wait.to_string())),
-            Note::LinkDown(peer) => (format!("ends its link to rank {peer}"), Some(peer)),
+            Note::LinkDown(peer) => (format!("{ENDS_LINK} {peer}"), Some(peer)),
             Note::FifoFull(peer) => (format!("finds the FIFO to rank {peer} full"), Some(peer)),
             Note::PoolExhausted => ("has no fragment left".to_owned(), None),
             Note::Rang(peer) => return Some(Self::Rang { peer: peer.0 }),
@@ -111,12 +116,22 @@ impl fmt::Display for Event {
 /// Goes on from the rank's name.
 impl fmt::Display for What {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let contents = |tag: &Option<u32>, len| match tag {
+            Some(tag) => format!("(tag {tag}, {len} B)"),
+            None => format!("({len} B)"),
+        };
         match self {
-            Self::Send { id, len } => {
-                write!(f, "sends message {} to rank {} ({len} B)", id.number, id.to)
+            Self::Send { id, tag, len } => {
+                write!(f, "sends message {} to rank {} {}", id.number, id.to, contents(tag, *len))
             }
-            Self::Receive { id, .. } => {
-                write!(f, "receives message {} from rank {}", id.number, id.from)
+            Self::Receive { id, tag, len } => {
+                write!(
+                    f,
+                    "receives message {} from rank {} {}",
+                    id.number,
+                    id.from,
+                    contents(tag, *len)
+                )
             }
             Self::Fault { to, fault, target, .. } => {
                 write!(f, "has {target} to rank {to} {}", fault.outcome())

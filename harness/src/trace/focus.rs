@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::event::ENDS_LINK;
 use super::{Event, Trace, What};
 use crate::check::{Kind, Violation};
 use crate::inject::Fault;
@@ -23,12 +24,26 @@ impl<'a> Row<'a> {
 /// The `last` events of the ranks concerned, and those that caused the failure, however early.
 pub(super) fn rows(trace: &Trace, last: usize) -> Vec<Row<'_>> {
     let violation = trace.violation.as_ref();
-    let end = violation.map_or(u64::MAX, |violation| violation.at);
+    // A run that passed is shown up to its last message, mark or fault, after which it only tears down.
+    let is_routine = |event: &&Event| {
+        matches!(
+            event.what,
+            What::Note { .. } | What::Sleep(_) | What::Woke | What::Rang { .. } | What::Exited
+        )
+    };
+    let last_news = trace.events.iter().rfind(|event| !is_routine(event)).map(|event| event.at);
+    let end = violation.map(|violation| violation.at).or(last_news).unwrap_or(u64::MAX);
     let before = &trace.events[..trace.events.partition_point(|event| event.at <= end)];
     let ranks = concerned(before, violation);
     let events = without_routine(before.iter().filter(|event| {
         ranks.contains(&event.rank) && event.what.peer().is_none_or(|peer| ranks.contains(&peer))
     }));
+    let is_teardown = |event: &Event| match &event.what {
+        What::Note { text, .. } => text.starts_with(ENDS_LINK),
+        what => *what == What::Exited,
+    };
+    let events =
+        Vec::from_iter(events.into_iter().filter(|e| violation.is_some() || !is_teardown(e)));
     let causes = violation.map(|violation| causes(&events, violation)).unwrap_or_default();
     let mut rows = Vec::new();
     for (place, event) in events.iter().enumerate() {

@@ -69,7 +69,7 @@ impl Trace {
         chrome::render(self)
     }
 
-    /// A sequence diagram of the last events that bear on the failure, or else of the run's end.
+    /// A sequence diagram of the last events that bear on the failure, or else of the run's last messages.
     #[must_use]
     pub fn to_svg(&self) -> String {
         svg::render(self)

@@ -44,12 +44,16 @@ impl Event {
         use shmlink_model::What as Simulated;
         let Rank(rank) = event.rank;
         let what = match &event.what {
-            &Simulated::Sending { to, number, len, .. } => {
-                What::Send { id: MessageId { from: rank, to: to.0, number }, len: len as u64 }
-            }
-            &Simulated::Arrived { from, number, len, .. } => {
-                What::Receive { id: MessageId { from: from.0, to: rank, number }, len: len as u64 }
-            }
+            &Simulated::Sending { to, number, tag, len, .. } => What::Send {
+                id: MessageId { from: rank, to: to.0, number },
+                tag: Some(tag.0),
+                len: len as u64,
+            },
+            &Simulated::Arrived { from, number, tag, len, .. } => What::Receive {
+                id: MessageId { from: from.0, to: rank, number },
+                tag: Some(tag.0),
+                len: len as u64,
+            },
             Simulated::Note(note) => What::of_note(*note)?,
             Simulated::Mark(text) => fault_in(text).unwrap_or_else(|| What::Mark(text.clone())),
             Simulated::Woke => What::Woke,
@@ -58,7 +62,10 @@ impl Event {
             Simulated::Fault(other) => What::Note { text: other.to_string(), peer: None },
             Simulated::Resumed => What::Resumed,
             Simulated::Exited => What::Exited,
-            _ => return None,
+            Simulated::Held { from, .. } => {
+                What::Note { text: event.what.to_string(), peer: Some(from.0) }
+            }
+            other => What::Note { text: other.to_string(), peer: None },
         };
         Some(Self { at: event.time.as_nanos(), rank, what })
     }

@@ -93,3 +93,50 @@ fn a_user_s_words_stay_text_in_a_trace() {
         json["traceEvents"].as_array().unwrap().iter().any(|r| r["name"] == "marks: <b>\"&\u{1}")
     );
 }
+
+#[test]
+fn a_check_lists_and_shrinks_injected_faults_and_fails_if_none_struck() {
+    let message_of = |faults| {
+        let check = || _ = Simulation::new(3).seeds(0..20).inject(faults).check(pass_on);
+        let panic = std::panic::catch_unwind(std::panic::AssertUnwindSafe(check)).unwrap_err();
+        *panic.downcast::<String>().unwrap()
+    };
+    let message = message_of(Faults::new().drop(0.4).delay(0.5));
+    let count = |start| message.lines().filter(|line| line.starts_with(start)).count();
+    assert!(count("In this run rank") > 1 && count("In that run rank") == 1, "{message}");
+    let message = message_of(Faults::new().at(Rank(0), 999_999, Fault::Drop));
+    assert!(message.contains("the list of injected faults took effect in none"), "{message}");
+}
+
+#[test]
+fn each_end_of_a_flow_lies_in_one_slice_and_that_is_its_message() {
+    let run = Simulation::new(3).record(true).run(4, pass_on);
+    // Events at one moment are what a viewer cannot tell apart.
+    assert!(
+        run.events
+            .windows(2)
+            .any(|pair| (pair[0].time, pair[0].rank) == (pair[1].time, pair[1].rank))
+    );
+    let json: Value = serde_json::from_str(&Trace::of(&run).to_chrome_json()).unwrap();
+    let with =
+        |phase| json["traceEvents"].as_array().unwrap().iter().filter(move |r| r["ph"] == phase);
+    let nanos = |micros: &Value| (micros.as_f64().unwrap() * 1e3).round() as u64;
+    for (phase, verb) in [("s", "sends"), ("f", "receives")] {
+        for end in with(phase) {
+            let encloses = |slice: &&Value| {
+                let start = nanos(&slice["ts"]);
+                slice["tid"] == end["tid"]
+                    && (start..=start + nanos(&slice["dur"])).contains(&nanos(&end["ts"]))
+            };
+            let [slice] = Vec::from_iter(with("X").filter(encloses))[..] else { panic!("{end}") };
+            assert!(slice["name"].as_str().unwrap().starts_with(verb), "{end} lies in {slice}");
+        }
+    }
+}
+
+#[test]
+fn the_picture_of_a_run_that_passed_shows_its_messages_and_not_its_teardown() {
+    let picture = Trace::of(&Simulation::new(6).record(true).run(4, pass_on)).to_svg();
+    assert!(picture.contains("receives message 1") && picture.contains("(tag 0, 100000 B)"));
+    assert!(!picture.contains("exits") && !picture.contains("ends its link"), "{picture}");
+}

@@ -13,6 +13,7 @@ mod tasks;
 mod wires;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use shmlink::platform::{Address, Instant, Key};
@@ -21,7 +22,7 @@ pub use exposures::Found;
 pub use objects::{Blocker, Item, Region, RunId, TaskId};
 use objects::{End, Exposure, Listener, LockState, Segment, Task};
 
-/// The state of the whole machine. A process is known by its rank.
+/// The state of the whole machine. The first processes are numbered as their ranks are.
 pub struct Kernel<S> {
     pub(crate) run: RunId,
     pub(crate) now: Instant,
@@ -38,6 +39,8 @@ pub struct Kernel<S> {
     segments: Vec<Segment>,
     /// By their addresses, which are unique on the whole machine.
     exposures: BTreeMap<usize, Exposure>,
+    /// The one region that every process can have for the asking.
+    common: Option<Arc<Region>>,
     regions_made: usize,
     nonces_drawn: u64,
 }
@@ -46,6 +49,8 @@ pub struct Kernel<S> {
 struct Process {
     has_ended: bool,
     stalled_until: Instant,
+    /// No sleep lasts beyond this.
+    interrupt_at: Option<Instant>,
     tasks: Vec<TaskId>,
     /// Keys with news that has been neither reported nor taken.
     events: Vec<Key>,
@@ -68,9 +73,19 @@ impl<S: Clone> Kernel<S> {
             addresses: BTreeMap::new(),
             segments: Vec::new(),
             exposures: BTreeMap::new(),
+            common: None,
             regions_made: 0,
             nonces_drawn: 0,
         }
+    }
+
+    pub(crate) fn add_process(&mut self) -> usize {
+        self.processes.push(Process::default());
+        self.processes.len() - 1
+    }
+
+    pub(crate) fn interrupt_at(&mut self, process: usize, time: Option<Instant>) {
+        self.processes[process].interrupt_at = time;
     }
 
     pub(crate) fn nonce(&mut self) -> u64 {

@@ -28,6 +28,8 @@ pub enum Blocker {
     Join(TaskId),
     /// The gate opens, which lets a model's ranks start together.
     Gate,
+    /// Nothing does.
+    Time,
 }
 
 pub(super) struct Task<S> {
@@ -86,7 +88,7 @@ pub struct Region {
     pub(crate) run: RunId,
     /// Regions are numbered from 0 as they are made.
     pub(crate) id: usize,
-    /// `None` if it stands in for private memory that is exposed.
+    /// `None` for the common region, and for one that stands in for private memory that is exposed.
     pub(super) segment: Option<usize>,
     /// Its payload. The checker keeps its words.
     pub(crate) bytes: Bytes,

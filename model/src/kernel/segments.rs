@@ -49,6 +49,12 @@ impl<S: Clone> Kernel<S> {
         true
     }
 
+    /// The first call decides its length.
+    pub(crate) fn common_region(&mut self, len: usize) -> Arc<Region> {
+        let region = self.common.take().unwrap_or_else(|| self.new_region(None, len));
+        Arc::clone(self.common.insert(region))
+    }
+
     pub(super) fn new_region(&mut self, segment: Option<usize>, len: usize) -> Arc<Region> {
         let id = self.regions_made;
         self.regions_made += 1;

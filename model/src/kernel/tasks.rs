@@ -52,6 +52,12 @@ impl<S: Clone> Kernel<S> {
         (0..self.tasks.len()).map(TaskId).filter(|&task| self.is_ready(task))
     }
 
+    /// Replaces the contents of `list` with the tasks that are ready, in order.
+    pub(crate) fn list_ready(&self, list: &mut Vec<TaskId>) {
+        list.clear();
+        list.extend(self.ready_tasks());
+    }
+
     /// What `task` is blocked on, if it is.
     pub(crate) fn blocker_of(&self, task: TaskId) -> Option<Blocker> {
         self.tasks[task.0].blocker.filter(|_| self.tasks[task.0].ready_at > self.now)
@@ -76,8 +82,10 @@ impl<S: Clone> Kernel<S> {
             Blocker::Events => process.is_woken || !process.events.is_empty(),
             Blocker::Unpark => !self.tasks[task.0].unparks.is_empty(),
             Blocker::Join(other) => self.tasks[other.0].finished.is_some(),
-            Blocker::Gate => false,
+            Blocker::Gate | Blocker::Time => false,
         };
+        let is_sleep = matches!(blocker, Blocker::Events | Blocker::Unpark);
+        let until = process.interrupt_at.filter(|_| is_sleep).map_or(until, |at| at.min(until));
         let must_block = !is_over && until > self.now;
         if must_block {
             self.tasks[task.0].ready_at = until;

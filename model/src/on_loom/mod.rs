@@ -1,5 +1,6 @@
 //! The platform on which loom tries every interleaving of a small model.
 
+mod interleavings;
 mod model;
 
 use std::cell::{Cell, RefCell};
@@ -13,13 +14,16 @@ use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use loom::thread::Thread;
 use rustc_hash::FxHashMap;
-use shmlink::platform::{Instant, Platform, Seam, Site};
+use shmlink::platform::{CellAccess, Instant, Platform, Seam, Site, Width};
 
 use crate::kernel::{Kernel, Region, TaskId};
-use crate::seam::{CellAccess, Checker, Fence, Mapping, ModelHost, ModelThreads, ordering_of};
+use crate::seam::{
+    Checker, Elements, Fence, Mapping, ModelHost, ModelThreads, Origin, ordering_of,
+};
+pub use interleavings::Interleavings;
 pub use model::Model;
 
-/// Payload is tracked by the line. Two parties that shared one would raise a false alarm.
+/// shmlink's own payload is tracked by the line. Two parties that shared one would raise a false alarm.
 const LINE_BYTES: usize = 64;
 /// loom has five threads, of which the first only starts the others.
 const MAX_TASKS: usize = 4;
@@ -30,11 +34,12 @@ const STACK_BYTES: usize = 256 << 10;
 /// Longer than any spin, so that a wait spins once and then sleeps.
 const RELAX_TIME: Duration = Duration::from_micros(500);
 
-/// The platform of a [`Model`].
+/// The platform of [`Interleavings`].
 #[derive(Debug)]
 pub enum Loom {}
 
 /// A rank's handle on [`Loom`].
+#[doc(hidden)]
 pub type LoomHost = ModelHost<Loom>;
 
 impl Platform for Loom {}
@@ -70,7 +75,9 @@ impl<T: Default> Stock<T> {
     }
 
     fn at(&mut self, region: &Region, at: usize) -> Rc<T> {
-        let take = || self.spare.pop().expect("the model uses too much shared memory");
+        let take = || {
+            self.spare.pop().expect("the model touches too many places in shared memory for loom")
+        };
         Rc::clone(self.placed.entry((region.id, at)).or_insert_with(take))
     }
 }
@@ -95,13 +102,14 @@ thread_local!(static WORLD: RefCell<Option<World>> = const { RefCell::new(None) 
 loom::thread_local!(static TASK: Cell<TaskId> = Cell::new(TaskId(0)));
 
 impl World {
-    fn new(ranks: usize, weakened: Option<Site>, has_heavy_fences: bool) -> Self {
+    /// The program may touch so many `places` of its own.
+    fn new(ranks: usize, places: usize, weakened: Option<Site>, has_heavy_fences: bool) -> Self {
         Self {
             kernel: Kernel::new(ranks),
             syscalls: Rc::default(),
             words: Stock::new(MAX_WORDS),
-            cells: Stock::new(MAX_CELLS),
-            lines: Stock::new(MAX_LINES),
+            cells: Stock::new(MAX_CELLS + places),
+            lines: Stock::new(MAX_LINES + places),
             light_fences: (0..MAX_TASKS).map(|_| Turnstile::default()).collect(),
             suspended: Vec::new(),
             weakened,
@@ -125,6 +133,14 @@ impl World {
         })?
     }
 
+    /// The ordering, and that of an update that stores nothing.
+    fn orderings(&self, origin: Origin) -> (Ordering, Ordering) {
+        match origin {
+            Origin::Site(site) => (ordering_of(site, self.weakened), Ordering::Relaxed),
+            Origin::Program(order) => (order.ordering, order.on_failure),
+        }
+    }
+
     fn resume_ready(&mut self) {
         let ready = self.suspended.extract_if(.., |(task, _)| self.kernel.is_ready(*task));
         ready.for_each(|(_, thread)| thread.unpark());
@@ -140,6 +156,7 @@ impl World {
 
 impl Loom {
     /// Ends the calling rank as `kill -9` would. Whatever it still does has no effect.
+    #[doc(hidden)]
     pub fn crash() {
         let Some(stamp) = Self::stamp() else { return };
         Self::step();
@@ -148,6 +165,7 @@ impl Loom {
 
     /// Drops `value` with no effect on any rank. An endpoint that said farewell, or hung up, would
     /// end a sleep that nothing else does, and so hide a lost wake-up.
+    #[doc(hidden)]
     pub fn abandon<T>(value: T) {
         let world = WORLD.take();
         drop(value);
@@ -232,44 +250,49 @@ impl Checker for Loom {
         }
     }
 
-    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64 {
-        let found = World::alive(|world, _| {
-            (world.cells.at(region, at), ordering_of(site, world.weakened))
-        });
-        let Some((cell, ordering)) = found else { return 0 };
-        match access {
+    /// loom takes a `SeqCst` access for one that only acquires and releases, and would find bugs that
+    /// are none. So such an access gets fences.
+    fn cell(region: &Region, at: usize, width: Width, access: CellAccess, origin: Origin) -> u64 {
+        let found = World::alive(|world, _| (world.cells.at(region, at), world.orderings(origin)));
+        let Some((cell, (ordering, on_failure))) = found else { return 0 };
+        let fence_if =
+            |is_due: bool| (is_due && ordering == Ordering::SeqCst).then(|| fence(ordering));
+        fence_if(!matches!(access, CellAccess::Store(_)));
+        let old = match access {
             CellAccess::Load => cell.load(ordering),
             CellAccess::Store(value) => {
                 cell.store(value, ordering);
                 0
             }
-            CellAccess::Update(width, update) => {
-                let on_failure =
-                    if ordering == Ordering::Relaxed { ordering } else { Ordering::Acquire };
+            CellAccess::Update(update) => {
                 let old = cell.fetch_update(ordering, on_failure, |old| update.apply(width, old));
                 old.unwrap_or_else(|old| old)
             }
-        }
+        };
+        fence_if(access != CellAccess::Load);
+        old
     }
 
-    fn fence(kind: Fence, site: Site) {
+    fn fence(kind: Fence, origin: Origin) {
+        let Some((ordering, _)) = World::with(|world, _| world.orderings(origin)) else { return };
         let turnstiles = World::alive(|world, me| match kind {
-            _ if world.weakened == Some(site) => None,
+            _ if ordering == Ordering::Relaxed => None,
             Fence::Light => Some(world.light_fences[me.0..=me.0].to_vec()),
             Fence::Full => Some(Vec::new()),
             Fence::Heavy => Some(world.light_fences.clone()),
         });
         let Some(turnstiles) = turnstiles.flatten() else { return };
         if kind != Fence::Light {
-            fence(site.ordering());
+            fence(ordering);
         }
         turnstiles.iter().for_each(Turnstile::pass);
     }
 
-    fn touch(region: &Region, range: Range<usize>, is_write: bool) -> bool {
+    fn touch(region: &Region, range: Range<usize>, is_write: bool, of: Option<Elements>) -> bool {
+        let unit = of.map_or(LINE_BYTES, |elements| elements.len_bytes);
         let check = |world: &mut World, _| {
-            for line in range.start / LINE_BYTES..range.end.div_ceil(LINE_BYTES) {
-                let cell = world.lines.at(region, line);
+            for line in range.start / unit..range.end.div_ceil(unit) {
+                let cell = world.lines.at(region, line * unit);
                 if is_write { cell.with_mut(|_| ()) } else { cell.with(|_| ()) }
             }
             region.run == world.kernel.run

@@ -22,12 +22,20 @@ pub struct Model {
     weakened: Option<Site>,
     has_heavy_fences: bool,
     preemptions: usize,
+    /// The atomics and elements of its own that the program may touch.
+    pub(super) places: usize,
 }
 
 impl Model {
     /// A job of `ranks`, with full fences and up to two preemptions.
     pub fn new(ranks: u32) -> Self {
-        Self { ranks: ranks as usize, weakened: None, has_heavy_fences: false, preemptions: 2 }
+        Self {
+            ranks: ranks as usize,
+            weakened: None,
+            has_heavy_fences: false,
+            preemptions: 2,
+            places: 0,
+        }
     }
 
     /// How often, at most, a thread that could go on is interrupted in one execution.
@@ -80,7 +88,7 @@ impl Model {
         P: Fn(Rank, LoomHost) -> T + Send + Sync + 'static,
         B: Fn(Rank, T) + Send + Sync + 'static,
     {
-        let mut world = World::new(self.ranks, self.weakened, self.has_heavy_fences);
+        let mut world = World::new(self.ranks, self.places, self.weakened, self.has_heavy_fences);
         let run = world.kernel.run;
         let tasks: Vec<TaskId> = (0..self.ranks).map(|rank| world.kernel.add_task(rank)).collect();
         WORLD.set(Some(world));

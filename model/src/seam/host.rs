@@ -10,7 +10,7 @@ use shmlink::platform::{
 };
 
 use super::memory::ModelBuffer;
-use super::{Checker, Fence, Mapping, Mishap, Resource, block, releasing, syscall, within};
+use super::{Checker, Fence, Mapping, Mishap, Origin, Resource, block, releasing, syscall, within};
 use crate::kernel::{Blocker, Found, Item, Kernel, RunId};
 
 // Linux's numbers, which are the same on all its architectures.
@@ -188,7 +188,10 @@ impl<C: Checker> Host for ModelHost<C> {
     }
 
     fn heavy_fence(&self, site: Site) {
-        C::fence(if self.has_heavy_fence() { Fence::Heavy } else { Fence::Full }, site);
+        C::fence(
+            if self.has_heavy_fence() { Fence::Heavy } else { Fence::Full },
+            Origin::Site(site),
+        );
     }
 
     fn create(&self) -> Result<Segment<C>, SystemError> {

@@ -2,11 +2,13 @@
 
 use std::marker::PhantomData;
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::Arc;
 
-use shmlink::platform::{Access, Buffer, Memory, Site, Update, Width};
+use shmlink::Element;
+use shmlink::platform::{Access, Buffer, CellAccess, Memory, Order, Site, Update, Width};
 
-use super::{CellAccess, Checker, Fence};
+use super::{Checker, Elements, Fence, Origin};
 use crate::kernel::Region;
 
 /// A range of a segment, as one process sees it.
@@ -28,6 +30,16 @@ impl<C: Checker> Mapping<C> {
         Self { region, range, access, checker: PhantomData }
     }
 
+    /// All of the run's common region, which has `len` bytes.
+    #[track_caller]
+    pub(crate) fn common(len: usize) -> Self {
+        let region = C::kernel(|kernel, _| kernel.common_region(len));
+        let region = region.expect("a checking platform has a region only within a run");
+        let first = region.bytes.len();
+        assert!(first == len, "a region of {len} bytes, but the run's one region has {first}");
+        Self::new((region, 0..len), Access::Write)
+    }
+
     /// Where `len` bytes at `at` lie in the region.
     fn locate(&self, at: usize, len: usize, is_write: bool) -> Range<usize> {
         let fits = at.checked_add(len).is_some_and(|end| end <= self.range.len());
@@ -42,22 +54,47 @@ impl<C: Checker> Mapping<C> {
         at
     }
 
-    fn cell(&self, at: usize, width: Width, access: CellAccess, site: Site) -> u64 {
+    fn cell(&self, at: usize, width: Width) -> usize {
         let at = self.locate(at, width.bytes(), true).start;
         assert!(at.is_multiple_of(width.bytes()), "a cell at {at} is not aligned");
-        C::cell(&self.region, at, access, site)
+        at
+    }
+
+    fn at_site(&self, at: usize, width: Width, access: CellAccess, site: Site) -> u64 {
+        C::cell(&self.region, self.cell(at, width), width, access, Origin::Site(site))
     }
 
     /// The bytes, and whether the checker lets the access go ahead.
-    fn payload(&self, at: usize, len: usize, is_write: bool) -> (*mut [u8], bool) {
+    fn payload(
+        &self,
+        at: usize,
+        len: usize,
+        is_write: bool,
+        of: Option<Elements>,
+    ) -> (*mut [u8], bool) {
         let range = self.locate(at, len, is_write);
-        let is_allowed = len > 0 && C::touch(&self.region, range.clone(), is_write);
+        let is_allowed = len > 0 && C::touch(&self.region, range.clone(), is_write, of);
         (self.region.bytes.slice(range), is_allowed)
     }
 
+    fn copy_out(&self, at: usize, into: &mut [u8], of: Option<Elements>) {
+        if let (bytes, true) = self.payload(at, into.len(), false, of) {
+            // SAFETY: the bytes are in bounds, and no other task runs during the copy.
+            into.copy_from_slice(unsafe { &*bytes });
+        }
+    }
+
+    fn copy_in(&self, at: usize, from: &[u8], of: Option<Elements>) {
+        if let (bytes, true) = self.payload(at, from.len(), true, of) {
+            // SAFETY: the bytes are in bounds, no other task runs during the copy, and the checker
+            // has found every earlier access to them, views included, to happen before this one.
+            unsafe { &mut *bytes }.copy_from_slice(from);
+        }
+    }
+
     pub(super) fn zero(&self) {
-        if let (bytes, true) = self.payload(0, self.range.len(), true) {
-            // SAFETY: as in `write`.
+        if let (bytes, true) = self.payload(0, self.range.len(), true, None) {
+            // SAFETY: as in `copy_in`.
             unsafe { &mut *bytes }.fill(0);
         }
     }
@@ -79,45 +116,68 @@ impl<C: Checker> Memory for Mapping<C> {
     }
 
     fn load_cell(&self, at: usize, width: Width, site: Site) -> u64 {
-        self.cell(at, width, CellAccess::Load, site)
+        self.at_site(at, width, CellAccess::Load, site)
     }
 
     fn store_cell(&self, at: usize, width: Width, value: u64, site: Site) {
-        self.cell(at, width, CellAccess::Store(width.cut(value)), site);
+        self.at_site(at, width, CellAccess::Store(width.cut(value)), site);
     }
 
     fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64 {
-        self.cell(at, width, CellAccess::Update(width, update), site)
+        self.at_site(at, width, CellAccess::Update(update), site)
+    }
+
+    fn check_cell(&self, at: usize, width: Width) {
+        self.cell(at, width);
+    }
+
+    unsafe fn access_cell(&self, at: usize, width: Width, access: CellAccess, order: Order) -> u64 {
+        let access = match access {
+            CellAccess::Store(value) => CellAccess::Store(width.cut(value)),
+            other => other,
+        };
+        C::cell(&self.region, self.cell(at, width), width, access, Origin::Program(order))
+    }
+
+    fn read_elements<T: Element>(&self, at: usize, into: &mut [T], location: &'static Location) {
+        let of = Elements { len_bytes: size_of::<T>(), location };
+        self.copy_out(at, bytemuck::cast_slice_mut(into), Some(of));
+    }
+
+    fn write_elements<T: Element>(&self, at: usize, from: &[T], location: &'static Location) {
+        let of = Elements { len_bytes: size_of::<T>(), location };
+        self.copy_in(at, bytemuck::cast_slice(from), Some(of));
+    }
+
+    fn program_fence(order: Order) {
+        C::fence(Fence::Full, Origin::Program(order));
+    }
+
+    fn spin_loop() {
+        C::relax();
     }
 
     fn read(&self, at: usize, into: &mut [u8]) {
-        if let (bytes, true) = self.payload(at, into.len(), false) {
-            // SAFETY: the bytes are in bounds, and no other task runs during the copy.
-            into.copy_from_slice(unsafe { &*bytes });
-        }
+        self.copy_out(at, into, None);
     }
 
     fn write(&self, at: usize, from: &[u8]) {
-        if let (bytes, true) = self.payload(at, from.len(), true) {
-            // SAFETY: the bytes are in bounds, no other task runs during the copy, and the checker
-            // has found every earlier access to them, views included, to happen before this one.
-            unsafe { &mut *bytes }.copy_from_slice(from);
-        }
+        self.copy_in(at, from, None);
     }
 
     unsafe fn view(&self, len: usize) -> &[u8] {
         assert!(self.access == Access::Read, "a view of a writable mapping");
         // SAFETY: the bytes are in bounds and live as long as `self`. By the seam's contract their
         // owner does not write to them while the slice lives.
-        unsafe { &*self.payload(0, len, false).0 }
+        unsafe { &*self.payload(0, len, false, None).0 }
     }
 
     fn fence(site: Site) {
-        C::fence(Fence::Full, site);
+        C::fence(Fence::Full, Origin::Site(site));
     }
 
     fn light_fence(site: Site) {
-        C::fence(Fence::Light, site);
+        C::fence(Fence::Light, Origin::Site(site));
     }
 }
 
@@ -127,12 +187,12 @@ pub struct ModelBuffer<C>(pub(super) Mapping<C>);
 impl<C: Checker> Buffer for ModelBuffer<C> {
     fn bytes(&self, len: usize) -> &[u8] {
         // SAFETY: the bytes are in bounds, and writing to them takes `&mut self`.
-        unsafe { &*self.0.payload(0, len, false).0 }
+        unsafe { &*self.0.payload(0, len, false, None).0 }
     }
 
     fn bytes_mut(&mut self, len: usize) -> &mut [u8] {
         // SAFETY: the bytes are in bounds and have no other writable mapping. By the seam's
         // contract no peer views them until they are lent.
-        unsafe { &mut *self.0.payload(0, len, true).0 }
+        unsafe { &mut *self.0.payload(0, len, true, None).0 }
     }
 }

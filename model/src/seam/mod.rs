@@ -8,9 +8,10 @@ mod resource;
 mod threads;
 
 use std::ops::Range;
+use std::panic::Location;
 use std::sync::atomic::Ordering;
 
-use shmlink::platform::{Instant, Note, Site, Update, Width};
+use shmlink::platform::{CellAccess, Instant, Note, Order, Site, Width};
 
 use crate::kernel::{Blocker, Kernel, Region, RunId, TaskId};
 pub use host::ModelHost;
@@ -47,12 +48,12 @@ pub trait Checker: Sized + 'static {
     fn load(region: &Region, at: usize, site: Site) -> u32;
     /// Writes a word.
     fn store(region: &Region, at: usize, value: u32, site: Site);
-    /// Accesses a cell, and gives what it held. A store gives 0.
-    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64;
+    /// Accesses a cell, and gives what it held. Every cell starts as 0.
+    fn cell(region: &Region, at: usize, width: Width, access: CellAccess, origin: Origin) -> u64;
     /// Orders the accesses around it.
-    fn fence(fence: Fence, site: Site);
+    fn fence(fence: Fence, origin: Origin);
     /// Checks an access to payload for a race, and says whether it may go ahead.
-    fn touch(region: &Region, range: Range<usize>, is_write: bool) -> bool;
+    fn touch(region: &Region, range: Range<usize>, is_write: bool, of: Option<Elements>) -> bool;
     /// Whether `process` can issue heavy fences and rely on light ones.
     fn has_heavy_fence(process: usize) -> bool;
 
@@ -68,15 +69,22 @@ pub trait Checker: Sized + 'static {
     fn trace(_passage: shmlink::platform::Passage) {}
 }
 
-/// What is done to a cell of one-sided memory. Every cell starts as 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CellAccess {
-    /// Reads it.
-    Load,
-    /// Writes this.
-    Store(u64),
-    /// Reads its newest value and changes it, in one step.
-    Update(Width, Update),
+/// Who chose the ordering of an access or a fence.
+#[derive(Clone, Copy, Debug)]
+pub enum Origin {
+    /// shmlink's table of sites.
+    Site(Site),
+    /// The program.
+    Program(Order),
+}
+
+/// What is known of an access to the program's own payload.
+#[derive(Clone, Copy, Debug)]
+pub struct Elements {
+    /// Of each.
+    pub len_bytes: usize,
+    /// Where the program makes the access.
+    pub location: &'static Location<'static>,
 }
 
 /// Which fences a fence orders against.

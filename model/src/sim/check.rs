@@ -1,18 +1,22 @@
-//! A simulation as a test: every run must pass, and one that does not says how to replay it.
+//! A simulation as a test: every run must pass, and one that does not explains itself.
 
-use std::env;
-use std::fmt::{Debug, Write};
+use std::fmt::Debug;
+use std::io::Write;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Once;
+use std::time::{Duration, Instant};
 
-use shmlink::Endpoint;
+use shmlink::{Endpoint, Rank};
 
-use super::series::{Program, Series};
-use super::{Coverage, Outcome, Run, Sim, Simulation};
+use super::report::{Complaint, Failed, Replay, report};
+use super::rules::Rules;
+use super::series::{Program, Subject};
+use super::shrink::{Judge, shrink};
+use super::simulation::joined;
+use super::{Coverage, Failure, Outcome, Run, Sim, Simulation};
 
-const SEED: &str = "SHMLINK_TEST_SEED";
-const STEP: &str = "SHMLINK_TEST_STEP";
-const EVENTS_SHOWN: usize = 12;
-const EVENTS_SHOWN_IN_REPLAY: usize = 2000;
+/// A check that takes this long without optimisation says how to speed it up.
+const PATIENCE: Duration = Duration::from_secs(1);
 
 /// What a check that passed has covered.
 #[derive(Clone, Debug, Default)]
@@ -32,21 +36,17 @@ impl Simulation {
     ///
     /// # Panics
     ///
-    /// At the first run that fails. The message ends with a command that replays it: that sets
-    /// `SHMLINK_TEST_SEED`, and `SHMLINK_TEST_STEP` for [`EveryStep`](crate::At::EveryStep), to
-    /// pick one run. The replay shows more of its events.
+    /// At the first run that fails. The message gives its faults, the smallest run found that fails
+    /// in the same way, the events that led up to that, the path of a picture of them, and commands
+    /// that replay both runs.
+    ///
+    /// Also if a fault that was asked for struck in no run, since the check would then show nothing.
     #[track_caller]
     pub fn check<T: Send + 'static, E: Debug + Send + 'static>(
         &self,
         program: impl Fn(Endpoint<Sim>) -> Result<T, E> + Send + Sync + 'static,
     ) -> Summary {
-        self.judge(&self.joined(program), |run| {
-            (0..).zip(&run.outcomes).try_for_each(|(rank, outcome): (u32, _)| match outcome {
-                Outcome::Returned(Err(error)) => Err(format!("rank {rank} returned {error:?}")),
-                Outcome::NotJoined(error) => Err(format!("rank {rank} could not join: {error}")),
-                _ => Ok(()),
-            })
-        })
+        self.judge(joined(program), &mut all_are_ok)
     }
 
     /// Like [`check`](Self::check), but it is for `inspect` to assert what the outcomes of a run
@@ -59,80 +59,134 @@ impl Simulation {
     pub fn check_with<T: Send + 'static>(
         &self,
         program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
-        mut inspect: impl FnMut(&Run<T>),
+        inspect: impl FnMut(&Run<T>),
     ) -> Summary {
-        self.judge(&self.joined(program), |run| {
-            catch_unwind(AssertUnwindSafe(|| inspect(run))).map_err(|panic| crate::text_of(&*panic))
-        })
+        self.judge(joined(program), &mut asserting(inspect))
     }
 
     #[track_caller]
-    fn judge<T: Send + 'static>(
-        &self,
-        program: &Program<T>,
-        mut judge: impl FnMut(&Run<T>) -> Result<(), String>,
-    ) -> Summary {
-        let Self { rules, seeds, plans, .. } = self.clone().record(true);
-        let (only_seed, only_step) = (number_in(SEED), number_in(STEP));
-        let mut summary = Summary::default();
-        for seed in seeds.filter(|_| only_seed.is_none()).chain(only_seed) {
-            let mut series = match Series::new(&rules, &plans, program, seed) {
-                Ok(series) => series,
-                Err(failure) => panic!("{failure}"),
-            };
-            let only_step = only_step.filter(|&step| series.pin(step));
-            while let Some(run) = series.next() {
-                let verdict =
-                    run.failure.as_ref().map_or_else(|| judge(&run), |f| Err(f.to_string()));
-                if let Err(why) = verdict {
-                    let shown = only_seed.map_or(EVENTS_SHOWN, |_| EVENTS_SHOWN_IN_REPLAY);
-                    panic!("{}", report(&run, &why, series.swept_step().or(only_step), shown));
-                }
-                summary.runs += 1;
-                summary.steps += run.steps;
-                summary.coverage.merge(&run.coverage);
-            }
+    pub(super) fn judge<T: 'static>(&self, program: Program<T>, judge: Judge<'_, T>) -> Summary {
+        let replay = match self.rules.check().and_then(|()| Replay::of_environment()) {
+            Ok(replay) => replay,
+            Err(why) => panic!("{}", Failure::Setup(why)),
+        };
+        let subject = Subject { rules: Rules { records: true, ..self.rules.clone() }, program };
+        let (mut summary, mut unmet, start) = (Summary::default(), Unmet::of(self), Instant::now());
+        let failed = self.search(&subject, &replay, judge, |run| {
+            summary.runs += 1;
+            summary.steps += run.steps;
+            summary.coverage.merge(&run.coverage);
+            unmet.strike_out(run);
+            advise_if_slow(start);
+        });
+        if let Some(failed) = failed {
+            let shrunk = (self.shrinks && !replay.is_asked())
+                .then(|| shrink(&subject, &failed, judge, replay.shrink_steps));
+            panic!("{}", report(&self.rules, &failed, shrunk.flatten().as_ref(), &replay));
         }
+        let seeds = &self.seeds;
         assert!(
-            summary.runs > 0,
-            "nothing was checked, since the seeds {:?} are empty",
-            self.seeds
+            !seeds.is_empty() || replay.is_asked(),
+            "nothing was checked, since the seeds {seeds:?} are empty"
         );
+        if let (Some(name), false) = (unmet.first(&self.rules), replay.is_asked()) {
+            panic!(
+                "the check shows nothing, since {name} took effect in none of its {} runs",
+                summary.runs
+            );
+        }
         summary
     }
-}
 
-#[track_caller]
-fn number_in(variable: &str) -> Option<u64> {
-    let value = env::var_os(variable)?;
-    let text = value.to_string_lossy();
-    let number = text.trim().parse().ok();
-    let is_understood = number.is_some() || text.trim().is_empty();
-    assert!(is_understood, "{variable} cannot be {text:?}: it must be a whole number");
-    number
-}
-
-fn report<T>(run: &Run<T>, why: &str, step: Option<u64>, events: usize) -> String {
-    let mut text = format!("seed {} fails: {why}\n", run.seed);
-    run.faults.iter().for_each(|fault| _ = writeln!(text, "In this run {fault}."));
-    text.push_str("The last events:\n");
-    let last = &run.events[run.events.len().saturating_sub(events)..];
-    last.iter().for_each(|event| _ = writeln!(text, "{event}"));
-    let _ = write!(text, "Replay it with:\n    {SEED}={}", run.seed);
-    if let Some(step) = step {
-        let _ = write!(text, " {STEP}={step}");
+    /// The first run that fails. `passed` hears of those before it.
+    pub(super) fn search<T: 'static>(
+        &self,
+        subject: &Subject<T>,
+        replay: &Replay,
+        judge: Judge<'_, T>,
+        mut passed: impl FnMut(&Run<T>),
+    ) -> Option<Failed<T>> {
+        let mut examine = |case: &_, run| match Complaint::about(&run, judge) {
+            Some(complaint) => Some(Failed { case: Clone::clone(case), run, complaint }),
+            None => {
+                passed(&run);
+                None
+            }
+        };
+        if let Some(case) = &replay.case {
+            // A test may make several checks, and the case is meant for one of them.
+            return case.fits(&subject.rules).then(|| examine(case, subject.run(case)))?;
+        }
+        for seed in self.seeds.clone().take_while(|_| replay.seed.is_none()).chain(replay.seed) {
+            let mut series = subject.series(seed, replay.step.or(self.only_step));
+            while let Some(run) = series.next(subject) {
+                if let Some(failed) = examine(&series.case, run) {
+                    return Some(failed);
+                }
+            }
+        }
+        None
     }
-    text + " " + &test_command()
 }
 
-/// Cargo tells a test its package, and the test harness names each thread after its test.
-fn test_command() -> String {
-    let package = env::var("CARGO_PKG_NAME").ok();
-    let thread = std::thread::current();
-    let mut words = vec!["cargo", "test"];
-    words.extend(package.iter().flat_map(|package| ["-p", package]));
-    if let Some(test) = thread.name().filter(|&name| name != "main") {
-        words.extend(["--", "--include-ignored", "--exact", test]);
+/// Of several errors it blames one that is not a mere echo of another rank's leaving.
+pub(super) fn all_are_ok<T, E: Debug>(run: &Run<Result<T, E>>) -> Option<Complaint> {
+    let complaints = (0..).map(Rank).zip(&run.outcomes).filter_map(|(rank, outcome)| {
+        let text = match outcome {
+            Outcome::Returned(Err(error)) => format!("rank {rank} returned {error:?}"),
+            Outcome::NotJoined(error) => format!("rank {rank} could not join: {error}"),
+            _ => return None,
+        };
+        Some(Complaint { text, rank: Some(rank) })
+    });
+    complaints.min_by_key(|complaint| complaint.text.contains("PeerGone"))
+}
+
+pub(super) fn asserting<T>(
+    mut inspect: impl FnMut(&Run<T>),
+) -> impl FnMut(&Run<T>) -> Option<Complaint> {
+    move |run| {
+        let panic = catch_unwind(AssertUnwindSafe(|| inspect(run))).err()?;
+        Some(Complaint { text: crate::text_of(&*panic), rank: None })
     }
-    shlex::try_join(words).unwrap_or_else(|_| "cargo test".to_owned())
+}
+
+/// What a simulation asks for, and no run has had so far.
+struct Unmet {
+    plans: Vec<usize>,
+    demands: Vec<String>,
+    has_idle_site: bool,
+}
+
+impl Unmet {
+    fn of(Simulation { rules, demands, .. }: &Simulation) -> Self {
+        let restarts = rules.restarts.iter().map(|restart| restart.demand());
+        Self {
+            plans: (0..rules.plans.len()).collect(),
+            demands: restarts.chain(demands.iter().cloned()).collect(),
+            has_idle_site: rules.weakened.is_some(),
+        }
+    }
+
+    fn strike_out<T>(&mut self, run: &Run<T>) {
+        self.plans.retain(|&plan| run.notes.strikes[plan].is_none());
+        self.demands.retain(|demand| !run.notes.met.contains(demand));
+        self.has_idle_site &= !run.weakened_site_ran;
+    }
+
+    fn first(&self, rules: &Rules) -> Option<String> {
+        let plan = self.plans.first().map(|&plan| rules.plans[plan].to_string());
+        let site = rules.weakened.filter(|_| self.has_idle_site);
+        plan.or(self.demands.first().cloned()).or(site.map(|site| format!("weakening {site}")))
+    }
+}
+
+/// Once in a process. It writes past the test harness, which shows nothing of a test that passes.
+fn advise_if_slow(start: Instant) {
+    static ADVISED: Once = Once::new();
+    if env!("SIMULATOR_OPT_LEVEL") == "0" && start.elapsed() > PATIENCE {
+        let advice = "note: shmlink's simulator is not optimised, and runs many times faster with \
+                      these two lines in your workspace's Cargo.toml:\n[profile.dev]\nopt-level = 1\n";
+        ADVISED.call_once(|| _ = std::io::stderr().write_all(advice.as_bytes()));
+    }
 }

@@ -1,6 +1,7 @@
 //! Why the simulator stopped a run.
 
 use std::fmt;
+use std::panic::Location;
 
 use shmlink::Rank;
 use shmlink::platform::{Site, Wait};
@@ -77,6 +78,8 @@ pub struct Touch {
     /// The last site that its thread had passed.
     #[doc(hidden)]
     pub after: Option<Site>,
+    /// Where the program made it, if it was to a [`Payload`](shmlink::Payload).
+    pub location: Option<&'static Location<'static>>,
     /// When, in steps of the whole run.
     pub step: u64,
     /// Where in its mapped piece of shared memory it began.
@@ -90,7 +93,11 @@ impl fmt::Display for Touch {
         let Self { rank, step, offset, len, .. } = self;
         let verb = if self.is_write { "writes" } else { "reads" };
         write!(f, "rank {rank} {verb} {len} bytes at offset {offset} in step {step}")?;
-        self.after.map_or(Ok(()), |site| write!(f, ", after {site}"))
+        match (self.location, self.after) {
+            (Some(location), _) => write!(f, ", at {location}"),
+            (None, Some(site)) => write!(f, ", after {site}"),
+            (None, None) => Ok(()),
+        }
     }
 }
 

@@ -14,11 +14,17 @@ pub enum At {
     /// Just before the rank's step with this number. Its first step after it has joined is 0.
     Step(u64),
     /// At a step that the seed draws. To count the rank's steps, the program first runs once more,
-    /// without this fault.
+    /// without this fault. If the ranks share state outside the simulator, reset it in
+    /// [`before_each`](crate::Simulation::before_each).
     Random,
-    /// At each step in turn, in a run of its own. A single [`run`](crate::Simulation::run) draws
-    /// one, as for `Random`.
+    /// At each step in turn, in a run of its own. A single [`run`](crate::Simulation::run) takes
+    /// the step that [`at_step`](crate::Simulation::at_step) or `SHMLINK_TEST_STEP` gives, or else
+    /// draws one.
     EveryStep,
+    /// This long after the start of the run, even if the rank is asleep.
+    Time(Duration),
+    /// At a time that the seed draws, up to this long after the start of the run.
+    Within(Duration),
 }
 
 /// What happens to a rank.
@@ -31,6 +37,8 @@ pub enum FaultKind {
     Stall(Duration),
     /// Its next request for this fails.
     Refuse(Resource),
+    /// From then on each of its steps takes this long.
+    Slow(Duration),
 }
 
 /// A fault that struck. [`At::Step`] with its step makes it strike there again.
@@ -51,6 +59,7 @@ impl fmt::Display for FaultKind {
             Self::Kill => write!(f, "is killed"),
             Self::Stall(duration) => write!(f, "is stopped for {duration:?}"),
             Self::Refuse(resource) => write!(f, "is refused {resource}"),
+            Self::Slow(duration) => write!(f, "slows down to {duration:?} a step"),
         }
     }
 }

@@ -2,33 +2,58 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `simulation`, `series`, `check` | the builder, the runs that it stands for, and their verdict |
-//! | `run`, `failure`, `fault`, `coverage` | what a run reports |
-//! | `platform`, `world` | steps, time, faults, and runs that get stuck |
-//! | `schedule`, `search`, `noise` | what the seed decides |
+//! | `simulation`, `rules`, `fault`, `partition`, `schedule` | the builder, and what it is told |
+//! | `case`, `series` | what a seed draws before a run, and the runs that it stands for |
+//! | `check`, `orderings`, `usage` | verdicts on many runs |
+//! | `shrink`, `report`, `picture` | a failure, made small and explained |
+//! | `run`, `event`, `failure`, `coverage` | what a run reports |
+//! | `calls`, `disk`, `tasks` | what a simulated program can call |
+//! | `platform`, `world`, `process`, `lag` | steps, time, faults, and runs that get stuck |
+//! | `choice`, `picker`, `noise`, `coroutines` | what the seed decides during a run, and who runs |
 //! | `view`, `words`, `races` | weak memory |
 
+mod calls;
+mod case;
 mod check;
+mod choice;
+#[allow(unsafe_code)]
+mod coroutines;
 mod coverage;
+mod disk;
+mod event;
 mod failure;
 mod fault;
+mod lag;
 mod noise;
+mod orderings;
+mod partition;
+mod picker;
+mod picture;
 mod platform;
+mod process;
 mod races;
+mod report;
+mod rules;
 mod run;
 mod schedule;
-mod search;
 mod series;
+mod shrink;
 mod simulation;
+mod tasks;
+mod usage;
 mod view;
 mod words;
 mod world;
 
 pub use check::Summary;
 pub use coverage::Coverage;
+pub use disk::Disk;
+pub use event::{Event, What};
 pub use failure::{Failure, Race, Touch, Waiter};
 pub use fault::{At, Fault, FaultKind};
+pub use orderings::{Need, Orderings};
+pub use partition::Partition;
 pub use platform::{Sim, SimHost};
-pub use run::{Event, Outcome, Run, What};
+pub use run::{Outcome, Run};
 pub use schedule::Schedule;
 pub use simulation::Simulation;

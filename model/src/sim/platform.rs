@@ -1,25 +1,26 @@
 //! The simulator as a platform.
 
-use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering;
 
 use rand::RngExt;
-use shmlink::platform::{Instant, Note, Platform, Seam, Site};
+use shmlink::platform::{CellAccess, Instant, Note, Platform, Seam, Site, Width};
 
+use super::choice::Kind;
+use super::usage::{Role, Usage};
 use super::view::Stamp;
 use super::words::Spot;
-use super::world::{Thread, Turn, World};
-use super::{Failure, Fault, FaultKind, Race, Touch, What, search};
+use super::world::{Turn, World};
+use super::{Failure, Race, Touch, What, coroutines};
 use crate::kernel::{Blocker, Kernel, Region, TaskId};
 use crate::seam::{
-    CellAccess, Checker, Fence, Mapping, Mishap, ModelHost, ModelThreads, ordering_of,
+    Checker, Elements, Fence, Mapping, Mishap, ModelHost, ModelThreads, Origin, ordering_of,
 };
 
 /// The platform of a [`Simulation`](crate::Simulation).
 ///
-/// Its functions are for a rank to call. None of them is a step, and outside a run they do nothing.
+/// Its functions are for a rank to call. Outside a run they do nothing, unless they say that they panic.
 #[derive(Debug)]
 pub enum Sim {}
 
@@ -40,123 +41,50 @@ unsafe impl Seam for Sim {
 /// Unwinds the threads of a process that has ended.
 struct Ended;
 
-impl Sim {
-    /// The virtual time.
-    pub fn now() -> Instant {
-        World::with(|world| world.kernel.now).unwrap_or_default()
-    }
-
-    /// The steps that all ranks have taken so far.
-    pub fn steps() -> u64 {
-        World::with(|world| world.run.steps).unwrap_or(0)
-    }
-
-    /// Adds an [`Event`](crate::Event) to a run that is recorded.
-    pub fn mark(text: impl Display) {
-        if World::with(|world| world.rules.records) == Some(true) {
-            let text = text.to_string();
-            World::with(|world| world.log(|| What::Mark(text)));
-        }
-    }
-
-    /// `false` once the calling rank has been killed, or its run has failed. Its stack is then
-    /// unwound, but nothing that its destructors do reaches another rank.
-    pub fn is_alive() -> bool {
-        World::with(|world| world.is_alive()) == Some(true)
-    }
-
-    /// Counts `note` in the run's coverage, and records it.
-    #[doc(hidden)]
-    pub fn note(note: Note) {
-        alive(|world| {
-            if let Note::Sleeping(wait) = note {
-                world.threads[world.me.0].wait = Some(wait);
-            }
-            world.run.coverage.add(note, 1);
-            world.log(|| What::Note(note));
-        });
-    }
-
-    /// Ends the calling rank as `kill -9` would.
-    ///
-    /// # Panics
-    ///
-    /// Outside a run.
-    pub fn crash() -> ! {
-        World::with(World::kill).expect("only a simulated rank can crash");
-        unwind()
-    }
-
-    /// Makes a fault strike the calling rank once it has taken `steps` more.
-    pub fn arm(kind: FaultKind, steps: u64) {
-        World::with(|world| {
-            let (rank, process) = (world.rank(), world.process());
-            let process = &mut world.processes[process];
-            let step = process.steps.get_or_insert(0).saturating_add(steps);
-            process.faults.push(Fault { rank, step, kind });
-        });
-    }
-
-    /// From here on the calling rank's steps count, and its faults can strike.
-    pub(super) fn count_steps() {
-        World::with(|world| {
-            let process = world.process();
-            world.processes[process].steps.get_or_insert(0);
-        });
-    }
-
-    /// In an exhaustive search, waits until every rank has got here.
-    pub(super) fn pass_gate() {
-        let is_blocked = alive(|world| {
-            world.is_gated && world.kernel.block(world.me, Blocker::Gate, Instant::NEVER)
-        });
-        if is_blocked == Some(true) {
-            proceed(|_| Some(Turn::Blocked));
-        }
-    }
-
-    /// Starts a thread that knows nothing yet. `finish` gets its result, or the message of its
-    /// panic, unless its process ends first.
-    pub(super) fn spawn<T>(
-        task: TaskId,
-        run: impl FnOnce() -> T + Send + 'static,
-        finish: impl FnOnce(Result<T, String>) + Send + 'static,
-    ) {
-        World::with(|world| {
-            world.threads.push(Thread::default());
-            world.words.add_task();
-        });
-        search::spawn(move || {
-            let result = catch_unwind(AssertUnwindSafe(|| {
-                proceed(|_| None);
-                run()
-            }));
-            World::with(|world| world.set_unwinding(false));
-            match result {
-                Ok(value) => finish(Ok(value)),
-                Err(panic) if panic.is::<Ended>() => {}
-                Err(panic) => {
-                    let message = crate::text_of(&*panic);
-                    finish(Err(message.clone()));
-                    World::with(|world| world.fail(Failure::Panic { rank: world.rank(), message }));
-                }
-            }
-            World::with(|world| {
-                let stamp = world.words.view(task).release(task);
-                world.kernel.finish_task(task, stamp);
-            });
-        });
-    }
+/// In an exhaustive search, waits until every rank has got here.
+pub(super) fn pass_gate() {
+    proceed(|world| {
+        let is_blocked =
+            world.is_gated && world.kernel.block(world.me, Blocker::Gate, Instant::NEVER);
+        is_blocked.then_some(Turn::Blocked)
+    });
 }
 
-fn unwind() -> ! {
+/// The whole life of a task. `finish` gets its result, or the message of its panic, unless its
+/// process ends first.
+pub(super) fn live<T>(run: impl FnOnce() -> T, finish: impl FnOnce(Result<T, String>)) {
+    let result = catch_unwind(AssertUnwindSafe(|| {
+        proceed(|_| None);
+        run()
+    }));
+    World::with(|world| world.set_unwinding(false));
+    match result {
+        Ok(value) => finish(Ok(value)),
+        Err(panic) if panic.is::<Ended>() => {}
+        Err(panic) => {
+            let message = crate::text_of(&*panic);
+            finish(Err(message.clone()));
+            World::with(|world| world.fail(Failure::Panic { rank: world.rank(), message }));
+        }
+    }
+    World::with(|world| {
+        let stamp = world.words.view(world.me).release(world.me);
+        world.kernel.finish_task(world.me, stamp);
+        world.unfinished -= 1;
+        if world.unfinished > 0 {
+            world.pass_turn(Turn::Blocked);
+        }
+    });
+}
+
+pub(super) fn unwind() -> ! {
     World::with(|world| world.set_unwinding(true));
     resume_unwind(Box::new(Ended))
 }
 
 /// Runs `call` if the calling task's process is alive.
 #[inline]
-fn alive<R>(call: impl FnOnce(&mut World) -> R) -> Option<R> {
+pub(super) fn alive<R>(call: impl FnOnce(&mut World) -> R) -> Option<R> {
     World::with(|world| world.is_alive().then(|| call(world)))?
 }
 
@@ -168,22 +96,19 @@ fn proceed(decide: impl FnOnce(&mut World) -> Option<Turn>) {
         let turn = if world.is_alive() { decide(world) } else { None };
         // Other ranks would take this one's panic for their own.
         let turn = turn.filter(|&turn| turn != Turn::Offered || !std::thread::panicking());
-        world.pending_turn = turn.filter(|_| world.is_alive());
+        let turn = turn.filter(|_| world.is_alive());
         let is_stalled = turn == Some(Turn::Blocked) && world.kernel.is_stalled(world.process());
-        (world.pending_turn.is_some() || !world.is_alive()).then_some(is_stalled)
+        let must_switch = turn.is_some_and(|turn| world.leave(turn));
+        (must_switch || is_stalled || !world.is_alive()).then_some((must_switch, is_stalled))
     });
-    if let Some(Some(is_stalled)) = next {
-        hand_over(is_stalled);
+    if let Some(Some((must_switch, is_stalled))) = next {
+        hand_over(must_switch, is_stalled);
     }
 }
 
-fn hand_over(is_stalled: bool) {
-    let must_switch = World::with(|world| {
-        world.is_unwinding();
-        world.pending_turn.is_some()
-    });
-    if must_switch == Some(true) {
-        search::switch();
+fn hand_over(must_switch: bool, is_stalled: bool) {
+    if must_switch {
+        coroutines::switch();
     }
     let must_unwind = World::with(|world| {
         if is_stalled {
@@ -207,11 +132,60 @@ fn approach(region: &Region) {
 }
 
 impl World {
+    /// The running task offers its turn. Says whether another takes it.
+    #[inline]
+    fn leave(&mut self, turn: Turn) -> bool {
+        if turn != Turn::Offered {
+            // If the thread is panicking, this is the last chance to learn whose panic it is.
+            self.is_unwinding();
+        }
+        self.pass_turn(turn)
+    }
+
     /// The running task passes `site`, with the ordering that this gives.
     fn pass(&mut self, site: Site) -> Ordering {
         self.threads[self.me.0].last_site = Some(site);
         self.run.weakened_site_ran |= self.rules.weakened == Some(site);
         ordering_of(site, self.rules.weakened)
+    }
+
+    /// The ordering with which the running task now does something.
+    fn ordering(&mut self, origin: Origin, role: Role) -> Ordering {
+        let order = match origin {
+            Origin::Site(_) if role == Role::FailedUpdate => return Ordering::Relaxed,
+            Origin::Site(site) => return self.pass(site),
+            Origin::Program(order) => order,
+        };
+        let ordering = if role == Role::FailedUpdate { order.on_failure } else { order.ordering };
+        let usage = Usage { location: order.location, role, ordering };
+        if ordering != Ordering::Relaxed && !self.run.notes.usages.contains(&usage) {
+            self.run.notes.usages.push(usage);
+        }
+        let replaced = self.rules.replaced.iter().find(|(other, _)| *other == usage);
+        replaced.map_or(ordering, |&(_, weaker)| weaker)
+    }
+
+    /// Gives the value, and whether there is a newer one.
+    #[inline]
+    fn load(&mut self, spot: Spot, ordering: Ordering) -> (u64, bool) {
+        let Self { words, chooser, noise, kernel, me, .. } = self;
+        let mut lag = 0;
+        let value = words.load((*me, kernel.now), spot, ordering, |most| {
+            let choice = chooser.decide(*me, Kind::Stale, |rng| {
+                if noise.stale.comes_up(rng) { rng.random_range(1..=most as u32).into() } else { 0 }
+            });
+            lag = choice.min(most as u64) as usize;
+            lag
+        });
+        self.digest(value);
+        (value, lag > 0)
+    }
+
+    fn log_atomic(&mut self, origin: Origin, values: (Option<u64>, Option<u64>), is_stale: bool) {
+        if let Origin::Program(order) = origin {
+            let (ordering, location) = (order.ordering, order.location);
+            self.log_once(What::Atomic { ordering, values, is_stale, location });
+        }
     }
 }
 
@@ -227,20 +201,21 @@ impl Checker for Sim {
     }
 
     fn suspend() {
-        let blocker = World::with(|world| {
-            world.pending_turn = Some(Turn::Blocked);
-            world.kernel.blocker_of(world.me)
-        });
-        hand_over(false);
-        if blocker == Some(Some(Blocker::Events)) {
+        let left =
+            World::with(|world| (world.kernel.blocker_of(world.me), world.leave(Turn::Blocked)));
+        let Some((blocker, must_switch)) = left else { return };
+        hand_over(must_switch, false);
+        if blocker == Some(Blocker::Events) {
             World::with(|world| world.log(|| What::Woke));
         }
     }
 
     fn start(task: TaskId, run: impl FnOnce() + Send + 'static) {
-        let stamp = Self::stamp();
-        Self::spawn(task, run, drop);
-        World::with(|world| stamp.inspect(|stamp| world.words.view(task).acquire(stamp)));
+        World::with(|world| {
+            world.add_thread(Some(Box::new(move || live(run, drop))));
+            let stamp = world.words.view(world.me).release(world.me);
+            world.words.view(task).acquire(&stamp);
+        });
     }
 
     fn relax() {
@@ -266,29 +241,38 @@ impl Checker for Sim {
     }
 
     fn load(region: &Region, at: usize, site: Site) -> u32 {
-        within(region, |world| load(world, Spot::word(region, at), site)) as u32
+        within(region, |world| {
+            let ordering = world.pass(site);
+            world.load(Spot::word(region, at), ordering).0
+        }) as u32
     }
 
-    fn cell(region: &Region, at: usize, access: CellAccess, site: Site) -> u64 {
+    fn cell(region: &Region, at: usize, width: Width, access: CellAccess, origin: Origin) -> u64 {
         within(region, |world| {
             let (who, spot) = ((world.me, world.kernel.now), Spot::cell(region, at));
-            let (old, has_changed) = match access {
-                CellAccess::Load => return load(world, spot, site),
-                CellAccess::Store(value) => {
-                    let ordering = world.pass(site);
-                    world.words.store(who, spot, ordering, value);
-                    (0, true)
+            let (old, new, is_stale) = match access {
+                CellAccess::Load => {
+                    let ordering = world.ordering(origin, Role::Load);
+                    let (value, is_stale) = world.load(spot, ordering);
+                    (Some(value), None, is_stale)
                 }
-                CellAccess::Update(width, update) => {
-                    let ordering = world.pass(site);
+                CellAccess::Store(value) => {
+                    let ordering = world.ordering(origin, Role::Store);
+                    world.words.store(who, spot, ordering, value);
+                    (None, Some(value), false)
+                }
+                CellAccess::Update(update) => {
+                    let orderings =
+                        [Role::Update, Role::FailedUpdate].map(|role| world.ordering(origin, role));
                     let change = |old| update.apply(width, old);
-                    let old = world.words.update(who, spot, ordering, change);
-                    (old, change(old).is_some_and(|new| new != old))
+                    let old = world.words.update(who, spot, orderings.into(), change);
+                    world.digest(old);
+                    (Some(old), change(old), false)
                 }
             };
-            world.digest(old);
-            world.kernel.advances += u64::from(has_changed);
-            old
+            world.kernel.advances += u64::from(new.is_some() && new != old);
+            world.log_atomic(origin, (old, new), is_stale);
+            old.unwrap_or(0)
         })
     }
 
@@ -312,17 +296,18 @@ impl Checker for Sim {
         });
     }
 
-    fn fence(fence: Fence, site: Site) {
+    fn fence(fence: Fence, origin: Origin) {
         Self::step();
         alive(|world| {
-            let ordering = world.pass(site);
+            let ordering = world.ordering(origin, Role::Fence);
+            world.log_atomic(origin, (None, None), false);
             if ordering != Ordering::Relaxed {
                 world.words.fence(world.me, fence, ordering);
             }
         });
     }
 
-    fn touch(region: &Region, range: Range<usize>, is_write: bool) -> bool {
+    fn touch(region: &Region, range: Range<usize>, is_write: bool, of: Option<Elements>) -> bool {
         approach(region);
         let is_allowed = alive(|world| {
             if region.run != world.kernel.run {
@@ -330,8 +315,11 @@ impl Checker for Sim {
             }
             let (rank, step, after) =
                 (world.rank(), world.run.steps, world.threads[world.me.0].last_site);
-            let later =
-                Touch { rank, is_write, after, step, offset: range.start, len: range.len() };
+            let (offset, location) = (range.start, of.map(|elements| elements.location));
+            let later = Touch { rank, is_write, after, location, step, offset, len: range.len() };
+            if let Some(location) = location {
+                world.log_once(What::Payload { is_write, offset, location });
+            }
             world.digest((range.start as u64) << 32 | range.len() as u64);
             // A program may fill or read a loan a byte at a time, for as long as it likes.
             world.kernel.advances += u64::from(is_write || range.start == 0);
@@ -346,24 +334,36 @@ impl Checker for Sim {
     }
 
     fn has_heavy_fence(process: usize) -> bool {
-        World::with(|world| world.noise.has_heavy_fence.get(process) == Some(&true)) == Some(true)
+        World::with(|world| {
+            let rank = world.processes.get(process).map(|process| process.rank);
+            rank.is_some_and(|rank| world.noise.has_heavy_fence[rank.0 as usize])
+        }) == Some(true)
     }
 
     fn suffers(mishap: Mishap) -> bool {
         if let Mishap::Refusal(_) = mishap {
             Self::step();
         }
-        let suffers = alive(|world| match mishap {
-            Mishap::EarlyWake => world.noise.early_wake.comes_up(&mut world.rng),
-            Mishap::Busy => world.noise.busy.comes_up(&mut world.rng),
-            Mishap::NoCopy => world.noise.no_copy.comes_up(&mut world.rng),
-            Mishap::Refusal(resource) => world.refuses(resource),
+        let suffers = alive(|world| {
+            let chance = match mishap {
+                Mishap::EarlyWake => world.noise.early_wake,
+                Mishap::Busy => world.noise.busy,
+                Mishap::NoCopy => world.noise.no_copy,
+                Mishap::Refusal(resource) => return world.refuses(resource),
+            };
+            world.chooser.decide(world.me, Kind::Mishap, |rng| chance.comes_up(rng).into()) > 0
         });
         suffers == Some(true)
     }
 
     fn note(note: Note) {
-        Self::note(note);
+        alive(|world| {
+            if let Note::Sleeping(wait) = note {
+                world.threads[world.me.0].wait = Some(wait);
+            }
+            world.run.coverage.add(note, 1);
+            world.log(|| What::Note(note));
+        });
     }
 
     fn trace(passage: shmlink::platform::Passage) {
@@ -375,15 +375,4 @@ impl Checker for Sim {
 fn within(region: &Region, access: impl FnOnce(&mut World) -> u64) -> u64 {
     approach(region);
     alive(|world| (region.run == world.kernel.run).then(|| access(world))).flatten().unwrap_or(0)
-}
-
-fn load(world: &mut World, spot: Spot, site: Site) -> u64 {
-    let ordering = world.pass(site);
-    let World { words, rng, noise, kernel, me, .. } = world;
-    let lag = |most: usize| {
-        if noise.stale.comes_up(rng) { rng.random_range(1..=most as u32) as usize } else { 0 }
-    };
-    let value = words.load((*me, kernel.now), spot, ordering, lag);
-    world.digest(value);
-    value
 }

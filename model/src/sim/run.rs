@@ -1,12 +1,12 @@
 //! What became of one run.
 
-use std::fmt;
 use std::time::Duration;
 
-use shmlink::platform::{Instant, Note};
-use shmlink::{Error, Rank};
+use shmlink::Error;
 
-use super::{Coverage, Failure, Fault, FaultKind};
+use super::choice::Choice;
+use super::usage::Usage;
+use super::{Coverage, Event, Failure, Fault};
 
 /// One run of a program, in which each rank returns a `T`.
 #[derive(Debug)]
@@ -15,12 +15,16 @@ use super::{Coverage, Failure, Fault, FaultKind};
 pub struct Run<T> {
     /// The seed that it ran from.
     pub seed: u64,
-    /// What became of each rank.
+    /// What became of each rank or, if it was restarted, of its last process.
     pub outcomes: Vec<Outcome<T>>,
     /// Why the simulator stopped it, if it did.
     pub failure: Option<Failure>,
     /// The faults that struck, in order.
     pub faults: Vec<Fault>,
+    /// What else was done to it, in words: delays, partitions, restarts and damaged frames.
+    pub disturbances: Vec<String>,
+    /// The value of each [parameter](crate::Simulation::parameter).
+    pub parameters: Vec<(String, u64)>,
     /// The accesses to shared memory and system calls of all ranks.
     pub steps: u64,
     /// A digest of who took each step, and what each load returned.
@@ -34,6 +38,66 @@ pub struct Run<T> {
     pub coverage: Coverage,
     /// What happened, in order, if that was [recorded](crate::Simulation::record).
     pub events: Vec<Event>,
+    pub(super) notes: Notes,
+}
+
+/// What the simulator keeps of a run for itself.
+#[derive(Debug, Default)]
+pub(super) struct Notes {
+    /// For each plan, the step of its rank at which it first struck.
+    pub(super) strikes: Vec<Option<u64>>,
+    /// Those of the simulation's demands that were met.
+    pub(super) met: Vec<String>,
+    /// For each rank, the steps that counted.
+    pub(super) steps: Vec<u64>,
+    /// If the run was recorded.
+    pub(super) choices: Vec<Choice>,
+    pub(super) usages: Vec<Usage>,
+}
+
+impl Run<()> {
+    pub(super) fn empty(seed: u64) -> Self {
+        let (outcomes, failure, faults, disturbances, parameters) = Default::default();
+        let (steps, trace_hash, elapsed, weakened_site_ran) = Default::default();
+        let (coverage, events, notes) = Default::default();
+        Self {
+            seed,
+            outcomes,
+            failure,
+            faults,
+            disturbances,
+            parameters,
+            steps,
+            trace_hash,
+            elapsed,
+            weakened_site_ran,
+            coverage,
+            events,
+            notes,
+        }
+    }
+
+    pub(super) fn refused<T>(seed: u64, why: String) -> Run<T> {
+        Self { failure: Some(Failure::Setup(why)), ..Self::empty(seed) }.with(Vec::new())
+    }
+
+    pub(super) fn with<T>(self, outcomes: Vec<Outcome<T>>) -> Run<T> {
+        Run {
+            seed: self.seed,
+            outcomes,
+            failure: self.failure,
+            faults: self.faults,
+            disturbances: self.disturbances,
+            parameters: self.parameters,
+            steps: self.steps,
+            trace_hash: self.trace_hash,
+            elapsed: self.elapsed,
+            weakened_site_ran: self.weakened_site_ran,
+            coverage: self.coverage,
+            events: self.events,
+            notes: self.notes,
+        }
+    }
 }
 
 /// What became of a rank.
@@ -58,80 +122,6 @@ impl<T> Outcome<T> {
         match self {
             Self::Returned(value) => Some(value),
             _ => None,
-        }
-    }
-}
-
-/// Something that happened in a run.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Event {
-    /// When, on the virtual clock.
-    pub time: Instant,
-    /// When, in steps of the whole run.
-    pub step: u64,
-    /// To whom.
-    pub rank: Rank,
-    /// What it was.
-    pub what: What,
-}
-
-/// The content of an [`Event`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum What {
-    /// A message is about to be sent. A send that is tried again has the same number.
-    #[non_exhaustive]
-    Sending {
-        /// Its receiver.
-        to: Rank,
-        /// How many went to that rank before.
-        number: u64,
-        /// Its length.
-        len: usize,
-    },
-    /// The endpoint has taken in a message, whether or not a receive has asked for it.
-    #[non_exhaustive]
-    Arrived {
-        /// Its sender.
-        from: Rank,
-        /// How many came from that rank before.
-        number: u64,
-        /// Its length.
-        len: usize,
-    },
-    /// The core took a rare path.
-    #[doc(hidden)]
-    Note(Note),
-    /// The program called [`Sim::mark`](crate::Sim::mark).
-    Mark(String),
-    /// The endpoint's sleep ended.
-    Woke,
-    /// A fault struck.
-    Fault(FaultKind),
-    /// A stall ended.
-    Resumed,
-    /// The program returned.
-    Exited,
-}
-
-impl fmt::Display for Event {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>12.3?}  rank {} ", self.time - Instant::default(), self.rank)?;
-        match &self.what {
-            What::Note(Note::Sleeping(wait)) => write!(f, "sleeps, waiting for {wait}"),
-            What::Note(note) => write!(f, "notes {}", note.name()),
-            What::Sending { to, number, len } => {
-                write!(f, "sends message {number} to rank {to} ({len} B)")
-            }
-            What::Arrived { from, number, .. } => {
-                write!(f, "takes in message {number} from rank {from}")
-            }
-            What::Mark(text) => write!(f, "marks: {text}"),
-            What::Woke => write!(f, "wakes"),
-            What::Fault(kind) => write!(f, "{kind}"),
-            What::Resumed => write!(f, "goes on"),
-            What::Exited => write!(f, "exits"),
         }
     }
 }

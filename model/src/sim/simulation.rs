@@ -1,18 +1,20 @@
 //! The builder.
 
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 use std::time::Duration;
 
-use shmlink::link::Roll;
 use shmlink::platform::Site;
 use shmlink::route::Wiring;
-use shmlink::{Config, Endpoint, Rank};
+use shmlink::{Config, Endpoint, Error, Rank};
 
-use super::series::{Plan, Program, Series};
-use super::world::Rules;
-use super::{At, FaultKind, Outcome, Run, Schedule, Sim, SimHost};
+use super::platform::pass_gate;
+use super::report::Replay;
+use super::rules::{Plan, Restart, Rules};
+use super::series::{Program, Series, Subject};
+use super::world::World;
+use super::{At, FaultKind, Outcome, Partition, Run, Schedule, Sim, SimHost, What};
 use crate::Resource;
 
 /// A simulated job: its size, its settings, its seeds, and what goes wrong in it.
@@ -39,24 +41,31 @@ use crate::Resource;
 pub struct Simulation {
     pub(super) rules: Rules,
     pub(super) seeds: Range<u64>,
-    pub(super) plans: Vec<Plan>,
-    config: Config,
-    wiring: Arc<dyn Fn(Rank, u64) -> Wiring + Send + Sync>,
-    has_faults_during_join: bool,
+    pub(super) only_step: Option<u64>,
+    /// What must happen in some run, besides the plans.
+    pub(super) demands: Vec<String>,
+    pub(super) shrinks: bool,
 }
 
 impl Simulation {
     /// A job of `ranks`, from 1 to 1,024, with default settings, the seeds `0..100` and no faults.
     pub fn new(ranks: u32) -> Self {
-        let (schedule, max_steps) = (Schedule::default(), 100_000_000);
-        Self {
-            rules: Rules { ranks, schedule, weakened: None, max_steps, records: false },
-            seeds: 0..100,
-            plans: Vec::new(),
-            config: Config::new(),
+        let rules = Rules {
+            ranks,
+            schedule: Schedule::default(),
+            settings: Arc::new(Config::new().without_env()),
             wiring: Arc::new(|_, _| Wiring::default()),
+            before_each: Arc::new(|| ()),
+            plans: Vec::new(),
+            restarts: Vec::new(),
+            parameters: Vec::new(),
             has_faults_during_join: false,
-        }
+            weakened: None,
+            replaced: Vec::new(),
+            max_steps: 100_000_000,
+            records: false,
+        };
+        Self { rules, seeds: 0..100, only_step: None, demands: Vec::new(), shrinks: true }
     }
 
     /// The seeds to run.
@@ -71,14 +80,38 @@ impl Simulation {
     }
 
     /// Every rank's settings. The environment's are ignored.
-    pub fn config(self, config: Config) -> Self {
-        Self { config, ..self }
+    pub fn config(mut self, config: Config) -> Self {
+        self.rules.settings = Arc::new(config.without_env());
+        self
+    }
+
+    /// Has each seed draw a number from `values`, which the ranks read by [`Sim::parameter`]. A
+    /// failure is shrunk towards the least. It replaces an earlier parameter of that name.
+    pub fn parameter(mut self, name: &str, values: RangeInclusive<u64>) -> Self {
+        self.rules.parameters.retain(|(other, _)| other != name);
+        self.rules.parameters.push((name.to_owned(), values));
+        self
+    }
+
+    /// Calls `reset` before every run of the program, for state that the ranks share outside the
+    /// simulator. That includes the runs that count steps for [`At::Random`] or shrink a failure.
+    pub fn before_each(mut self, reset: impl Fn() + Send + Sync + 'static) -> Self {
+        self.rules.before_each = Arc::new(reset);
+        self
     }
 
     /// Gives each rank's transports, from its rank and the run's seed.
     #[doc(hidden)]
-    pub fn wiring(self, wiring: impl Fn(Rank, u64) -> Wiring + Send + Sync + 'static) -> Self {
-        Self { wiring: Arc::new(wiring), ..self }
+    pub fn wiring(mut self, wiring: impl Fn(Rank, u64) -> Wiring + Send + Sync + 'static) -> Self {
+        self.rules.wiring = Arc::new(wiring);
+        self
+    }
+
+    /// Makes a check fail unless some run reports each of these to [`Sim::injected`]. They replace
+    /// any earlier ones.
+    #[doc(hidden)]
+    pub fn demand(self, demands: impl IntoIterator<Item = String>) -> Self {
+        Self { demands: demands.into_iter().collect(), ..self }
     }
 
     /// Makes `site` relaxed, or leaves it out if it is a fence.
@@ -91,27 +124,81 @@ impl Simulation {
     /// Kills `rank`, as `kill -9` would. Its stack is unwound, but nothing that its destructors do
     /// reaches another rank.
     pub fn kill(self, rank: Rank, at: At) -> Self {
-        self.plan(rank, FaultKind::Kill, at)
+        self.plan(Plan::Strike(rank, FaultKind::Kill, at))
     }
 
     /// Stops `rank` for `duration` of virtual time.
     pub fn stall(self, rank: Rank, at: At, duration: Duration) -> Self {
-        self.plan(rank, FaultKind::Stall(duration), at)
+        self.plan(Plan::Strike(rank, FaultKind::Stall(duration), at))
     }
 
     /// Fails the first request that `rank` makes for `resource` from that step on.
     pub fn refuse(self, rank: Rank, resource: Resource, at: At) -> Self {
-        self.plan(rank, FaultKind::Refuse(resource), at)
+        self.plan(Plan::Strike(rank, FaultKind::Refuse(resource), at))
     }
 
-    fn plan(mut self, rank: Rank, kind: FaultKind, at: At) -> Self {
-        self.plans.push((rank, kind, at));
+    /// Makes every step of `rank` take a time that the seed draws once, in place of 20 ns. To send
+    /// or to receive a short message takes about five steps.
+    pub fn slow(self, rank: Rank, step_time: RangeInclusive<Duration>) -> Self {
+        self.plan(Plan::Slow(rank, step_time))
+    }
+
+    /// Delays each frame between two ranks by a time that the seed draws. Those from one sender keep
+    /// their order.
+    ///
+    /// With this or a partition, the ranks act as they would across a network: loans and one-sided
+    /// accesses travel as copies, and there is no [`Heap::region`](shmlink::Heap::region).
+    pub fn delay(self, delay: RangeInclusive<Duration>) -> Self {
+        self.plan(Plan::Delay(delay))
+    }
+
+    /// Adds a partition. It parts members of the job, and not peers that met by `connect`.
+    pub fn partition(self, partition: Partition) -> Self {
+        self.plan(Plan::Partition(partition))
+    }
+
+    fn plan(mut self, plan: Plan) -> Self {
+        self.rules.plans.push(plan);
         self
     }
 
+    /// Whenever `rank` is killed, runs the program again in a new process, after a `delay` that the
+    /// seed draws. That finds only what the old one had synced to its [`Disk`](crate::Disk).
+    ///
+    /// As on Linux, a link is never made twice. So the new process joins the job from the start, and
+    /// waits until the survivors have dropped their endpoints and called [`Sim::join`]. If that times
+    /// out, the rank's outcome is [`Outcome::Killed`].
+    pub fn restart(self, rank: Rank, delay: RangeInclusive<Duration>) -> Self {
+        self.add_restart(Restart { rank, delay, is_alone: false })
+    }
+
+    /// Like [`restart`](Self::restart), for a program whose processes meet by `listen` and `connect`
+    /// while the others carry on. The new process is a job of one, and [`Sim::rank`] tells it its part.
+    pub fn restart_alone(self, rank: Rank, delay: RangeInclusive<Duration>) -> Self {
+        self.add_restart(Restart { rank, delay, is_alone: true })
+    }
+
+    fn add_restart(mut self, restart: Restart) -> Self {
+        self.rules.restarts.retain(|other| other.rank != restart.rank);
+        self.rules.restarts.push(restart);
+        self
+    }
+
+    /// Holds the fault at [every step](At::EveryStep) at this one, to look at a run that has failed.
+    pub fn at_step(self, step: u64) -> Self {
+        Self { only_step: Some(step), ..self }
+    }
+
     /// Whether a rank's steps count from its very start, so that faults can strike while it joins.
-    pub fn faults_during_join(self, has_faults_during_join: bool) -> Self {
-        Self { has_faults_during_join, ..self }
+    pub fn faults_during_join(mut self, has_faults_during_join: bool) -> Self {
+        self.rules.has_faults_during_join = has_faults_during_join;
+        self
+    }
+
+    /// Whether a check that fails looks for a smaller run that fails in the same way, as it does by
+    /// default. That runs the program up to some thousand times more.
+    pub fn shrink(self, shrinks: bool) -> Self {
+        Self { shrinks, ..self }
     }
 
     /// Whether to keep [`Run::events`]. This changes nothing else about a run.
@@ -132,7 +219,7 @@ impl Simulation {
         seed: u64,
         program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
     ) -> Run<T> {
-        self.first_run(seed, &self.joined(program))
+        self.first_run(seed, joined(program))
     }
 
     /// Every run: one for each seed, or many with [`At::EveryStep`] or [`Schedule::Exhaustive`].
@@ -140,7 +227,7 @@ impl Simulation {
         &self,
         program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
     ) -> impl Iterator<Item = Run<T>> {
-        self.all_runs(self.joined(program))
+        self.all_runs(joined(program))
     }
 
     /// Like `run`, for ranks that join by themselves. Steps count from the start.
@@ -150,7 +237,7 @@ impl Simulation {
         seed: u64,
         program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static,
     ) -> Run<T> {
-        self.first_run(seed, &bare(program))
+        self.first_run(seed, bare(program))
     }
 
     /// Like `runs`, for ranks that join by themselves. Steps count from the start.
@@ -162,66 +249,82 @@ impl Simulation {
         self.all_runs(bare(program))
     }
 
-    pub(super) fn joined<T>(
-        &self,
-        program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
-    ) -> Program<T> {
-        let (size, settings) = (self.rules.ranks, self.config.without_env());
-        let Self { wiring, has_faults_during_join, .. } = self.clone();
-        Arc::new(move |rank, host, seed| {
-            if has_faults_during_join {
-                Sim::count_steps();
+    fn first_run<T: Send + 'static>(&self, seed: u64, program: Program<T>) -> Run<T> {
+        let step = self.rules.check().and_then(|()| match self.rules.sweep() {
+            Some(_) if self.only_step.is_none() => {
+                Replay::of_environment().map(|replay| replay.step)
             }
-            let locals = (0..size).map(Rank).collect();
-            let roll = Roll { job: "simulation".to_owned(), rank, size, locals };
-            match Endpoint::join_on(host, roll, &settings, wiring(rank, seed)) {
-                Ok(endpoint) => {
-                    Sim::pass_gate();
-                    Sim::count_steps();
-                    Outcome::Returned(program(endpoint))
-                }
-                Err(error) => Outcome::NotJoined(error),
-            }
-        })
-    }
-
-    fn first_run<T: Send + 'static>(&self, seed: u64, program: &Program<T>) -> Run<T> {
-        let once = |&(rank, kind, at): &Plan| {
-            (rank, kind, if at == At::EveryStep { At::Random } else { at })
-        };
-        let plans: Vec<_> = self.plans.iter().map(once).collect();
-        Series::new(&self.rules, &plans, program, seed).map_or_else(
+            _ => Ok(self.only_step),
+        });
+        let subject = Subject { rules: self.rules.clone(), program };
+        step.map_or_else(
             |why| Run::refused(seed, why),
-            |mut series| series.next().expect("a seed has a run"),
+            |step| subject.run(&subject.draw(seed, step)),
         )
     }
 
     fn all_runs<T: Send + 'static>(&self, program: Program<T>) -> impl Iterator<Item = Run<T>> {
-        self.seeds.clone().flat_map(move |seed| {
-            let (series, refused) = match Series::new(&self.rules, &self.plans, &program, seed) {
-                Ok(series) => (Some(series), None),
-                Err(why) => (None, Some(Run::refused(seed, why))),
-            };
-            series.into_iter().flatten().chain(refused)
+        let subject = Subject { rules: self.rules.clone(), program };
+        let (mut seeds, mut series) = (self.seeds.clone(), None::<Series>);
+        std::iter::from_fn(move || {
+            if let Some(run) = series.as_mut().and_then(|series| series.next(&subject)) {
+                return Some(run);
+            }
+            let seed = seeds.next()?;
+            match self.rules.check() {
+                Ok(()) => series.insert(subject.series(seed, self.only_step)).next(&subject),
+                Err(why) => Some(Run::refused(seed, why)),
+            }
         })
     }
 }
 
+/// A program that starts with an endpoint.
+pub(super) fn joined<T>(
+    program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
+) -> Program<T> {
+    Arc::new(move |_, _| {
+        let is_restarted = Sim::restarts() > 0;
+        World::with(|world| is_restarted.then(|| world.log(|| What::Restarted)));
+        match Sim::join() {
+            Ok(endpoint) => {
+                begin();
+                Outcome::Returned(program(endpoint))
+            }
+            Err(Error::JoinTimeout { .. }) if is_restarted => Outcome::Killed,
+            Err(error) => Outcome::NotJoined(error),
+        }
+    })
+}
+
 fn bare<T>(program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static) -> Program<T> {
-    Arc::new(move |rank, host, _| {
-        Sim::pass_gate();
-        Sim::count_steps();
+    Arc::new(move |rank, host| {
+        begin();
         Outcome::Returned(program(rank, host))
     })
+}
+
+/// The program proper starts here, and with it the faults.
+fn begin() {
+    pass_gate();
+    World::with(|world| {
+        world.set_counting(true);
+        let (rank, restarts) = (world.rank(), world.own().restarts);
+        let restart =
+            world.rules.restarts.iter().find(|restart| restart.rank == rank && restarts > 0);
+        restart.map(Restart::demand).into_iter().for_each(|demand| world.meet(demand));
+    });
 }
 
 impl fmt::Debug for Simulation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Simulation")
-            .field("rules", &self.rules)
+            .field("ranks", &self.rules.ranks)
             .field("seeds", &self.seeds)
-            .field("faults", &self.plans)
-            .field("config", &self.config)
+            .field("schedule", &self.rules.schedule)
+            .field("faults", &self.rules.plans)
+            .field("restarts", &self.rules.restarts)
+            .field("parameters", &self.rules.parameters)
             .finish_non_exhaustive()
     }
 }

@@ -29,13 +29,24 @@ struct Known {
 
 /// What is known of each task.
 #[derive(Clone, Default)]
-pub(super) struct View(Vec<Known>);
+pub(super) struct View {
+    known: Vec<Known>,
+    /// How many `SeqCst` accesses had run by the last such fence that happened before now.
+    pub(super) settled: u64,
+}
 
 /// A task's view at one of its releases.
 #[derive(Clone)]
 pub struct Stamp {
     epoch: Epoch,
     known: Rc<[Known]>,
+    settled: u64,
+}
+
+impl Stamp {
+    pub(super) fn task(&self) -> TaskId {
+        self.epoch.task()
+    }
 }
 
 impl View {
@@ -43,36 +54,41 @@ impl View {
     pub(super) fn of(task: TaskId) -> Self {
         let mut known = vec![Known::default(); task.0 + 1];
         known[task.0] = Known { happened: 1, visible: 1 };
-        Self(known)
+        Self { known, settled: 0 }
     }
 
     /// The epoch that `owner`, whose view this is, is in.
     pub(super) fn epoch(&self, owner: TaskId) -> Epoch {
-        Epoch { task: owner.0 as u32, count: self.0[owner.0].happened }
+        Epoch { task: owner.0 as u32, count: self.known[owner.0].happened }
     }
 
     pub(super) fn end_epoch(&mut self, owner: TaskId) {
-        let next = self.0[owner.0].happened + 1;
-        self.0[owner.0] = Known { happened: next, visible: next };
+        let next = self.known[owner.0].happened + 1;
+        self.known[owner.0] = Known { happened: next, visible: next };
     }
 
     pub(super) fn release(&mut self, owner: TaskId) -> Stamp {
-        let stamp = Stamp { epoch: self.epoch(owner), known: self.0.as_slice().into() };
+        let stamp = Stamp {
+            epoch: self.epoch(owner),
+            known: self.known.as_slice().into(),
+            settled: self.settled,
+        };
         self.end_epoch(owner);
         stamp
     }
 
     pub(super) fn acquire(&mut self, stamp: &Stamp) {
         if !self.follows(stamp.epoch) {
-            self.join(&stamp.known);
+            self.join(&stamp.known, stamp.settled);
         }
     }
 
     pub(super) fn acquire_all(&mut self, other: &Self) {
-        self.join(&other.0);
+        self.join(&other.known, other.settled);
     }
 
-    fn join(&mut self, other: &[Known]) {
+    fn join(&mut self, other: &[Known], settled: u64) {
+        self.settled = self.settled.max(settled);
         for (ours, theirs) in self.beside(other) {
             ours.happened = ours.happened.max(theirs.happened);
             ours.visible = ours.visible.max(theirs.visible);
@@ -81,23 +97,23 @@ impl View {
 
     /// From now on no word reads older here than it may in `other`.
     pub(super) fn catch_up(&mut self, other: &Self) {
-        for (ours, theirs) in self.beside(&other.0) {
+        for (ours, theirs) in self.beside(&other.known) {
             ours.visible = ours.visible.max(theirs.visible);
         }
     }
 
     fn beside<'a>(&mut self, other: &'a [Known]) -> impl Iterator<Item = (&mut Known, &'a Known)> {
-        self.0.resize(self.0.len().max(other.len()), Known::default());
-        self.0.iter_mut().zip(other)
+        self.known.resize(self.known.len().max(other.len()), Known::default());
+        self.known.iter_mut().zip(other)
     }
 
     /// Whether all of `epoch` happened before now.
     pub(super) fn follows(&self, epoch: Epoch) -> bool {
-        self.0.get(epoch.task as usize).is_some_and(|known| known.happened >= epoch.count)
+        self.known.get(epoch.task as usize).is_some_and(|known| known.happened >= epoch.count)
     }
 
     /// Whether the values that words had in `epoch` are the oldest that they can have now.
     pub(super) fn sees(&self, epoch: Epoch) -> bool {
-        self.0.get(epoch.task as usize).is_some_and(|known| known.visible >= epoch.count)
+        self.known.get(epoch.task as usize).is_some_and(|known| known.visible >= epoch.count)
     }
 }

@@ -2,6 +2,8 @@
 //!
 //! Stores to one word take effect in the order in which they run, and no load sees a store that
 //! has yet to run. So, as in loom, there is no load buffering.
+//!
+//! The single order of `SeqCst` accesses and fences is likewise that in which they run.
 
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering;
@@ -28,6 +30,25 @@ struct Version {
     /// Each reader's first look. Whoever sees that cannot read an older value either.
     readers: Vec<Epoch>,
     released: Option<Stamp>,
+    /// What an update passes on from the values before it: the latest release of each task.
+    inherited: Vec<Stamp>,
+    /// The number of the first `SeqCst` access that wrote or read it, which later ones cannot precede.
+    settled_by: Option<u64>,
+}
+
+impl Version {
+    fn new(value: u64, stored_at: Instant) -> Self {
+        let (writer, readers, released, inherited, settled_by) = Default::default();
+        Self { value, stored_at, writer, readers, released, inherited, settled_by }
+    }
+}
+
+fn acquires(ordering: Ordering) -> bool {
+    !matches!(ordering, Ordering::Relaxed | Ordering::Release)
+}
+
+fn releases(ordering: Ordering) -> bool {
+    !matches!(ordering, Ordering::Relaxed | Ordering::Acquire)
 }
 
 /// A word or a cell, and what it held when it was first shared.
@@ -66,6 +87,8 @@ pub(super) struct Words {
     light: View,
     full: View,
     heavy: View,
+    /// How many `SeqCst` accesses there have been.
+    sequential: u64,
 }
 
 impl Words {
@@ -87,63 +110,92 @@ impl Words {
         ordering: Ordering,
         lag: impl FnOnce(usize) -> usize,
     ) -> u64 {
+        let Thread { view, unacquired, .. } = &mut self.threads[task.0];
+        let is_sequential = ordering == Ordering::SeqCst;
+        self.sequential += u64::from(is_sequential);
+        let settled = if is_sequential { self.sequential } else { view.settled };
         let Some(versions) = self.versions.get_mut(&key) else {
             return first;
         };
-        let Thread { view, unacquired, .. } = &mut self.threads[task.0];
         let hides_older = |version: &Version| {
-            version.writer.iter().chain(&version.readers).any(|&epoch| view.sees(epoch))
+            let is_seen = |&epoch| view.sees(epoch) || is_sequential && self.full.sees(epoch);
+            version.writer.iter().chain(&version.readers).any(is_seen)
                 || now - version.stored_at >= MAX_DELAY
+                || version.settled_by.is_some_and(|number| number <= settled)
         };
         let newest = versions.len() - 1;
         let oldest = versions.iter().rposition(hides_older).unwrap_or(0);
         let index = if oldest == newest { newest } else { newest - lag(newest - oldest) };
 
         let version = &mut versions[index];
+        version.settled_by = version.settled_by.or(is_sequential.then_some(settled));
         if !version.readers.iter().any(|reader| reader.task() == task) {
             version.readers.push(view.epoch(task));
         }
-        if let Some(stamp) = &version.released {
-            if ordering == Ordering::Relaxed { unacquired } else { view }.acquire(stamp);
-        }
+        let view = if acquires(ordering) { view } else { unacquired };
+        version.released.iter().chain(&version.inherited).for_each(|stamp| view.acquire(stamp));
         version.value
     }
 
     pub(super) fn store(
         &mut self,
+        who: (TaskId, Instant),
+        spot: Spot,
+        ordering: Ordering,
+        value: u64,
+    ) {
+        self.append(who, spot, ordering, value);
+    }
+
+    fn append(
+        &mut self,
         (task, now): (TaskId, Instant),
         Spot { key, first }: Spot,
         ordering: Ordering,
         value: u64,
-    ) {
-        let versions = self.versions.entry(key).or_insert_with(|| {
-            let (value, stored_at) = (first, Instant::default());
-            [Version { value, stored_at, writer: None, readers: vec![], released: None }].into()
-        });
+    ) -> &mut Version {
+        let versions = self
+            .versions
+            .entry(key)
+            .or_insert_with(|| [Version::new(first, Instant::default())].into());
         let Thread { view, fenced, .. } = &mut self.threads[task.0];
         let writer = Some(view.epoch(task));
-        let released =
-            if ordering == Ordering::Relaxed { fenced.clone() } else { Some(view.release(task)) };
+        let settled_by = (ordering == Ordering::SeqCst).then_some(self.sequential + 1);
+        self.sequential = settled_by.unwrap_or(self.sequential);
+        let released = if releases(ordering) { Some(view.release(task)) } else { fenced.clone() };
         let is_full = versions.len() == MAX_VERSIONS;
         let mut readers =
             is_full.then(|| versions.pop_front()).flatten().map_or(vec![], |old| old.readers);
         readers.clear();
-        versions.push_back(Version { value, stored_at: now, writer, readers, released });
+        versions.push_back(Version {
+            writer,
+            readers,
+            released,
+            settled_by,
+            ..Version::new(value, now)
+        });
+        versions.back_mut().expect("it was just pushed")
     }
 
-    /// Reads the newest value, and stores what `change` makes of it. A relaxed one ends a release
-    /// sequence here, which the standard's does not: that only allows more stale values.
+    /// Reads the newest value, and stores what `change` makes of it. That carries a release sequence on.
     pub(super) fn update(
         &mut self,
         who: (TaskId, Instant),
         spot: Spot,
-        ordering: Ordering,
+        (ordering, on_failure): (Ordering, Ordering),
         change: impl FnOnce(u64) -> Option<u64>,
     ) -> u64 {
-        let old = self.load(who, spot, ordering, |_| 0);
-        if let Some(new) = change(old) {
-            self.store(who, spot, ordering, new);
+        let newest = self.versions.get(&spot.key).and_then(VecDeque::back);
+        let Some(new) = change(newest.map_or(spot.first, |newest| newest.value)) else {
+            return self.load(who, spot, on_failure, |_| 0);
+        };
+        let mut inherited = newest.map_or(Vec::new(), |newest| newest.inherited.clone());
+        if let Some(stamp) = newest.and_then(|newest| newest.released.clone()) {
+            inherited.retain(|earlier| earlier.task() != stamp.task());
+            inherited.push(stamp);
         }
+        let old = self.load(who, spot, ordering, |_| 0);
+        self.append(who, spot, ordering, new).inherited = inherited;
         old
     }
 
@@ -152,6 +204,10 @@ impl Words {
         match ordering {
             Ordering::Acquire => return view.acquire_all(unacquired),
             Ordering::Release => return *fenced = Some(view.release(task)),
+            Ordering::AcqRel => {
+                view.acquire_all(unacquired);
+                return *fenced = Some(view.release(task));
+            }
             _ => {}
         }
         if fence == Fence::Light {
@@ -161,6 +217,7 @@ impl Words {
         }
         view.acquire_all(unacquired);
         view.catch_up(&self.full);
+        view.settled = self.sequential;
         if fence == Fence::Heavy {
             view.catch_up(&self.light);
             self.heavy.catch_up(view);

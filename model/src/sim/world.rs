@@ -1,17 +1,26 @@
 //! The state of one run, and what a step does to it.
 
 use std::cell::RefCell;
+use std::ops::RangeInclusive;
+use std::task::Waker;
 use std::time::Duration;
 
-use rand_chacha::ChaCha8Rng;
+use rand::RngExt;
 use shmlink::Rank;
 use shmlink::platform::{Instant, Passage, Site, Wait};
 
+use super::case::{Case, Stream, rng};
+use super::choice::{Chooser, Kind};
+use super::coroutines::Body;
 use super::noise::NoiseProfile;
+use super::partition::{Cut, nanos};
+use super::picker::Picker;
+use super::process::{Due, Pending, Process};
 use super::races::Shadow;
+use super::rules::{Plan, Rules};
 use super::view::Stamp;
 use super::words::Words;
-use super::{Event, Failure, Fault, FaultKind, Run, Schedule, Waiter, What};
+use super::{At, Event, Failure, Fault, FaultKind, Run, Schedule, Waiter, What};
 use crate::Resource;
 use crate::kernel::{Blocker, Kernel, TaskId};
 
@@ -24,16 +33,6 @@ const SLICE_STEPS: u64 = 1 << 14;
 /// So many steps with no advance are a livelock.
 const LIVELOCK_STEPS: u64 = 1 << 20;
 const MAX_LEAP: Duration = Duration::from_secs(1);
-
-/// What a run needs to know of its simulation.
-#[derive(Clone, Debug)]
-pub(super) struct Rules {
-    pub(super) ranks: u32,
-    pub(super) schedule: Schedule,
-    pub(super) weakened: Option<Site>,
-    pub(super) max_steps: u64,
-    pub(super) records: bool,
-}
 
 /// Why the running task offers its turn to others.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,21 +47,19 @@ pub(super) enum Turn {
 
 #[derive(Default)]
 pub(super) struct Thread {
+    /// What it will do, until it starts. The first thread of a process has none, and runs the program.
+    pub(super) body: Option<Body>,
+    pub(super) has_started: bool,
     pub(super) last_site: Option<Site>,
     /// What it said that it would sleep for, until it next advances.
     pub(super) wait: Option<Wait>,
+    /// The sleeps of the future that it runs.
+    pub(super) timers: Vec<(Instant, Waker)>,
+    /// The index of its latest event.
+    last_event: Option<usize>,
     /// Its steps since it last woke, and since the kernel's advances were `quiet_at`.
     quiet_steps: u64,
     quiet_at: u64,
-}
-
-#[derive(Default)]
-pub(super) struct Process {
-    /// `None` until its steps begin to count.
-    pub(super) steps: Option<u64>,
-    pub(super) was_killed: bool,
-    /// Those yet to strike.
-    pub(super) faults: Vec<Fault>,
 }
 
 pub(super) struct World {
@@ -70,16 +67,23 @@ pub(super) struct World {
     pub(super) kernel: Kernel<Stamp>,
     pub(super) words: Words,
     pub(super) shadow: Shadow,
-    pub(super) rng: ChaCha8Rng,
+    pub(super) chooser: Chooser,
+    pub(super) picker: Picker,
     pub(super) noise: NoiseProfile,
     pub(super) threads: Vec<Thread>,
     pub(super) processes: Vec<Process>,
+    /// The delays and partitions of this run, each with the index of its plan.
+    pub(super) delays: Vec<(usize, RangeInclusive<Duration>)>,
+    pub(super) cuts: Vec<(usize, Cut)>,
     pub(super) run: Run<()>,
-    /// The running task.
+    /// The running task, or the one that is about to.
     pub(super) me: TaskId,
-    pub(super) pending_turn: Option<Turn>,
+    /// How many tasks have yet to end.
+    pub(super) unfinished: usize,
     /// Whether an exhaustive search is still waiting for all ranks to join.
     pub(super) is_gated: bool,
+    /// How often the ranks have asked for the common region.
+    pub(super) region_calls: u32,
     preemptions_left: Option<u8>,
     slice_steps: u64,
     /// The kernel's advances when they last changed, the time then, and the steps since.
@@ -92,35 +96,74 @@ pub(super) struct World {
 thread_local!(static WORLD: RefCell<Option<Box<World>>> = const { RefCell::new(None) });
 
 impl World {
-    pub(super) fn new(rules: &Rules, faults: &[Fault], run: Run<()>, mut rng: ChaCha8Rng) -> Self {
+    pub(super) fn new(rules: &Rules, case: &Case, picker: Picker) -> Self {
+        let mut rng = rng(case.seed, Stream::World);
         let noise = NoiseProfile::draw(&mut rng, rules.ranks as usize);
         let (noise, preemptions_left) = match rules.schedule {
             Schedule::Exhaustive { preemptions } => (noise.calm(), Some(preemptions)),
             _ => (noise, None),
         };
-        let process = |rank| Process {
-            faults: faults.iter().copied().filter(|fault| fault.rank == Rank(rank)).collect(),
-            ..Process::default()
-        };
-        Self {
+        let mut world = Self {
             rules: rules.clone(),
             kernel: Kernel::new(rules.ranks as usize),
             words: Words::default(),
             shadow: Shadow::default(),
-            rng,
+            chooser: Chooser::new(rng, case.script.as_deref(), rules.records),
+            picker,
             noise,
             threads: Vec::new(),
-            processes: (0..rules.ranks).map(process).collect(),
-            run,
+            processes: (0..rules.ranks).map(Rank).map(Process::new).collect(),
+            delays: Vec::new(),
+            cuts: Vec::new(),
+            run: Run::empty(case.seed),
             me: TaskId(0),
-            pending_turn: None,
+            unfinished: 0,
             is_gated: preemptions_left.is_some(),
             preemptions_left,
+            region_calls: 0,
             slice_steps: 0,
             last_advance: Default::default(),
             unwinding: Vec::new(),
             candidates: Vec::new(),
+        };
+        let names = rules.parameters.iter().map(|(name, _)| name.clone());
+        world.run.parameters = names.zip(case.parameters.iter().copied()).collect();
+        world.run.notes.strikes = vec![None; rules.plans.len()];
+        for (index, (plan, draw)) in rules.plans.iter().zip(&case.draws).enumerate() {
+            draw.iter().for_each(|&draw| world.add_plan(index, plan, draw));
         }
+        for process in 0..rules.ranks as usize {
+            world.kernel.add_task(process);
+            world.add_thread(None);
+        }
+        world.pass_turn(Turn::Blocked);
+        world
+    }
+
+    fn add_plan(&mut self, index: usize, plan: &Plan, draw: u64) {
+        let (rank, kind, due) = match *plan {
+            Plan::Strike(rank, kind, At::Time(_) | At::Within(_)) => {
+                (rank, kind, Due::Time(Instant::from_nanos(draw)))
+            }
+            Plan::Strike(rank, kind, _) => (rank, kind, Due::Step(draw)),
+            Plan::Slow(rank, _) => {
+                (rank, FaultKind::Slow(Duration::from_nanos(draw)), Due::Step(0))
+            }
+            Plan::Delay(ref times) => return self.delays.push((index, times.clone())),
+            Plan::Partition(ref partition) => {
+                let cut = partition.draw(self.rules.ranks, &mut rng(draw, Stream::Faults));
+                return self.cuts.push((index, cut));
+            }
+        };
+        self.processes[rank.0 as usize].pending.push(Pending { plan: Some(index), kind, due });
+    }
+
+    /// Gives a thread, which knows nothing yet, to the task that the kernel has just made.
+    pub(super) fn add_thread(&mut self, body: Option<Body>) {
+        self.threads.push(Thread { body, ..Thread::default() });
+        self.words.add_task();
+        self.chooser.add_task();
+        self.unfinished += 1;
     }
 
     /// Makes this the thread's world while `run` runs.
@@ -141,7 +184,37 @@ impl World {
     }
 
     pub(super) fn rank(&self) -> Rank {
-        Rank(self.process() as u32)
+        self.processes[self.process()].rank
+    }
+
+    pub(super) fn own(&mut self) -> &mut Process {
+        &mut self.processes[self.kernel.process_of(self.me)]
+    }
+
+    /// Says whether the running process's steps count from here on, and gives whether they did.
+    pub(super) fn set_counting(&mut self, is_counting: bool) -> bool {
+        let was_counting = std::mem::replace(&mut self.own().is_counting, is_counting);
+        self.set_alarm();
+        was_counting
+    }
+
+    fn set_alarm(&mut self) {
+        let alarm = self.own().alarm();
+        self.kernel.interrupt_at(self.process(), alarm);
+    }
+
+    /// One of `times`, of which the plain one is the least.
+    pub(super) fn choose_time(&mut self, times: &RangeInclusive<Duration>) -> Duration {
+        let most = nanos(*times.end() - *times.start());
+        let more = self.chooser.decide(self.me, Kind::Delay, |rng| rng.random_range(0..=most));
+        times.start().saturating_add(Duration::from_nanos(more.min(most)))
+    }
+
+    /// Notes that something which the simulation demands has happened.
+    pub(super) fn meet(&mut self, demand: String) {
+        if !self.run.notes.met.contains(&demand) {
+            self.run.notes.met.push(demand);
+        }
     }
 
     pub(super) fn is_alive(&self) -> bool {
@@ -151,20 +224,26 @@ impl World {
     pub(super) fn log(&mut self, what: impl FnOnce() -> What) {
         if self.rules.records && self.is_alive() {
             let (time, step, rank) = (self.kernel.now, self.run.steps, self.rank());
-            self.run.events.push(Event { time, step, rank, what: what() });
+            let threads = self.kernel.tasks_of(self.process());
+            let thread = threads.partition_point(|task| task.0 < self.me.0);
+            self.threads[self.me.0].last_event = Some(self.run.events.len());
+            self.run.events.push(Event { time, step, rank, thread, what: what() });
         }
     }
 
-    /// A send that is tried again at once is logged once.
-    pub(super) fn log_passage(&mut self, Passage { peer, has_arrived, number, len }: Passage) {
-        let what = match has_arrived {
-            true => What::Arrived { from: peer, number, len },
-            false => What::Sending { to: peer, number, len },
-        };
-        if self.run.events.last().is_none_or(|last| (last.rank, &last.what) != (self.rank(), &what))
+    /// What a thread does again and again, as when it retries a send or spins, is logged once.
+    pub(super) fn log_once(&mut self, what: What) {
+        if self.threads[self.me.0].last_event.is_none_or(|last| self.run.events[last].what != what)
         {
             self.log(|| what);
         }
+    }
+
+    pub(super) fn log_passage(&mut self, Passage { peer, has_arrived, number, tag, len }: Passage) {
+        self.log_once(match has_arrived {
+            true => What::Arrived { from: peer, number, tag, len },
+            false => What::Sending { to: peer, number, tag, len },
+        });
     }
 
     pub(super) fn digest(&mut self, value: u64) {
@@ -173,26 +252,25 @@ impl World {
     }
 
     /// The running task, which is alive, is about to take a step.
+    #[inline]
     pub(super) fn step(&mut self) -> Option<Turn> {
         self.run.steps += 1;
         self.digest(self.me.0 as u64);
         if self.run.steps > self.rules.max_steps {
             self.fail(Failure::TooLong { steps: self.rules.max_steps });
+            return None;
         }
-        let process = self.process();
-        if let Process { steps: Some(steps), faults, .. } = &mut self.processes[process] {
-            *steps += 1;
-            if !faults.is_empty() && self.strike(|kind| !matches!(kind, FaultKind::Refuse(_))) {
-                return Some(Turn::Blocked);
-            }
+        let process = self.own();
+        process.steps += u64::from(process.is_counting);
+        let step_time = process.step_time;
+        if !process.pending.is_empty() && self.strike(|kind| !matches!(kind, FaultKind::Refuse(_)))
+        {
+            return Some(Turn::Blocked);
         }
-        let may_preempt = !self.is_gated && self.preemptions_left != Some(0);
-        let has_woken = std::mem::take(&mut self.kernel.has_woken);
-        self.tick().or_else(|| {
-            let is_offered =
-                may_preempt && (has_woken || self.noise.switch.comes_up(&mut self.rng));
-            is_offered.then_some(Turn::Offered)
-        })
+        let turn = self.tick().unwrap_or(Turn::Offered);
+        let is_slow = step_time
+            .is_some_and(|time| self.kernel.block(self.me, Blocker::Time, self.kernel.now + time));
+        Some(if is_slow { Turn::Blocked } else { turn })
     }
 
     /// Time passes, and a task that gets nowhere has to yield.
@@ -226,28 +304,50 @@ impl World {
 
     /// Lets one of the running process's faults strike, if one is due and `applies`.
     fn strike(&mut self, applies: impl Fn(FaultKind) -> bool) -> bool {
-        let process = self.process();
-        let Process { steps, faults, .. } = &mut self.processes[process];
-        let Some(step) = steps.and_then(|steps| steps.checked_sub(1)) else { return false };
-        let due = faults.iter().position(|fault| fault.step <= step && applies(fault.kind));
-        let Some(fault) = due.map(|index| faults.remove(index)) else { return false };
-        self.run.faults.push(Fault { step, ..fault });
-        match fault.kind {
+        let (process, rank, now) = (self.process(), self.rank(), self.kernel.now);
+        let Some((step, Pending { plan, kind, .. })) = self.own().take_due(now, applies) else {
+            return false;
+        };
+        self.set_alarm();
+        self.run.faults.push(Fault { rank, step, kind });
+        plan.into_iter().for_each(|plan| self.run.notes.strikes[plan] = Some(step));
+        match kind {
             FaultKind::Kill => self.kill(),
             kind => self.log(|| What::Fault(kind)),
         }
-        if let FaultKind::Stall(duration) = fault.kind {
-            self.kernel.stall(process, self.kernel.now + duration);
+        match kind {
+            FaultKind::Stall(duration) => self.kernel.stall(process, now + duration),
+            FaultKind::Slow(duration) => self.own().step_time = Some(duration),
+            FaultKind::Kill | FaultKind::Refuse(_) => {}
         }
         true
     }
 
-    /// Kills the running process.
+    /// Kills the running process, and has another take its place if the rules say so.
     pub(super) fn kill(&mut self) {
+        if !self.is_alive() {
+            return;
+        }
         self.log(|| What::Fault(FaultKind::Kill));
-        let process = self.process();
-        self.processes[process].was_killed |= self.kernel.is_alive(process);
-        self.end_process(process);
+        self.own().was_killed = true;
+        self.end_process(self.process());
+        let rank = self.rank();
+        let Some(restart) = self.rules.restarts.iter().find(|restart| restart.rank == rank) else {
+            return;
+        };
+        let delay = self.choose_time(&restart.delay.clone());
+        self.run.disturbances.push(format!("rank {rank} is restarted after {delay:.3?}"));
+        let successor = self.own().successor();
+        self.processes.push(successor);
+        let process = self.kernel.add_process();
+        let task = self.kernel.add_task(process);
+        self.add_thread(None);
+        // Whoever starts the new process has seen the old one end.
+        for &old in self.kernel.tasks_of(self.process()) {
+            let stamp = self.words.view(old).release(old);
+            self.words.view(task).acquire(&stamp);
+        }
+        self.kernel.block(task, Blocker::Time, self.kernel.now + delay);
     }
 
     pub(super) fn end_process(&mut self, process: usize) {
@@ -279,11 +379,53 @@ impl World {
         self.unwinding.extend(is_unwinding.then_some(self.me));
     }
 
-    /// The tasks that may run next, in order. Where there are none, time passes until there are.
-    pub(super) fn candidates(&mut self, turn: Turn) -> &[TaskId] {
+    /// Decides which task runs next, and says whether it is another.
+    #[inline]
+    pub(super) fn pass_turn(&mut self, turn: Turn) -> bool {
+        let me = self.me;
+        let next = if turn == Turn::Offered { self.preempter() } else { self.successor(turn) };
+        if turn == Turn::Blocked {
+            self.threads[me.0].quiet_steps = 0;
+        }
+        if next != me || turn != Turn::Offered {
+            self.slice_steps = 0;
+        }
+        self.me = next;
+        next != me
+    }
+
+    /// Who takes the running task's next step: most often, that task.
+    #[inline]
+    fn preempter(&mut self) -> TaskId {
+        let Self { chooser, picker, noise, kernel, candidates, me, .. } = self;
+        let has_woken = std::mem::take(&mut kernel.has_woken);
+        if self.is_gated || self.preemptions_left == Some(0) {
+            return *me;
+        }
+        let choice = chooser.decide(*me, Kind::Preemption, |rng| {
+            if !has_woken && !noise.switch.comes_up(rng) {
+                return 0;
+            }
+            kernel.list_ready(candidates);
+            let next =
+                if candidates.len() > 1 { picker.pick(candidates, (*me, false), rng) } else { *me };
+            if next == *me { 0 } else { next.0 as u64 + 1 }
+        });
+        let Some(next) = self.chosen(choice) else { return self.me };
+        self.preemptions_left = self.preemptions_left.map(|left| left - 1);
+        next
+    }
+
+    /// The task that a choice names, if it is ready. A script that has been shrunk may name any.
+    fn chosen(&self, choice: u64) -> Option<TaskId> {
+        let task = TaskId(choice.checked_sub(1)?.try_into().ok()?);
+        (task.0 < self.threads.len() && self.kernel.is_ready(task)).then_some(task)
+    }
+
+    /// Who follows a task that has to wait. Where nobody can, time passes until somebody can.
+    fn successor(&mut self, turn: Turn) -> TaskId {
         loop {
-            self.candidates.clear();
-            self.candidates.extend(self.kernel.ready_tasks());
+            self.kernel.list_ready(&mut self.candidates);
             if !self.candidates.is_empty() {
                 break;
             }
@@ -300,16 +442,23 @@ impl World {
         if turn == Turn::Yielded {
             self.leap();
         }
+        let Self { chooser, picker, kernel, candidates, me, .. } = self;
         // The dead go first, so that no live task runs while the thread counts as panicking.
-        let is_dead = |&task: &TaskId| !self.kernel.is_alive(self.kernel.process_of(task));
-        match self.candidates.iter().position(is_dead) {
-            Some(dead) => &self.candidates[dead..=dead],
-            None if self.is_gated => {
-                let next = self.candidates.iter().position(|task| task.0 > self.me.0).unwrap_or(0);
-                &self.candidates[next..=next]
-            }
-            None => &self.candidates,
+        if let Some(&dead) =
+            candidates.iter().find(|&&task| !kernel.is_alive(kernel.process_of(task)))
+        {
+            return dead;
         }
+        let plain =
+            candidates[candidates.partition_point(|task| task.0 <= me.0) % candidates.len()];
+        if self.is_gated || candidates.len() == 1 {
+            return plain;
+        }
+        let choice = chooser.decide(*me, Kind::Successor, |rng| {
+            let next = picker.pick(candidates, (*me, turn == Turn::Yielded), rng);
+            if next == plain { 0 } else { next.0 as u64 + 1 }
+        });
+        self.chosen(choice).unwrap_or(plain)
     }
 
     /// If all who can run are polling, only time can change anything, so it speeds up.
@@ -324,19 +473,6 @@ impl World {
         }
     }
 
-    pub(super) fn give_turn(&mut self, next: TaskId, turn: Turn) {
-        if let (Some(left), Turn::Offered) = (&mut self.preemptions_left, turn) {
-            *left = left.saturating_sub((next != self.me).into());
-        }
-        if let (Some(thread), Turn::Blocked) = (self.threads.get_mut(self.me.0), turn) {
-            thread.quiet_steps = 0;
-        }
-        if next != self.me || turn != Turn::Offered {
-            self.slice_steps = 0;
-        }
-        self.me = next;
-    }
-
     fn waiters(&self) -> Vec<Waiter> {
         let waiter = |task: TaskId| {
             let process = self.kernel.process_of(task);
@@ -348,9 +484,10 @@ impl World {
                 Some(Blocker::Unpark) => (wait, "has a thread that is parked"),
                 Some(Blocker::Lock(_)) => (None, "has a thread that waits for a lock"),
                 Some(Blocker::Join(_)) => (None, "has a thread that waits for another to end"),
+                Some(Blocker::Time) => (wait, "is slow, or yet to start"),
                 Some(Blocker::Gate) => (Some(Wait::Join), ""),
             };
-            Waiter { rank: Rank(process as u32), wait, doing }
+            Waiter { rank: self.processes[process].rank, wait, doing }
         };
         self.kernel.unfinished_tasks().map(waiter).collect()
     }

@@ -1,7 +1,6 @@
 //! What the simulator promises its users.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +9,7 @@ use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
 use shmlink_model::{At, Failure, FaultKind, Outcome, Schedule, Sim, Simulation, What};
 
 use crate::jobs::handshakes;
-use crate::support::{body, config, seeds};
+use crate::support::{body, config, message_of, seeds};
 
 type SimThreads = <Sim as Seam>::Threads;
 
@@ -43,10 +42,6 @@ fn flood(mut endpoint: Endpoint<Sim>) -> Result<(), Error> {
             _ => endpoint.recv(Rank(0), Tag(0)).map(|message| assert_eq!(*message, bytes)),
         }
     })
-}
-
-fn message_of(fails: impl FnOnce()) -> String {
-    *catch_unwind(AssertUnwindSafe(fails)).expect_err("it should fail").downcast().unwrap()
 }
 
 #[test]

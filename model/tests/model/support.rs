@@ -1,5 +1,6 @@
 //! What the tests share.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Instant, PostOutcome};
@@ -14,6 +15,10 @@ pub fn depth() -> u32 {
 
 pub fn seeds(count: u64) -> std::ops::Range<u64> {
     0..count * 10u64.pow(depth())
+}
+
+pub fn message_of(fails: impl FnOnce()) -> String {
+    *catch_unwind(AssertUnwindSafe(fails)).expect_err("it should fail").downcast().unwrap()
 }
 
 /// Settings, written as `name=value name=value`.

@@ -37,7 +37,7 @@ impl<H: Host> Engine<H> {
         peer.outbound.spend(cost);
         let mut body = batch.body();
         while let Some(message) = Batch::split_first(&mut body) {
-            peer.counters.sending(&self.core.host, to.peer, message.len());
+            peer.counters.sending(&self.core.host, to.peer, to.tag, message.len());
             peer.counters.sent(message.len());
         }
         count
@@ -77,7 +77,7 @@ impl<H: Host> Engine<H> {
         };
         peer.inbound.credit.pass(cost);
         for status in &statuses[before..] {
-            peer.counters.received(&self.core.host, source, status.len);
+            peer.counters.received(&self.core.host, source, status.tag, status.len);
         }
         Some(filled)
     }

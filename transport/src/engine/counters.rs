@@ -2,9 +2,9 @@
 
 use std::ops::{Deref, DerefMut};
 
-use crate::Rank;
 use crate::platform::record::Peer;
 use crate::platform::{Host, Passage, Row};
+use crate::{Rank, Tag};
 
 /// The traffic with one peer since the link was made.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -59,8 +59,8 @@ impl Tally {
 
     /// A message is about to go, perhaps not for the first time.
     #[inline(always)]
-    pub(super) fn sending(&self, host: &impl Host, peer: Rank, len: usize) {
-        host.trace(Passage { peer, has_arrived: false, number: self.messages_sent, len });
+    pub(super) fn sending(&self, host: &impl Host, peer: Rank, tag: Tag, len: usize) {
+        host.trace(Passage { peer, has_arrived: false, number: self.messages_sent, tag, len });
     }
 
     /// Gives the message's number. Both ends count alike, at a message's last frame.
@@ -74,8 +74,8 @@ impl Tally {
 
     /// Likewise.
     #[inline(always)]
-    pub(super) fn received(&mut self, host: &impl Host, peer: Rank, len: usize) -> u32 {
-        host.trace(Passage { peer, has_arrived: true, number: self.messages_received, len });
+    pub(super) fn received(&mut self, host: &impl Host, peer: Rank, tag: Tag, len: usize) -> u32 {
+        host.trace(Passage { peer, has_arrived: true, number: self.messages_received, tag, len });
         let (messages, bytes) = (self.messages_received + 1, self.bytes_received + len as u64);
         (self.messages_received, self.bytes_received) = (messages, bytes);
         self.row.set_two([(Peer::MessagesReceived, messages), (Peer::BytesReceived, bytes)]);

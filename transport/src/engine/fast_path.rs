@@ -114,7 +114,7 @@ impl<H: Host> Engine<H> {
     ) -> Option<T> {
         let peer = self.core.peers.get_mut(to.peer)?;
         (!peer.is_busy && peer.outbound.allows(len, cost)).then_some(())?;
-        peer.counters.sending(&self.core.host, to.peer, len);
+        peer.counters.sending(&self.core.host, to.peer, to.tag, len);
         let sent = send(&mut self.routes, peer.route?)?;
         peer.outbound.spend(cost);
         peer.counters.sent(len);
@@ -347,7 +347,7 @@ impl<H: Host> Engine<H> {
         };
         let ((len, cost), bytes) = taken.ok_or(Miss::Busy)?;
         inbound.credit.pass(cost);
-        let number = peer.counters.received(&self.core.host, source, len);
+        let number = peer.counters.received(&self.core.host, source, envelope.tag, len);
         Ok(T::finish(bytes, Status { source, tag: envelope.tag, len }, number))
     }
 }

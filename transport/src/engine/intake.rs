@@ -149,7 +149,7 @@ impl<H: Host> Intake<'_, H> {
             self.inbox.posted.remove(id, receive.pattern);
             let sender = self.core.peers.meet(peer);
             receive.order.0 = self.inbox.next_order();
-            receive.order.1 = sender.counters.received(&self.core.host, peer, len);
+            receive.order.1 = sender.counters.received(&self.core.host, peer, envelope.tag, len);
             sender.inbound.last_matched = receive.order.0;
             let outcome = payload.map_err(Error::from).map(|payload| {
                 if let Some(payload) = payload {
@@ -194,8 +194,8 @@ impl<H: Host> Intake<'_, H> {
     fn arrived(&mut self, id: MessageId, bytes: Bytes<Payload>, is_new: bool) {
         let message = &mut self.inbox.messages[id];
         let peer = self.core.peers.meet(message.envelope.peer);
-        message.number =
-            peer.counters.received(&self.core.host, message.envelope.peer, message.len);
+        let Envelope { peer: from, tag, .. } = message.envelope;
+        message.number = peer.counters.received(&self.core.host, from, tag, message.len);
         peer.inbound.arriving = None;
         (message.stage, message.is_stalled) = (Stage::Whole(bytes), false);
         self.proceed(id, is_new);

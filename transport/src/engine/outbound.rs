@@ -295,7 +295,7 @@ impl Outbound {
             if stage != SendStage::Cleared && self.credit < cost.0 && !has_leave {
                 return self.announce(lane, id, send, copied_len).map(|()| None);
             }
-            counters.sending(lane.host, to.peer, len);
+            counters.sending(lane.host, to.peer, to.tag, len);
             let shows = self.may_show(lane, send);
             let is_split =
                 shows || send.is_synchronous || copied_len > lane.routes.max_body_bytes(lane.route);

@@ -1,7 +1,7 @@
 //! Allocation, and the calls that order accesses.
 
 use super::allocation::Allocation;
-use super::{Array, Atomics};
+use super::{Array, Atomics, Region};
 use crate::link::Cells;
 use crate::{Communicator, Element, Endpoint, Error, Integer, Platform};
 
@@ -71,6 +71,24 @@ impl Heap {
         len: usize,
     ) -> Result<Atomics<T, P>, Error> {
         Allocation::new(&self.members, endpoint, len, true).map(Atomics)
+    }
+
+    /// Makes one [`Region`] of `len_bytes` zeros, which all members map. It is a
+    /// [collective call](Communicator#collective-calls).
+    ///
+    /// The memory counts against the `max_heap_memory` of member 0 until that leaves the job. It
+    /// stays usable for as long as any handle on it lives, whoever has left or died.
+    ///
+    /// # Errors
+    ///
+    /// Those of [`array`](Self::array), and [`Error::InvalidArgument`] unless every member reaches
+    /// member 0 by plain shared memory, as none does with the setting `reliable`.
+    pub fn region<P: Platform>(
+        &self,
+        endpoint: &mut Endpoint<P>,
+        len_bytes: usize,
+    ) -> Result<Region<P>, Error> {
+        Region::share(&self.members, endpoint, len_bytes)
     }
 
     /// Orders this rank's writes to each member: whoever sees a later one sees the earlier ones too.

@@ -4,6 +4,7 @@
 //! | --- | --- |
 //! | `heap` | allocation, and the calls that order accesses |
 //! | `array`, `atomics` | the two kinds of allocation |
+//! | `region` | one piece of memory for the program's own structures |
 //! | `feed` | the latest frames of one publisher, in memory that its subscribers read |
 //! | `allocation` | what they share: the way to each member's part |
 //! | `access` | each kind of access, by a mapping and by frames |
@@ -16,8 +17,10 @@ mod array;
 mod atomics;
 mod feed;
 mod heap;
+mod region;
 
 pub use array::Array;
 pub use atomics::Atomics;
 pub use feed::{Feed, Frame, Subscription};
 pub use heap::Heap;
+pub use region::{Atomic, Payload, Region};

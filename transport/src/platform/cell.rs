@@ -1,5 +1,8 @@
 //! Cells: the elements of one-sided memory, which any process may write at any time.
 
+use std::panic::Location;
+use std::sync::atomic::Ordering;
+
 /// The size of a cell. A cell is aligned to it, and is only ever accessed whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Width {
@@ -41,6 +44,29 @@ pub trait Bits: bytemuck::Pod {
     /// The inverse of [`into_cell`](Self::into_cell).
     #[doc(hidden)]
     fn from_cell(cell: u64) -> Self;
+}
+
+/// What is done to a cell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CellAccess {
+    /// Reads it.
+    Load,
+    /// Writes this, and gives 0.
+    Store(u64),
+    /// Reads its newest value and changes it, in one step.
+    Update(Update),
+}
+
+/// The ordering that a program asks for, and where it does. That place is to the program what a
+/// [`Site`](super::Site) is to the protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// Of the access or the fence.
+    pub ordering: Ordering,
+    /// Of an update that stores nothing.
+    pub on_failure: Ordering,
+    /// In the program's source.
+    pub location: &'static Location<'static>,
 }
 
 /// An atomic change to a cell.

@@ -1,6 +1,9 @@
 //! Shared memory, as the protocol sees it.
 
-use super::{Bits, Site, Update, Width};
+use std::panic::Location;
+
+use super::{Bits, CellAccess, Order, Site, Update, Width};
+use crate::Element;
 
 /// What a mapping allows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,6 +56,35 @@ pub trait Memory: Clone + Send + Sync + 'static {
     fn load_cells<T: Bits>(&self, at: usize, values: &mut [T], site: Site) {
         load_each(self, at, values, site);
     }
+
+    /// Panics unless the mapping has a writable, aligned cell at `at`.
+    fn check_cell(&self, at: usize, width: Width);
+
+    /// Accesses a cell for the program, and gives what it held.
+    ///
+    /// # Safety
+    ///
+    /// The cell has passed [`check_cell`](Self::check_cell).
+    unsafe fn access_cell(&self, at: usize, width: Width, access: CellAccess, order: Order) -> u64;
+
+    /// Copies the program's payload out. A race is the program's bug, for a checker to report. On
+    /// real memory the elements are cells, so that it is no undefined behaviour.
+    #[inline(always)]
+    fn read_elements<T: Element>(&self, at: usize, into: &mut [T], _: &'static Location<'static>) {
+        self.load_cells(at, into, Site::CellLoad);
+    }
+
+    /// The inverse of [`read_elements`](Self::read_elements).
+    #[inline(always)]
+    fn write_elements<T: Element>(&self, at: usize, from: &[T], _: &'static Location<'static>) {
+        self.store_cells(at, from, Site::CellStore);
+    }
+
+    /// A fence of the program's.
+    fn program_fence(order: Order);
+
+    /// Marks one fruitless turn of the program's spin loop.
+    fn spin_loop();
 
     /// Copies payload out. The copy never changes afterwards, whatever a peer does.
     fn read(&self, at: usize, into: &mut [u8]);

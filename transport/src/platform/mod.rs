@@ -4,6 +4,8 @@
 //! [`Host`], and other threads only through [`Threads`]. [`Linux`] implements the three for
 //! production, and `shmlink-model` implements them to check the very same code.
 
+#[allow(unsafe_code)]
+mod atomic;
 #[allow(unsafe_code, reason = "a record is reached through a pointer to its page")]
 mod board;
 mod cell;
@@ -20,13 +22,15 @@ mod memory;
 mod note;
 pub mod record;
 mod site;
+mod tasks;
 mod threads;
 mod time;
 
+pub(crate) use atomic::CheckedCell;
 pub use board::Board;
 pub(crate) use board::{Awaited, Backing, Notice, Pages, Row};
 pub(crate) use cell::Bits;
-pub use cell::{Update, Width};
+pub use cell::{CellAccess, Order, Update, Width};
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
 pub use host::{Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome};
@@ -34,6 +38,7 @@ pub use linux::Linux;
 pub use memory::{Access, Buffer, Memory};
 pub use note::{Note, Passage, Wait};
 pub use site::{Operation, Site};
+pub use tasks::{AsyncPlatform, Tasks};
 pub use threads::{Lock, Threads};
 pub use time::Instant;
 

@@ -80,6 +80,8 @@ pub struct Passage {
     pub has_arrived: bool,
     /// Its number.
     pub number: u64,
+    /// Its tag.
+    pub tag: Tag,
     /// Its length.
     pub len: usize,
 }

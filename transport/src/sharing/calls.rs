@@ -12,6 +12,11 @@ macro_rules! shared_calls {
             self.handle().size
         }
 
+        /// The time, which is virtual in the simulator.
+        pub fn now(&self) -> $crate::Instant {
+            $crate::platform::Host::now(&self.handle().host)
+        }
+
         /// Runs `act` on the endpoint, with the other threads locked out. This is the way to all else
         /// that does not wait: callbacks, `broadcast_loan`, `counters`, `world`.
         ///

@@ -4,8 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::{fmt, future};
 
-use tokio::runtime;
-use tokio::task::{coop, yield_now};
+use tokio::task::coop;
 
 use super::calls::shared_calls;
 use super::handle::Handle;
@@ -13,8 +12,7 @@ use crate::endpoint::{Caller, Driver, Kind, endpoint_calls, message_calls};
 use crate::engine::{
     Backoff, Buffer, Condition, Deadline, Engine, Listing, RequestId, Rest, Space, Target, Within,
 };
-use crate::platform::linux::Reactor;
-use crate::platform::{Linux, Seam, Wait};
+use crate::platform::{AsyncPlatform, Linux, Wait};
 use crate::{
     Communicator, Element, Endpoint, Error, Group, Loan, Matched, Message, MessageSpace, Rank,
     Request, Status, Tag, Unsent,
@@ -40,23 +38,22 @@ use crate::{
 /// # Ok(())
 /// # }
 /// ```
-#[derive(Clone)]
-pub struct AsyncEndpoint {
-    handle: Arc<Owner>,
+pub struct AsyncEndpoint<P: AsyncPlatform = Linux> {
+    handle: Arc<Owner<P>>,
     space: Option<Arc<Space>>,
 }
 
 /// The clones have one of these together, and the task that polls has another. Neither
 /// is of any use alone, so the first to go closes the endpoint.
-struct Owner(Arc<Handle<Linux>>);
+struct Owner<P: AsyncPlatform>(Arc<Handle<P>>);
 
-impl Drop for Owner {
+impl<P: AsyncPlatform> Drop for Owner<P> {
     fn drop(&mut self) {
         self.0.visit_soon(|hub| hub.endpoint.leave());
     }
 }
 
-impl Endpoint {
+impl<P: AsyncPlatform> Endpoint<P> {
     /// Turns this endpoint into one for the current tokio runtime, on which it spawns a task that
     /// keeps it going and runs its callbacks.
     ///
@@ -69,23 +66,26 @@ impl Endpoint {
     /// # Panics
     ///
     /// Like tokio's own sockets, if the runtime was built without I/O.
-    pub fn into_async(self) -> Result<AsyncEndpoint, Error> {
-        let runtime = runtime::Handle::try_current();
-        let runtime = runtime.map_err(|error| Error::InvalidArgument(error.to_string()))?;
-        let reactor = Reactor::new(self.engine.host())?;
+    pub fn into_async(self) -> Result<AsyncEndpoint<P>, Error> {
+        if !P::has_runtime() {
+            let why = "`into_async` must be called within a tokio runtime";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
+        let reactor = P::reactor(self.engine.host())?;
         let handle = Arc::new(Handle::new(self));
-        runtime.spawn(poll_for_all(Owner(Arc::clone(&handle)), reactor));
+        let poller = poll_for_all(Owner(Arc::clone(&handle)), reactor);
+        P::spawn(async { _ = poller.await });
         Ok(AsyncEndpoint { handle: Arc::new(Owner(handle)), space: None })
     }
 }
 
 /// Ends when the endpoint has closed.
-async fn poll_for_all(owner: Owner, reactor: Reactor) -> Result<(), Error> {
+async fn poll_for_all<P: AsyncPlatform>(owner: Owner<P>, reactor: P::Reactor) -> Result<(), Error> {
     let mut backoff = Backoff::new(Wait::Others, Deadline::Never);
     loop {
         match owner.0.visit(|hub| hub.poll_for_all(&mut backoff))?? {
-            Rest::Sleep(until) => reactor.sleep(until).await?,
-            Rest::None | Rest::Spin(_) => yield_now().await,
+            Rest::Sleep(until) => P::await_events(&reactor, until).await?,
+            Rest::None | Rest::Spin(_) => P::yield_now().await,
         }
     }
 }
@@ -96,33 +96,36 @@ macro_rules! suspend {
     };
 }
 
-impl AsyncEndpoint {
-    fn handle(&self) -> &Handle<Linux> {
+impl<P: AsyncPlatform> AsyncEndpoint<P> {
+    pub(super) fn handle(&self) -> &Handle<P> {
         &self.handle.0
     }
 
     #[inline(always)]
-    fn caller(&self) -> Caller<'_, Task<'_>> {
-        Caller { driver: Task(self.handle()), within: Within(self.space.as_ref()) }
+    fn caller(&self) -> Caller<'_, Suspending<'_, P>> {
+        Caller { driver: Suspending(self.handle()), within: Within(self.space.as_ref()) }
     }
 
-    shared_calls!(Linux, [async], suspend);
+    shared_calls!(P, [async], suspend);
     message_calls!(self: [&], [async], suspend, timed: any(), bytes: <'a> (impl Into<Cow<'a, [u8]>>));
     endpoint_calls!(self: [&], [async], suspend, timed: any());
 }
 
-struct Task<'a>(&'a Handle<Linux>);
+struct Suspending<'a, P: AsyncPlatform>(&'a Handle<P>);
 
-impl Driver for Task<'_> {
-    type Platform = Linux;
+impl<P: AsyncPlatform> Driver for Suspending<'_, P> {
+    type Platform = P;
     const BLOCKS: bool = false;
 
     #[inline]
-    fn with<T>(&mut self, act: impl FnOnce(&mut Endpoint) -> Result<T, Error>) -> Result<T, Error> {
+    fn with<T>(
+        &mut self,
+        act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         self.0.visit(|hub| act(&mut hub.endpoint))?
     }
 
-    fn clean_up(&mut self, act: impl FnOnce(&mut Engine<<Linux as Seam>::Host>) + Send + 'static) {
+    fn clean_up(&mut self, act: impl FnOnce(&mut Engine<P::Host>) + Send + 'static) {
         self.0.visit_soon(|hub| act(&mut hub.endpoint.engine));
     }
 
@@ -139,7 +142,13 @@ impl Driver for Task<'_> {
     }
 }
 
-impl fmt::Debug for AsyncEndpoint {
+impl<P: AsyncPlatform> Clone for AsyncEndpoint<P> {
+    fn clone(&self) -> Self {
+        Self { handle: Arc::clone(&self.handle), space: self.space.clone() }
+    }
+}
+
+impl<P: AsyncPlatform> fmt::Debug for AsyncEndpoint<P> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("AsyncEndpoint");
         fields.field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()

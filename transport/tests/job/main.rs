@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod feeds;
 mod one_sided;
+mod regions;
 mod servers;
 mod spawn;
 mod start_up;

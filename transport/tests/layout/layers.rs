@@ -24,7 +24,7 @@ const LAYERS: &[&[&str]] = &[
         "Unsent",
     ],
     &["collective", "Communicator", "Intercommunicator"],
-    &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Subscription"],
+    &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Region", "Subscription"],
     &["sharing", "AsyncEndpoint", "ProgressThread", "SharedEndpoint"],
 ];
 

@@ -1,5 +1,5 @@
 //! Two reliable layers on a pair of queues, to be tampered with between polls. The fuzz targets
-//! use this file too.
+//! and the proofs use this file too.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};

@@ -61,8 +61,12 @@ pub(super) unsafe fn store(at: *mut u8, width: Width, value: u64, order: Orderin
 ///
 /// See the module.
 #[inline(always)]
-pub(super) unsafe fn update(at: *mut u8, width: Width, update: Update, order: Ordering) -> u64 {
-    let on_failure = if order == Ordering::Relaxed { order } else { Ordering::Acquire };
+pub(super) unsafe fn update(
+    at: *mut u8,
+    width: Width,
+    update: Update,
+    (order, on_failure): (Ordering, Ordering),
+) -> u64 {
     by_width!(
         at,
         width,

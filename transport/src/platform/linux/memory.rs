@@ -10,7 +10,7 @@ use std::{ptr, slice};
 use memmap2::MmapRaw;
 
 use super::cells;
-use crate::platform::{Access, Memory, Site, Update, Width};
+use crate::platform::{Access, CellAccess, Memory, Order, Site, Update, Width};
 #[cfg(target_arch = "x86_64")]
 use crate::platform::{Bits, memory};
 
@@ -115,8 +115,39 @@ impl Memory for Mapping {
 
     #[inline(always)]
     fn update_cell(&self, at: usize, width: Width, update: Update, site: Site) -> u64 {
+        let orderings = (site.ordering(), Ordering::Relaxed);
         // SAFETY: as in `load_cell`.
-        unsafe { cells::update(self.cell(at, width), width, update, site.ordering()) }
+        unsafe { cells::update(self.cell(at, width), width, update, orderings) }
+    }
+
+    fn check_cell(&self, at: usize, width: Width) {
+        self.cell(at, width);
+    }
+
+    #[inline(always)]
+    unsafe fn access_cell(&self, at: usize, width: Width, access: CellAccess, order: Order) -> u64 {
+        let (cell, Order { ordering, on_failure, .. }) = (self.base.wrapping_add(at), order);
+        // SAFETY: the caller has had the cell checked, and a cell keeps its role.
+        unsafe {
+            match access {
+                CellAccess::Load => cells::load(cell, width, ordering),
+                CellAccess::Store(value) => {
+                    cells::store(cell, width, value, ordering);
+                    0
+                }
+                CellAccess::Update(how) => cells::update(cell, width, how, (ordering, on_failure)),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn program_fence(order: Order) {
+        fence(order.ordering);
+    }
+
+    #[inline(always)]
+    fn spin_loop() {
+        std::hint::spin_loop();
     }
 
     #[cfg(target_arch = "x86_64")]

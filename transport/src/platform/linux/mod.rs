@@ -32,8 +32,6 @@ pub(crate) use host::{name_parent_as_ptracer, random};
 pub use memory::Mapping;
 pub use place::leave_packet;
 pub use process::{Tether, inherited_socket, machine_id};
-#[cfg(feature = "tokio")]
-pub(crate) use reactor::Reactor;
 
 use super::error::cannot;
 use super::{Platform, Seam, SystemError};

@@ -1,0 +1,109 @@
+//! Who runs next. The world says which tasks can, and a picker chooses among them.
+
+use rand::RngExt;
+use rand_chacha::ChaCha8Rng;
+
+use super::Schedule;
+use crate::kernel::TaskId;
+
+/// The schedules of one seed: one, unless the search is exhaustive.
+pub(super) enum Picker {
+    Random,
+    Pct(Priorities),
+    Exhaustive(Path),
+}
+
+/// Probabilistic concurrency testing: the task with the highest priority runs.
+pub(super) struct Priorities {
+    /// A task that has dropped has a negative one.
+    of_task: Vec<i64>,
+    picks: u32,
+    /// The picks at which the running task drops.
+    drops: Vec<u32>,
+}
+
+/// A depth-first search.
+#[derive(Default)]
+pub(super) struct Path {
+    /// At each pick so far, which task was taken, and of how many.
+    forks: Vec<(usize, usize)>,
+    depth: usize,
+}
+
+impl Picker {
+    pub(super) fn new(schedule: Schedule, rng: &mut ChaCha8Rng) -> Self {
+        match schedule {
+            Schedule::Mixed => {
+                let pct = Schedule::Pct { depth: rng.random_range(1..=5) };
+                Self::new(if rng.random() { pct } else { Schedule::Random }, rng)
+            }
+            Schedule::Random => Self::Random,
+            Schedule::Pct { depth } => {
+                // The run's length is not known, so each seed guesses its order of magnitude.
+                let horizon = 1 << rng.random_range(4..=12u32);
+                let drops = (1..depth).map(|_| rng.random_range(1..=horizon)).collect();
+                Self::Pct(Priorities { of_task: Vec::new(), picks: 0, drops })
+            }
+            Schedule::Exhaustive { .. } => Self::Exhaustive(Path::default()),
+        }
+    }
+
+    /// Moves on to the next schedule, if there is one.
+    pub(super) fn advance(&mut self) -> bool {
+        let Self::Exhaustive(Path { forks, depth }) = self else { return false };
+        *depth = 0;
+        while let Some((taken, count)) = forks.pop() {
+            if taken + 1 < count {
+                forks.push((taken + 1, count));
+                return true;
+            }
+        }
+        false
+    }
+
+    /// One of two or more `tasks`, which are in order. If `current` yields, it is another.
+    pub(super) fn pick(
+        &mut self,
+        tasks: &[TaskId],
+        (current, yields): (TaskId, bool),
+        rng: &mut ChaCha8Rng,
+    ) -> TaskId {
+        let skipped = yields.then(|| tasks.iter().position(|&task| task == current)).flatten();
+        let count = tasks.len() - usize::from(skipped.is_some());
+        let index = match self {
+            Self::Random => rng.random_range(0..count as u32) as usize,
+            Self::Exhaustive(path) => path.fork(count),
+            Self::Pct(priorities) => return priorities.pick(tasks, (current, yields), rng),
+        };
+        tasks[index + usize::from(skipped.is_some_and(|skipped| index >= skipped))]
+    }
+}
+
+impl Priorities {
+    fn pick(
+        &mut self,
+        tasks: &[TaskId],
+        (current, yields): (TaskId, bool),
+        rng: &mut ChaCha8Rng,
+    ) -> TaskId {
+        while self.of_task.len() <= current.0.max(tasks[tasks.len() - 1].0) {
+            self.of_task.push(rng.random::<u32>().into());
+        }
+        self.picks += 1;
+        if yields || self.drops.contains(&self.picks) {
+            self.of_task[current.0] = -i64::from(self.picks);
+        }
+        *tasks.iter().max_by_key(|task| self.of_task[task.0]).expect("there are tasks to pick")
+    }
+}
+
+impl Path {
+    fn fork(&mut self, count: usize) -> usize {
+        if self.depth == self.forks.len() {
+            self.forks.push((0, count));
+        }
+        self.depth += 1;
+        // Only a program that is not deterministic meets fewer tasks here than it did before.
+        self.forks[self.depth - 1].0.min(count - 1)
+    }
+}

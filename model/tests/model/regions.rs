@@ -1,0 +1,95 @@
+//! The memory model that a program's own structures are checked under.
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release, SeqCst};
+
+use shmlink::{Endpoint, Error, Heap, Platform, Rank, Region};
+use shmlink_model::{At, Failure, Interleavings, Sim, Simulation};
+
+use crate::support::{config, message_of};
+
+const BYTES: usize = 16;
+
+/// Each rank stores to its own flag, and gives what it then sees of the other's.
+fn store_buffering<P: Platform>(
+    Rank(me): Rank,
+    mut region: Region<P>,
+    [store, load]: [Ordering; 2],
+) -> u32 {
+    let flags = [(); 2].map(|()| region.atomic::<u32>().unwrap());
+    flags[me as usize].store(1, store);
+    flags[1 - me as usize].load(load)
+}
+
+#[test]
+fn only_seq_cst_on_both_accesses_keeps_two_ranks_from_missing_each_other() {
+    for orderings in [[SeqCst, SeqCst], [Release, SeqCst], [SeqCst, Acquire], [Relaxed, Relaxed]] {
+        let simulation = Simulation::new(2).seeds(0..300);
+        let runs =
+            simulation.runs(move |own| store_buffering(own.rank(), Sim::region(BYTES), orderings));
+        let sums = runs.map(|run| run.outcomes.iter().filter_map(|rank| rank.returned()).sum());
+        let allowed = if orderings == [SeqCst; 2] { 1..=2u32 } else { 0..=2 };
+        assert_eq!(BTreeSet::from_iter(sums), allowed.collect(), "{orderings:?}");
+    }
+}
+
+/// A count of references: whoever is last to let go reads what all the others wrote.
+fn let_go<P: Platform>(
+    Rank(me): Rank,
+    mut region: Region<P>,
+    ordering: Ordering,
+) -> Result<(), Error> {
+    let (count, values) = (region.atomic::<u32>()?, region.payload::<u8>(3)?);
+    values.set(me as usize, 1);
+    if count.fetch_add(1, ordering) == 2 {
+        region.fence(Acquire);
+        assert_eq!([0, 1, 2].map(|index| values.get(index)), [1; 3]);
+    }
+    Ok(())
+}
+
+#[test]
+fn updates_carry_a_release_sequence_on_and_a_race_names_its_lines() {
+    let simulated =
+        |ordering| move |own: Endpoint<Sim>| let_go(own.rank(), Sim::region(BYTES), ordering);
+    Simulation::new(3).check(simulated(Release));
+    Interleavings::new(3, BYTES).check(|rank, region| let_go(rank, region, Release));
+
+    let failure = Simulation::new(3).runs(simulated(Acquire)).find_map(|run| run.failure);
+    let Some(Failure::Race(race)) = failure else { panic!("{failure:?}") };
+    let [write, read] = [race.earlier, race.later].map(|touch| touch.location.unwrap());
+    assert_eq!((write.file(), read.line()), (file!(), write.line() + 3));
+    let under_loom =
+        || _ = Interleavings::new(3, BYTES).check(|rank, own| let_go(rank, own, Acquire));
+    assert!(message_of(under_loom).contains("Causality violation"));
+}
+
+#[test]
+fn the_report_weakens_orderings_only_as_far_as_they_pass_together() {
+    let report = Simulation::new(3).orderings(|own| let_go(own.rank(), Sim::region(BYTES), SeqCst));
+    let needs = Vec::from_iter(report.needs.iter().map(|need| (need.written, need.needed)));
+    assert_eq!(needs, [(SeqCst, Release), (Acquire, Acquire)], "{report}");
+
+    let report =
+        Simulation::new(1).orderings(|_| Sim::region(BYTES).atomic().map(|n| n.swap(1u64, AcqRel)));
+    assert!(report.to_string().contains("the update's AcqRel was needed in no run"), "{report}");
+}
+
+fn count_in_a_heap_s_region(mut endpoint: Endpoint<Sim>) -> Result<u32, Error> {
+    let count = Heap::new(&endpoint.world()).region(&mut endpoint, BYTES)?.atomic::<u32>()?;
+    count.fetch_add(1, Relaxed);
+    endpoint.barrier().map(|()| count.load(Relaxed))
+}
+
+#[test]
+fn a_heap_s_region_is_one_for_all_members_or_else_an_error() {
+    let three = || Simulation::new(3).seeds(0..20);
+    three().check(|endpoint| count_in_a_heap_s_region(endpoint).map(|count| assert_eq!(count, 3)));
+    three().seeds(0..2).kill(Rank(0), At::EveryStep).check_with(count_in_a_heap_s_region, |run| {
+        assert!(run.outcomes[1..].iter().all(|rank| rank.returned().is_some()));
+    });
+    three().config(config("reliable=on")).check_with(count_in_a_heap_s_region, |run| {
+        let errors = run.outcomes.iter().map(|rank| rank.returned().unwrap().clone().unwrap_err());
+        assert!(errors.into_iter().all(|error| error.to_string().contains("plain shared memory")));
+    });
+}

@@ -1,0 +1,33 @@
+//! Async tasks, as the protocol sees them.
+
+use super::{Instant, Platform, SystemError};
+
+/// A [`Platform`] that also runs async tasks: Linux with tokio, or the simulator.
+pub trait AsyncPlatform: Platform + Tasks {}
+
+/// The further parts of an [`AsyncPlatform`].
+pub trait Tasks: Platform {
+    /// A host that the runtime watches.
+    type Reactor: Send + Sync + 'static;
+
+    /// Whether the calling thread has a runtime.
+    fn has_runtime() -> bool;
+
+    /// Registers `host` with the current runtime.
+    fn reactor(host: &Self::Host) -> Result<Self::Reactor, SystemError>;
+
+    /// See [`Host::sleep`](super::Host::sleep). The caller then takes the events.
+    fn await_events(
+        reactor: &Self::Reactor,
+        until: Instant,
+    ) -> impl Future<Output = Result<(), SystemError>> + Send;
+
+    /// Starts a task on the current runtime.
+    fn spawn(task: impl Future<Output = ()> + Send + 'static);
+
+    /// Ends once `until` has come.
+    fn sleep(host: &Self::Host, until: Instant) -> impl Future<Output = ()> + Send;
+
+    /// Marks one fruitless turn of a task that polls, and lets the others run.
+    fn yield_now() -> impl Future<Output = ()> + Send;
+}
