@@ -26,7 +26,25 @@ mod values;
 
 /// Has the tests compile the manual's code.
 #[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-#[doc = include_str!("../../docs/guide.md")]
-#[doc = include_str!("../../docs/settings.md")]
-struct Manual;
+mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+    #[doc = include_str!("../../docs/guide.md")]
+    mod guide {}
+    #[doc = include_str!("../../docs/harness.md")]
+    mod harness {}
+    #[doc = include_str!("../../docs/jobs.md")]
+    mod jobs {}
+    #[doc = include_str!("../../docs/loans.md")]
+    mod loans {}
+    #[doc = include_str!("../../docs/messages.md")]
+    mod messages {}
+    #[doc = include_str!("../../docs/one-sided.md")]
+    mod one_sided {}
+    #[doc = include_str!("../../docs/settings.md")]
+    mod settings {}
+    #[doc = include_str!("../../docs/status.md")]
+    mod status {}
+    #[doc = include_str!("../../docs/threads.md")]
+    mod threads {}
+}

@@ -8,11 +8,11 @@
 //! A client has all its calls out at once, and each gets its own reply, in whatever order they come.
 //! The reply to a call that has timed out is discarded.
 
+use std::env;
 use std::error::Error;
 use std::time::Duration;
-use std::{env, process};
 
-use shmlink::{Any, AsyncEndpoint, Endpoint, Message, Rank, Tag};
+use shmlink::{Any, AsyncEndpoint, Endpoint, Message, Tag};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
@@ -24,7 +24,7 @@ const MAX_REQUESTS: usize = 256;
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
-    let endpoint = Endpoint::join(&format!("process {}", process::id()), Rank(0), 1)?;
+    let endpoint = Endpoint::standalone()?;
     match arguments.next().as_deref() {
         Some("listen") => listen(endpoint).await,
         Some("ask") => ask(endpoint, arguments).await,

@@ -28,7 +28,7 @@
 //! - A call that names a peer who has left fails with [`Error::PeerGone`], after that peer's last
 //!   message. A stopped peer is alive.
 //! - Every queue has a limit, which a [`Config`] sets, and pushes back when it is full.
-//! - A peer that writes nonsense ends its own link, and no other.
+//! - A peer that corrupts shared memory breaks its own link, and no other.
 //! - Nothing is left behind, even if every rank is killed.
 //!
 //! # Checking a program

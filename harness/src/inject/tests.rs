@@ -1,11 +1,14 @@
-use std::sync::{Arc, Mutex};
-use std::task::Waker;
+#[allow(dead_code)]
+#[path = "../../../transport/tests/support/pipe.rs"]
+mod pipe;
+
 use std::time::Duration;
 
-use shmlink::route::{AckStatus, Body, Farewell, Header, Kind, Local, Look, Profile, Sent, Sink};
-use shmlink::route::{Terms, Token, Transport, Verdict};
-use shmlink::{Cause, Instant, Rank};
+use shmlink::config::Settings;
+use shmlink::route::{Header, Kind, Look, Sent, Token, Transport};
+use shmlink::{Instant, Rank};
 
+use self::pipe::{Channel, Frame, Heard, Pipe};
 use super::dice::Dice;
 use super::injector::HEADER_BYTES;
 use super::{Fault, Faults, Injector};
@@ -75,77 +78,26 @@ fn one_seed_gives_one_series_of_faults_which_ends_when_told_to() {
     assert_eq!(strikes(&faults.clone().until(100), 5, 300), strikes(&faults, 5, 100));
 }
 
-/// Keeps what is sent, as header and body in a row, while it has room.
-#[derive(Clone, Default)]
-struct Recorder(Arc<Mutex<(Vec<Vec<u8>>, usize)>>);
-
-impl Transport for Recorder {
-    fn profile(&self) -> Profile {
-        Profile { name: "recorder", exclusivity: 0, latency: 0, max_body_bytes: 64 }
-    }
-    fn reaches(&self, _: Rank) -> bool {
-        true
-    }
-    fn connect(&mut self, _: Rank) {}
-    fn disconnect(&mut self, _: Rank, _: Cause) {}
-    fn send(&mut self, _: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
-        let (frames, room) = &mut *self.0.lock().unwrap();
-        if frames.len() >= *room {
-            return Sent::Blocked;
-        }
-        let Header { kind, context, tag } = header;
-        frames.push([&[kind.0][..], &context.to_le_bytes(), &tag.to_le_bytes(), body].concat());
-        if token.is_some() { Sent::Pending } else { Sent::Done }
-    }
-    fn poll(&mut self, _: Instant, _: Look, _: &mut dyn Sink) -> bool {
-        false
-    }
-    fn is_drained(&mut self, _: Rank) -> bool {
-        true
-    }
-    fn is_flushed(&self) -> bool {
-        true
-    }
-    fn arm(&mut self, _: &Waker) {}
-    fn alarm(&self) -> Instant {
-        Instant::NEVER
-    }
-    fn disarm(&mut self) {}
-    fn close(&mut self, _: Farewell) {}
-    fn local(&mut self) -> Option<&mut dyn Local> {
-        None
-    }
+/// An injector whose second frame meets `fault`, and the frames that get past it.
+fn behind(fault: Fault, room: usize) -> (Channel, Injector<Pipe>) {
+    let (sent, faults) = (Channel::with_room(room), Faults::new().at(Rank(0), 1, fault));
+    let pipe = Pipe::new(&sent, &Channel::with_room(0), &Settings::default());
+    (sent, Injector::new(pipe, faults, Rank(0), 0))
 }
 
-impl Sink for Recorder {
-    fn up(&mut self, _: Rank, _: Terms) {}
-    fn frame(&mut self, _: Rank, _: Header, _: &mut dyn Body) -> Verdict {
-        Ok(AckStatus::Delivered)
-    }
-    fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
-    fn down(&mut self, _: Rank, _: Cause) {}
-    fn is_satisfied(&self) -> bool {
-        false
-    }
+/// Each frame, as header and body in a row.
+fn frames(sent: &Channel) -> Vec<Vec<u8>> {
+    let row = |(Header { kind, context, tag }, body): &Frame| {
+        [&[kind.0][..], &context.to_le_bytes(), &tag.to_le_bytes(), body].concat()
+    };
+    sent.lock().frames.iter().map(row).collect()
 }
 
-impl Recorder {
-    fn behind(fault: Fault, room: usize) -> (Self, Injector<Self>) {
-        let recorder = Self(Arc::new(Mutex::new((Vec::new(), room))));
-        let faults = Faults::new().at(Rank(0), 1, fault);
-        (recorder.clone(), Injector::new(recorder, faults, Rank(0), 0))
-    }
-
-    fn frames(&self) -> Vec<Vec<u8>> {
-        self.0.lock().unwrap().0.clone()
-    }
-
-    fn numbers(&self) -> Vec<u8> {
-        self.frames().iter().map(|frame| frame[HEADER_BYTES]).collect()
-    }
+fn numbers(sent: &Channel) -> Vec<u8> {
+    frames(sent).iter().map(|frame| frame[HEADER_BYTES]).collect()
 }
 
-fn send(injector: &mut Injector<Recorder>, number: u8) -> Sent {
+fn send(injector: &mut Injector<Pipe>, number: u8) -> Sent {
     injector.send(Rank(1), Header::of(Kind::WHOLE), &[number, 0, 0], Some(Token(0)))
 }
 
@@ -157,18 +109,18 @@ fn each_fault_does_to_its_frame_what_it_says() {
         (Fault::Reorder, &[0, 2, 1, 3]),
     ];
     for (fault, arrivals) in cases {
-        let (recorder, mut injector) = Recorder::behind(fault, 9);
+        let (sent, mut injector) = behind(fault, 9);
         (0..4).for_each(|number| assert_ne!(send(&mut injector, number), Sent::Blocked));
-        assert_eq!(recorder.numbers(), arrivals, "{fault}");
+        assert_eq!(numbers(&sent), arrivals, "{fault}");
     }
 }
 
 #[test]
 fn a_flip_inverts_exactly_one_byte_of_header_or_body() {
     for byte in 0..HEADER_BYTES + 3 {
-        let (recorder, mut injector) = Recorder::behind(Fault::Flip(byte as u32), 9);
+        let (sent, mut injector) = behind(Fault::Flip(byte as u32), 9);
         assert_eq!([7, 7].map(|number| send(&mut injector, number)), [Sent::Pending; 2]);
-        let mut frames = recorder.frames();
+        let mut frames = frames(&sent);
         frames[0][byte] ^= 0xff;
         assert_eq!(frames[0], frames[1]);
     }
@@ -176,23 +128,23 @@ fn a_flip_inverts_exactly_one_byte_of_header_or_body() {
 
 #[test]
 fn a_delay_holds_later_frames_back_and_sets_an_alarm() {
-    let (mut recorder, mut injector) = Recorder::behind(Fault::Delay(500), 9);
+    let (sent, mut injector) = behind(Fault::Delay(500), 9);
     (0..3).for_each(|number| assert_ne!(send(&mut injector, number), Sent::Blocked));
-    injector.poll(Instant::default(), Look::Quick, &mut recorder);
-    assert_eq!(recorder.numbers(), [0]);
+    injector.poll(Instant::default(), Look::Quick, &mut Heard::default());
+    assert_eq!(numbers(&sent), [0]);
     assert!(!injector.is_flushed() && !injector.is_drained(Rank(1)));
     assert_eq!(injector.alarm(), Instant::default() + Duration::from_micros(500));
 
-    assert!(injector.poll(injector.alarm(), Look::Quick, &mut recorder));
-    assert_eq!(recorder.numbers(), [0, 1, 2]);
+    assert!(injector.poll(injector.alarm(), Look::Quick, &mut Heard::default()));
+    assert_eq!(numbers(&sent), [0, 1, 2]);
     assert!(injector.is_flushed());
 }
 
 #[test]
 fn a_send_that_blocks_does_not_use_up_its_fault() {
-    let (recorder, mut injector) = Recorder::behind(Fault::Flip(HEADER_BYTES as u32), 1);
+    let (sent, mut injector) = behind(Fault::Flip(HEADER_BYTES as u32), 1);
     assert_eq!([0, 1].map(|number| send(&mut injector, number)), [Sent::Pending, Sent::Blocked]);
-    recorder.0.lock().unwrap().1 = 2;
+    sent.lock().room = 2;
     assert_eq!(send(&mut injector, 1), Sent::Pending);
-    assert_eq!(recorder.numbers(), [0, !1]);
+    assert_eq!(numbers(&sent), [0, !1]);
 }

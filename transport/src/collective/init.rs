@@ -5,7 +5,7 @@ use std::fmt::Display;
 use super::spawn::meet_parent;
 use crate::config::Settings;
 use crate::job::{
-    self, AllGather, Bootstrap, Card, Contact, Environment, Launcher, Seat, Unplaced, Variables,
+    self, AllGather, Bootstrap, Contact, Environment, Launcher, Seat, Unplaced, Variables,
     start_on_linux, start_up_error,
 };
 use crate::link::Roll;
@@ -123,20 +123,6 @@ fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl B
 }
 
 impl<P: Platform> Endpoint<P> {
-    /// Starts on any platform, from any bootstrap. Processes with equal `machine`s can link.
-    #[doc(hidden)]
-    pub fn init_on(
-        host: P::Host,
-        bootstrap: &mut impl Bootstrap,
-        machine: u64,
-        settings: &Settings,
-        wiring: Wiring,
-    ) -> Result<Self, Error> {
-        let card = Card { rank: bootstrap.seat().rank, machine, nonce: host.nonce() };
-        let roll = job::meet(bootstrap, &card)?;
-        Self::join_on(host, roll, settings, wiring)?.take_seat(bootstrap.seat())
-    }
-
     fn take_seat(mut self, seat: &Seat) -> Result<Self, Error> {
         self.job.adopt(seat.clone());
         self.engine.host().board().name(self.job.name());

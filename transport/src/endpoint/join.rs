@@ -88,7 +88,7 @@ impl Endpoint {
         wiring: Wiring,
     ) -> Result<Self, Error> {
         let settings = config.resolve()?;
-        if settings.rendezvous.is_some() && rank.0 < size {
+        if settings.rendezvous.is_some() && rank.0 < size && size > 1 {
             let seat = Seat::new(Launcher::Program, name, rank, size)?;
             return Self::join_through(&mut Unplaced(seat), &settings, wiring);
         }

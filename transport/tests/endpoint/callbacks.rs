@@ -120,3 +120,17 @@ fn dropping_an_endpoint_runs_the_completions_of_its_pending_sends() {
         [Ok(()), Err(Error::Closed), Err(Error::Closed)]
     );
 }
+
+#[test]
+fn a_handler_answers_a_call() {
+    job(2, "", |me, mut endpoint| {
+        if me == 0 {
+            endpoint.on_message(Tag(1), |responder, request| {
+                responder.start_reply(&request, request.to_ascii_uppercase(), drop).unwrap();
+            });
+        } else {
+            assert_eq!(&*endpoint.call(Rank(0), Tag(1), b"ping")?, b"PING");
+        }
+        endpoint.barrier()
+    });
+}

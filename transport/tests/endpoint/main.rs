@@ -27,30 +27,15 @@ mod threads;
 
 use std::time::Duration;
 
-use jobs::{DEADLINE, config, fresh_name};
+use jobs::{DEADLINE, bytes, config, fresh_name};
 use shmlink::{Endpoint, Error, Rank};
-use threads::threads;
+use threads::{job, threads};
 
 /// For a wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(20);
 
-/// Runs a job, each of whose ranks gets its number and its endpoint.
-fn job(
-    size: u32,
-    settings: &str,
-    rank: impl Fn(u32, Endpoint) -> Result<(), Error> + Send + Sync + 'static,
-) {
-    let (name, config) = (fresh_name(), config(settings));
-    threads(size, move |me| rank(me, Endpoint::join_with(&name, Rank(me), size, &config)?));
-}
-
 fn alone(settings: &str) -> Endpoint {
     Endpoint::join_with(&fresh_name(), Rank(0), 1, &config(settings)).unwrap()
-}
-
-/// Bytes that differ from place to place, and from one length to the next.
-fn bytes(len: usize) -> Vec<u8> {
-    (0..len).map(|at| ((at + len).wrapping_mul(2_654_435_761) >> 13) as u8).collect()
 }
 
 /// Where ranks meet without their endpoints, which therefore take nothing in meanwhile.

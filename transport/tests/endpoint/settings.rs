@@ -54,6 +54,13 @@ fn a_typed_setter_does_what_the_text_does() -> Result<(), Error> {
 }
 
 #[test]
+fn a_job_of_one_has_no_use_for_a_rendezvous() {
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let config = config("join_timeout=1s").set("rendezvous", taken.local_addr().unwrap()).unwrap();
+    assert_eq!(shmlink::Endpoint::standalone_with(&config).map(|it| it.size()), Ok(1));
+}
+
+#[test]
 fn a_bad_value_is_named_with_what_is_allowed() {
     for value in ["0", "-1", "65537", "many", "", "1.5", "99999999999999999999999"] {
         let error = Config::new().set("fifo_size", value).unwrap_err().to_string();

@@ -8,7 +8,6 @@
 mod containers;
 mod costs;
 mod crowds;
-mod deadline;
 mod deaths;
 mod descriptors;
 mod endurance;
@@ -28,20 +27,18 @@ mod tracing;
 mod users;
 mod warnings;
 
+#[path = "../support/jobs.rs"]
+mod jobs;
+
 use std::time::{Duration, Instant};
 
 use shmlink::{Any, Cause, Endpoint, Error, Loan, Rank, Tag};
 
-use deadline::{DEADLINE, eventually};
+use jobs::{DEADLINE, bytes, eventually};
 use stage::Stage;
 
 /// For a wait that is meant to run out.
 const BRIEF: Duration = Duration::from_millis(30);
-
-/// Bytes that differ from place to place, and from one length to the next.
-fn bytes(len: usize) -> Vec<u8> {
-    (0..len).map(|at| ((at + len).wrapping_mul(2_654_435_761) >> 13) as u8).collect()
-}
 
 fn filled(endpoint: &mut Endpoint, len: usize) -> Result<Loan, Error> {
     let mut loan = endpoint.loan(len)?;

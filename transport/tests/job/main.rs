@@ -15,21 +15,18 @@ mod jobs;
 #[path = "../support/threads.rs"]
 mod threads;
 
-use jobs::{config, fresh_name};
-use shmlink::{Endpoint, Error, Rank};
+use jobs::config;
+use shmlink::{Endpoint, Error};
 use threads::threads;
 
-/// Runs a job of threads, each of which gets its number and its endpoint.
+/// Runs a job of threads, each of which finalizes at the end.
 fn job(
     size: u32,
     settings: &str,
     rank: impl Fn(u32, &mut Endpoint) -> Result<(), Error> + Send + Sync + 'static,
 ) {
-    let (name, config) = (fresh_name(), config(settings));
-    threads(size, move |me| {
-        let mut endpoint = Endpoint::join_with(&name, Rank(me), size, &config)?;
-        rank(me, &mut endpoint)?;
-        endpoint.finalize()
+    threads::job(size, settings, move |me, mut endpoint| {
+        rank(me, &mut endpoint).and_then(|()| endpoint.finalize())
     });
 }
 

@@ -4,13 +4,13 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use shmlink::layout::{AckStatus, Geometry, Greeting, Header, Kind, Terms};
-use shmlink::link::{Body, Lease, Look, Mesh, Roll, Sent, Sink, Token, Verdict};
+use shmlink::Rank;
+use shmlink::layout::{Geometry, Greeting, Header, Kind, Terms};
+use shmlink::link::{Look, Mesh, Roll, Sent};
 use shmlink::platform::linux::LinuxHost;
 use shmlink::platform::{Cookie, Host, Instant, Note};
-use shmlink::{Cause, Rank};
 
-use crate::bare::Bare;
+use crate::bare::{Bare, Heard};
 use crate::jobs::{DEADLINE, config, fresh_name};
 
 pub const HEADER: Header = Header::of(Kind::WHOLE);
@@ -19,40 +19,6 @@ pub const LONG: &[u8] = &[7; 1000];
 
 pub fn host() -> LinuxHost {
     LinuxHost::new(None).unwrap().with_membarrier()
-}
-
-/// What polls have found.
-#[derive(Default)]
-pub struct Heard {
-    pub up: Vec<Rank>,
-    /// The sender of each frame.
-    pub frames: Vec<Rank>,
-    pub leases: Vec<Lease>,
-    pub down: Vec<(Rank, Cause)>,
-    /// With so many frames, it wants no more.
-    pub enough: Option<usize>,
-}
-
-impl Sink for Heard {
-    fn up(&mut self, peer: Rank, _: Terms) {
-        self.up.push(peer);
-    }
-
-    fn frame(&mut self, peer: Rank, _: Header, body: &mut dyn Body) -> Verdict {
-        self.frames.push(peer);
-        self.leases.extend(body.lease());
-        Ok(AckStatus::Delivered)
-    }
-
-    fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
-
-    fn down(&mut self, peer: Rank, cause: Cause) {
-        self.down.push((peer, cause));
-    }
-
-    fn is_satisfied(&self) -> bool {
-        self.enough == Some(self.frames.len())
-    }
 }
 
 /// One rank's mesh.

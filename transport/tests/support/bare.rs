@@ -1,7 +1,7 @@
-//! A link that no mesh owns.
+//! A link that no mesh owns, and a sink for links.
 
 use shmlink::layout::{AckStatus, Greeting, Header, Terms};
-use shmlink::link::{Body, Halves, Link, Pool, Sides, Sink, Token, Verdict};
+use shmlink::link::{Body, Halves, Lease, Link, Pool, Sides, Sink, Token, Verdict};
 use shmlink::platform::linux::{LinuxHost, Mapping};
 use shmlink::platform::{Access, Address, Dialed, Fetched, Host};
 use shmlink::{Cause, Config, Rank};
@@ -43,21 +43,41 @@ impl Bare {
 
     /// Accepts all that has arrived.
     pub fn poll(&mut self) -> Result<bool, Cause> {
-        self.link.poll(&mut self.pool, &mut Accept)
+        self.link.poll(&mut self.pool, &mut Heard::default())
     }
 }
 
-struct Accept;
+/// What polls have found.
+#[derive(Default)]
+pub struct Heard {
+    pub up: Vec<Rank>,
+    /// The sender of each frame.
+    pub frames: Vec<Rank>,
+    pub leases: Vec<Lease>,
+    pub down: Vec<(Rank, Cause)>,
+    /// With so many frames, it wants no more.
+    pub enough: Option<usize>,
+}
 
-impl Sink for Accept {
-    fn up(&mut self, _: Rank, _: Terms) {}
-    fn frame(&mut self, _: Rank, _: Header, _: &mut dyn Body) -> Verdict {
+impl Sink for Heard {
+    fn up(&mut self, peer: Rank, _: Terms) {
+        self.up.push(peer);
+    }
+
+    fn frame(&mut self, peer: Rank, _: Header, body: &mut dyn Body) -> Verdict {
+        self.frames.push(peer);
+        self.leases.extend(body.lease());
         Ok(AckStatus::Delivered)
     }
+
     fn completed(&mut self, _: Rank, _: Token, _: AckStatus) {}
-    fn down(&mut self, _: Rank, _: Cause) {}
+
+    fn down(&mut self, peer: Rank, cause: Cause) {
+        self.down.push((peer, cause));
+    }
+
     fn is_satisfied(&self) -> bool {
-        false
+        self.enough == Some(self.frames.len())
     }
 }
 

@@ -1,11 +1,12 @@
 //! What it takes to run a job within one test.
+#![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use shmlink::Config;
 
-pub const DEADLINE: Duration = Duration::from_secs(90);
+pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// A name that no other test uses.
 pub fn fresh_name() -> String {
@@ -17,4 +18,19 @@ pub fn fresh_name() -> String {
 pub fn config(settings: &str) -> Config {
     let pairs = settings.split_whitespace().map(|setting| setting.split_once('=').unwrap());
     pairs.fold(Config::new(), |config, (name, value)| config.set(name, value).unwrap())
+}
+
+/// Bytes that differ from place to place, and from one length to the next.
+pub fn bytes(len: usize) -> Vec<u8> {
+    (0..len).map(|at| ((at + len).wrapping_mul(2_654_435_761) >> 13) as u8).collect()
+}
+
+/// Waits for a condition that gives no event.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < DEADLINE, "it never came true that {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
 }

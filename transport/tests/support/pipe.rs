@@ -1,8 +1,8 @@
-//! Two reliable layers on a pair of queues, to be tampered with between polls. The fuzz targets
-//! and the proofs use this file too.
+//! A transport that is a pair of queues, and two reliable layers on it, to be tampered with between
+//! polls. The fuzz targets, the proofs and the injector's tests use this file too.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Waker;
 use std::time::Duration;
 
@@ -16,7 +16,26 @@ const PEER: Rank = Rank(1);
 const CHANNEL_FRAMES: usize = 8;
 
 pub type Frame = (Header, Vec<u8>);
-type Channel = Arc<Mutex<VecDeque<Frame>>>;
+
+/// One direction of a pipe. Clones share it.
+#[derive(Clone)]
+pub struct Channel(Arc<Mutex<Queue>>);
+
+pub struct Queue {
+    pub frames: VecDeque<Frame>,
+    /// With so many frames, a send is blocked.
+    pub room: usize,
+}
+
+impl Channel {
+    pub fn with_room(room: usize) -> Self {
+        Self(Arc::new(Mutex::new(Queue { frames: VecDeque::new(), room })))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Queue> {
+        self.0.lock().unwrap()
+    }
+}
 
 pub struct End {
     pub layer: Reliable<Pipe>,
@@ -30,11 +49,10 @@ pub struct End {
 impl End {
     /// Two ends that are up.
     pub fn pair(settings: &Settings) -> [Self; 2] {
-        let channels = [Channel::default(), Channel::default()];
+        let channels = [CHANNEL_FRAMES; 2].map(Channel::with_room);
         [0, 1].map(|side| {
-            let (outgoing, incoming) = (channels[side].clone(), channels[1 - side].clone());
-            let state = State::Starting(settings.into());
-            let pipe = Pipe { outgoing: outgoing.clone(), incoming, state };
+            let outgoing = channels[side].clone();
+            let pipe = Pipe::new(&outgoing, &channels[1 - side], settings);
             let layer = Reliable::new(pipe, settings, |_| {});
             let (sent, heard, now) = Default::default();
             let mut end = Self { layer, sent, heard, outgoing, now };
@@ -61,7 +79,7 @@ impl End {
 
     /// Lends `with` the frames that are on their way to the other end.
     pub fn tamper<T>(&self, with: impl FnOnce(&mut VecDeque<Frame>) -> T) -> T {
-        with(&mut self.outgoing.lock().unwrap())
+        with(&mut self.outgoing.lock().frames)
     }
 }
 
@@ -81,6 +99,13 @@ enum State {
     Down,
 }
 
+impl Pipe {
+    pub fn new(outgoing: &Channel, incoming: &Channel, settings: &Settings) -> Self {
+        let state = State::Starting(settings.into());
+        Self { outgoing: outgoing.clone(), incoming: incoming.clone(), state }
+    }
+}
+
 impl Transport for Pipe {
     fn profile(&self) -> Profile {
         Profile { name: "pipe", exclusivity: 0, latency: 0, max_body_bytes: 8192 }
@@ -96,13 +121,13 @@ impl Transport for Pipe {
         self.state = State::Ending(cause);
     }
 
-    fn send(&mut self, _: Rank, header: Header, body: &[u8], _: Option<Token>) -> Sent {
-        let mut channel = self.outgoing.lock().unwrap();
-        if channel.len() >= CHANNEL_FRAMES {
+    fn send(&mut self, _: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+        let mut queue = self.outgoing.lock();
+        if queue.frames.len() >= queue.room {
             return Sent::Blocked;
         }
-        channel.push_back((header, body.to_vec()));
-        Sent::Done
+        queue.frames.push_back((header, body.to_vec()));
+        if token.is_some() { Sent::Pending } else { Sent::Done }
     }
 
     fn poll(&mut self, _: Instant, _: Look, sink: &mut dyn Sink) -> bool {
@@ -110,7 +135,7 @@ impl Transport for Pipe {
             self.state = State::Up;
             sink.up(PEER, terms);
         }
-        for (header, body) in self.incoming.lock().unwrap().drain(..) {
+        for (header, body) in self.incoming.lock().frames.drain(..) {
             if let State::Up = self.state
                 && let Err(cause) = sink.frame(PEER, header, &mut &body[..])
             {
@@ -125,7 +150,7 @@ impl Transport for Pipe {
     }
 
     fn is_drained(&mut self, _: Rank) -> bool {
-        self.outgoing.lock().unwrap().is_empty()
+        self.outgoing.lock().frames.is_empty()
     }
 
     fn is_flushed(&self) -> bool {

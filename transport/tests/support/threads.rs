@@ -3,9 +3,9 @@
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use shmlink::Error;
+use shmlink::{Endpoint, Error, Rank};
 
-use crate::jobs::DEADLINE;
+use crate::jobs::{DEADLINE, config, fresh_name};
 
 /// Runs `count` threads, and fails if one fails or outlasts the deadline.
 pub fn threads(count: u32, run: impl Fn(u32) -> Result<(), Error> + Send + Sync + 'static) {
@@ -19,4 +19,14 @@ pub fn threads(count: u32, run: impl Fn(u32) -> Result<(), Error> + Send + Sync 
         let (index, outcome) = outcomes.recv_timeout(DEADLINE).expect("a rank panicked or hangs");
         assert_eq!(outcome, Ok(()), "rank {index}");
     }
+}
+
+/// Runs a job, each of whose ranks gets its number and its endpoint.
+pub fn job(
+    size: u32,
+    settings: &str,
+    rank: impl Fn(u32, Endpoint) -> Result<(), Error> + Send + Sync + 'static,
+) {
+    let (name, config) = (fresh_name(), config(settings));
+    threads(size, move |me| rank(me, Endpoint::join_with(&name, Rank(me), size, &config)?));
 }
