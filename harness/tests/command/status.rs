@@ -206,7 +206,7 @@ fn a_rank_that_has_not_come_is_missing_and_one_without_a_board_is_unknown() {
 #[test]
 fn a_board_grows_with_a_servers_clients_and_forgets_those_that_have_left() {
     let job = name("server");
-    let [mut server] = join(&job, &Config::new());
+    let mut server = Endpoint::standalone().unwrap();
     server.listen(&job).unwrap();
     let _serving = waiting(server, |it| it.recv(Any, Any));
     let clients: Vec<_> = (0..40).map(|_| Endpoint::connect_to(&job).unwrap()).collect();
@@ -230,16 +230,24 @@ fn a_name_stays_text_on_the_terminal_and_may_have_any_length() {
 }
 
 #[test]
-fn a_board_cannot_be_opened_by_other_users() {
-    use std::os::unix::fs::MetadataExt;
-    let _endpoint = join::<1>(&name("private"), &Config::new());
-    let descriptors = fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
-    let is_memfd = |path: &_| {
-        fs::read_link(path)
-            .is_ok_and(|to: std::path::PathBuf| to.to_string_lossy().starts_with("/memfd:shmlink"))
-    };
-    let files = descriptors.filter(is_memfd).filter_map(|path| fs::metadata(path).ok());
-    assert!(files.into_iter().any(|file| file.mode() & 0o777 == 0o400));
+fn another_user_sees_nothing_of_a_job() {
+    use std::os::unix::fs::PermissionsExt;
+    use std::os::unix::process::CommandExt;
+    let job = name("private");
+    let _endpoint = join::<1>(&job, &Config::new());
+    assert_eq!(status(&job, "").status, 0);
+    // Only root can become another user, who may have no way to the build's folder.
+    if rustix::process::geteuid().is_root() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
+        // A copy by this process could be open for writing in a child of another test.
+        assert!(
+            Command::new("cp").arg(crate::PROGRAM).arg(folder.path()).status().unwrap().success()
+        );
+        let mut stranger = Command::new(folder.path().join("shmlink"));
+        let output = stranger.args(["status", &job]).uid(4242).gid(4242).output().unwrap();
+        assert_eq!((output.status.code(), &output.stdout[..]), (Some(3), &b""[..]));
+    }
 }
 
 #[test]

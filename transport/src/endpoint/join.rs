@@ -53,7 +53,10 @@ impl Endpoint {
     ///
     /// Those of `standalone`.
     pub fn standalone_with(config: &Config) -> Result<Self, Error> {
-        Self::join_with(&format!("standalone-{:016x}", random()), Rank(0), 1, config)
+        let name = format!("standalone-{:016x}", random());
+        let mut endpoint = Self::join_with(&name, Rank(0), 1, config)?;
+        endpoint.engine.is_nameless = true;
+        Ok(endpoint)
     }
 
     /// Makes a [`standalone`](Self::standalone) endpoint and [connects](Self::connect) it to `name`.

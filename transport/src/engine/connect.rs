@@ -25,6 +25,9 @@ impl<H: Host> Engine<H> {
     /// Takes calls at `name` for the program, whose receives from any source then wait for callers.
     pub(crate) fn serve(&mut self, name: &str) -> Result<(), Error> {
         self.listen(name)?;
+        if std::mem::take(&mut self.is_nameless) {
+            self.host().board().name(name);
+        }
         self.listening.insert(name.to_owned());
         Ok(())
     }

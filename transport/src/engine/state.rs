@@ -30,6 +30,8 @@ pub(crate) struct Engine<H: Host> {
     /// It lies under a lock, and other threads may send and receive.
     pub(crate) is_shared: bool,
     pub(crate) interrupter: Interrupter,
+    /// It is in no job that has a name, so the status board shows the first on which it listens.
+    pub(crate) is_nameless: bool,
     /// The names on which the program listens.
     pub(super) listening: BTreeSet<String>,
     pub(super) core: Core<H>,
@@ -99,6 +101,7 @@ impl<H: Host> Engine<H> {
             orphans,
             is_shared: false,
             interrupter: Interrupter::new(host.waker()),
+            is_nameless: false,
             listening: BTreeSet::new(),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
             inbox: Inbox::default(),
