@@ -29,6 +29,8 @@ mod values;
 mod manual {
     #[doc = include_str!("../../README.md")]
     mod readme {}
+    #[doc = include_str!("../../docs/collectives.md")]
+    mod collectives {}
     #[doc = include_str!("../../docs/guide.md")]
     mod guide {}
     #[doc = include_str!("../../docs/harness.md")]

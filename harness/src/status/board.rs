@@ -24,6 +24,7 @@ pub(super) struct Board {
     pub(super) max_unmatched: u64,
     pub(super) max_requests: u64,
     pub(super) max_loans: u64,
+    pub(super) activity: u64,
     /// The oldest first.
     pub(super) waits: Vec<Wait>,
     pub(super) peers: BTreeMap<u32, Peer>,
@@ -176,6 +177,7 @@ impl Board {
             max_unmatched: word(Header::MaxUnmatched),
             max_requests: word(Header::MaxRequests),
             max_loans: word(Header::MaxLoans),
+            activity: word(Header::Activity),
             waits,
             peers,
         })

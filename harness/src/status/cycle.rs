@@ -58,6 +58,7 @@ fn stands_still(job: &Job, earlier: &Job, rank: u32) -> bool {
     // One that has yet to get a core may be about to find what it waits for.
     let has_news = || member.board.peers.keys().any(|&peer| job.unread(rank, peer) > Some(0));
     member.board.waits.iter().all(|wait| is_closed(&wait.whom))
+        && member.board.activity == before.board.activity
         && (&member.board.waits, &member.board.peers) == (&before.board.waits, &before.board.peers)
         && (member.state == State::Stopped || !has_news())
 }

@@ -8,7 +8,7 @@ use std::{env, fs, thread};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use shmlink::platform::linux::Tether;
-use shmlink::{Any, Config, Endpoint, Error, Rank, Tag};
+use shmlink::{Any, Collective, Config, Endpoint, Error, Rank, Tag, op};
 
 use crate::{DEADLINE, Ran, command, finish, objects, shmlink, wait_until};
 
@@ -154,7 +154,7 @@ fn each_kind_of_wait_names_whom_it_waits_for() {
     let ranks = ranks_once(&job, |ranks| all(ranks, "waits_for") == expected);
     let what: Value = ranks.iter().map(|rank| rank["waits"][0]["what"].clone()).collect();
     let texts = json!([
-        "rank 5 in a barrier",
+        "rank 5 in a collective call",
         "room to send to rank 5",
         "a reply from rank 1",
         "a message with tag 9",
@@ -168,6 +168,26 @@ fn each_kind_of_wait_names_whom_it_waits_for() {
     let _last = waiting(idle, |it| it.recv(Rank(2), Tag(1)));
     // Rank 5 now finds that rank 1 is held up, but could still hear from rank 2.
     ranks_once(&job, |ranks| all(ranks, "is_stuck") == json!([true; 6].to_vec()));
+}
+
+#[test]
+fn the_two_ends_of_a_long_message_are_no_cycle() {
+    let (job, config) = (name("long"), Config::new().single_copy(false).unwrap());
+    let [zero, one] = join(&job, &config.max_frag_size(64).unwrap().fifo_size(1).unwrap());
+    let _sending = waiting(zero, |it| it.send(Rank(1), Tag(0), &vec![0; 1 << 30]));
+    let _receiving = waiting(one, |it| it.recv(Rank(0), Any));
+    let ranks = ranks_once(&job, |ranks| all(ranks, "waits_for") == json!([[1], [0]]));
+    assert_eq!((all(&ranks, "is_stuck"), status(&job, "").status), (json!([false, false]), 0));
+}
+
+#[test]
+fn a_collective_call_names_the_rank_that_it_needs() {
+    let job = name("collective");
+    let [zero, one] = join(&job, &Config::new());
+    let _zero = waiting(zero, |it| it.run(Collective::all_reduce_in_place(&mut [1u32], op::Sum)));
+    let _one = waiting(one, |it| it.recv(Rank(0), Any));
+    let ranks = ranks_once(&job, |ranks| all(ranks, "is_stuck") == json!([true, true]));
+    assert!(ranks[0]["waits"][0]["what"].as_str().unwrap().contains("collective"), "{ranks:?}");
 }
 
 #[test]

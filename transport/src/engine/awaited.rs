@@ -4,7 +4,7 @@ use super::request::{Condition, Operation, RequestId};
 use super::space::Within;
 use super::state::Engine;
 use crate::Rank;
-use crate::platform::record::MAX_AWAITED;
+use crate::platform::record::{Header, MAX_AWAITED};
 use crate::platform::{Awaited, Host, Instant, Notice, Wait};
 
 /// What a call waits for: the end of any of some requests, or else what `what` says.
@@ -31,6 +31,8 @@ impl<H: Host> Engine<H> {
     /// Shows a wait until `listing` is dropped, or brings that up to date.
     #[cold]
     pub(crate) fn show(&mut self, goal: Goal<'_>, has_deadline: bool, listing: &mut Listing) {
+        // In the middle of a long message, nothing else shows that the wait is getting somewhere.
+        self.host().board().set(Header::Activity, self.core.activity());
         if goal.what == Wait::Others {
             return;
         }

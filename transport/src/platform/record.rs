@@ -39,6 +39,8 @@ pub enum Header {
     MaxRequests,
     /// The cap on [`Peer::LoansHeld`].
     MaxLoans,
+    /// Grows whenever a frame comes or goes during a wait that is shown.
+    Activity,
 }
 
 /// The first word of any later record, which is 0 while that is free or being written.

@@ -15,7 +15,7 @@ mod jobs;
 #[path = "../support/threads.rs"]
 mod threads;
 
-use jobs::config;
+use jobs::{config, fresh_name};
 use shmlink::{Endpoint, Error};
 use threads::threads;
 
