@@ -12,6 +12,8 @@ pub(crate) struct Roster {
     pub(crate) group: Group,
     /// A rank of this process's own job needs no entry.
     dynamic_peers: Arc<DynamicPeers>,
+    /// The ranks below this are the same here and at the endpoint, as in the world and its copies.
+    unchanged: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -21,9 +23,14 @@ struct DynamicPeers {
 }
 
 impl Roster {
+    fn of(group: Group, dynamic_peers: Arc<DynamicPeers>) -> Self {
+        let is_unchanged = group == Group::of_job(Name::OWN_JOB, group.size(), Rank(0));
+        Self { unchanged: if is_unchanged { group.size() } else { 0 }, group, dynamic_peers }
+    }
+
     /// Of a group within this process's own job.
     pub(crate) fn new(group: Group) -> Self {
-        Self { group, dynamic_peers: Arc::default() }
+        Self::of(group, Arc::default())
     }
 
     /// Of another job, whose ranks are these `peers` of the endpoint that has the rank `own`.
@@ -31,12 +38,12 @@ impl Roster {
         let group = Group::of_job(job, peers.len() as u32, own);
         let by_name: BTreeMap<_, _> = group.names().zip(peers.iter().copied()).collect();
         let by_rank = by_name.iter().map(|(&name, &rank)| (rank, name)).collect();
-        Self { group, dynamic_peers: Arc::new(DynamicPeers { by_name, by_rank }) }
+        Self::of(group, Arc::new(DynamicPeers { by_name, by_rank }))
     }
 
     /// Of `group`, whose members are all in this one.
     pub(crate) fn part(&self, group: Group) -> Self {
-        Self { group, dynamic_peers: Arc::clone(&self.dynamic_peers) }
+        Self::of(group, Arc::clone(&self.dynamic_peers))
     }
 
     /// These members, and then those of `other`.
@@ -44,19 +51,27 @@ impl Roster {
         let mut dynamic_peers = DynamicPeers::clone(&self.dynamic_peers);
         dynamic_peers.by_name.extend(&other.dynamic_peers.by_name);
         dynamic_peers.by_rank.extend(&other.dynamic_peers.by_rank);
-        Self { group: self.group.union(&other.group), dynamic_peers: Arc::new(dynamic_peers) }
+        Self::of(self.group.union(&other.group), Arc::new(dynamic_peers))
     }
 
     /// The endpoint's rank for `member`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn peer(&self, member: Rank) -> Result<Rank, Error> {
+        if member.0 < self.unchanged { Ok(member) } else { self.look_up_peer(member) }
+    }
+
+    fn look_up_peer(&self, member: Rank) -> Result<Rank, Error> {
         let name = self.group.name_of(member)?;
         Ok(if name.job == Name::OWN_JOB { name.rank } else { self.dynamic_peers.by_name[&name] })
     }
 
     /// The inverse of [`peer`](Self::peer).
-    #[inline]
+    #[inline(always)]
     pub(crate) fn member(&self, peer: Rank) -> Option<Rank> {
+        if peer.0 < self.unchanged { Some(peer) } else { self.look_up_member(peer) }
+    }
+
+    fn look_up_member(&self, peer: Rank) -> Option<Rank> {
         let own = Name { job: Name::OWN_JOB, rank: peer };
         self.group.rank_of(self.dynamic_peers.by_rank.get(&peer).copied().unwrap_or(own))
     }

@@ -1,0 +1,396 @@
+//! Collective calls, which the transport makes on packed bytes.
+
+use std::ffi::c_int;
+use std::ops::Range;
+
+use shmlink::{Collective, Operator, Rank};
+
+use super::communicators::private_space;
+use crate::abi;
+use crate::args::{Address, In, Numbers};
+use crate::communicator::Communicator;
+use crate::datatype::{Data, Datatype, Lent, Side};
+use crate::error::{self, Result, error, require};
+use crate::operator::Reduction;
+use crate::request::{Ending, State, When};
+use crate::runtime::call;
+use crate::table::Ref;
+use crate::transfer::Transfer;
+
+type Ranges = &'static [Range<usize>];
+
+/// The arguments of a call at this rank.
+struct Call {
+    comm: Ref<Communicator>,
+    /// `None` if the call is in place.
+    input: Option<Side>,
+    output: Side,
+    /// Not so the buffer of a root that only sends.
+    is_output_written: bool,
+}
+
+/// Its two sides, for the transport.
+struct Buffers {
+    input: Option<&'static [u8]>,
+    output: &'static mut [u8],
+    sent: Ranges,
+    received: Ranges,
+}
+
+impl Buffers {
+    #[inline(always)]
+    fn of((input, output): &(Option<Lent>, Lent)) -> Self {
+        let (sent, received) = (input.as_ref().unwrap_or(output).ranges(), output.ranges());
+        Self { input: input.as_ref().map(Lent::bytes), output: output.bytes_mut(), sent, received }
+    }
+}
+
+/// The transport's call of this name, or its twin that works in place.
+macro_rules! either {
+    ($buffers:ident, $name:ident | $in_place:ident($($root:ident)?; $($op:expr)?)) => {
+        match $buffers.input {
+            Some(input) => Collective::$name($($root,)? input, $buffers.output $(, $op)?),
+            None => Collective::$in_place($($root,)? $buffers.output $(, $op)?),
+        }
+    };
+}
+
+impl Call {
+    #[inline(always)]
+    fn new(comm: Ref<Communicator>, input: Option<Side>, output: Side) -> Self {
+        Self { comm, input, output, is_output_written: true }
+    }
+
+    #[inline(always)]
+    fn lend(&self) -> Result<(Option<Lent>, Lent)> {
+        let output = self.output.lend(None)?;
+        Ok((self.input.as_ref().map(|input| input.lend(Some(&output))).transpose()?, output))
+    }
+
+    fn results(&self) -> &[Data] {
+        if self.is_output_written { self.output.parts() } else { &[] }
+    }
+
+    #[inline(always)]
+    fn run<O: Operator<u8> + Send + 'static>(
+        self,
+        when: When,
+        describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
+    ) -> Result {
+        let space = match when {
+            When::Now(_) => {
+                let lent = self.lend()?;
+                call!(&self.comm.space => run(describe(Buffers::of(&lent))))?;
+                lent.1.unpack(self.results());
+                return Ok(());
+            }
+            When::Start(_) => None,
+            // Ranks may start their persistent calls in different orders.
+            When::Persist(_) => Some(private_space(&self.comm)?),
+        };
+        when.run(self.comm.clone(), move |comm| {
+            let (lent, space) = (self.lend()?, space.as_ref().unwrap_or(&comm.space));
+            let request =
+                Transfer::start(space, |scope| scope.start(describe(Buffers::of(&lent))))?;
+            let results = if lent.1.is_packed() { self.results().to_vec() } else { Vec::new() };
+            let last_step = move || {
+                let (_input, output) = &lent;
+                output.unpack(&results);
+            };
+            Ok(State::running(request, Ending::Collective(Box::new(last_step))))
+        })
+    }
+}
+
+#[inline(always)]
+fn root_of(comm: &Communicator, root: c_int) -> Result<(Rank, bool)> {
+    let size = comm.size;
+    require!((0..size).contains(&root), ERR_ROOT, "there is no rank {root} among {size}");
+    Ok((Rank(root as u32), root == comm.rank))
+}
+
+/// A buffer as the program describes it. It is checked only at the ranks where it has a meaning.
+#[derive(Clone, Copy)]
+struct Given(Address, Shape);
+
+#[derive(Clone, Copy)]
+enum Shape {
+    /// So many items.
+    One(i64, abi::Datatype),
+    /// So many items for each rank.
+    Equal(i64, abi::Datatype),
+    /// Counts, and their places in items. Without places, they follow each other.
+    Varying(Numbers, Option<Numbers>, abi::Datatype),
+    /// Counts, their places in bytes, and their types.
+    Mixed(Numbers, Numbers, In<abi::Datatype>),
+}
+
+use Shape::{Equal, Mixed, One, Varying};
+
+impl Given {
+    fn is_in_place(self) -> bool {
+        self.0 == Address::IN_PLACE
+    }
+
+    #[inline(always)]
+    fn side(self, comm: &Communicator) -> Result<Side> {
+        let whole = |count, datatype| Data::new(self.0, count, datatype).map(Side::Whole);
+        match self.1 {
+            One(count, datatype) => whole(count, datatype),
+            Equal(count, datatype) => whole(count.saturating_mul(comm.size.into()), datatype),
+            Varying(counts, places, datatype) => {
+                let of = Datatype::committed(datatype)?;
+                self.parts(comm, (counts, places), of.layout.extent(), |_| Ok(of.clone()))
+            }
+            Mixed(counts, places, types) => {
+                let types = types.slice(comm.size as usize)?;
+                self.parts(comm, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn unless_in_place(self, comm: &Communicator) -> Result<Option<Side>> {
+        if self.is_in_place() { Ok(None) } else { self.side(comm).map(Some) }
+    }
+
+    fn parts(
+        self,
+        comm: &Communicator,
+        (counts, places): (Numbers, Option<Numbers>),
+        unit: isize,
+        type_of: impl Fn(usize) -> Result<Ref<Datatype>>,
+    ) -> Result<Side> {
+        require!(!self.is_in_place(), ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
+        let places = places.map(|places| places.read(comm.size as usize)).transpose()?;
+        let (mut parts, mut next) = (Vec::new(), 0i64);
+        for (rank, count) in counts.read(comm.size as usize)?.into_iter().enumerate() {
+            let place = places.as_ref().map_or(next, |places| places[rank].value);
+            let offset = isize::try_from(place).ok().and_then(|place| place.checked_mul(unit));
+            let offset = offset.ok_or_else(|| error!(ERR_ARG, "{place} is not a displacement"))?;
+            next = place.saturating_add(count.value);
+            parts.push(match error::count(count.value)? {
+                0 => Data::at(self.0, 0, 0, Datatype::get(abi::BYTE)?)?,
+                _ => Data::at(self.0, offset, count.value, type_of(rank)?)?,
+            });
+        }
+        Ok(Side::Parts(parts))
+    }
+
+    fn varies(self) -> bool {
+        matches!(self.1, Varying(..) | Mixed(..))
+    }
+}
+
+#[inline(always)]
+fn varying<O: Operator<u8>>(
+    call: Collective<'static, u8, O>,
+    varies: bool,
+    ranges: Ranges,
+) -> Collective<'static, u8, O> {
+    if varies { call.varying(ranges) } else { call }
+}
+
+pub fn barrier(comm: abi::Comm, when: When) -> Result {
+    let comm = Communicator::get(comm)?;
+    match when {
+        When::Now(_) => call!(&comm.space => barrier()),
+        _ => Call::new(comm, None, Side::Nothing).run(when, |_| Collective::barrier()),
+    }
+}
+
+pub fn bcast(
+    buffer: Address,
+    count: i64,
+    datatype: abi::Datatype,
+    root: c_int,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let ((root, is_root), data) = (root_of(&comm, root)?, Data::new(buffer, count, datatype)?);
+    let call = Call { is_output_written: !is_root, ..Call::new(comm, None, Side::Whole(data)) };
+    call.run(when, move |it| Collective::broadcast(root, it.output))
+}
+
+fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
+    let comm = Communicator::get(comm)?;
+    let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
+    let (input, output) = match is_root {
+        true => (own.unless_in_place(&comm)?, all.side(&comm)?),
+        false => (Some(own.side(&comm)?), Side::Nothing),
+    };
+    Call::new(comm, input, output).run(when, move |it| {
+        varying(either!(it, gather | gather_in_place(root;)), varies, it.received)
+    })
+}
+
+fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
+    let comm = Communicator::get(comm)?;
+    let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
+    let (input, output) = match is_root {
+        true if own.is_in_place() => (None, all.side(&comm)?),
+        true => (Some(all.side(&comm)?), own.side(&comm)?),
+        false => (Some(Side::Nothing), own.side(&comm)?),
+    };
+    Call { is_output_written: input.is_some(), comm, input, output }.run(when, move |it| {
+        varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent)
+    })
+}
+
+fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result {
+    let comm = Communicator::get(comm)?;
+    let (input, output, varies) = (own.unless_in_place(&comm)?, all.side(&comm)?, all.varies());
+    Call::new(comm, input, output).run(when, move |it| {
+        varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
+    })
+}
+
+fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
+    let comm = Communicator::get(comm)?;
+    let (input, output) = (sent.unless_in_place(&comm)?, received.side(&comm)?);
+    let varies = received.varies();
+    Call::new(comm, input, output).run(when, move |it| match it.input {
+        Some(input) if varies => {
+            Collective::all_to_all_varying(input, it.sent, it.output, it.received)
+        }
+        _ => varying(either!(it, all_to_all | all_to_all_in_place(;)), varies, it.received),
+    })
+}
+
+/// Writes calls that only say what shapes their two buffers have.
+macro_rules! moves {
+    ($($name:ident = $any:ident(
+        $from:ident($($a:ident: $a_type:ty),*), $to:ident($($b:ident: $b_type:ty),*) $(, $root:ident)?
+    );)*) => {$(
+        pub fn $name(
+            from: Address, $($a: $a_type,)* to: Address, $($b: $b_type,)* $($root: c_int,)?
+            comm: abi::Comm, when: When,
+        ) -> Result {
+            let (from, to) = (Given(from, $from($($a.into()),*)), Given(to, $to($($b.into()),*)));
+            $any(from, to, $($root,)? comm, when)
+        }
+    )*};
+}
+
+type Type = abi::Datatype;
+
+moves! {
+    gather = gather_any(One(n: i64, s: Type), Equal(m: i64, t: Type), root);
+    gatherv = gather_any(One(n: i64, s: Type), Varying(m: Numbers, at: Numbers, t: Type), root);
+    scatter = scatter_any(Equal(n: i64, s: Type), One(m: i64, t: Type), root);
+    scatterv = scatter_any(Varying(n: Numbers, at: Numbers, s: Type), One(m: i64, t: Type), root);
+    allgather = allgather_any(One(n: i64, s: Type), Equal(m: i64, t: Type));
+    allgatherv = allgather_any(One(n: i64, s: Type), Varying(m: Numbers, at: Numbers, t: Type));
+    alltoall = alltoall_any(Equal(n: i64, s: Type), Equal(m: i64, t: Type));
+    alltoallv = alltoall_any(
+        Varying(n: Numbers, p: Numbers, s: Type), Varying(m: Numbers, q: Numbers, t: Type)
+    );
+    alltoallw = alltoall_any(
+        Mixed(n: Numbers, p: Numbers, s: In<Type>), Mixed(m: Numbers, q: Numbers, t: In<Type>)
+    );
+}
+
+/// A reduction whose result has the shape of its input. Unless it is in place, this rank gives a
+/// buffer for that only if it `gets_result`.
+#[inline(always)]
+fn reduction(
+    comm: Ref<Communicator>,
+    (input, output): (Address, Address),
+    (count, datatype, op): (i64, Type, abi::Op),
+    gets_result: bool,
+) -> Result<(Call, Reduction)> {
+    let input = Given(input, One(count, datatype)).unless_in_place(&comm)?;
+    let output = match gets_result || input.is_none() {
+        true => Side::Whole(Data::new(output, count, datatype)?),
+        false => Side::Nothing,
+    };
+    Ok((Call::new(comm, input, output), Reduction::new(op, &Datatype::get(datatype)?)?))
+}
+
+pub fn reduce(
+    input: Address,
+    output: Address,
+    count: i64,
+    datatype: Type,
+    op: abi::Op,
+    root: c_int,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let (root, is_root) = root_of(&comm, root)?;
+    require!(is_root || input != Address::IN_PLACE, ERR_BUFFER, "only the root reduces in place");
+    let (call, op) = reduction(comm, (input, output), (count, datatype, op), is_root)?;
+    call.run(when, move |it| either!(it, reduce | reduce_in_place(root; op.clone())))
+}
+
+/// Writes reductions that give a result to each rank from `first` on.
+macro_rules! reductions {
+    ($($name:ident = $call:ident | $in_place:ident, first: $first:literal;)*) => {$(
+        #[inline(always)]
+        pub fn $name(
+            input: Address, output: Address, count: i64, datatype: Type, op: abi::Op,
+            comm: abi::Comm, when: When,
+        ) -> Result {
+            let comm = Communicator::get(comm)?;
+            let gets_result = comm.rank >= $first;
+            let (call, op) = reduction(comm, (input, output), (count, datatype, op), gets_result)?;
+            call.run(when, move |it| either!(it, $call | $in_place(; op.clone())))
+        }
+    )*};
+}
+
+reductions! {
+    allreduce = all_reduce | all_reduce_in_place, first: 0;
+    scan = scan | scan_in_place, first: 0;
+    exscan = exclusive_scan | exclusive_scan_in_place, first: 1;
+}
+
+fn reduce_scatter_any(
+    (input, output): (Address, Address),
+    (all, own): (Shape, i64),
+    (datatype, op): (Type, abi::Op),
+    comm: Ref<Communicator>,
+    when: When,
+) -> Result {
+    let (input, op) = (Given(input, all), Reduction::new(op, &Datatype::get(datatype)?)?);
+    let output = Given(output, if input.is_in_place() { all } else { One(own, datatype) });
+    let (varies, input, output) =
+        (input.varies(), input.unless_in_place(&comm)?, output.side(&comm)?);
+    Call::new(comm, input, output).run(when, move |it| {
+        varying(
+            either!(it, reduce_scatter | reduce_scatter_in_place(; op.clone())),
+            varies,
+            it.sent,
+        )
+    })
+}
+
+pub fn reduce_scatter_block(
+    input: Address,
+    output: Address,
+    count: i64,
+    datatype: Type,
+    op: abi::Op,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    let shapes = (Equal(count, datatype), count);
+    reduce_scatter_any((input, output), shapes, (datatype, op), Communicator::get(comm)?, when)
+}
+
+pub fn reduce_scatter(
+    input: Address,
+    output: Address,
+    counts: Numbers,
+    datatype: Type,
+    op: abi::Op,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let own = counts.read(comm.size as usize)?[comm.rank as usize].value;
+    let shapes = (Varying(counts, None, datatype), own);
+    reduce_scatter_any((input, output), shapes, (datatype, op), comm, when)
+}

@@ -1,0 +1,132 @@
+//! Start-up, and what a program can ask about its surroundings.
+
+use std::ffi::{c_char, c_int};
+use std::sync::Mutex;
+
+use rustix::time::{ClockId, Timespec, clock_getres, clock_gettime};
+
+use super::buffered::flush_all_buffers;
+use super::info::Info;
+use crate::args::{Address, Out};
+use crate::error::{Result, error, require};
+use crate::runtime::{self, call};
+use crate::table::lock;
+use crate::{abi, communicator, handlers};
+
+type Argv = Out<Out<Out<c_char>>>;
+
+pub fn init(_: Out<c_int>, _: Argv) -> Result {
+    start(abi::THREAD_SINGLE)
+}
+
+pub fn init_thread(_: Out<c_int>, _: Argv, level: c_int, provided: Out<c_int>) -> Result {
+    use abi::{THREAD_FUNNELED, THREAD_MULTIPLE, THREAD_SERIALIZED, THREAD_SINGLE};
+    let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED, THREAD_MULTIPLE];
+    require!(levels.contains(&level), ERR_ARG, "{level} is no thread level");
+    provided.set_with(|| start(level).map(|()| level))
+}
+
+fn start(level: c_int) -> Result {
+    static STARTING: Mutex<()> = Mutex::new(());
+    let _turn = lock(&STARTING);
+    runtime::check_not_started()?;
+    let endpoint = shmlink::Endpoint::init()?;
+    communicator::start(&endpoint);
+    runtime::start(endpoint, level);
+    Ok(())
+}
+
+/// Nobody leaves before all have called it. Until then a rank may still test or cancel a receive,
+/// which would fail once its senders had gone.
+pub fn finalize() -> Result {
+    let all = communicator::predefined()?;
+    all.alone.attributes.delete_all(abi::COMM_SELF.0)?;
+    all.world.attributes.delete_all(abi::COMM_WORLD.0)?;
+    call!(&all.world.aside => barrier())?;
+    flush_all_buffers()?;
+    runtime::finalize()
+}
+
+pub fn abort(_: abi::Comm, code: c_int) -> Result {
+    handlers::say(format_args!("the program called MPI_Abort with the code {code}"));
+    runtime::abort(code)
+}
+
+pub fn initialized(flag: Out<c_int>) -> Result {
+    flag.set(runtime::started().is_some().into())
+}
+
+pub fn finalized(flag: Out<c_int>) -> Result {
+    flag.set(runtime::is_finalized().into())
+}
+
+pub fn query_thread(level: Out<c_int>) -> Result {
+    level.set(runtime::running()?.thread_level)
+}
+
+pub fn is_thread_main(flag: Out<c_int>) -> Result {
+    flag.set((runtime::running()?.main_thread == std::thread::current().id()).into())
+}
+
+fn seconds(time: Timespec) -> f64 {
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+pub fn wtime() -> f64 {
+    seconds(clock_gettime(ClockId::Monotonic))
+}
+
+pub fn wtick() -> f64 {
+    seconds(clock_getres(ClockId::Monotonic))
+}
+
+pub fn get_version(major: Out<c_int>, minor: Out<c_int>) -> Result {
+    major.set(abi::VERSION).and(minor.set(abi::SUBVERSION))
+}
+
+pub fn abi_get_version(major: Out<c_int>, minor: Out<c_int>) -> Result {
+    major.set(abi::ABI_VERSION).and(minor.set(abi::ABI_SUBVERSION))
+}
+
+pub fn abi_get_info(info: Out<abi::Info>) -> Result {
+    let sizes = [("aint", size_of::<isize>()), ("count", 8), ("offset", 8)];
+    let pairs = sizes.map(|(name, size)| (format!("mpi_{name}_size"), size.to_string()));
+    info.set_with(|| Info::of(pairs).create())
+}
+
+pub fn get_library_version(text: Out<c_char>, len: Out<c_int>) -> Result {
+    let version = concat!("shmlink ", env!("CARGO_PKG_VERSION"));
+    len.set(text.set_text(version.as_bytes(), abi::MAX_LIBRARY_VERSION_STRING)?)
+}
+
+pub fn get_processor_name(text: Out<c_char>, len: Out<c_int>) -> Result {
+    len.set(text.set_text(rustix::system::uname().nodename().to_bytes(), abi::MAX_PROCESSOR_NAME)?)
+}
+
+/// It is there for profilers to replace.
+pub fn pcontrol(_level: c_int) -> Result {
+    Ok(())
+}
+
+#[allow(unsafe_code)]
+pub fn alloc_mem(len: isize, hints: abi::Info, out: Address) -> Result {
+    const KEY: &str = "mpi_minimum_memory_alignment";
+    require!(len >= 0, ERR_ARG, "{len} is not a size");
+    let text = Info::hints(hints)?.get(KEY.as_bytes()).map(|it| String::from_utf8_lossy(it).into());
+    let text: String = text.unwrap_or("1".to_owned());
+    let align = text.trim().parse().ok().filter(|align: &usize| align.is_power_of_two());
+    let align = align.ok_or_else(|| error!(ERR_ARG, "{KEY} is {text:?}, not a power of two"))?;
+    let mut memory = std::ptr::null_mut();
+    out.set(memory)?;
+    // SAFETY: it only writes the pointer.
+    let failure = unsafe { libc::posix_memalign(&mut memory, align.max(64), len as usize) };
+    require!(failure == 0, ERR_NO_MEM, "cannot allocate {len} bytes");
+    out.set(memory)
+}
+
+#[allow(unsafe_code)]
+pub fn free_mem(memory: Address) -> Result {
+    // SAFETY: the program has it from `alloc_mem`.
+    unsafe { libc::free(memory.get()) };
+    Ok(())
+}

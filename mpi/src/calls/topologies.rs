@@ -1,0 +1,188 @@
+//! Cartesian topologies. Ranks keep their order, and the last axis varies fastest.
+
+use std::ffi::c_int;
+
+use shmlink::Rank;
+
+use super::communicators::derive;
+use crate::abi;
+use crate::args::{In, Out};
+use crate::communicator::{Axis, Communicator};
+use crate::error::{Result, error, require};
+
+fn axes_of(comm: &Communicator) -> Result<&[Axis]> {
+    comm.axes.as_deref().ok_or_else(|| error!(ERR_TOPOLOGY, "the communicator has no topology"))
+}
+
+fn dimensions(count: c_int) -> Result<usize> {
+    usize::try_from(count).map_err(|_| error!(ERR_DIMS, "{count} is not a number of dimensions"))
+}
+
+/// The axes of a new grid, and its size.
+fn grid(
+    comm: &Communicator,
+    count: c_int,
+    lens: In<c_int>,
+    periods: In<c_int>,
+) -> Result<(Vec<Axis>, c_int)> {
+    let (lens, periods) = (lens.slice(dimensions(count)?)?, periods.slice(dimensions(count)?)?);
+    require!(lens.iter().all(|&len| len > 0), ERR_DIMS, "the dimensions {lens:?} must be positive");
+    let size = lens.iter().try_fold(1, |size: c_int, &len| size.checked_mul(len));
+    let too_big = || error!(ERR_ARG, "a grid of {lens:?} needs more than {} ranks", comm.size);
+    let axes =
+        lens.iter().zip(periods).map(|(&len, &period)| Axis { len, is_periodic: period != 0 });
+    Ok((axes.collect(), size.filter(|&size| size <= comm.size).ok_or_else(too_big)?))
+}
+
+fn coordinates(axes: &[Axis], mut rank: c_int) -> Vec<c_int> {
+    let mut all = vec![0; axes.len()];
+    for (at, axis) in all.iter_mut().zip(axes).rev() {
+        (*at, rank) = (rank % axis.len, rank / axis.len);
+    }
+    all
+}
+
+/// `None` beyond the end of an axis that is not periodic.
+fn rank_at(axes: &[Axis], coordinates: impl IntoIterator<Item = i64>) -> Option<c_int> {
+    axes.iter().zip(coordinates).try_fold(0, |rank, (axis, at)| {
+        let within = at.rem_euclid(axis.len.into());
+        (axis.is_periodic || within == at).then_some(rank * axis.len + within as c_int)
+    })
+}
+
+fn check_room(axes: &[Axis], room: c_int) -> Result {
+    require!(axes.len() as c_int <= room, ERR_ARG, "the grid has {} dimensions", axes.len());
+    Ok(())
+}
+
+pub fn cart_create(
+    comm: abi::Comm,
+    count: c_int,
+    lens: In<c_int>,
+    periods: In<c_int>,
+    _may_reorder: c_int,
+    new: Out<abi::Comm>,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let (axes, size) = grid(&comm, count, lens, periods)?;
+    let members = comm.space.group().include(&Vec::from_iter((0..size as u32).map(Rank)))?;
+    derive(&comm, members, Some(axes), new)
+}
+
+pub fn cart_map(
+    comm: abi::Comm,
+    count: c_int,
+    lens: In<c_int>,
+    periods: In<c_int>,
+    rank: Out<c_int>,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    rank.set(if comm.rank < grid(&comm, count, lens, periods)?.1 {
+        comm.rank
+    } else {
+        abi::UNDEFINED
+    })
+}
+
+pub fn cart_sub(comm: abi::Comm, remain: In<c_int>, new: Out<abi::Comm>) -> Result {
+    let comm = Communicator::get(comm)?;
+    let axes = axes_of(&comm)?;
+    let (remain, own) = (remain.slice(axes.len())?, coordinates(axes, comm.rank));
+    let is_member = |&rank: &c_int| {
+        let theirs = coordinates(axes, rank);
+        (0..axes.len()).all(|axis| remain[axis] != 0 || theirs[axis] == own[axis])
+    };
+    let ranks: Vec<_> = (0..comm.size).filter(is_member).map(|rank| Rank(rank as u32)).collect();
+    let kept = axes.iter().zip(remain).filter(|&(_, &remains)| remains != 0).map(|(&axis, _)| axis);
+    derive(&comm, comm.space.group().include(&ranks)?, Some(kept.collect()), new)
+}
+
+pub fn topo_test(comm: abi::Comm, kind: Out<c_int>) -> Result {
+    kind.set(if Communicator::get(comm)?.axes.is_some() { abi::CART } else { abi::UNDEFINED })
+}
+
+pub fn cartdim_get(comm: abi::Comm, count: Out<c_int>) -> Result {
+    count.set(axes_of(&*Communicator::get(comm)?)?.len() as c_int)
+}
+
+pub fn cart_get(
+    comm: abi::Comm,
+    room: c_int,
+    lens: Out<c_int>,
+    periods: Out<c_int>,
+    own: Out<c_int>,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let axes = axes_of(&comm)?;
+    check_room(axes, room)?;
+    lens.fill(axes.iter().map(|axis| axis.len))?;
+    periods.fill(axes.iter().map(|axis| axis.is_periodic.into()))?;
+    own.fill(coordinates(axes, comm.rank))
+}
+
+pub fn cart_coords(comm: abi::Comm, rank: c_int, room: c_int, out: Out<c_int>) -> Result {
+    let comm = Communicator::get(comm)?;
+    let axes = axes_of(&comm)?;
+    comm.member(rank).and(check_room(axes, room))?;
+    out.fill(coordinates(axes, rank))
+}
+
+pub fn cart_rank(comm: abi::Comm, at: In<c_int>, rank: Out<c_int>) -> Result {
+    let comm = Communicator::get(comm)?;
+    let axes = axes_of(&comm)?;
+    let at = at.slice(axes.len())?;
+    let found = rank_at(axes, at.iter().map(|&at| at.into()));
+    rank.set(found.ok_or_else(|| error!(ERR_ARG, "{at:?} is outside the grid"))?)
+}
+
+pub fn cart_shift(
+    comm: abi::Comm,
+    axis: c_int,
+    steps: c_int,
+    source: Out<c_int>,
+    destination: Out<c_int>,
+) -> Result {
+    let comm = Communicator::get(comm)?;
+    let axes = axes_of(&comm)?;
+    require!((axis as usize) < axes.len(), ERR_ARG, "there is no axis {axis} among {}", axes.len());
+    let neighbour = |steps: i64| {
+        let mut at = Vec::from_iter(coordinates(axes, comm.rank).into_iter().map(i64::from));
+        at[axis as usize] += steps;
+        rank_at(axes, at).unwrap_or(abi::PROC_NULL)
+    };
+    source.set(neighbour(-i64::from(steps))).and(destination.set(neighbour(steps.into())))
+}
+
+pub fn dims_create(size: c_int, count: c_int, lens: Out<c_int>) -> Result {
+    require!(size > 0, ERR_ARG, "a grid cannot have {size} ranks");
+    let given = In::from(lens).slice(dimensions(count)?)?.to_vec();
+    let divide = |rest: c_int, &len: &c_int| match len {
+        0 => Some(rest),
+        _ => (len > 0 && rest % len == 0).then(|| rest / len),
+    };
+    let free = given.iter().filter(|&&len| len == 0).count();
+    let factors = given.iter().try_fold(size, divide).and_then(|rest| {
+        let small = (1..=rest.isqrt()).filter(|divisor| rest % divisor == 0);
+        let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, rest / divisor]).collect();
+        divisors.sort_unstable();
+        balanced(rest, free, &divisors)
+    });
+    let mut factors =
+        factors.ok_or_else(|| error!(ERR_DIMS, "no grid {given:?} has {size} ranks"))?;
+    lens.fill(given.iter().map(|&len| if len > 0 { len } else { factors.pop().unwrap_or(1) }))
+}
+
+/// At most `count` of the sorted `divisors` whose product is `size`, in rising order. The largest
+/// is as small as it can be, then the next, and so on.
+fn balanced(size: c_int, count: usize, divisors: &[c_int]) -> Option<Vec<c_int>> {
+    if size == 1 {
+        return Some(Vec::new());
+    }
+    let suffices = |it: c_int| it.checked_pow(count.min(31) as u32).is_none_or(|most| most >= size);
+    let mut candidates =
+        divisors.iter().enumerate().filter(|&(_, &it)| size % it == 0 && suffices(it));
+    candidates.find_map(|(at, &largest)| {
+        let rest = balanced(size / largest, count - 1, &divisors[..=at])?;
+        Some([rest, vec![largest]].concat())
+    })
+}

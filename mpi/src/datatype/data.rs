@@ -1,0 +1,158 @@
+//! So many items at an address, and their packing.
+#![allow(unsafe_code)]
+
+use std::borrow::Cow;
+use std::slice;
+
+use super::handles::Datatype;
+use crate::abi;
+use crate::args::Address;
+use crate::error::{self, Result, require, with_room};
+use crate::table::Ref;
+
+/// No program has data in the first page.
+const FIRST_ADDRESS: usize = 4096;
+
+/// One of the program's buffers, which is ours until the operation on it is complete. The slices
+/// that it gives last only as long, whatever their types say.
+#[derive(Clone)]
+pub struct Data {
+    /// An integer, since offsets from `MPI_BOTTOM` are whole addresses.
+    base: isize,
+    pub count: usize,
+    pub of: Ref<Datatype>,
+}
+
+impl Data {
+    #[inline(always)]
+    pub fn new(address: Address, count: i64, datatype: abi::Datatype) -> Result<Self> {
+        Self::at(address, 0, count, Datatype::committed(datatype)?)
+    }
+
+    /// The same, from `offset` bytes after `address`.
+    #[inline(always)]
+    pub fn at(address: Address, offset: isize, count: i64, of: Ref<Datatype>) -> Result<Self> {
+        let count = error::count(count)?;
+        let len = count.checked_mul(of.layout.size).filter(|&len| len <= isize::MAX as usize);
+        require!(len.is_some(), ERR_COUNT, "{count} such items exceed the address space");
+        let base = (address.get().expose_provenance() as isize).wrapping_add(offset);
+        require!(
+            base.wrapping_add(of.layout.true_bounds.start) as usize >= FIRST_ADDRESS
+                || len == Some(0),
+            ERR_BUFFER,
+            "the buffer is null, or is MPI_IN_PLACE where that has no meaning"
+        );
+        Ok(Self { base, count, of })
+    }
+
+    /// The same number of the same items in memory of the library's.
+    ///
+    /// # Safety
+    ///
+    /// They must lie within an allocation that outlives the result.
+    pub unsafe fn within(base: *mut u8, count: usize, of: Ref<Datatype>) -> Self {
+        Self { base: base.expose_provenance() as isize, count, of }
+    }
+
+    /// In bytes, when packed.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.count * self.of.layout.size
+    }
+
+    #[inline]
+    fn start(&self) -> Option<*mut u8> {
+        let layout = &self.of.layout;
+        if self.len() == 0 {
+            return Some(std::ptr::dangling_mut());
+        }
+        let start = pointer(self.base.wrapping_add(layout.true_bounds.start));
+        layout.is_contiguous(self.count).then_some(start)
+    }
+
+    /// Its bytes where they lie, unless there are gaps.
+    #[inline]
+    pub fn bytes(&self) -> Option<&'static [u8]> {
+        // SAFETY: they are the program's buffer.
+        self.start().map(|start| unsafe { slice::from_raw_parts(start, self.len()) })
+    }
+
+    /// Likewise, for a buffer that the call may write.
+    #[inline]
+    pub fn bytes_mut(&self) -> Option<&'static mut [u8]> {
+        // SAFETY: they are the program's buffer, which overlaps no other of the call.
+        self.start().map(|start| unsafe { slice::from_raw_parts_mut(start, self.len()) })
+    }
+
+    /// Its bytes, which are copied only if there are gaps.
+    #[inline]
+    pub fn packed(&self) -> Result<Cow<'static, [u8]>> {
+        self.bytes().map_or_else(|| self.to_vec().map(Cow::Owned), |bytes| Ok(bytes.into()))
+    }
+
+    pub fn to_vec(&self) -> Result<Vec<u8>> {
+        let mut bytes = with_room(self.len())?;
+        self.append_to(&mut bytes);
+        Ok(bytes)
+    }
+
+    pub fn append_to(&self, bytes: &mut Vec<u8>) {
+        bytes.reserve(self.len());
+        // SAFETY: there is room for them, and `pack_to` writes every one.
+        unsafe {
+            self.pack_to(bytes.as_mut_ptr().add(bytes.len()));
+            bytes.set_len(bytes.len() + self.len());
+        }
+    }
+
+    pub fn pack(&self, into: &mut [u8]) {
+        // SAFETY: the slice has that length.
+        unsafe { self.pack_to(into[..self.len()].as_mut_ptr()) }
+    }
+
+    /// # Safety
+    ///
+    /// `to` has room for [`len`](Self::len) bytes.
+    unsafe fn pack_to(&self, mut to: *mut u8) {
+        self.of.layout.runs(self.base, self.count, &mut |start, len| {
+            // SAFETY: the run is in the program's buffer, and the runs add up to `len`.
+            unsafe {
+                copy(pointer(start), to, len);
+                to = to.add(len);
+            }
+            Some(())
+        });
+    }
+
+    /// Stores as many of `bytes` as there is room for.
+    pub fn unpack(&self, mut bytes: &[u8]) {
+        self.of.layout.runs(self.base, self.count, &mut |start, len| {
+            let run = bytes.split_off(..len.min(bytes.len()))?;
+            // SAFETY: the run is in the program's buffer.
+            unsafe { copy(run.as_ptr(), pointer(start), run.len()) };
+            (!bytes.is_empty()).then_some(())
+        });
+    }
+}
+
+#[inline]
+fn pointer(address: isize) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+/// A run is often one number, which a call of `memmove` would take far longer to copy.
+///
+/// # Safety
+///
+/// As for [`std::ptr::copy`].
+#[inline(always)]
+unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm copies `len` bytes.
+    unsafe {
+        match len {
+            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => from.copy_to(to, len),
+        }
+    }
+}

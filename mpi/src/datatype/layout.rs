@@ -1,0 +1,192 @@
+//! Where an item's bytes lie.
+//!
+//! Every constructor makes a list of [`Part`]s, which refer to the layouts of older types. So a type
+//! takes the room of its description, however many bytes it describes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::error::{Result, error};
+
+/// So many `blocks`, `stride` bytes apart from `offset` on, each of `len` items.
+pub struct Part {
+    pub offset: i64,
+    pub blocks: usize,
+    pub stride: i64,
+    pub len: usize,
+    pub of: Arc<Layout>,
+}
+
+impl Part {
+    pub fn block(offset: i64, len: usize, of: &Arc<Layout>) -> Self {
+        Self { offset, blocks: 1, stride: 0, len, of: Arc::clone(of) }
+    }
+
+    /// The lowest and the highest offset at which an item starts.
+    fn reach(&self) -> Option<(isize, isize)> {
+        let last = |count: usize, step: i64| i64::try_from(count - 1).ok()?.checked_mul(step);
+        let (a, b) = (last(self.blocks, self.stride)?, last(self.len, self.of.extent() as i64)?);
+        let sum = |a: i64, b| self.offset.checked_add(a)?.checked_add(b)?.try_into().ok();
+        Some((sum(a.min(0), b.min(0))?, sum(a.max(0), b.max(0))?))
+    }
+
+    fn is_one_run(&self) -> bool {
+        self.of.is_contiguous(self.len)
+            && (self.blocks == 1 || self.stride == (self.len * self.of.size) as i64)
+    }
+}
+
+pub struct Layout {
+    /// The bytes of data.
+    pub size: usize,
+    /// The lower and upper bound, which say where the next item starts.
+    pub bounds: Range<isize>,
+    /// Those of the data.
+    pub true_bounds: Range<isize>,
+    pub align: usize,
+    /// How many values of basic types it holds.
+    elements: usize,
+    /// The bounds come from a resized type, and so outrank those of any data.
+    is_resized: bool,
+    /// The data is all of `true_bounds`, in order.
+    is_one_run: bool,
+    /// None for a basic type.
+    parts: Vec<Part>,
+}
+
+fn widen(range: &mut Option<Range<isize>>, reach: (isize, isize), of: &Range<isize>) -> Option<()> {
+    let (start, end) = (reach.0.checked_add(of.start)?, reach.1.checked_add(of.end)?);
+    let wide = range.take().map_or(start..end, |old| old.start.min(start)..old.end.max(end));
+    // The extent must fit too.
+    wide.end.checked_sub(wide.start).map(|_| *range = Some(wide))
+}
+
+impl Layout {
+    pub fn basic(size: usize, align: usize) -> Self {
+        let (bounds, true_bounds, parts) = (0..size as isize, 0..size as isize, Vec::new());
+        let (elements, is_resized, is_one_run) = (1, false, true);
+        Self { size, bounds, true_bounds, align, elements, is_resized, is_one_run, parts }
+    }
+
+    pub fn new(parts: Vec<Part>) -> Result<Self> {
+        Self::measure(parts)
+            .ok_or_else(|| error!(ERR_ARG, "the datatype exceeds the address space"))
+    }
+
+    fn measure(mut parts: Vec<Part>) -> Option<Self> {
+        parts.retain(|it| it.blocks > 0 && it.len > 0 && (it.of.size > 0 || it.of.is_resized));
+        let mut new = Self { elements: 0, ..Self::basic(0, 1) };
+        new.is_resized = parts.iter().any(|part| part.of.is_resized);
+        let (mut bounds, mut data) = (None, None::<Range<isize>>);
+        for part @ Part { of, .. } in &parts {
+            let (reach, items) = (part.reach()?, part.blocks.checked_mul(part.len)?);
+            new.size = new.size.checked_add(items.checked_mul(of.size)?)?;
+            isize::try_from(new.size).ok()?;
+            new.elements += items * of.elements;
+            new.align = new.align.max(of.align);
+            if of.is_resized == new.is_resized {
+                widen(&mut bounds, reach, &of.bounds)?;
+            }
+            if of.size > 0 {
+                let start = reach.0.checked_add(of.true_bounds.start)?;
+                let follows = data.as_ref().is_none_or(|before| before.end == start);
+                new.is_one_run &= follows && part.is_one_run();
+                widen(&mut data, reach, &of.true_bounds)?;
+            }
+        }
+        parts.retain(|part| part.of.size > 0);
+        Some(Self {
+            bounds: bounds.unwrap_or(0..0),
+            true_bounds: data.unwrap_or(0..0),
+            parts,
+            ..new
+        })
+    }
+
+    /// With the padding that C gives a structure.
+    pub fn padded(mut self) -> Self {
+        if !self.is_resized {
+            let padding = self.extent().wrapping_neg().rem_euclid(self.align as isize);
+            self.bounds.end = self.bounds.end.saturating_add(padding);
+        }
+        self
+    }
+
+    pub fn resized(self, lower: i64, extent: i64) -> Result<Self> {
+        let bounds = || {
+            let lower = isize::try_from(lower).ok()?;
+            Some(lower..lower.checked_add(extent.try_into().ok()?)?)
+        };
+        let bounds =
+            bounds().ok_or_else(|| error!(ERR_ARG, "the bounds exceed the address space"))?;
+        Ok(Self { bounds, is_resized: true, ..self })
+    }
+
+    #[inline]
+    pub fn extent(&self) -> isize {
+        self.bounds.end.wrapping_sub(self.bounds.start)
+    }
+
+    /// Whether so many items are one run of bytes, which needs no packing.
+    #[inline]
+    pub fn is_contiguous(&self, count: usize) -> bool {
+        self.is_one_run && (count <= 1 || self.extent() == self.size as isize)
+    }
+
+    /// Gives `visit` the offset and length of each run of `count` items, in the order of a message,
+    /// until it gives `None`.
+    pub fn runs(
+        &self,
+        base: isize,
+        count: usize,
+        visit: &mut impl FnMut(isize, usize) -> Option<()>,
+    ) -> Option<()> {
+        if self.is_contiguous(count) {
+            return visit(base.wrapping_add(self.true_bounds.start), count * self.size);
+        }
+        for item in (0..count as isize).map(|at| base.wrapping_add(at.wrapping_mul(self.extent())))
+        {
+            if self.is_one_run {
+                visit(item.wrapping_add(self.true_bounds.start), self.size)?;
+                continue;
+            }
+            for Part { offset, blocks, stride, len, of } in &self.parts {
+                let mut starts = (0..*blocks as i64)
+                    .map(|at| item.wrapping_add((offset + at * stride) as isize));
+                if of.is_contiguous(*len) {
+                    let (shift, len) = (of.true_bounds.start, len * of.size);
+                    starts.try_for_each(|start| visit(start.wrapping_add(shift), len))?;
+                } else {
+                    starts.try_for_each(|start| of.runs(start, *len, visit))?;
+                }
+            }
+        }
+        Some(())
+    }
+
+    /// How many basic values the first `len` bytes of a message hold, unless they end within one.
+    pub fn elements_in(&self, len: usize) -> Option<usize> {
+        self.convert(len, |layout| (layout.size, layout.elements))
+    }
+
+    /// The inverse of [`elements_in`](Self::elements_in).
+    pub fn len_of(&self, elements: usize) -> Option<usize> {
+        self.convert(elements, |layout| (layout.elements, layout.size))
+    }
+
+    /// Measures the start of a message in another unit. `units` gives an item's measure in both.
+    fn convert(&self, amount: usize, units: fn(&Self) -> (usize, usize)) -> Option<usize> {
+        let (from, to) = units(self);
+        let Some(items) = amount.checked_div(from) else { return Some(0) };
+        let (mut rest, mut total) = (amount % from, items.checked_mul(to)?);
+        for part in &self.parts {
+            let taken = rest.min(part.blocks * part.len * units(&part.of).0);
+            total = total.checked_add(part.of.convert(taken, units)?)?;
+            rest -= taken;
+            if rest == 0 {
+                break;
+            }
+        }
+        (rest == 0).then_some(total)
+    }
+}

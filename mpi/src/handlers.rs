@@ -1,0 +1,110 @@
+//! Error codes, and what happens when one is raised.
+//!
+//! The library's own codes are the standard's classes, so that a program may compare them directly.
+//! The cause of the thread's last failure goes into the string of its class.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ffi::c_int;
+use std::io::Write;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicI32, Ordering};
+
+use crate::abi;
+use crate::communicator::Communicator;
+use crate::error::{Error, Failure, Result, error, require};
+use crate::runtime;
+use crate::table::{Kind, Table, lock};
+
+/// A function has one handle, which lasts as long as the process, so nothing need be counted.
+static FUNCTIONS: Mutex<(Table<abi::ErrorFunction>, BTreeMap<usize, abi::Errhandler>)> =
+    Mutex::new((Table::new(Kind::Errhandler), BTreeMap::new()));
+/// The classes and codes that the program has added.
+pub static ADDED: Mutex<BTreeMap<c_int, Added>> = Mutex::new(BTreeMap::new());
+pub static LAST_USED_CODE: AtomicI32 = AtomicI32::new(abi::ERR_LASTCODE);
+
+thread_local! {
+    static LAST_FAILURE: RefCell<(c_int, String)> = const { RefCell::new((-1, String::new())) };
+}
+
+pub struct Added {
+    pub class: c_int,
+    pub text: Vec<u8>,
+}
+
+/// A new code of `class`, or else a new class.
+pub fn add(class: Option<c_int>) -> c_int {
+    let code = LAST_USED_CODE.fetch_add(1, Ordering::Relaxed) + 1;
+    lock(&ADDED).insert(code, Added { class: class.unwrap_or(code), text: Vec::new() });
+    code
+}
+
+fn name_of(class: c_int) -> Option<&'static str> {
+    abi::CLASSES.iter().find(|&&(its, _)| its == class).map(|&(_, name)| name)
+}
+
+pub fn class_of(code: c_int) -> Result<c_int> {
+    let class = name_of(code).map(|_| code).or_else(|| Some(lock(&ADDED).get(&code)?.class));
+    class.ok_or_else(|| error!(ERR_ARG, "{code} is no error code"))
+}
+
+pub fn describe(code: c_int) -> Result<Vec<u8>> {
+    class_of(code)?;
+    let Some(name) = name_of(code) else {
+        return Ok(lock(&ADDED).get(&code).map(|added| added.text.clone()).unwrap_or_default());
+    };
+    let cause = LAST_FAILURE.try_with(|last| {
+        let (its, text) = &*last.borrow();
+        (*its == code).then(|| format!(" in {text}"))
+    });
+    Ok(format!("MPI_{name}{}", cause.ok().flatten().unwrap_or_default()).into())
+}
+
+pub fn create(function: abi::ErrorFunction) -> Result<abi::Errhandler> {
+    let (table, known) = &mut *lock(&FUNCTIONS);
+    if let Some(&handle) = known.get(&(function as usize)) {
+        return Ok(handle);
+    }
+    Ok(*known.entry(function as usize).or_insert(abi::Errhandler(table.insert(function)?)))
+}
+
+fn function_of(handler: abi::Errhandler) -> Option<abi::ErrorFunction> {
+    lock(&FUNCTIONS).0.get(handler.0).copied()
+}
+
+pub fn check(handler: abi::Errhandler) -> Result {
+    let is_known =
+        matches!(handler, abi::ERRORS_ARE_FATAL | abi::ERRORS_ABORT | abi::ERRORS_RETURN)
+            || function_of(handler).is_some();
+    require!(is_known, ERR_ERRHANDLER, "{:#x} is no error handler", handler.0);
+    Ok(())
+}
+
+/// Tells the handler of `comm`, or of `MPI_COMM_SELF` if that is no communicator. Gives the code, if
+/// the handler returns.
+#[cold]
+#[allow(unsafe_code)]
+pub fn raise(call: &str, comm: abi::Comm, Error(failure): Error) -> c_int {
+    let Failure { code, why, audience } = *failure;
+    let (mut comm, handler) = audience.unwrap_or_else(|| {
+        let comm = Communicator::get(comm).or_else(|_| Communicator::get(abi::COMM_SELF));
+        comm.map_or((abi::COMM_NULL, abi::ERRORS_ARE_FATAL), |comm| (comm.handle, comm.handler()))
+    });
+    // An exit handler may call MPI when its thread's variables are gone.
+    _ = LAST_FAILURE.try_with(|last| last.replace((code, format!("{call}: {why}"))));
+    if let Some(function) = function_of(handler) {
+        // SAFETY: the program gave it as a handler.
+        unsafe { function(&mut comm, &mut { code }) };
+    } else if handler != abi::ERRORS_RETURN {
+        let class = name_of(code).map_or(format!("error {code}"), |name| format!("MPI_{name}"));
+        say(format_args!("{class} in {call}: {why}"));
+        runtime::abort(code);
+    }
+    code
+}
+
+/// Writes one line to the standard error, in one piece.
+pub fn say(text: std::fmt::Arguments) {
+    let rank = runtime::started().map_or(String::new(), |it| format!("rank {}: ", it.rank));
+    _ = std::io::stderr().write_all(format!("shmlink: {rank}{text}\n").as_bytes());
+}

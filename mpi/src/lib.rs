@@ -1,0 +1,40 @@
+//! `libmpi_abi.so`: the standard ABI of MPI 5.0, on shmlink. `docs/mpi.md` is its manual.
+//!
+//! It holds handles, argument checks, datatypes and error handlers, and leaves the moving of bytes
+//! to the transport.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `abi`, `args` | what C passes: handles, constants, statuses and pointers |
+//! | `error` | a failure, with its class |
+//! | `table` | from handles to objects |
+//! | `runtime`, `transfer` | the process's endpoint, for one thread or for many, and its requests |
+//! | `attributes`, `datatype`, `operator`, `communicator`, `request` | the objects |
+//! | `handlers` | error codes, and what happens when one is raised |
+//! | `calls` | a safe function for each of MPI's |
+//! | `entry` | the exported symbols, which the build makes from `include/mpi.h` |
+//!
+//! # Safety
+//!
+//! Everything rests on what the standard asks of a program: its pointers are valid for what the
+//! call does with them, it leaves a buffer alone until the operation on it is complete, and its
+//! threads keep to the level that it was given. Only an entry point can make the pointer types of
+//! `args`, so they carry that promise, and the code that uses them is safe.
+
+// MPI fixes the arguments.
+#![allow(clippy::too_many_arguments)]
+
+mod abi;
+mod args;
+mod attributes;
+mod calls;
+mod communicator;
+mod datatype;
+mod entry;
+mod error;
+mod handlers;
+mod operator;
+mod request;
+mod runtime;
+mod table;
+mod transfer;

@@ -1,0 +1,152 @@
+//! Reduction operators, the standard's and the program's, on packed items.
+#![allow(unsafe_code)]
+
+use std::ffi::c_int;
+
+use crate::abi;
+use crate::datatype::{Data, Datatype, Kernel};
+use crate::error::{Result, error, require};
+use crate::table::{Kind, Ref, Serial, Table, lock};
+
+static MADE: Serial<Table<UserOperator>> = Serial::new(Table::new(Kind::Operator));
+
+const PREDEFINED: [abi::Op; 14] = {
+    use abi::*;
+    [SUM, MIN, MAX, PROD, BAND, BOR, BXOR, LAND, LOR, LXOR, MINLOC, MAXLOC, REPLACE, NO_OP]
+};
+
+#[derive(Clone, Copy)]
+pub enum Function {
+    Int(abi::UserFunction<c_int>),
+    Large(abi::UserFunction<i64>),
+}
+
+/// Every reduction keeps the order of the ranks, so only `MPI_Op_commutative` asks whether it commutes.
+#[derive(Clone, Copy)]
+pub struct UserOperator {
+    pub function: Function,
+    pub commutes: bool,
+}
+
+impl UserOperator {
+    pub fn create(self) -> Result<abi::Op> {
+        MADE.with(|made| made.insert(self)).map(abi::Op)
+    }
+
+    /// `None` for a predefined one.
+    pub fn get(op: abi::Op) -> Result<Option<Self>> {
+        let made = MADE.with(|made| made.get(op.0).copied());
+        require!(made.is_some() || PREDEFINED.contains(&op), ERR_OP, "{:#x} is no operator", op.0);
+        Ok(made)
+    }
+
+    pub fn free(op: abi::Op) -> Result {
+        require!(Self::get(op)?.is_some(), ERR_OP, "a predefined operator cannot be freed");
+        MADE.with(|made| made.remove(op.0));
+        Ok(())
+    }
+}
+
+/// An operator for one datatype.
+#[derive(Clone)]
+pub struct Reduction(Method, Ref<Datatype>);
+
+#[derive(Clone, Copy)]
+enum Method {
+    Predefined(Kernel),
+    User(Function),
+}
+
+impl Reduction {
+    #[inline]
+    pub fn new(op: abi::Op, of: &Ref<Datatype>) -> Result<Self> {
+        if let Some(kernel) = (of.kernels)(op) {
+            return Ok(Self(Method::Predefined(kernel), of.clone()));
+        }
+        let user = UserOperator::get(op)?.ok_or_else(|| {
+            let name = String::from_utf8_lossy(&lock(&of.attributes.name)).into_owned();
+            let name = if of.is_predefined() { &name } else { "a derived datatype" };
+            error!(ERR_OP, "this predefined operator does not apply to {name}")
+        })?;
+        Ok(Self(Method::User(user.function), of.clone()))
+    }
+
+    /// Combines the items of lower ranks into as many of higher ranks.
+    #[inline]
+    pub fn apply(&self, lower: &[u8], upper: &mut [u8]) {
+        let Self(method, of) = self;
+        match method {
+            Method::Predefined(kernel) => kernel(lower, upper, false),
+            Method::User(_) if upper.is_empty() => {}
+            Method::User(function) => {
+                let most = of.layout.size.saturating_mul(c_int::MAX as usize);
+                for (lower, upper) in lower.chunks(most).zip(upper.chunks_mut(most)) {
+                    function.apply(of, lower, upper);
+                }
+            }
+        }
+    }
+}
+
+impl shmlink::Operator<u8> for Reduction {
+    #[inline]
+    fn combine(&mut self, ours: &mut [u8], theirs: &mut [u8], is_ours_left: bool) {
+        match self.0 {
+            Method::Predefined(kernel) => kernel(theirs, ours, is_ours_left),
+            Method::User(_) if is_ours_left => {
+                self.apply(ours, theirs);
+                ours.copy_from_slice(theirs);
+            }
+            Method::User(_) => self.apply(theirs, ours),
+        }
+    }
+
+    #[inline]
+    fn unit(&self) -> usize {
+        self.1.layout.size.max(1)
+    }
+}
+
+impl Function {
+    /// The program's function expects items in their own layout, and aligned.
+    fn apply(self, of: &Ref<Datatype>, lower: &[u8], upper: &mut [u8]) {
+        let (layout, count) = (&of.layout, upper.len() / of.layout.size);
+        let base = |start: *const u8| start.wrapping_offset(-layout.true_bounds.start).cast_mut();
+        let bases = [base(lower.as_ptr()), base(upper.as_mut_ptr())];
+        if layout.is_contiguous(count) && bases.iter().all(|base| base.addr() % layout.align == 0) {
+            // SAFETY: the items are the two slices.
+            return unsafe { self.call(bases, count, of.handle) };
+        }
+        let last = (count as isize - 1) * layout.extent();
+        let first = (layout.true_bounds.start + last.min(0)).div_euclid(16) * 16;
+        let len = (layout.true_bounds.end + last.max(0) - first) as usize;
+        let mut rooms = [(); 2].map(|()| vec![Aligned([0; 16]); len.div_ceil(16)]);
+        let bases = rooms.each_mut().map(|it| it.as_mut_ptr().cast::<u8>().wrapping_offset(-first));
+        // SAFETY: each room reaches from the first byte of the items to their last.
+        unsafe {
+            let [ours, theirs] = bases.map(|base| Data::within(base, count, of.clone()));
+            ours.unpack(lower);
+            theirs.unpack(upper);
+            self.call(bases, count, of.handle);
+            theirs.pack(upper);
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Both addresses have `count` items of the datatype.
+    unsafe fn call(self, [lower, upper]: [*mut u8; 2], count: usize, mut of: abi::Datatype) {
+        let (lower, upper) = (lower.cast_const().cast(), upper.cast());
+        // SAFETY: that is all that the program's function may assume.
+        unsafe {
+            match self {
+                Self::Int(function) => function(lower, upper, &mut (count as c_int), &mut of),
+                Self::Large(function) => function(lower, upper, &mut (count as i64), &mut of),
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C, align(16))]
+struct Aligned([u8; 16]);

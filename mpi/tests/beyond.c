@@ -1,0 +1,101 @@
+/* What shmlink promises beyond the standard, so that no other library need pass it. */
+#include "check.h"
+
+static int says(int code, const char *part) {
+    char text[MPI_MAX_ERROR_STRING];
+    int len;
+    MPI_Error_string(code, text, &len);
+    return strstr(text, part) != NULL;
+}
+
+static void what_is_missing_says_so_by_name(void) {
+    MPI_Win window;
+    MPI_File file;
+    int code = MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &window);
+    CHECK(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_Win_create"));
+    code = PMPI_File_open(WORLD, "name", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
+    CHECK(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_File_open"));
+    CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &code) == MPI_T_ERR_NOT_SUPPORTED);
+}
+
+static void a_stale_or_invented_handle_is_an_error(void) {
+    MPI_Comm comm, stale;
+    MPI_Request requests[2];
+    int value;
+    MPI_Comm_dup(WORLD, &comm);
+    stale = comm;
+    MPI_Comm_free(&comm);
+    FAILS(MPI_ERR_COMM, MPI_Comm_rank(stale, &value));
+    MPI_Comm_dup(WORLD, &comm);
+    FAILS(MPI_ERR_COMM, MPI_Comm_rank(stale, &value));
+    FAILS(MPI_ERR_TYPE, MPI_Type_size((MPI_Datatype)comm, &value));
+    FAILS(MPI_ERR_GROUP, MPI_Group_size((MPI_Group)&value, &value));
+    FAILS(MPI_ERR_OP, MPI_Op_commutative(NULL, &value));
+    FAILS(MPI_ERR_ERRHANDLER, MPI_Comm_set_errhandler(comm, MPI_ERRHANDLER_NULL));
+
+    MPI_Isend(NULL, 0, MPI_INT, MPI_PROC_NULL, 0, WORLD, &requests[0]);
+    requests[1] = requests[0];
+    FAILS(MPI_ERR_REQUEST, MPI_Waitall(2, requests, MPI_STATUSES_IGNORE));
+    CHECK(MPI_Wait(&requests[0], IGNORE) == MPI_SUCCESS);
+    FAILS(MPI_ERR_REQUEST, MPI_Wait(&requests[1], IGNORE));
+}
+
+static void sizes_that_cannot_be_are_errors(void) {
+    MPI_Datatype big, bigger;
+    int values[2] = {0}, position = 0;
+    MPI_Type_contiguous_c(1LL << 40, MPI_INT, &big);
+    MPI_Type_commit(&big);
+    FAILS(MPI_ERR_ARG, MPI_Type_vector(1 << 30, 1, 1, big, &bigger));
+    FAILS(MPI_ERR_ARG, MPI_Type_create_hvector(3, 1, INTPTR_MAX, MPI_INT, &bigger));
+    int len = 2, start = 1;
+    FAILS(MPI_ERR_ARG, MPI_Type_create_subarray(1, &len, &len, &start, MPI_ORDER_C, big, &bigger));
+    FAILS(MPI_ERR_COUNT, MPI_Send(values, 1 << 30, big, me, 0, WORLD));
+    FAILS(MPI_ERR_TRUNCATE, MPI_Pack(&me, 1, MPI_INT, values, 3, &position, WORLD));
+    CHECK(position == 0);
+}
+
+static void a_truncated_receive_keeps_the_start_of_a_long_message(void) {
+    int count = 600000, *out = pattern(count, me), *in = pattern(count, -1);
+    MPI_Status status;
+    FAILS(MPI_ERR_TRUNCATE, MPI_Sendrecv(out, count, MPI_INT, right, 0, in, 9, MPI_INT, left, 0, WORLD, &status));
+    CHECK(is_status(&status, left, 0, 9) && is_pattern(in, 9, left) && in[9] == 9 - 1000);
+}
+
+static void a_wait_that_could_never_end_fails(void) {
+    int value;
+    if (getenv("TEST_THREADS")) return;
+    CHECK(says(MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_SELF, IGNORE), "no other rank"));
+    CHECK(says(MPI_Ssend(&me, 1, MPI_INT, me, 0, WORLD), "no receive is posted"));
+}
+
+static void say_who_shares_a_machine(void) {
+    MPI_Comm machine;
+    int count;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
+    MPI_Comm_size(machine, &count);
+    printf("rank %d is among %d on its machine\n", me, count);
+}
+
+/* With an argument, the last rank ends the job in that way while the others wait. */
+int main(int argc, char **argv) {
+    MPI_Session session;
+    MPI_Win window;
+    if (argc > 1 && !strcmp(argv[1], "early")) MPI_Comm_rank(WORLD, &me);
+    CHECK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_ERR_UNSUPPORTED_OPERATION);
+    start(MPI_THREAD_SINGLE);
+    if (argc > 1 && me == size - 1) {
+        printf("last words");
+        if (!strcmp(argv[1], "abort")) MPI_Abort(WORLD, 42);
+        if (!strcmp(argv[1], "window")) MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+        CHECK(!strcmp(argv[1], "a way that exists"));
+    }
+    MPI_Barrier(WORLD);
+    handle_errors(MPI_ERRORS_RETURN);
+    RUN(what_is_missing_says_so_by_name);
+    RUN(a_stale_or_invented_handle_is_an_error);
+    RUN(sizes_that_cannot_be_are_errors);
+    RUN(a_truncated_receive_keeps_the_start_of_a_long_message);
+    RUN(a_wait_that_could_never_end_fails);
+    say_who_shares_a_machine();
+    return finish();
+}
