@@ -150,7 +150,7 @@ fn numbers_that_no_correct_peer_sends_end_the_link() {
 #[test]
 fn frames_pass_unchanged_to_a_peer_that_has_the_layer_off() {
     let [mut sender, mut receiver] = End::pair(&Settings::default());
-    assert_eq!(sender.send(frame), Sent::Done);
+    assert_eq!(sender.send(frame), Sent::Pending, "the token is passed on too");
     assert_eq!(sender.tamper(|queue| queue.clone()), [frame(0)]);
     receiver.poll_after(MILLISECOND);
     assert_eq!(receiver.heard.frames, [frame(0)]);

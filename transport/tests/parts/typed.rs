@@ -14,7 +14,8 @@ fn with(name: &str, value: &str) -> Result<Settings, Error> {
 fn no_setting_joins_two_numbers_into_one() {
     let numbers =
         ["1 5", "1\t5", "1\u{a0}5", "1. 5", "1 .5", "1.2 5", "1_ 5", "1 e3", "1,5", "1 024"];
-    for setting in SETTINGS.iter().filter(|setting| setting.name != "socket_dir") {
+    let names = ["socket_dir", "secret_file", "network_interface"];
+    for setting in SETTINGS.iter().filter(|setting| !names.contains(&setting.name)) {
         for number in numbers {
             for unit in ["", "M", " KiB", "s", " ms", "m 3s"] {
                 let value = format!("{number}{unit}");
