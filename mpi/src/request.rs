@@ -10,12 +10,35 @@ use crate::error::{Error, Result, error, require};
 use crate::table::{Kind, Ref, Serial, Table, lock};
 use crate::transfer::{self, Ended, Transfer};
 
-static REQUESTS: Serial<Table<Box<Request>>> = Serial::new(Table::new(Kind::Request));
-/// Requests that have ended, whose memory the next ones use.
-#[allow(clippy::vec_box)]
-static SPARE: Serial<Vec<Box<Request>>> = Serial::new(Vec::new());
+static REQUESTS: Serial<Requests> = Serial::new(Requests {
+    table: Table::new(Kind::Request),
+    to_cancel: Vec::new(),
+    spare: Vec::new(),
+});
 /// Those that the program has freed while they ran, and how many were left at the last sweep.
 static FREED: Mutex<(Vec<Request>, usize)> = Mutex::new((Vec::new(), 0));
+
+struct Requests {
+    table: Table<Box<Request>>,
+    /// Those that one thread has cancelled while another had taken them.
+    to_cancel: Vec<abi::Request>,
+    /// Those that have ended, whose memory the next ones use.
+    #[allow(clippy::vec_box)]
+    spare: Vec<Box<Request>>,
+}
+
+impl Requests {
+    #[inline(always)]
+    fn take_cancellation(&mut self, handle: abi::Request) -> bool {
+        let at = self.to_cancel.iter().position(|&it| it == handle);
+        at.map(|at| self.to_cancel.swap_remove(at)).is_some()
+    }
+}
+
+#[cold]
+fn unknown(handle: abi::Request) -> Error {
+    error!(ERR_REQUEST, "{:#x} is no request, or was freed", handle.0)
+}
 
 /// How an operation has ended. One that was truncated has both a status and an error.
 #[derive(Clone)]
@@ -97,7 +120,7 @@ impl State {
         Self::Running(operation)
     }
 
-    /// Moves on, to the end if it `may_wait`. An error means that the operation is still running.
+    /// Moves on, and waits for a while if it may. An error means that the operation is still running.
     #[inline(always)]
     pub fn advance(&mut self, may_wait: bool) -> Result {
         let Self::Running(operation) = self else { return Ok(()) };
@@ -114,9 +137,16 @@ impl State {
         Ok(())
     }
 
+    fn wait(&mut self) -> Result {
+        while let Self::Running(_) = self {
+            self.advance(true)?;
+        }
+        Ok(())
+    }
+
     /// Waits for an operation that the program has no request for.
     pub fn finish(mut self) -> Result<Outcome> {
-        let waited = self.advance(true);
+        let waited = self.wait();
         match self {
             Self::Ended(outcome) => Ok(outcome),
             running => Err(running.give_up(waited.expect_err("a wait ends it, or says why not"))),
@@ -128,7 +158,7 @@ impl State {
         if let Self::Running(Operation { main, sends, .. }) = &mut self {
             sends.iter_mut().chain([main]).for_each(|transfer| _ = transfer.cancel());
         }
-        if self.advance(true).is_err() {
+        if self.wait().is_err() {
             std::mem::forget(self);
         }
         error
@@ -176,8 +206,9 @@ impl Request {
     /// A new one, which is not active, and counts as taken.
     #[inline(always)]
     fn blank(comm: Ref<Communicator>) -> Result<(abi::Request, Box<Self>)> {
-        let handle = abi::Request(REQUESTS.with(Table::reserve)?);
-        let Some(mut spare) = SPARE.with(Vec::pop) else {
+        let (handle, spare) = REQUESTS.with(|all| (all.table.reserve(), all.spare.pop()));
+        let handle = abi::Request(handle?);
+        let Some(mut spare) = spare else {
             return Ok((handle, Box::new(Self { comm, state: State::Inactive, start: None })));
         };
         (spare.comm, spare.state) = (comm, State::Inactive);
@@ -187,31 +218,45 @@ impl Request {
     /// Takes it out of the table, so that no lock is held while it is waited for.
     #[inline(always)]
     pub fn take(handle: abi::Request) -> Result<Box<Self>> {
-        match REQUESTS.with(|requests| requests.slot(handle.0).map(Option::take)) {
+        match REQUESTS.with(|all| all.table.slot(handle.0).map(Option::take)) {
             Some(Some(request)) => Ok(request),
             Some(None) => Err(error!(ERR_REQUEST, "the request is given twice, or is in use")),
-            None => Err(error!(ERR_REQUEST, "{:#x} is no request, or was freed", handle.0)),
+            None => Err(unknown(handle)),
         }
     }
 
     #[inline(always)]
-    pub fn put_back(self: Box<Self>, handle: abi::Request) {
-        REQUESTS.with(|requests| *requests.slot(handle.0).expect("it is lent out") = Some(self));
+    pub fn put_back(mut self: Box<Self>, handle: abi::Request) {
+        REQUESTS.with(
+            #[inline(always)]
+            |all| {
+                if all.take_cancellation(handle) {
+                    _ = self.try_to_cancel();
+                }
+                *all.table.slot(handle.0).expect("it has been taken") = Some(self);
+            },
+        );
     }
 
     /// Frees the handle of one that has been taken. The operation goes on.
     #[inline]
     pub fn free(self: Box<Self>, handle: abi::Request) {
-        REQUESTS.with(|requests| requests.remove(handle.0));
-        if let State::Running(_) = self.state {
+        let running = REQUESTS.with(|all| {
+            all.table.remove(handle.0);
+            all.take_cancellation(handle);
+            if self.is_running() || self.is_persistent() {
+                return Some(self);
+            }
+            all.spare.push(self);
+            None
+        });
+        if let Some(request) = running.filter(|it| it.is_running()) {
             let (freed, left) = &mut *lock(&FREED);
-            freed.push(*self);
+            freed.push(*request);
             if freed.len() > 2 * *left {
                 freed.retain_mut(|it| it.state.advance(false).is_err() || it.is_running());
                 *left = freed.len();
             }
-        } else if !self.is_persistent() {
-            SPARE.with(|spare| spare.push(self));
         }
     }
 
@@ -232,7 +277,26 @@ impl Request {
         Ok(())
     }
 
-    pub fn cancel(&mut self) -> Result {
+    /// It is not taken for this, since another thread may be about to wait for it.
+    pub fn cancel(handle: abi::Request) -> Result {
+        REQUESTS.with(|Requests { table, to_cancel, .. }| match table.slot(handle.0) {
+            Some(Some(request)) => request.try_to_cancel().map_err(|it| request.comm.claim(it)),
+            Some(None) => {
+                to_cancel.extend((!to_cancel.contains(&handle)).then_some(handle));
+                Ok(())
+            }
+            None => Err(unknown(handle)),
+        })
+    }
+
+    /// Cancels one that has been taken, if another thread has asked for that meanwhile.
+    pub fn heed_cancellation(&mut self, handle: abi::Request) {
+        if REQUESTS.with(|all| all.take_cancellation(handle)) {
+            _ = self.try_to_cancel();
+        }
+    }
+
+    fn try_to_cancel(&mut self) -> Result {
         self.check_not_collective("cancelled")?;
         let State::Running(Operation { main, .. }) = &mut self.state else {
             return Ok(());
@@ -259,12 +323,12 @@ impl Request {
         Ok(())
     }
 
-    /// Waits until one of those that are running has moved on.
+    /// Waits for a while until one of those that are running has moved on.
     pub fn wait_any<'a>(requests: impl Iterator<Item = &'a mut Self>) -> Result {
         let mut running: Vec<_> = requests.filter(|it| it.is_running()).collect();
         let transfers = running.iter_mut().filter_map(|it| it.state.next_transfer()).collect();
         let ended = transfer::wait_any(transfers)?;
-        running[ended].state.advance(false)
+        ended.map_or(Ok(()), |index| running[index].state.advance(false))
     }
 }
 

@@ -127,6 +127,14 @@ pub fn with<T>(act: impl FnOnce(&mut Endpoint) -> Result<T, shmlink::Error>) -> 
     }
 }
 
+/// Tells a call that has found nothing in its time from one that has failed.
+pub fn none_yet<T>(error: shmlink::Error) -> Result<Option<T>, shmlink::Error> {
+    match error {
+        shmlink::Error::WouldBlock | shmlink::Error::Timeout => Ok(None),
+        error => Err(error),
+    }
+}
+
 pub fn check_not_started() -> Result {
     require!(started().is_none(), ERR_OTHER, "a process can initialize MPI only once");
     Ok(())

@@ -1,15 +1,19 @@
 //! A request of the transport's.
 
 use std::mem::ManuallyDrop;
+use std::time::Duration;
 
 use shmlink::{Message, Request, Scope};
 
 use crate::error::{Error, Result};
-use crate::runtime::{self, call};
+use crate::runtime::{self, call, none_yet, out_of_line, with_plain};
 use crate::table::Serial;
 
 /// `None` while it is spare, or is lent to [`wait_any`].
 type Room = Box<Option<Request>>;
+
+/// How often a thread that waits among others looks whether one of them has cancelled its request.
+const PATIENCE: Duration = Duration::from_millis(100);
 
 static SPARE: Serial<Vec<Room>> = Serial::new(Vec::new());
 
@@ -55,11 +59,20 @@ impl Transfer {
         matches!(self.request().outcome(), Some(Ok(_)))
     }
 
-    /// Moves on, to the end if it `may_wait`. After an error, as after `None`, it is still running.
+    /// Moves on, and waits for a while if it may. After an error, as after `None`, it is still running.
     #[inline(always)]
     pub fn advance(&mut self, may_wait: bool) -> Result<Option<Ended>> {
         let request = self.request();
-        let looked = if may_wait { call!(wait(request)).map(Some) } else { call!(test(request)) };
+        let looked = match (may_wait, runtime::shared()) {
+            (true, Some(shared)) => {
+                out_of_line(|| shared.wait_timeout(request, PATIENCE).map(Some).or_else(none_yet))
+            }
+            (true, None) => with_plain(
+                #[inline(always)]
+                |endpoint| endpoint.wait(request).map(Some),
+            ),
+            (false, _) => call!(test(request)),
+        };
         looked.map(|status| status.map(Ended::Well)).or_else(|error| match request.outcome() {
             Some(Err(shmlink::Error::Cancelled)) => Ok(Some(Ended::Cancelled)),
             Some(_) => Ok(Some(Ended::Badly(error))),
@@ -87,10 +100,15 @@ impl Drop for Transfer {
     }
 }
 
-/// Waits until one has ended, and gives its index. [`Transfer::advance`] must have seen none end.
-pub fn wait_any(mut transfers: Vec<&mut Transfer>) -> Result<usize> {
+/// Waits for a while until one has ended, and gives its index. `advance` must have seen none end.
+pub fn wait_any(mut transfers: Vec<&mut Transfer>) -> Result<Option<usize>> {
     let mut lent: Vec<_> = transfers.iter_mut().filter_map(|it| Option::take(&mut it.0)).collect();
-    let ended = call!(wait_any(&mut lent));
+    let ended = match runtime::shared() {
+        Some(shared) => {
+            out_of_line(|| shared.wait_any_timeout(&mut lent, PATIENCE).map(Some).or_else(none_yet))
+        }
+        None => with_plain(|endpoint| endpoint.wait_any(&mut lent).map(Some)),
+    };
     transfers.into_iter().zip(lent).for_each(|(it, request)| **it.0 = Some(request));
-    Ok(ended?.expect("none of them has been reported"))
+    Ok(ended?.map(|index| index.expect("none of them has been reported")))
 }

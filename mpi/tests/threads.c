@@ -1,5 +1,6 @@
 /* MPI_THREAD_MULTIPLE. */
 #include <pthread.h>
+#include <threads.h>
 
 #include "check.h"
 
@@ -32,6 +33,28 @@ static void *listen_to_self(void *value) {
     return NULL;
 }
 
+static MPI_Request doomed;
+
+static void *wait_in_vain(void *is_among_many) {
+    MPI_Request request = doomed;
+    MPI_Status status;
+    int index;
+    if (is_among_many) MPI_Waitany(1, &request, &index, &status);
+    else MPI_Wait(&request, &status);
+    GIVES(1, MPI_Test_cancelled(&status, &got));
+    return NULL;
+}
+
+/* It holds in either order. The pause only makes it likely that the wait comes first. */
+static void a_thread_cancels_what_another_waits_for(void *is_among_many) {
+    pthread_t waiter;
+    MPI_Irecv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, &doomed);
+    pthread_create(&waiter, NULL, wait_in_vain, is_among_many);
+    thrd_sleep(&(struct timespec){.tv_nsec = 30000000}, NULL);
+    MPI_Cancel(&doomed);
+    pthread_join(waiter, NULL);
+}
+
 int main(void) {
     pthread_t threads[THREADS], listener;
     int value = 0;
@@ -44,5 +67,7 @@ int main(void) {
     MPI_Send(&size, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
     pthread_join(listener, NULL);
     CHECK(value == size);
+    a_thread_cancels_what_another_waits_for(NULL);
+    a_thread_cancels_what_another_waits_for(&value);
     return finish();
 }

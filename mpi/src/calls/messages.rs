@@ -12,7 +12,7 @@ use crate::communicator::Communicator;
 use crate::datatype::{Data, Staging};
 use crate::error::{Result, error, require};
 use crate::request::{Ending, Outcome, State, When};
-use crate::runtime::call;
+use crate::runtime::{call, none_yet};
 use crate::table::{Kind, Ref, Serial, Table};
 use crate::transfer::Transfer;
 
@@ -233,21 +233,15 @@ pub fn sendrecv_replace(
     exchange(comm, send, (from, data), when)
 }
 
-/// Tells a probe that has found nothing from one that has failed.
-fn not_yet<T>(error: shmlink::Error) -> Result<Option<T>, shmlink::Error> {
-    match error {
-        shmlink::Error::WouldBlock | shmlink::Error::Timeout => Ok(None),
-        error => Err(error),
-    }
-}
-
 /// Says whether there is a message.
 fn look(from: (c_int, c_int, abi::Comm), may_wait: bool, status: Out<Status>) -> Result<bool> {
     let comm = Communicator::get(from.2)?;
     let found = match source(&comm, from.0, from.1)? {
         None => return FROM_NOBODY.report(status).map(|()| true),
         Some((rank, tag)) if may_wait => Some(call!(&comm.space => probe(rank, tag))?),
-        Some((rank, tag)) => call!(&comm.space => try_probe(rank, tag).map(Some).or_else(not_yet))?,
+        Some((rank, tag)) => {
+            call!(&comm.space => try_probe(rank, tag).map(Some).or_else(none_yet))?
+        }
     };
     Ok(found.map(|message| status.report(Status::of(message, usize::MAX))).is_some())
 }
@@ -277,7 +271,7 @@ fn take(
         None => return FROM_NOBODY.report(status).map(|()| abi::MESSAGE_NO_PROC),
         Some((rank, tag)) if may_wait => Some(call!(&comm.space => mprobe(rank, tag))?),
         Some((rank, tag)) => {
-            call!(&comm.space => mprobe_timeout(rank, tag, Duration::ZERO).map(Some).or_else(not_yet))?
+            call!(&comm.space => mprobe_timeout(rank, tag, Duration::ZERO).map(Some).or_else(none_yet))?
         }
     };
     let Some(message) = found else { return Ok(abi::MESSAGE_NULL) };

@@ -94,10 +94,12 @@ impl Taken {
     /// Says whether all have ended.
     #[inline]
     fn finish_all(&mut self) -> Result<bool> {
-        let may_wait = self.may_wait;
-        for (_, request) in self.active() {
-            if !advance(request, may_wait)? {
-                return Ok(false);
+        for (handle, request) in self.requests.iter_mut().flatten() {
+            while !advance(request, self.may_wait)? {
+                if !self.may_wait {
+                    return Ok(false);
+                }
+                request.heed_cancellation(*handle);
             }
         }
         Ok(true)
@@ -110,6 +112,10 @@ impl Taken {
         };
         let (mut ended, may_wait) = (Vec::new(), self.may_wait);
         while may_wait && self.active().all(|(_, request)| request.is_running()) {
+            self.requests
+                .iter_mut()
+                .flatten()
+                .for_each(|(handle, it)| it.heed_cancellation(*handle));
             Request::wait_any(self.active().map(|(_, it)| it))
                 .map_err(|error| comm.claim(error))?;
         }
@@ -269,7 +275,7 @@ pub fn startall(count: c_int, requests: Handles) -> Result {
 }
 
 pub fn cancel(request: Handles) -> Result {
-    with(request.get()?, Request::cancel)
+    Request::cancel(request.get()?)
 }
 
 pub fn request_free(request: Handles) -> Result {
