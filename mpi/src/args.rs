@@ -138,7 +138,7 @@ impl Out<c_char> {
 
 impl Out<abi::Status> {
     /// Fills in a status unless it is ignored. Its `MPI_ERROR` stays, as the standard demands.
-    #[inline]
+    #[inline(always)]
     pub fn report(self, mut status: abi::Status) {
         if !self.0.is_null() {
             // SAFETY: it points to a status, whose field is copied without being looked at.

@@ -51,13 +51,13 @@ impl Outcome {
     pub const EMPTY: Self = Self { status: Status::EMPTY, result: Ok(()) };
 
     /// Of a receive that had `room` bytes.
-    #[inline]
+    #[inline(always)]
     pub fn received(message: shmlink::Status, room: usize) -> Self {
         let result = if message.len() <= room { Ok(()) } else { Err(truncated(message, room)) };
         Self { status: Status::of(message, room), result }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn report(self, status: Out<Status>) -> Result {
         status.report(self.status);
         self.result

@@ -6,6 +6,7 @@ use std::ops::Range;
 use shmlink::{Collective, Operator, Rank};
 
 use super::communicators::private_space;
+use super::shortcuts;
 use crate::abi;
 use crate::args::{Address, In, Numbers};
 use crate::communicator::Communicator;
@@ -328,7 +329,6 @@ pub fn reduce(
 /// Writes reductions that give a result to each rank from `first` on.
 macro_rules! reductions {
     ($($name:ident = $call:ident | $in_place:ident, first: $first:literal;)*) => {$(
-        #[inline(always)]
         pub fn $name(
             input: Address, output: Address, count: i64, datatype: Type, op: abi::Op,
             comm: abi::Comm, when: When,
@@ -342,9 +342,23 @@ macro_rules! reductions {
 }
 
 reductions! {
-    allreduce = all_reduce | all_reduce_in_place, first: 0;
+    allreduce_any = all_reduce | all_reduce_in_place, first: 0;
     scan = scan | scan_in_place, first: 0;
     exscan = exclusive_scan | exclusive_scan_in_place, first: 1;
+}
+
+#[inline(always)]
+pub fn allreduce(
+    input: Address,
+    output: Address,
+    count: i64,
+    datatype: Type,
+    op: abi::Op,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    shortcuts::allreduce(input, (output, count, datatype), op, comm, when)
+        .unwrap_or_else(|| allreduce_any(input, output, count, datatype, op, comm, when))
 }
 
 fn reduce_scatter_any(

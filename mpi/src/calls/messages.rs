@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use shmlink::{Matched, On, Rank, Tag};
 
+use super::shortcuts;
 use crate::abi::{self, Status};
 use crate::args::{Address, Out};
 use crate::communicator::Communicator;
@@ -59,9 +60,11 @@ pub(super) fn start_send(
     is_synchronous: bool,
 ) -> Result<Transfer> {
     match (bytes, is_synchronous) {
-        (Cow::Borrowed(bytes), false) => {
-            Transfer::start(&comm.space, |it| it.isend(to, tag, bytes))
-        }
+        (Cow::Borrowed(bytes), false) => Transfer::start(
+            &comm.space,
+            #[inline(always)]
+            |it| it.isend(to, tag, bytes),
+        ),
         (Cow::Borrowed(bytes), true) => {
             Transfer::start(&comm.space, |it| it.issend(to, tag, bytes))
         }
@@ -79,7 +82,11 @@ fn start_receive(comm: &Communicator, from: Source, data: &Data) -> Result<State
     let Some((rank, tag)) = from else { return Ok(State::Ended(FROM_NOBODY)) };
     Ok(match data.bytes_mut() {
         Some(buffer) => {
-            let request = Transfer::start(&comm.space, |it| it.irecv_into(rank, tag, buffer))?;
+            let request = Transfer::start(
+                &comm.space,
+                #[inline(always)]
+                |it| it.irecv_into(rank, tag, buffer),
+            )?;
             State::running(request, Ending::Received(data.len()))
         }
         None => State::running(
@@ -124,6 +131,9 @@ pub fn send(
     comm: abi::Comm,
     when: When,
 ) -> Result {
+    if let Some(outcome) = shortcuts::send((buffer, count, datatype), (rank, tag), comm, when) {
+        return outcome;
+    }
     let comm = Communicator::get(comm)?;
     let to = destination(&comm, rank, tag)?;
     send_by((comm, Data::new(buffer, count, datatype)?), to, false, when)
@@ -153,6 +163,9 @@ pub fn recv(
     comm: abi::Comm,
     when: When,
 ) -> Result {
+    if let Some(outcome) = shortcuts::recv((buffer, count, datatype), (rank, tag), comm, when) {
+        return outcome;
+    }
     let comm = Communicator::get(comm)?;
     let (from, data) = (source(&comm, rank, tag)?, Data::new(buffer, count, datatype)?);
     match (when, from, data.bytes_mut()) {
@@ -209,6 +222,14 @@ pub fn sendrecv(
     comm: abi::Comm,
     when: When,
 ) -> Result {
+    if let Some(outcome) = shortcuts::sendrecv(
+        ((sent, sent_count, sent_type), (to, sent_tag)),
+        ((buffer, count, datatype), (from, tag)),
+        comm,
+        when,
+    ) {
+        return outcome;
+    }
     let comm = Communicator::get(comm)?;
     let send =
         (destination(&comm, to, sent_tag)?, Data::new(sent, sent_count, sent_type)?.packed()?);

@@ -12,6 +12,7 @@ mod info;
 mod messages;
 mod operators;
 mod requests;
+mod shortcuts;
 mod statuses;
 mod topologies;
 

@@ -23,7 +23,42 @@ pub struct Data {
     pub of: Ref<Datatype>,
 }
 
+/// The same where the items are of a basic type.
+#[derive(Clone, Copy)]
+pub struct Basic {
+    start: *mut u8,
+    pub len: usize,
+}
+
+impl Basic {
+    #[inline(always)]
+    pub fn bytes(self) -> &'static [u8] {
+        // SAFETY: they are the program's buffer.
+        unsafe { slice::from_raw_parts(self.start, self.len) }
+    }
+
+    #[inline(always)]
+    pub fn bytes_mut(self) -> &'static mut [u8] {
+        // SAFETY: they are the program's buffer, which overlaps no other of the call.
+        unsafe { slice::from_raw_parts_mut(self.start, self.len) }
+    }
+
+    #[inline(always)]
+    pub fn is_apart_from(self, other: Self) -> bool {
+        self.start.addr().abs_diff(other.start.addr()) >= self.len.max(other.len)
+    }
+}
+
 impl Data {
+    /// `None` unless the type is basic, and the address and the count are sound.
+    #[inline(always)]
+    pub fn basic((address, count, datatype): (Address, i64, abi::Datatype)) -> Option<Basic> {
+        let len = count.checked_mul(Datatype::basic_size(datatype)? as i64)?;
+        let (start, len) =
+            (address.get().cast::<u8>(), isize::try_from(len).ok()?.try_into().ok()?);
+        (start.addr() >= FIRST_ADDRESS).then_some(Basic { start, len })
+    }
+
     #[inline(always)]
     pub fn new(address: Address, count: i64, datatype: abi::Datatype) -> Result<Self> {
         Self::at(address, 0, count, Datatype::committed(datatype)?)

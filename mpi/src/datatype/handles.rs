@@ -36,6 +36,13 @@ pub struct Contents {
 }
 
 impl Datatype {
+    /// The size of a predefined type that has no gaps.
+    #[inline(always)]
+    pub fn basic_size(handle: abi::Datatype) -> Option<usize> {
+        let layout = &PREDEFINED.get(handle.0.wrapping_sub(abi::DATATYPE_NULL.0))?.as_ref()?.layout;
+        (layout.bounds.end == layout.size as isize).then_some(layout.size)
+    }
+
     #[inline(always)]
     pub fn get(handle: abi::Datatype) -> Result<Ref<Self>> {
         match PREDEFINED.get(handle.0.wrapping_sub(abi::DATATYPE_NULL.0)) {
