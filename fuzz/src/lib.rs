@@ -3,6 +3,7 @@
 
 pub mod card;
 pub mod greeting;
+pub mod network;
 pub mod operations;
 pub mod pmi;
 pub mod reliable;
@@ -72,5 +73,5 @@ mod the_corpus_passes {
             }
         )*};
     }
-    targets!(card, greeting, operations, pmi, reliable, scribble, settings);
+    targets!(card, greeting, network, operations, pmi, reliable, scribble, settings);
 }
