@@ -123,6 +123,10 @@ impl Fabric for Scripted {
         [HONEST, HOSTILE].contains(&peer)
     }
 
+    fn machine_of(&self, rank: Rank) -> Option<u64> {
+        Some(rank.0.into())
+    }
+
     fn secret(&self, peer: Rank) -> Option<Secret> {
         self.knows(peer).then(|| secret(peer))
     }
@@ -183,7 +187,7 @@ fn greeting(from: Rank, terms: Terms, secret: &Secret) -> Vec<u8> {
 }
 
 fn head(from: Rank, received: u32, number: u32, header: Header) -> Vec<u8> {
-    let frame = Some(Frame { number, is_awaited: number % 2 == 0, header });
+    let frame = Some(Frame { number, is_awaited: number.is_multiple_of(2), header });
     Head { ticket: ticket(&secret(from), from), from, received, frame }.encode().to_vec()
 }
 

@@ -81,6 +81,8 @@ pub(crate) struct Request {
     pub(crate) scenario: &'static Scenario,
     pub(crate) on: On,
     pub(crate) ranks: Option<u32>,
+    /// How many the simulator spreads the ranks over.
+    pub(crate) machines: Option<u32>,
     pub(crate) messages: Option<u64>,
     pub(crate) size: Option<RangeInclusive<u64>>,
     /// Checked values, by the settings' own names.
@@ -101,6 +103,7 @@ pub(crate) struct Plan {
     pub(crate) on: On,
     pub(crate) seed: u64,
     pub(crate) ranks: u32,
+    pub(crate) machines: Option<u32>,
     /// From each sender to each of its receivers.
     pub(crate) messages: u64,
     pub(crate) size: RangeInclusive<u64>,
@@ -121,6 +124,7 @@ impl Request {
             scenario,
             on,
             ranks: None,
+            machines: None,
             messages: None,
             size: None,
             settings: BTreeMap::new(),
@@ -153,6 +157,7 @@ impl Request {
             on,
             seed,
             ranks,
+            machines: request.machines,
             messages,
             size,
             settings,
@@ -211,6 +216,7 @@ impl Plan {
         let Self { faults, .. } = self;
         option("on", (self.on == On::Sim).then(|| "sim".to_owned()));
         option("ranks", Some(self.ranks.to_string()));
+        option("machines", self.machines.map(|count| count.to_string()));
         option("messages", Some(self.messages.to_string()));
         option("size", Some(show_size(&self.size).replace(" B", "").replace(' ', "")));
         option("seed", Some(self.seed.to_string()));

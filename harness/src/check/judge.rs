@@ -108,9 +108,11 @@ impl Job<'_> {
         pairs.find_map(|(from, out, to, receiver)| {
             let received = receiver.with(from).received;
             let id = |number| MessageId { from, to, number };
-            // A victim's ledger stops short, and the reliable layer's copies die with it.
+            // A victim's ledger stops short, and the reliable layer's copies die with it, as
+            // may what is on its way to another machine.
             let is_victim = self.plan.kill == Some(Rank(from));
-            let may_lose = is_victim && (self.is_reliable || !self.plan.faults.is_empty());
+            let needs_flush = self.is_reliable || self.plan.machines > Some(1);
+            let may_lose = is_victim && (needs_flush || !self.plan.faults.is_empty());
             if received < out.sent && !may_lose {
                 Some(Violation::of(id(received), Kind::Lost, "was sent, and never arrived"))
             } else if received > out.begun && !is_victim {

@@ -36,6 +36,10 @@ pub(super) struct Options {
     #[arg(long, value_name = "N", value_parser = values::number::<u32>)]
     ranks: Option<u32>,
 
+    /// In the simulator, spread the ranks over N machines, with a network between them
+    #[arg(long, value_name = "N", value_parser = values::number::<u32>)]
+    machines: Option<u32>,
+
     /// How many messages go from each sender to each of its receivers
     #[arg(long, value_name = "N", value_parser = values::number::<u64>)]
     messages: Option<u64>,
@@ -162,11 +166,12 @@ impl Options {
         request.settings.extend(inherited.map(|setting| (setting.name, (setting.show)(&resolved))));
         request.settings.extend(self.set.iter().cloned());
         request.settings.extend(self.reliable.then(|| ("reliable", "on".to_owned())));
-        let Self { ranks, messages, kill, stall, weaken, timeout, .. } = *self;
+        let Self { ranks, machines, messages, kill, stall, weaken, timeout, .. } = *self;
         let (size, faults, allows_unstruck) =
             (self.size.clone(), self.faults(), self.allow_unstruck);
         Ok(Request {
             ranks,
+            machines,
             messages,
             size,
             faults,
@@ -205,6 +210,14 @@ pub(super) fn check(request: &Request, seed: u64) -> Result<Plan, String> {
     }
     if request.weaken.is_some() && request.on == On::Processes {
         return Err("--weaken works only in the simulator: add --on sim".to_owned());
+    }
+    if request.machines.is_some() && request.on == On::Processes {
+        return Err(
+            "--machines works only in the simulator: add --on sim, or use a launcher".into()
+        );
+    }
+    if let Some(machines) = request.machines.filter(|count| !(1..=MAX_RANKS).contains(count)) {
+        return Err(format!("--machines must be from 1 to {MAX_RANKS}, not {machines}"));
     }
     if request.kill.is_some() && !request.scenario.survives_a_kill {
         return Err(format!("{name} needs all its ranks to the end, so it takes no --kill"));

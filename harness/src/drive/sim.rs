@@ -58,6 +58,7 @@ pub(crate) fn run_with(play: Play<Sim>, plan: &Plan, keeps_events: bool) -> Repo
     // A run that gets nowhere is found as a livelock, so a long one need not be cut off.
     let simulation = Simulation::new(plan.ranks).config(plan.config()).max_steps(u64::MAX);
     let simulation = simulation.wiring(wiring).record(keeps_events);
+    let simulation = plan.machines.into_iter().fold(simulation, Simulation::machines);
     let simulation = plan.weaken.into_iter().fold(simulation, Simulation::weaken);
     let run = simulation.run(plan.seed, move |endpoint| {
         let (plan, journals) = &shared;

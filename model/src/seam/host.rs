@@ -126,7 +126,7 @@ impl<C: Checker> ModelHost<C> {
     }
 }
 
-fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
+pub(crate) fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
     if !C::suffers(Mishap::Refusal(resource)) {
         return Ok(());
     }
@@ -136,6 +136,7 @@ fn request<C: Checker>(resource: Resource) -> Result<(), SystemError> {
         Resource::Mapping => SystemError::new("map a segment", ENOMEM),
         Resource::Link => SystemError::new("make a socket", EMFILE),
         Resource::Copy => SystemError::new("copy between processes", EPERM),
+        Resource::Network => SystemError::new("connect to another machine", EMFILE),
     })
 }
 

@@ -15,6 +15,7 @@ use shmlink::platform::{CellAccess, Instant, Note, Order, Site, Width};
 
 use crate::kernel::{Blocker, Kernel, Region, RunId, TaskId};
 pub use host::ModelHost;
+pub(crate) use host::request;
 pub use memory::Mapping;
 pub use resource::Resource;
 pub use threads::ModelThreads;

@@ -16,6 +16,8 @@ pub enum Resource {
     Link,
     /// A copy to or from another rank's private memory.
     Copy,
+    /// The way to a rank on another machine: a call fails, or a link loses the packets on it and ends.
+    Network,
 }
 
 impl fmt::Display for Resource {
@@ -26,6 +28,7 @@ impl fmt::Display for Resource {
             Self::Mapping => "a mapping",
             Self::Link => "a connection",
             Self::Copy => "a copy between processes",
+            Self::Network => "the network",
         })
     }
 }

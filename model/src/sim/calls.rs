@@ -11,7 +11,7 @@ use super::choice::Kind;
 use super::platform::{alive, unwind};
 use super::process::{Due, Pending};
 use super::world::World;
-use super::{FaultKind, Sim, SimHost, What, lag};
+use super::{FaultKind, Sim, SimHost, What, lag, network};
 use crate::kernel::Blocker;
 use crate::seam::{Checker, Mapping};
 
@@ -111,7 +111,8 @@ impl Sim {
             let (settings, wiring) = (world.rules.settings.clone(), world.rules.wiring.clone());
             (host, world.roll(), world.run.seed, settings, wiring, was_counting)
         });
-        let wiring = lag::wrap(wiring(Self::rank(), seed), roll.size);
+        let mut wiring = lag::wrap(wiring(Self::rank(), seed), roll.size);
+        wiring.others.extend(network::transport(&host, &roll, &settings));
         let joined = Endpoint::join_on(host, roll, &settings, wiring);
         World::with(|world| world.set_counting(was_counting || world.rules.has_faults_during_join));
         joined
@@ -184,6 +185,8 @@ impl World {
             }
             _ => ("simulation".to_owned(), rank, size),
         };
-        Roll { job, rank, size, locals: (0..size).map(Rank).collect() }
+        let machine_of = |rank| network::machine_of(rank, size, self.rules.machines);
+        let locals = (0..size).map(Rank).filter(|&other| machine_of(other) == machine_of(rank));
+        Roll { job, rank, size, locals: locals.collect() }
     }
 }

@@ -18,6 +18,7 @@ pub(super) enum Stream {
     World,
     Faults,
     Parameters,
+    Network,
 }
 
 pub(super) fn rng(seed: u64, stream: Stream) -> ChaCha8Rng {

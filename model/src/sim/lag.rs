@@ -46,9 +46,9 @@ struct Lag {
 }
 
 impl World {
-    /// When the running rank gets what has just come from a member of its job, or from a dynamic peer.
-    fn arrival(&mut self, member: Option<Rank>) -> Instant {
-        let (mut due, me) = (self.kernel.now, self.rank());
+    /// When `me` gets what has just come from a member of its job, or from a dynamic peer.
+    pub(super) fn arrival(&mut self, member: Option<Rank>, me: Rank) -> Instant {
+        let mut due = self.kernel.now;
         for (plan, times) in self.delays.clone() {
             due = due + self.choose_time(&times);
             self.disturb(plan, |_| format!("each message is delayed by {times:?}"));
@@ -164,8 +164,9 @@ struct Holding<'a> {
 impl Holding<'_> {
     fn hold(&mut self, peer: Rank, news: News) {
         let (queue, member) = (self.queues.entry(peer).or_default(), peer.0 < self.size);
-        let due =
-            World::with(|world| (!queue.is_ended).then(|| world.arrival(member.then_some(peer))));
+        let due = World::with(|world| {
+            (!queue.is_ended).then(|| world.arrival(member.then_some(peer), world.rank()))
+        });
         queue.news.push_back((due.flatten().unwrap_or_default(), news));
     }
 }

@@ -9,6 +9,7 @@
 //! | `run`, `event`, `failure`, `coverage` | what a run reports |
 //! | `calls`, `disk`, `tasks` | what a simulated program can call |
 //! | `platform`, `world`, `process`, `lag` | steps, time, faults, and runs that get stuck |
+//! | `network`, `wires` | what lies between machines |
 //! | `choice`, `picker`, `noise`, `coroutines` | what the seed decides during a run, and who runs |
 //! | `view`, `words`, `races` | weak memory |
 
@@ -24,6 +25,7 @@ mod event;
 mod failure;
 mod fault;
 mod lag;
+mod network;
 mod noise;
 mod orderings;
 mod partition;
@@ -42,6 +44,7 @@ mod simulation;
 mod tasks;
 mod usage;
 mod view;
+mod wires;
 mod words;
 mod world;
 

@@ -11,7 +11,8 @@ use shmlink::{Instant, Rank};
 /// For a time, what some ranks send does not reach some others.
 ///
 /// Nothing is lost, as on a connection that outlasts an outage: it all arrives in order when the
-/// partition heals, and so does the news of a rank's death. Unless told otherwise, the seed draws a
+/// partition heals, and so does the news of a rank's death. Only a link between
+/// [machines](crate::Simulation::machines) gives up, after `network_timeout`. Unless told otherwise, the seed draws a
 /// start within the run's first second, and a length from 1 to 10 seconds.
 ///
 /// ```
@@ -41,7 +42,7 @@ struct Sides {
 /// The partition of one run.
 pub(super) struct Cut {
     sides: Sides,
-    start: Instant,
+    pub(super) start: Instant,
     pub(super) end: Instant,
 }
 

@@ -21,6 +21,7 @@ const MAX_RANKS: u32 = 1024;
 #[derive(Clone)]
 pub(super) struct Rules {
     pub(super) ranks: u32,
+    pub(super) machines: u32,
     pub(super) schedule: Schedule,
     pub(super) settings: Arc<Settings>,
     pub(super) wiring: Arc<dyn Fn(Rank, u64) -> Wiring + Send + Sync>,
@@ -64,6 +65,12 @@ impl Rules {
         let ranks = self.ranks;
         if !(1..=MAX_RANKS).contains(&ranks) {
             return Err(format!("a job of {ranks} ranks; it must have from 1 to {MAX_RANKS}"));
+        }
+        if self.machines == 0 {
+            return Err("a job on 0 machines".to_owned());
+        }
+        if self.machines > 1 && !self.restarts.is_empty() {
+            return Err("a restart in a job on several machines".to_owned());
         }
         let check_rank = |what, rank: Rank| match rank.0 < ranks {
             true => Ok(()),

@@ -52,6 +52,7 @@ impl Simulation {
     pub fn new(ranks: u32) -> Self {
         let rules = Rules {
             ranks,
+            machines: 1,
             schedule: Schedule::default(),
             settings: Arc::new(Config::new().without_env()),
             wiring: Arc::new(|_, _| Wiring::default()),
@@ -71,6 +72,17 @@ impl Simulation {
     /// The seeds to run.
     pub fn seeds(self, seeds: Range<u64>) -> Self {
         Self { seeds, ..self }
+    }
+
+    /// Spreads the ranks evenly over so many machines, with consecutive ranks together. If there are
+    /// more machines than ranks, each rank has its own.
+    ///
+    /// Between machines, shmlink's network protocol runs on a model in which a crossing takes 2 to
+    /// 20 µs. A [partition](Self::partition) that lasts for `network_timeout` ends the links that it
+    /// parts, and [refusing](Self::refuse) [`Resource::Network`] breaks one.
+    pub fn machines(mut self, machines: u32) -> Self {
+        self.rules.machines = machines;
+        self
     }
 
     /// How the next thread is chosen.

@@ -19,6 +19,7 @@ use super::process::{Due, Pending, Process};
 use super::races::Shadow;
 use super::rules::{Plan, Rules};
 use super::view::Stamp;
+use super::wires::Wires;
 use super::words::Words;
 use super::{At, Event, Failure, Fault, FaultKind, Run, Schedule, Waiter, What};
 use crate::Resource;
@@ -75,6 +76,8 @@ pub(super) struct World {
     /// The delays and partitions of this run, each with the index of its plan.
     pub(super) delays: Vec<(usize, RangeInclusive<Duration>)>,
     pub(super) cuts: Vec<(usize, Cut)>,
+    /// Made on first use.
+    pub(super) wires: Option<Wires>,
     pub(super) run: Run<()>,
     /// The running task, or the one that is about to.
     pub(super) me: TaskId,
@@ -115,6 +118,7 @@ impl World {
             processes: (0..rules.ranks).map(Rank).map(Process::new).collect(),
             delays: Vec::new(),
             cuts: Vec::new(),
+            wires: None,
             run: Run::empty(case.seed),
             me: TaskId(0),
             unfinished: 0,

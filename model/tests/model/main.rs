@@ -7,6 +7,7 @@ mod feeds;
 mod interrupts;
 mod jobs;
 mod litmus;
+mod machines;
 mod matching;
 mod memory;
 mod programs;

@@ -47,6 +47,9 @@ pub trait Fabric: Send {
     /// Whether `peer` is on another machine, and start-up has learned where.
     fn knows(&self, peer: Rank) -> bool;
 
+    /// A number that is equal for the ranks of one machine, this one too, and the same at every rank.
+    fn machine_of(&self, rank: Rank) -> Option<u64>;
+
     /// The secret that this rank shares with `peer`, if it knows that peer.
     fn secret(&self, peer: Rank) -> Option<Secret>;
 

@@ -11,6 +11,8 @@ use crate::{Cause, Rank, Tag};
 pub enum Note {
     /// A link is ready for use.
     LinkUp(Rank),
+    /// Likewise, to another machine.
+    NetworkLinkUp(Rank),
     /// A link has ended.
     LinkDown(Rank),
     /// A peer has left, with or without a link.

@@ -31,6 +31,11 @@ pub trait Transport: Send {
     /// Whether it can reach `peer`.
     fn reaches(&self, peer: Rank) -> bool;
 
+    /// A number that is equal for the ranks of one machine, and the same at every rank, if it knows.
+    fn machine_of(&self, _rank: Rank) -> Option<u64> {
+        None
+    }
+
     /// Sees to it that `peer` comes [up](Sink::up) or goes [down](Sink::down). Peers also come up
     /// by their own doing.
     fn connect(&mut self, peer: Rank);
@@ -105,6 +110,10 @@ impl<T: Transport + ?Sized> Transport for Box<T> {
 
     fn reaches(&self, peer: Rank) -> bool {
         (**self).reaches(peer)
+    }
+
+    fn machine_of(&self, rank: Rank) -> Option<u64> {
+        (**self).machine_of(rank)
     }
 
     fn connect(&mut self, peer: Rank) {

@@ -10,8 +10,8 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use super::{AllGather, Bootstrap, Card, NO_RENDEZVOUS, Seat, meet, start_up_error};
 use crate::config::Settings;
 use crate::link::Roll;
-use crate::platform::linux::LinuxHost;
 use crate::platform::linux::network::{Contact, Port, UcxFabric, interface_address};
+use crate::platform::linux::{LinuxHost, machine_id};
 use crate::route::Wiring;
 use crate::route::network::Network;
 use crate::{Error, Rank};
@@ -27,7 +27,8 @@ pub struct Remote {
 impl Remote {
     /// Opens this rank's port, which only a job that spans machines may do.
     pub fn open(settings: &Settings) -> Self {
-        let open = |address| Port::open(address).map_err(|error| error.to_string());
+        let machine = machine_id(settings.socket_dir.is_some());
+        let open = |address| Port::open(machine, address).map_err(|error| error.to_string());
         Self { port: own_address(settings).and_then(open), contacts: Vec::new() }
     }
 
@@ -61,8 +62,7 @@ impl Remote {
         bootstrap.publish_contact(&remote.contact())?;
         let roll = meet(bootstrap, card)?;
         for rank in (0..roll.size).map(Rank) {
-            let is_wanted = remote.port.is_ok() && roll.locals.binary_search(&rank).is_err();
-            let contact = if is_wanted { bootstrap.contact_of(rank)? } else { None };
+            let contact = if remote.port.is_ok() { bootstrap.contact_of(rank)? } else { None };
             remote.learn(&contact.unwrap_or_default());
         }
         Ok((roll, remote))
@@ -109,13 +109,17 @@ impl Remote {
         let is_remote = |&rank: &Rank| roll.locals.binary_search(&rank).is_err();
         let fabric = self.port.and_then(|port| {
             self.contacts.resize(size as usize, None);
-            roll.locals.iter().for_each(|rank| self.contacts[rank.0 as usize] = None);
             let mut remote = (0..size).map(Rank).filter(is_remote);
             match remote.find(|rank| self.contacts[rank.0 as usize].is_none()) {
                 Some(rank) if !settings.allow_unreachable => Err(format!(
                     "rank {rank} has opened no port, or runs a shmlink without the feature `ucx`"
                 )),
-                _ => UcxFabric::new(host, port, self.contacts, settings.network_timeout),
+                _ => UcxFabric::new(
+                    host,
+                    port,
+                    (self.contacts, roll.locals.clone()),
+                    settings.network_timeout,
+                ),
             }
         });
         match fabric {

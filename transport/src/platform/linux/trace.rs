@@ -23,7 +23,9 @@ pub(super) fn emit(note: Note) {
 fn emit_rare(note: Note) {
     const TARGET: &str = "shmlink";
     match note {
-        Note::LinkUp(peer) => debug!(target: TARGET, peer = peer.0, "link up"),
+        Note::LinkUp(peer) | Note::NetworkLinkUp(peer) => {
+            debug!(target: TARGET, peer = peer.0, "link up")
+        }
         Note::Gone(peer, cause) if cause.is_clean() => {
             debug!(target: TARGET, peer = peer.0, %cause, "peer gone");
         }

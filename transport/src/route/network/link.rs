@@ -93,10 +93,8 @@ impl Link {
     /// Opens the channel. An empty acknowledgement goes first, so that the link comes up only once
     /// the peer's channel is known to work.
     pub(super) fn greeted(&mut self, fabric: &mut impl Fabric, terms: Terms, address: &[u8]) {
-        if self.stage == Stage::Calling {
-            fabric.open(self.peer, address);
-            (self.stage, self.ack_due) = (Stage::Greeted(terms), Instant::default());
-        }
+        fabric.open(self.peer, address);
+        (self.stage, self.ack_due) = (Stage::Greeted(terms), Instant::default());
     }
 
     /// Brings the link up, if it is ready.

@@ -225,7 +225,11 @@ impl<H: Host, F: Fabric> Network<H, F> {
         link.was_called |= is_caller;
         mark_busy(&mut self.busy, peer, link);
         match Greeting::decode(packet) {
-            Ok(Greeting { terms, address, .. }) => link.greeted(&mut self.fabric, terms, address),
+            Ok(Greeting { terms, address, .. }) if link.stage == Stage::Calling => {
+                link.greeted(&mut self.fabric, terms, address);
+                self.host.note(Note::NetworkLinkUp(peer));
+            }
+            Ok(_) => {}
             Err(bad) => link.fail(bad.into()),
         }
         Some(())
@@ -291,6 +295,10 @@ impl<H: Host, F: Fabric> Transport for Network<H, F> {
 
     fn reaches(&self, peer: Rank) -> bool {
         self.fabric.knows(peer)
+    }
+
+    fn machine_of(&self, rank: Rank) -> Option<u64> {
+        self.fabric.machine_of(rank)
     }
 
     fn connect(&mut self, peer: Rank) {

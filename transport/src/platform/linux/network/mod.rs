@@ -28,8 +28,10 @@ use crate::platform::fabric::{Connection, Event, Fabric, Secret};
 /// A real network.
 pub struct UcxFabric {
     key: PrivateKey,
-    /// By rank. Those on this machine have none.
+    /// By rank.
     contacts: Vec<Option<Contact>>,
+    /// The ranks on this machine, in order.
+    locals: Vec<Rank>,
     connections: Connections,
     worker: Worker,
 }
@@ -40,17 +42,21 @@ impl UcxFabric {
     pub fn new(
         host: &LinuxHost,
         port: Port,
-        contacts: Vec<Option<Contact>>,
+        (contacts, locals): (Vec<Option<Contact>>, Vec<Rank>),
         timeout: Duration,
     ) -> Result<Self, String> {
         let worker = Worker::new(host)?;
         let connections =
             Connections::new(host, port.listener, timeout).map_err(|error| error.to_string())?;
-        Ok(Self { key: port.key, contacts, connections, worker })
+        Ok(Self { key: port.key, contacts, locals, connections, worker })
     }
 
+    /// That of a rank on another machine.
     fn contact(&self, peer: Rank) -> Option<&Contact> {
-        self.contacts.get(peer.0 as usize)?.as_ref()
+        self.contacts
+            .get(peer.0 as usize)?
+            .as_ref()
+            .filter(|_| self.locals.binary_search(&peer).is_err())
     }
 }
 
@@ -61,6 +67,10 @@ impl Fabric for UcxFabric {
 
     fn knows(&self, peer: Rank) -> bool {
         self.contact(peer).is_some()
+    }
+
+    fn machine_of(&self, rank: Rank) -> Option<u64> {
+        Some(self.contacts.get(rank.0 as usize)?.as_ref()?.machine)
     }
 
     fn secret(&self, peer: Rank) -> Option<Secret> {

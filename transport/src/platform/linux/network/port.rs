@@ -15,9 +15,10 @@ use crate::platform::SystemError;
 use crate::platform::error::cannot;
 use crate::platform::fabric::Secret;
 
-/// How to reach a rank from another machine. As text it is `KEY@ADDRESS:PORT`.
+/// How to reach a rank from another machine. As text it is `MACHINE/KEY@ADDRESS:PORT`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contact {
+    pub(super) machine: u64,
     pub(super) address: SocketAddr,
     public_key: [u8; 32],
 }
@@ -25,14 +26,19 @@ pub struct Contact {
 impl Contact {
     /// Reads the text.
     pub fn parse(text: &str) -> Option<Self> {
-        let (key, address) = text.split_once('@')?;
-        Some(Self { address: address.parse().ok()?, public_key: FromHex::from_hex(key).ok()? })
+        let (machine, rest) = text.split_once('/')?;
+        let (key, address) = rest.split_once('@')?;
+        Some(Self {
+            machine: u64::from_str_radix(machine, 16).ok()?,
+            address: address.parse().ok()?,
+            public_key: FromHex::from_hex(key).ok()?,
+        })
     }
 }
 
 impl fmt::Display for Contact {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", hex::encode(self.public_key), self.address)
+        write!(f, "{:x}/{}@{}", self.machine, hex::encode(self.public_key), self.address)
     }
 }
 
@@ -53,8 +59,8 @@ pub struct Port {
 }
 
 impl Port {
-    /// Listens at `address`, on a port that the system chooses.
-    pub fn open(address: IpAddr) -> Result<Self, SystemError> {
+    /// Listens at `address`, on a port that the system chooses. `machine` is that of the rank's card.
+    pub fn open(machine: u64, address: IpAddr) -> Result<Self, SystemError> {
         let listen = || {
             let listener = TcpListener::bind((address, 0))?;
             // Callers wait here while this rank is busy. The system holds this to its own limit.
@@ -65,7 +71,11 @@ impl Port {
         let (listener, address) = listen().map_err(cannot("listen for other machines"))?;
         let key = SecretKey::new(random_bytes()?);
         let public_key = *key.recover_public_key().expect("a clamped scalar has a public key");
-        Ok(Self { listener, key: PrivateKey(key), contact: Contact { address, public_key } })
+        Ok(Self {
+            listener,
+            key: PrivateKey(key),
+            contact: Contact { machine, address, public_key },
+        })
     }
 
     /// What the job's other ranks must be told.
