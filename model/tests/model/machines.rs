@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 use std::time::Duration;
 
-use shmlink::{Any, Cause, Endpoint, Error, Heap, Instant, Rank, Tag};
+use shmlink::{Any, Cause, Collective, Endpoint, Error, Heap, Instant, Rank, Tag, op};
 use shmlink_model::{At, Outcome, Partition, Resource, Run, Sim, Simulation};
 
 use crate::support::{body, config, seeds};
@@ -222,6 +222,92 @@ fn a_ring_of_1024_ranks_on_64_machines_makes_only_the_links_that_it_uses() {
     assert!(run.failure.is_none(), "{:?}", run.failure);
     assert!(run.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Returned(Ok(())))));
     assert_eq!(count(&run, "network-link-up"), 2 * 64);
+}
+
+/// The bits of the results of every kind of call, with sums that depend on their bracketing.
+fn every_call(mut end: Endpoint<Sim>) -> Result<Vec<Vec<u32>>, Error> {
+    let (Rank(rank), size) = (end.rank(), end.size() as usize);
+    let values = |len| Vec::from_iter((1..=len as u32).map(|at| 1.0 / (at + 7 * rank) as f32));
+    let mut results = Vec::new();
+    let mut keep =
+        |values: &[f32]| results.push(values.iter().map(|value| value.to_bits()).collect());
+    for len in [3, 5000] {
+        let (own, mut one, mut all) = (values(len), vec![0.0; len], vec![0.0; len * size]);
+        end.run(Collective::all_reduce(&own, &mut one, op::Sum))?;
+        keep(&one);
+        end.run(Collective::scan(&own, &mut one, op::Sum))?;
+        keep(&one);
+        end.run(Collective::reduce_scatter(&values(len * size), &mut one, op::Sum))?;
+        keep(&one);
+        end.run(Collective::all_gather(&own, &mut all))?;
+        keep(&all);
+        end.run(Collective::all_to_all(&values(len * size), &mut all))?;
+        keep(&all);
+        for root in (0..size as u32).map(Rank).filter(|root| len == 3 || root.0 == 3) {
+            end.run(Collective::reduce(root, &own, &mut one, op::Sum))?;
+            keep(&one);
+            end.run(Collective::gather(root, &own, &mut all))?;
+            keep(&all);
+            end.run(Collective::scatter(root, &values(len * size), &mut one))?;
+            keep(&one);
+            end.run(Collective::broadcast(root, &mut one))?;
+            keep(&one);
+        }
+    }
+    end.finalize().map(|()| results)
+}
+
+#[test]
+fn collective_calls_give_the_bits_that_they_give_on_one_machine() {
+    // Blocks of 2, 4 and 8, whole and cut short, in numbers that are powers of two and are not.
+    for (ranks, machines) in [(4, 2), (5, 2), (7, 2), (11, 3), (12, 2), (15, 2), (10, 5), (14, 7)] {
+        let [near, far] = [1, machines].map(|machines| {
+            let run = Simulation::new(ranks).machines(machines).run(0, every_call);
+            Vec::from_iter((0..ranks as usize).map(|rank| returned(&run, rank).clone().unwrap()))
+        });
+        assert!(near == far, "{ranks} ranks on {machines} machines");
+    }
+}
+
+#[test]
+fn of_1024_ranks_on_64_machines_only_the_leaders_use_the_network_for_short_calls() {
+    let run = Simulation::new(1024).machines(64).run(0, |mut end| {
+        let mut values = [end.rank().0];
+        end.run(Collective::all_reduce_in_place(&mut values, op::Sum))?;
+        assert_eq!(values, [1023 * 512]);
+        values = [end.rank().0];
+        end.run(Collective::broadcast(Rank(1001), &mut values))?;
+        assert_eq!(values, [1001]);
+        end.finalize()
+    });
+    assert!(run.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Returned(Ok(())))));
+    // Each leader has one partner in each of the 6 rounds.
+    assert_eq!(count(&run, "network-link-up"), 64 * 6);
+}
+
+#[test]
+fn members_on_several_machines_that_disagree_or_die_leave_nobody_waiting() {
+    for odd_one in 0..7 {
+        Simulation::new(7).machines(2).seeds(seeds(2)).check(move |mut end| {
+            let outcome = match end.rank().0 == odd_one {
+                true => end.run(Collective::scan(&[1], &mut [0], op::Sum)),
+                false => end.run(Collective::all_reduce(&[1], &mut [0], op::Sum)),
+            };
+            assert!(outcome.unwrap_err().to_string().contains("different collective calls"));
+            end.barrier()
+        });
+        let simulation = Simulation::new(7).machines(2).kill(Rank(odd_one), At::Random);
+        simulation.seeds(seeds(10)).check(|mut end| {
+            for mut sum in [[0]; 3] {
+                match end.run(Collective::all_reduce(&[1], &mut sum, op::Sum)) {
+                    Ok(()) => assert_eq!(sum, [7]),
+                    Err(error) => _ = cause_of(&error),
+                }
+            }
+            // A survivor that left would end the waits of the others by that alone.
+            end.world().agree(&mut end, 1).map(drop)
+        });
+    }
 }
 
 fn count<T>(run: &Run<T>, path: &str) -> u64 {

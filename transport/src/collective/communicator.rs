@@ -68,7 +68,14 @@ impl<P: Platform> Endpoint<P> {
         let (owner, has_first_release) =
             (self.engine.owner, self.engine.has_first_release(Within::OWN));
         let roster = Roster::new(group);
-        let space = Arc::new(Space { owner, number, roster, has_first_release, calls: 0.into() });
+        let space = Arc::new(Space {
+            owner,
+            number,
+            roster,
+            has_first_release,
+            calls: 0.into(),
+            block: Default::default(),
+        });
         Communicator::of(space).expect("this rank is a member")
     }
 }

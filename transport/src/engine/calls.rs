@@ -11,6 +11,7 @@
 //! and waits for the one 2^*k* places before. After log *n* rounds, each has heard from all.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
 
@@ -55,6 +56,8 @@ pub(super) struct Calls {
     /// A rank of the job runs the first release, which knows no pieces.
     pub(super) has_first_release: bool,
     pub(super) pieces: Pieces,
+    /// That of the whole job, which has no lasting [`Space`].
+    pub(super) block: OnceLock<u32>,
     /// The next positions of the spaces that every endpoint has. The others keep their own.
     built_in: [Position; 3],
     /// Each peer's steps in barriers, which this rank has yet to reach.

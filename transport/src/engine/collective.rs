@@ -6,7 +6,7 @@ use std::task::Poll;
 use super::envelope::{Envelope, Pattern};
 use super::message::Status;
 use super::request::{Condition, Deadline, Holder, Need, Operation, RequestId};
-use super::space::{Position, Within};
+use super::space::{Position, Space, Within};
 use super::state::Engine;
 use crate::layout::Kind;
 use crate::link::Body;
@@ -40,6 +40,26 @@ impl<H: Host> Engine<H> {
     #[inline]
     pub(crate) fn seat(&self, within: Within<'_>) -> Result<(Rank, u32), Error> {
         self.core.seat(within)
+    }
+
+    /// The largest *k* for which each aligned block of 2^*k* members is on one machine. It is 0 if
+    /// all are on one, or the place of any is unknown. Every member gets the same.
+    #[inline]
+    pub(crate) fn block_of(&self, within: Within<'_>) -> u32 {
+        if !self.routes.spans_machines() {
+            return 0;
+        }
+        let measure = || {
+            let machine_of = |member| self.routes.machine_of(within.peer(Rank(member)).ok()?);
+            let machines: Vec<_> =
+                (0..within.count(self.size())).map(machine_of).collect::<Option<_>>()?;
+            let firsts = (1..machines.len()).filter(|&at| machines[at] != machines[at - 1]);
+            firsts.map(usize::trailing_zeros).min()
+        };
+        let derived = within.0.filter(|space| space.number != Space::WORLD);
+        *derived
+            .map_or(&self.calls.block, |space| &space.block)
+            .get_or_init(|| measure().unwrap_or(0))
     }
 
     #[inline]

@@ -1,7 +1,7 @@
 //! Message spaces, and the ranks by which their calls name peers.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use super::envelope::{Context, Envelope, Pattern};
 use super::message::{Message, Status};
@@ -19,6 +19,8 @@ pub struct Space {
     pub(crate) has_first_release: bool,
     /// The position of its next collective call.
     pub(crate) calls: AtomicU32,
+    /// See [`Engine::block_of`](super::Engine::block_of).
+    pub(crate) block: OnceLock<u32>,
 }
 
 /// The place of a collective call among those of its message space. It wraps.
@@ -55,7 +57,7 @@ impl Space {
 
     /// Another space of the same endpoint, whose members are among this one's.
     pub(crate) fn derive(&self, number: u32, roster: Roster) -> Self {
-        Self { number, roster, calls: 0.into(), ..*self }
+        Self { number, roster, calls: 0.into(), block: OnceLock::new(), ..*self }
     }
 }
 

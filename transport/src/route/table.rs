@@ -93,6 +93,17 @@ impl<H: Host> Routes<H> {
         }
     }
 
+    /// Whether any transport can lead to another machine.
+    #[inline]
+    pub fn spans_machines(&self) -> bool {
+        !self.others.is_empty()
+    }
+
+    /// See [`Transport::machine_of`].
+    pub fn machine_of(&self, rank: Rank) -> Option<u64> {
+        self.others.iter().find_map(|other| other.machine_of(rank))
+    }
+
     /// Whether every other rank is reached by bare shared memory, or not at all.
     pub fn is_plain(&mut self) -> bool {
         self.bare().is_some() && self.others.is_empty()

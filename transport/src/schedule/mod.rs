@@ -6,11 +6,12 @@
 //! | `op` | the types of the data, and the operators |
 //! | `call`, `value` | what a call asks for, and the public way to say so |
 //! | `signature` | what the members must agree on |
-//! | `step`, `seating` | the language of schedules, and the graph on which they run |
+//! | `step`, `seating`, `blocks` | the language of schedules, and the graph on which they run |
 //! | `plan` | the algorithms |
 //! | `run` | the interpreter |
 //! | `runs` | the calls that go on in the background |
 
+mod blocks;
 mod call;
 pub mod op;
 mod plan;

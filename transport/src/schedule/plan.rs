@@ -4,9 +4,13 @@
 //! that no member gets past it unless all have the same signature. Little data rides on the
 //! handshake. Much data follows it, a *segment* at a time, which bounds the scratch memory and keeps
 //! the work in the cache.
+//!
+//! Across machines the handshake goes [by blocks](Blocks), and so do broadcasts, all-gathers and short
+//! reductions. A long reduction halves its data between neighbours first, which serves as well.
 
 use std::ops::Range;
 
+use super::blocks::{Blocks, Branch};
 use super::call::{Call, Kind, Parts};
 use super::seating::{Round, Seating};
 use super::step::{Area, Exchange, Merge, Span, Step};
@@ -19,7 +23,11 @@ const SHORT_TOTAL_BYTES: usize = 64 << 10;
 const SHORT_PART_BYTES: usize = 512;
 
 pub(super) struct Planner<'a> {
+    members: Blocks,
+    /// That of all members or, within [`by_blocks`](Self::by_blocks), of the leaders.
     seating: Seating,
+    /// What turns a rank of that seating into a member.
+    shift: u32,
     steps: &'a mut Vec<Step>,
     /// Exchanges are made even where they carry no data.
     is_handshake: bool,
@@ -32,14 +40,22 @@ pub(super) struct Planner<'a> {
 #[inline]
 pub(super) fn plan(
     (call, kind): (&Call<'_>, Kind),
-    seating: Seating,
+    members: Blocks,
     segment: usize,
     steps: &mut Vec<Step>,
 ) -> (usize, bool) {
     steps.clear();
     let is_handshake = segment == 0;
-    let mut planner =
-        Planner { seating, steps, is_handshake, scratch_bytes: 0, segment, has_more: false };
+    let mut planner = Planner {
+        members,
+        seating: members.all,
+        shift: 0,
+        steps,
+        is_handshake,
+        scratch_bytes: 0,
+        segment,
+        has_more: false,
+    };
     match kind {
         Kind::Refused | Kind::Barrier => planner.spread(Span::NONE, 0),
         Kind::Broadcast => {
@@ -60,6 +76,7 @@ impl Planner<'_> {
     #[inline]
     fn exchange(&mut self, partner: u32, send: Span, receive: Span, merge: Merge) {
         if self.is_handshake || send.len + receive.len > 0 {
+            let partner = partner << self.shift;
             self.steps.push(Step::Exchange(Exchange { partner, send, receive, merge }));
         }
     }
@@ -126,6 +143,39 @@ impl Planner<'_> {
         self.unfold(span, span);
     }
 
+    /// A pass in which only leaders cross between machines. Each edge of a block's tree carries `up`
+    /// on the way to the leader and `down` on the way back, given the ranks below that edge.
+    #[inline]
+    fn by_blocks(
+        &mut self,
+        (up, merge): (impl Fn(Range<u32>) -> Span, Merge),
+        among_leaders: impl FnOnce(&mut Self),
+        down: impl Fn(Range<u32>) -> Span,
+    ) {
+        let members = self.members;
+        for Branch { partner, is_to_parent, ranks } in members.branches() {
+            let span = up(ranks);
+            self.exchange(partner, span.only_if(is_to_parent), span.only_if(!is_to_parent), merge);
+        }
+        if let Some(leaders) = members.leaders() {
+            (self.seating, self.shift) = (leaders, members.shift);
+            among_leaders(self);
+            (self.seating, self.shift) = (members.all, 0);
+        }
+        for Branch { partner, is_to_parent, ranks } in members.branches().rev() {
+            let span = down(ranks);
+            self.swap(partner, span.only_if(!is_to_parent), span.only_if(is_to_parent));
+        }
+    }
+
+    /// Comes before a pass over the seating of all members, which is a handshake only without blocks.
+    fn shake_hands_by_blocks(&mut self) {
+        if self.members.shift > 0 {
+            self.shake_hands();
+            self.is_handshake = false;
+        }
+    }
+
     /// A handshake that carries nothing. Between two members any exchange is one.
     fn shake_hands(&mut self) {
         if self.is_handshake && self.seating.size > 2 {
@@ -136,6 +186,15 @@ impl Planner<'_> {
     /// Gives every member the root's `span`, down a binomial tree.
     #[inline]
     fn spread(&mut self, span: Span, root: u32) {
+        self.by_blocks(
+            (|ranks| span.only_if(ranks.contains(&root)), Merge::Replace),
+            |this| this.spread_over_seats(span, root >> this.shift),
+            |ranks| span.only_if(!ranks.contains(&root)),
+        );
+    }
+
+    #[inline]
+    fn spread_over_seats(&mut self, span: Span, root: u32) {
         let seating = self.seating;
         let is_from_mate = seating.seat_of(root).is_none() && root / 2 == seating.rank / 2;
         self.fold(span.only_if(is_from_mate), span.only_if(is_from_mate), Merge::Replace);
@@ -170,13 +229,23 @@ impl Planner<'_> {
             self.is_handshake &= size <= 2;
         }
         self.copy(call.input().part(range.clone()), work);
-        self.fold(work, work, Merge::Append);
+        let over_seats = |this: &mut Self| {
+            let (seating, root) = (this.seating, root.map(|root| root >> this.shift));
+            this.fold(work, work, Merge::Append);
+            if is_short {
+                seating.all_rounds().for_each(|round| this.combine(&round, work, work));
+            } else {
+                this.halve(0, (work, call.record), root.map(|root| seating.nearest_seat(root)));
+            }
+            this.unfold_shared(work.only_if(root.is_none_or(|root| root == seating.rank | 1)));
+        };
         if is_short {
-            self.seating.all_rounds().for_each(|round| self.combine(&round, work, work));
+            let down =
+                |ranks: Range<u32>| work.only_if(root.is_none_or(|root| ranks.contains(&root)));
+            self.by_blocks((|_| work, Merge::Append), over_seats, down);
         } else {
-            self.halve(0, (work, call.record), root.map(|root| self.seating.nearest_seat(root)));
+            over_seats(self);
         }
-        self.unfold_shared(work.only_if(root.is_none_or(|root| root == rank | 1)));
         if has_all {
             self.copy(work, call.output().part(range));
         } else if call.kind == Kind::ReduceScatter {
@@ -207,6 +276,7 @@ impl Planner<'_> {
         let own = call.input().part(range.clone());
         let [total, ahead, theirs] = [(); 3].map(|()| self.scratch(own.len));
         let mut merge_ahead = Merge::Replace;
+        self.shake_hands_by_blocks();
         self.copy(own, total);
         self.fold(total, total, Merge::Append);
         for round in self.seating.all_rounds() {
@@ -237,9 +307,21 @@ impl Planner<'_> {
     /// Fills `all` at every member, where `start` says where each rank's part begins.
     #[inline]
     fn double(&mut self, own: Span, all: Span, start: impl Fn(u32) -> usize) {
-        let (rank, of) =
-            (self.seating.rank, |ranks: Range<u32>| all.part(start(ranks.start)..start(ranks.end)));
+        let Blocks { all: Seating { rank, size, .. }, shift } = self.members;
+        let of = |ranks: Range<u32>| all.part(start(ranks.start)..start(ranks.end));
+        let first = |block: u32| size.min(block << shift);
+        let of_blocks = |blocks: Range<u32>| of(first(blocks.start)..first(blocks.end));
         self.copy(own, of(rank..rank + 1));
+        self.by_blocks(
+            (of, Merge::Replace),
+            |this| this.double_over_seats(all, of_blocks),
+            |_| all,
+        );
+    }
+
+    #[inline]
+    fn double_over_seats(&mut self, all: Span, of: impl Fn(Range<u32>) -> Span) {
+        let rank = self.seating.rank;
         if let Some(mate) = self.seating.mate() {
             self.fold(of(rank..rank + 1), of(mate..mate + 1), Merge::Replace);
         }
@@ -332,6 +414,7 @@ impl Planner<'_> {
         {
             return self.pairwise(|to| sent.of(to), received);
         }
+        self.shake_hands_by_blocks();
         // A seat has a row for each of its ranks, with a block for each seat.
         let (row, len) = (part << (rounds + fold), sent.whole.len);
         let [mut from, mut to] = [(); 2].map(|()| self.scratch(row << fold));

@@ -6,6 +6,7 @@
 
 use std::ops::Range;
 
+use super::blocks::Blocks;
 use super::call::{Call, Kind};
 use super::op::{Kernel, swap_if_big_endian};
 use super::plan::plan;
@@ -32,7 +33,7 @@ pub(crate) enum Progress {
 /// One member's way through a call. It is kept for later calls, with its memory.
 #[derive(Default)]
 pub(crate) struct Run {
-    seating: Seating,
+    members: Blocks,
     position: Position,
     signature: Signature,
     /// What is wrong with this member's own arguments.
@@ -154,8 +155,8 @@ impl Run {
     ) -> Result<(), Error> {
         let (Rank(rank), size) = engine.seat(within)?;
         engine.check_has_pieces(within)?;
-        self.seating = Seating::new(rank, size);
-        (self.signature, self.refusal) = match call.check(self.seating) {
+        self.members = Blocks { all: Seating::new(rank, size), shift: engine.block_of(within) };
+        (self.signature, self.refusal) = match call.check(self.members.all) {
             Ok(len) => (Signature::of(call, len), None),
             Err(error) => (Signature::REFUSED, Some(error)),
         };
@@ -194,8 +195,8 @@ impl Run {
             Step::Exchange(exchange) => Some(exchange.partner),
             _ => None,
         });
-        let seated =
-            self.seating.all_rounds().map(|round| round.partner).chain(self.seating.mate());
+        let Blocks { all, .. } = self.members;
+        let seated = self.members.neighbours().chain(Blocks { all, shift: 0 }.neighbours());
         let partners: Vec<_> = planned.chain(seated).map(Rank).collect();
         engine.give_up(within, (self.position, &error), &partners);
         error
@@ -214,7 +215,7 @@ impl Run {
                 let Some(segment) = self.segment else { return Ok(None) };
                 let kind = if self.refusal.is_some() { Kind::Refused } else { call.kind };
                 let (scratch_bytes, has_more) =
-                    plan((call, kind), self.seating, segment, &mut self.steps);
+                    plan((call, kind), self.members, segment, &mut self.steps);
                 (self.step, self.segment) = (0, has_more.then_some(segment + 1));
                 engine.check_call(within, Some(self.position))?;
                 grown(&mut self.scratch, scratch_bytes);
@@ -316,7 +317,7 @@ impl Run {
                 let words = bytemuck::pod_read_unaligned(&room[..Signature::LEN]);
                 if words != self.signature.encode(receive.len) {
                     return Err(self.signature.mismatch(
-                        (self.seating.rank, partner),
+                        (self.members.all.rank, partner),
                         words,
                         receive.len,
                     ));
