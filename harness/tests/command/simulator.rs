@@ -10,6 +10,16 @@ fn every_scenario_passes() {
 }
 
 #[test]
+fn jobs_pass_across_machines_and_so_do_their_replays() {
+    for name in ["all-to-all", "random", "collectives", "one-sided", "farewell", "death", "swarm"] {
+        let all =
+            runs(0, &format!("{name} --on sim --ranks 5 --machines 2 --messages 6 --seeds 0..8"));
+        assert!(all.iter().any(|run| run["coverage"]["network-link-up"].is_u64()), "{name}");
+        assert_eq!(replay(&all[0]["replay"]), all[0]);
+    }
+}
+
+#[test]
 fn a_ring_of_256_ranks_passes() {
     assert_eq!(run(0, "ring --on sim --ranks 256 --messages 1")["delivered"], 256);
 }

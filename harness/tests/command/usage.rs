@@ -27,6 +27,8 @@ fn wrong_usage_exits_2_and_names_the_cause() {
         ("run ring --stall 9", "--stall names rank 9"),
         ("run swarm --kill 40", "--kill names rank 40"),
         ("run farewell --kill 1", "takes no --kill"),
+        ("run ring --machines 2", "add --on sim"),
+        ("run ring --on sim --machines 0", "from 1 to 1024"),
         ("run ring --weaken slot-poll", "add --on sim"),
         ("run ring --on sim --weaken slot", "no such site"),
         ("run ring --on sim --weaken nap-check", "relaxed already"),
