@@ -70,10 +70,16 @@ impl<H: Host> Engine<H> {
             }
             // Any call in the background may be the one that this request stands for.
             Operation::Condition(Condition::Collective) => {
-                let needs = self.core.requests.pending(|entry| {
-                    matches!(&entry.operation, Operation::Condition(Condition::Piece(it)) if it.is_background)
-                });
-                return needs.into_iter().fold(None, |_, need| self.add_awaited_by(need, whom));
+                let mut what = None;
+                for place in 0..self.conditions.len() {
+                    let id = self.conditions[place];
+                    let is_need = matches!(
+                        self.core.requests.pending_operation(id),
+                        Some(Operation::Condition(Condition::Piece(need))) if need.is_background
+                    );
+                    what = is_need.then(|| self.add_awaited_by(id, whom)).flatten().or(what);
+                }
+                return what;
             }
             _ => entry.what(),
         };

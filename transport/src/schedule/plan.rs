@@ -228,14 +228,18 @@ impl Planner<'_> {
             self.shake_hands();
             self.is_handshake &= size <= 2;
         }
-        self.copy(call.input().part(range.clone()), work);
+        let mut own = call.input().part(range.clone());
+        // Otherwise the first round sends straight from the input.
+        if is_short || size == 1 || !size.is_power_of_two() {
+            self.copy(std::mem::replace(&mut own, work), work);
+        }
         let over_seats = |this: &mut Self| {
             let (seating, root) = (this.seating, root.map(|root| root >> this.shift));
             this.fold(work, work, Merge::Append);
             if is_short {
                 seating.all_rounds().for_each(|round| this.combine(&round, work, work));
             } else {
-                this.halve(0, (work, call.record), root.map(|root| seating.nearest_seat(root)));
+                this.halve(0, (own, work, call.record), root.map(|root| seating.nearest_seat(root)));
             }
             this.unfold_shared(work.only_if(root.is_none_or(|root| root == seating.rank | 1)));
         };
@@ -258,13 +262,15 @@ impl Planner<'_> {
         }
     }
 
-    /// Reduces half of `span` at each partner, and so on in the later rounds. Then the results come
-    /// back together, at every seat or at one.
-    fn halve(&mut self, number: u32, (span, record): (Span, usize), goal: Option<u32>) {
+    /// Reduces half of `own` at each partner, and so on in the later rounds. Then the results come
+    /// back together in `work`, at every seat or at one.
+    fn halve(&mut self, number: u32, (own, work, record): (Span, Span, usize), goal: Option<u32>) {
         let Some(round) = self.seating.round(number) else { return };
-        let (keep, give) = halves(span, span.len / record / 2 * record, round.is_upper());
-        self.combine(&round, give, keep);
-        self.halve(number + 1, (keep, record), goal);
+        let sides = |span| halves(span, work.len / record / 2 * record, round.is_upper());
+        let ((ours, theirs), (keep, give)) = (sides(own), sides(work));
+        self.copy(ours, keep);
+        self.combine(&round, theirs, keep);
+        self.halve(number + 1, (keep, keep, record), goal);
         let collects = |seat: u32| goal.is_none_or(|goal| (seat ^ goal) < round.bit);
         let (we_do, they_do) = (collects(round.seat), collects(round.seat ^ round.bit));
         self.swap(round.partner, keep.only_if(they_do), give.only_if(we_do));
@@ -409,7 +415,7 @@ impl Planner<'_> {
         let (sent, received) = (call.sent(size), call.received(size));
         let part = sent.of(rank).len;
         if call.varying.is_some()
-            || size <= 4
+            || size <= 2
             || part > SHORT_PART_BYTES.min(SHORT_TOTAL_BYTES / size as usize)
         {
             return self.pairwise(|to| sent.of(to), received);
