@@ -24,7 +24,8 @@ impl Communicator {
     /// # Errors
     ///
     /// [`Error::InvalidArgument`] if some members [`shrink`](Self::shrink) instead, or one runs the
-    /// first release. After [`Error::Interrupted`] the others wait until this member leaves.
+    /// first release. After [`Error::Interrupted`] the others wait until this member leaves, and it
+    /// cannot call this again.
     pub fn agree<P: Platform>(&self, endpoint: &mut Endpoint<P>, flags: u64) -> Result<u64, Error> {
         block_on(pin!(self.run_agree(endpoint, flags)))
     }
@@ -59,8 +60,10 @@ impl Communicator {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
         caller.driver.check_may_wait()?;
         let (tag, number) = caller.enter(|Endpoint { engine, registry, .. }, within| {
-            engine.check_has_pieces(within)?;
-            Ok((engine.begin_call(within).tag(), registry.last_number.max(Space::INTRODUCTIONS)))
+            Ok((
+                engine.begin_agreement(within)?.tag(),
+                registry.last_number.max(Space::INTRODUCTIONS),
+            ))
         })?;
         let (Rank(own), size) = (self.rank(), self.size());
         let voters = (0..size).map(|rank| (rank == own).into()).collect();
@@ -86,6 +89,10 @@ impl Communicator {
         for rank in 0..size {
             wait(&mut caller, Rank(rank), None).await?;
         }
+        caller.enter(|endpoint, within| {
+            endpoint.engine.end_agreement(within);
+            Ok(())
+        })?;
         if estimate.calls != call {
             let why = "the members are in different collective calls: agree and shrink";
             return Err(Error::InvalidArgument(why.to_owned()));

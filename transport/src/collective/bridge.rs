@@ -49,6 +49,7 @@ impl Introduction {
     }
 
     fn send<P: Platform>(self, endpoint: &mut Endpoint<P>, to: Envelope) -> Result<(), Error> {
+        endpoint.engine.relate(to.peer);
         let words = [self.rank, self.size, self.number, self.has_first_release.into()];
         let bytes =
             encode(&words[..if endpoint.engine.runs_first_release(to.peer) { 3 } else { 4 }]);

@@ -124,8 +124,8 @@ impl Communicator {
         root: Rank,
         bytes: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        self.space.roster.peer(root)?;
         if self.has_first_release() {
+            self.space.roster.peer(root)?;
             Tree::broadcast(self, driver, root, bytes).await?;
             return resize(bytes, bytes.len());
         }

@@ -10,7 +10,7 @@
 //! The barrier is a dissemination: in round *k* each member signals the one 2^*k* places after it,
 //! and waits for the one 2^*k* places before. After log *n* rounds, each has heard from all.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::task::Poll;
@@ -63,6 +63,10 @@ pub(super) struct Calls {
     /// Each peer's steps in barriers, which this rank has yet to reach.
     signals: BTreeMap<Rank, VecDeque<(Context, Position, Signal)>>,
     unfinished: BTreeMap<Context, Barrier>,
+    /// The spaces in which an agreement has begun here, and has not ended.
+    pub(super) agreeing: BTreeSet<Context>,
+    /// The dynamic peers that share a communicator with this rank, unlike mere clients.
+    pub(super) relatives: BTreeSet<Rank>,
     /// By inner context.
     failures: BTreeMap<Context, Failure>,
 }
@@ -158,6 +162,7 @@ impl Calls {
     /// Forgets a peer that has left, but for what a call may still need.
     pub(super) fn forget(&mut self, peer: Rank, cause: Cause) {
         self.pieces.forget(peer, cause);
+        self.relatives.remove(&peer);
         if self.signals.get(&peer).is_some_and(VecDeque::is_empty) {
             self.signals.remove(&peer);
         }
@@ -210,11 +215,12 @@ impl Calls {
         outcome
     }
 
-    /// A barrier fails for another call only if that stands in its place, and only once.
+    /// A barrier fails for another call only if that stands in its place.
     fn check_barrier(&self, within: Within<'_>, position: Position) -> Result<(), Error> {
         match self.failures.get(&within.inner_context()) {
-            Some(Failure { is_told: true, .. }) => Ok(()),
-            Some(failure) if failure.origin == position => Err(failure.error.clone()),
+            Some(Failure { origin, error, is_told: false }) if *origin == position => {
+                Err(error.clone())
+            }
             _ => self.check_company(within, position, true),
         }
     }

@@ -67,6 +67,25 @@ impl<H: Host> Engine<H> {
         self.calls.begin(within)
     }
 
+    /// Lets a dynamic peer take part in collective calls.
+    pub(crate) fn relate(&mut self, peer: Rank) {
+        self.calls.relatives.insert(peer);
+    }
+
+    /// Begins an agreement. After one that was cut short, the members' frames would be out of step.
+    pub(crate) fn begin_agreement(&mut self, within: Within<'_>) -> Result<Position, Error> {
+        self.check_has_pieces(within)?;
+        if !self.calls.agreeing.insert(within.context()) {
+            let why = "an earlier agree or shrink in this communicator has not come to its end";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
+        Ok(self.begin_call(within))
+    }
+
+    pub(crate) fn end_agreement(&mut self, within: Within<'_>) {
+        self.calls.agreeing.remove(&within.context());
+    }
+
     /// Fails if the call at this position cannot succeed, or with `None` if any call has failed.
     #[inline]
     pub(crate) fn check_call(&self, within: Within<'_>, at: Option<Position>) -> Result<(), Error> {

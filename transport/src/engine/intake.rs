@@ -440,6 +440,9 @@ impl<H: Host> Intake<'_, H> {
             Kind::FINISH => self.finish(peer)?,
             Kind::SIGNAL => self.calls.hear_signal(envelope, value(body)?)?,
             Kind::PIECE | Kind::PIECE_PART | Kind::NOTICE => {
+                if peer.0 >= self.core.peers.size && !self.calls.relatives.contains(&peer) {
+                    return Err(ProtocolError("a collective call with no communicator").into());
+                }
                 // The next piece is better left in its link, from where its call copies it once.
                 self.inbox.has_served |= header.kind == Kind::PIECE;
                 self.calls.hear(envelope, header.kind, body)?;

@@ -77,20 +77,17 @@ impl Runs {
 
     /// Moves on each call that has what it needed.
     pub(crate) fn advance<H: Host>(&mut self, engine: &mut Engine<H>) {
-        self.end_if(|started| started.advance(engine));
+        for Started { run, .. } in self.started.extract_if(.., |started| started.advance(engine)) {
+            self.spare.extend((self.spare.len() < MAX_SPARE).then_some(run));
+        }
     }
 
     /// Lets go of the calls whose requests have been given up.
     #[inline]
     pub(crate) fn sweep<H: Host>(&mut self, engine: &mut Engine<H>) {
         if !self.started.is_empty() {
-            self.end_if(|started| started.is_given_up(engine));
-        }
-    }
-
-    fn end_if(&mut self, has_ended: impl FnMut(&mut Started) -> bool) {
-        for Started { run, .. } in self.started.extract_if(.., has_ended) {
-            self.spare.extend((self.spare.len() < MAX_SPARE).then_some(run));
+            // All leave the list before any is dropped, since an operator's destructor may panic.
+            drop(Vec::from_iter(self.started.extract_if(.., |it| it.is_given_up(engine))));
         }
     }
 }

@@ -111,6 +111,11 @@ fn members_that_are_in_different_calls_are_told_so() {
 fn members_that_disagree_on_a_root_a_type_or_a_length_are_told_so() {
     let own_root: Call = |end| end.world().broadcast(end, end.rank(), &mut vec![1]);
     assert_noticed(own_root, own_root, "different roots");
+    job(2, "", |me, end| {
+        assert!(end.world().broadcast(end, Rank(7 * me), &mut vec![1]).is_err());
+        assert!(end.world().broadcast(end, Rank(0), &mut vec![2]).is_err());
+        end.barrier()
+    });
     assert_noticed(
         |end| sum(end, &mut [1u32]),
         |end| sum(end, &mut [1f32]),
@@ -182,6 +187,45 @@ fn an_agreement_ends_the_call_that_another_member_makes_in_its_place() {
         };
         assert_fails(mixed, "agree and shrink");
         Ok(())
+    });
+}
+
+#[test]
+fn an_agreement_that_was_cut_short_is_not_taken_up_out_of_step() {
+    job(2, "", |me, end| {
+        if me == 1 {
+            return end.recv(Rank(0), Any).map(drop);
+        }
+        end.interrupter().interrupt();
+        assert_eq!(end.world().agree(end, 1), Err(Error::Interrupted));
+        end.interrupter().reset();
+        assert_fails(end.world().agree(end, 1), "has not come to its end");
+        end.send(Rank(1), Tag(0), b"")
+    });
+}
+
+#[test]
+fn a_scope_drops_every_operator_even_if_one_panics_at_that() {
+    struct Panics;
+    impl Drop for Panics {
+        fn drop(&mut self) {
+            std::panic::resume_unwind(Box::new(()));
+        }
+    }
+    job(2, "", |me, end| {
+        if me == 1 {
+            return end.recv(Rank(0), Any).map(drop);
+        }
+        let ([mut one, mut other], witness) = ([[0u8]; 2], std::sync::Arc::new(()));
+        let (panics, kept) = (Panics, witness.clone());
+        let first = Collective::scan_in_place(&mut one, move |a, _| (&panics, a).1);
+        let second = Collective::scan_in_place(&mut other, move |a, _| (&kept, a).1);
+        let body = || {
+            end.scope(|it| it.start(first).and(it.start(second)).and(Err::<(), _>(Error::Timeout)))
+        };
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(body)).is_err());
+        assert_eq!(std::sync::Arc::strong_count(&witness), 1);
+        end.send(Rank(1), Tag(0), b"")
     });
 }
 
