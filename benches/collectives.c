@@ -36,7 +36,7 @@ static void call(char name, int count, int round) {
 }
 
 static double nanos(char name, int count) {
-    call(name, count, 0);
+    for (int round = 0; round < 2; round++) call(name, count, round);
     for (int calls = 2;; calls *= 2) {
         MPI_Barrier(WORLD);
         double seconds = MPI_Wtime();

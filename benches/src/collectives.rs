@@ -83,7 +83,7 @@ impl Member<'_> {
     /// Doubles the number of calls until they take 20 ms at the slowest rank.
     fn nanos(&mut self, call: char) -> Result<f64, Failure> {
         let mut calls = 2;
-        self.call(call, 0)?;
+        (0..2).try_for_each(|round| self.call(call, round))?;
         loop {
             self.endpoint.barrier()?;
             let start = Instant::now();

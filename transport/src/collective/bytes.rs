@@ -103,7 +103,10 @@ impl Communicator {
         Collective { mut call, mut kernel }: Collective<'_, T, impl Operator<T>>,
     ) -> Result<(), Error> {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
-        caller.run(&mut call, &mut kernel, Deadline::Never).await
+        let Some(run) = caller.begin_run(&mut call, &mut kernel, Deadline::Never)? else {
+            return Ok(());
+        };
+        caller.finish_run(run, (&mut call, &mut kernel), Deadline::Never).await
     }
 
     /// Fails the next call at the other members, which this one cannot make.

@@ -599,7 +599,9 @@ macro_rules! message_calls {
         pub $($async)? fn run<T: crate::Datum>(
             &$($mut)? self, mut collective: crate::Collective<'_, T, impl crate::Operator<T>>,
         ) -> Result<(), Error> {
-            $run!(self.caller().run(&mut collective.call, &mut collective.kernel, Deadline::Never))
+            let (mut caller, work) = (self.caller(), (&mut collective.call, &mut collective.kernel));
+            let Some(run) = caller.begin_run(work.0, work.1, Deadline::Never)? else { return Ok(()) };
+            $run!(caller.finish_run(run, work, Deadline::Never))
         }
 
         /// Like [`run`](Self::run), but waits for at most `timeout`.
@@ -614,7 +616,9 @@ macro_rules! message_calls {
             timeout: Duration,
         ) -> Result<(), Error> {
             let deadline = Deadline::After(timeout);
-            $run!(self.caller().run(&mut collective.call, &mut collective.kernel, deadline))
+            let (mut caller, work) = (self.caller(), (&mut collective.call, &mut collective.kernel));
+            let Some(run) = caller.begin_run(work.0, work.1, deadline)? else { return Ok(()) };
+            $run!(caller.finish_run(run, work, deadline))
         }
 
         /// Waits until every rank has called this. Calls from several threads are several barriers.

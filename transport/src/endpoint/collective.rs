@@ -7,13 +7,39 @@ use super::driver::Driver;
 use super::state::Endpoint;
 use crate::Error;
 use crate::engine::{Condition, Deadline, Within};
-use crate::platform::Host;
-use crate::schedule::{Call, Kernel, Progress, Run};
+use crate::schedule::{Call, Kernel, Run};
 
 /// A call that has begun. If it is cancelled or panics, the other members hear that it has failed.
 struct Running<'c, 'a, D: Driver> {
     caller: &'c mut Caller<'a, D>,
     run: Option<Box<Run>>,
+}
+
+impl<D: Driver> Running<'_, '_, D> {
+    /// Goes as far as it can, unless the last wait has failed. It keeps the run only if that must wait.
+    #[inline(always)]
+    fn advance(
+        &mut self,
+        work: (&mut Call<'_>, &mut dyn Kernel),
+        failure: Option<Error>,
+        deadline: Deadline,
+    ) -> Result<(), Error> {
+        let (within, run) = (self.caller.within, &mut self.run);
+        self.caller.driver.with(
+            #[inline(always)]
+            |Endpoint { engine, listeners, .. }| {
+                let Some(ongoing) = run else { return Ok(()) };
+                let has_ended = match failure {
+                    None => ongoing.advance(engine, within, work, engine.spins_for_piece(deadline)),
+                    Some(error) => Err(ongoing.give_up(engine, within, error)),
+                };
+                if let Some(run) = run.take_if(|_| !matches!(has_ended, Ok(false))) {
+                    listeners.runs.recycle(run);
+                }
+                has_ended.map(drop)
+            },
+        )
+    }
 }
 
 impl<D: Driver> Drop for Running<'_, '_, D> {
@@ -40,49 +66,46 @@ impl<D: Driver> Caller<'_, D> {
         }
     }
 
-    #[inline]
-    pub(crate) async fn run(
+    /// Begins a collective call, and gives what is left of it if it has to wait. Like the other
+    /// [shortcuts](super::shortcut), this is no operation, and so keeps its arguments in registers.
+    #[inline(always)]
+    pub(crate) fn begin_run(
         &mut self,
         call: &mut Call<'_>,
         kernel: &mut impl Kernel,
-        mut deadline: Deadline,
-    ) -> Result<(), Error> {
+        deadline: Deadline,
+    ) -> Result<Option<Box<Run>>, Error> {
         let within = self.within;
         if within.0.is_none_or(|space| space.roster.group.size() > 1) {
             self.driver.check_may_wait()?;
         }
-        let run = self.enter(|Endpoint { engine, listeners, .. }, _| {
-            Ok(listeners.runs.begin(engine, within, call))
-        });
-        let (mut running, mut waited) = (Running { run: Some(run??), caller: self }, Ok(()));
-        loop {
-            let Running { caller, run } = &mut running;
-            let progress = caller.driver.with(|Endpoint { engine, listeners, .. }| {
-                let ongoing = run.as_mut().expect("it has not ended");
-                let progress = match std::mem::replace(&mut waited, Ok(())) {
-                    Ok(()) => {
-                        let spins = engine.spins_for_piece(deadline);
-                        ongoing.advance(engine, within, (call, kernel), spins)
-                    }
-                    Err(error) => Progress::Done(Err(ongoing.give_up(engine, within, error))),
-                };
-                match progress {
-                    Progress::Done(_) => {
-                        run.take().into_iter().for_each(|run| listeners.runs.recycle(run))
-                    }
-                    Progress::Needs(_) if matches!(deadline, Deadline::After(_)) => {
-                        deadline.start(engine.host().now());
-                    }
-                    Progress::Needs(_) => {}
-                }
-                Ok(progress)
-            })?;
-            match progress {
-                Progress::Done(outcome) => return outcome,
-                Progress::Needs(it) => {
-                    waited = caller.expect(Condition::Piece(it), deadline).await.map(drop)
-                }
-            }
+        let run = self.driver.with(
+            #[inline(always)]
+            |Endpoint { engine, listeners, .. }| {
+                within.check(engine.owner)?;
+                engine.enter()?;
+                listeners.runs.begin(engine, within, call)
+            },
+        )?;
+        let mut running = Running { run: Some(run), caller: self };
+        running.advance((call, kernel), None, deadline)?;
+        Ok(running.run.take())
+    }
+
+    pub(crate) async fn finish_run(
+        &mut self,
+        run: Box<Run>,
+        (call, kernel): (&mut Call<'_>, &mut impl Kernel),
+        mut deadline: Deadline,
+    ) -> Result<(), Error> {
+        let mut running = Running { run: Some(run), caller: self };
+        if let Deadline::After(_) = deadline {
+            running.caller.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
         }
+        while let Some(need) = running.run.as_ref().map(|run| run.need(running.caller.within)) {
+            let waited = running.caller.expect(Condition::Piece(need), deadline).await;
+            running.advance((call, kernel), waited.err(), deadline)?;
+        }
+        Ok(())
     }
 }

@@ -21,7 +21,7 @@ use super::matching::{Posted, Unexpected, patterns};
 use super::message::{Message, Payload, Status};
 use super::request::{Deadline, MessageId, Probe, Receive, RequestId, Target};
 use crate::layout::Kind;
-use crate::platform::{Host, Instant};
+use crate::platform::{Host, Instant, copy_bytes};
 use crate::{Error, Rank, SystemError, Tag};
 
 /// After a flood, room for more messages than this is given back.
@@ -271,7 +271,7 @@ impl Inbox {
             (Bytes::InBuffer, _) => {}
             (Bytes::Own(payload), Some(buffer)) => {
                 let len = status.len.min(buffer.len());
-                buffer[..len].copy_from_slice(&Message::new(status, number, payload)[..len]);
+                copy_bytes(&Message::new(status, number, payload)[..len], &mut buffer[..len]);
             }
             (Bytes::Own(payload), None) => {
                 receive.target = Target::Message(Some(Message::new(status, number, payload)));

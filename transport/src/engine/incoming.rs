@@ -11,6 +11,7 @@ use super::message::{AlignedBytes, Payload, Status};
 use super::request::{MessageId, RequestId};
 use super::single_copy::{Invitation, Shown};
 use crate::SystemError;
+use crate::platform::copy_bytes;
 
 pub(super) struct Inbound {
     pub(super) credit: ReceiveCredit,
@@ -182,7 +183,7 @@ impl Assembly {
     /// From now on the bytes go to `buffer`, which holds the whole message.
     pub(super) fn bind(&mut self, buffer: &mut [u8]) {
         if let Bytes::Own(bytes) = &self.bytes {
-            buffer[..bytes.len()].copy_from_slice(bytes);
+            copy_bytes(bytes, &mut buffer[..bytes.len()]);
             self.bytes = Bytes::InBuffer;
         }
     }

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::envelope::{Envelope, Pattern};
 use crate::link::{Body, ProtocolError};
+use crate::platform::copy_bytes;
 use crate::{Cause, Rank};
 
 /// Twice what a correct peer can be ahead, with all the calls that it may have outstanding.
@@ -80,7 +81,7 @@ impl Pieces {
     #[inline]
     pub(super) fn take(&mut self, pattern: Pattern, into: &mut [u8]) -> Option<usize> {
         let (envelope, bytes) = self.whole.remove(self.find(pattern)?.0)?;
-        into.get_mut(..bytes.len()).into_iter().for_each(|into| into.copy_from_slice(&bytes));
+        into.get_mut(..bytes.len()).into_iter().for_each(|into| copy_bytes(&bytes, into));
         Some(self.release(envelope.peer, bytes))
     }
 

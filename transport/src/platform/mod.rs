@@ -35,6 +35,7 @@ pub use error::SystemError;
 pub(crate) use gauge::Gauge;
 pub use host::{Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome};
 pub use linux::Linux;
+pub(crate) use linux::copy_bytes;
 pub use memory::{Access, Buffer, Memory};
 pub use note::{Note, Passage, Wait};
 pub use site::{Operation, Site};

@@ -68,6 +68,15 @@ pub(crate) struct Call<'a> {
     pub(super) varying: Option<(Ranges<'a>, Ranges<'a>)>,
 }
 
+/// All that a schedule depends on, unless its parts vary.
+#[derive(PartialEq, Eq)]
+pub(super) struct Shape {
+    call: (Kind, Purpose, u8, u32),
+    /// The member's rank, their number, and how many share a machine.
+    seat: (u32, u32, u32),
+    lengths: (usize, usize, Option<usize>, usize),
+}
+
 /// A buffer that has a part for each member.
 #[derive(Clone, Copy)]
 pub(super) struct Parts<'a> {
@@ -94,6 +103,13 @@ impl Parts<'_> {
 }
 
 impl<'a> Call<'a> {
+    #[inline(always)]
+    pub(super) fn shape(&self, seat: (u32, u32, u32)) -> Option<Shape> {
+        let call = (self.kind, self.purpose, self.lane.0, self.root);
+        let lengths = (self.value, self.record, self.input.map(<[u8]>::len), self.output.len());
+        self.varying.is_none().then_some(Shape { call, seat, lengths })
+    }
+
     #[inline]
     pub(super) fn output(&self) -> Span {
         Span { area: Area::Output, start: 0, len: self.output.len() }

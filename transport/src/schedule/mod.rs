@@ -25,6 +25,6 @@ mod value;
 pub(crate) use call::{Call, Purpose};
 pub use op::{Datum, Operator};
 pub(crate) use op::{Kernel, to_wire};
-pub(crate) use run::{Progress, Run};
+pub(crate) use run::Run;
 pub(crate) use runs::Runs;
 pub use value::Collective;

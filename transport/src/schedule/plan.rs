@@ -239,7 +239,11 @@ impl Planner<'_> {
             if is_short {
                 seating.all_rounds().for_each(|round| this.combine(&round, work, work));
             } else {
-                this.halve(0, (own, work, call.record), root.map(|root| seating.nearest_seat(root)));
+                this.halve(
+                    0,
+                    (own, work, call.record),
+                    root.map(|root| seating.nearest_seat(root)),
+                );
             }
             this.unfold_shared(work.only_if(root.is_none_or(|root| root == seating.rank | 1)));
         };

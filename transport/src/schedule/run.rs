@@ -7,14 +7,14 @@
 use std::ops::Range;
 
 use super::blocks::Blocks;
-use super::call::{Call, Kind};
+use super::call::{Call, Kind, Shape};
 use super::op::{Kernel, swap_if_big_endian};
 use super::plan::plan;
 use super::seating::Seating;
 use super::signature::Signature;
 use super::step::{Area, Exchange, Merge, Span, Step};
 use crate::engine::{Engine, Envelope, Need, Position, Within};
-use crate::platform::Host;
+use crate::platform::{Host, copy_bytes};
 use crate::{Error, Rank};
 
 /// So many bytes go in one piece with their signature.
@@ -25,11 +25,6 @@ const WINDOW: usize = 4;
 /// Where a signature lies in the buffer, so that the data behind it is aligned.
 const SIGNATURE: Range<usize> = 32 - Signature::LEN..32;
 
-pub(crate) enum Progress {
-    Done(Result<(), Error>),
-    Needs(Need),
-}
-
 /// One member's way through a call. It is kept for later calls, with its memory.
 #[derive(Default)]
 pub(crate) struct Run {
@@ -39,12 +34,16 @@ pub(crate) struct Run {
     /// What is wrong with this member's own arguments.
     refusal: Option<Error>,
     steps: Vec<Step>,
+    /// The call whose whole schedule those are. Programs repeat calls, and so mostly need no new one.
+    planned: Option<Shape>,
     /// The next step, and the next segment if there is one.
     step: usize,
     segment: Option<usize>,
     /// The pieces of the current exchange that have been sent and taken.
     sent: usize,
     taken: usize,
+    /// The peer that it waits for, and whether for a piece or for room.
+    awaited: (Rank, bool),
     scratch: Vec<u64>,
     /// For a piece that cannot go from or to its place.
     buffer: Vec<u64>,
@@ -88,13 +87,13 @@ impl Areas<'_> {
             (Area::Output, _) => (self.output, self.scratch),
             (Area::Scratch, _) => (self.scratch, self.output),
         };
-        target[to.range()].copy_from_slice(&source[from.range()]);
+        copy_bytes(&source[from.range()], &mut target[to.range()]);
     }
 
     #[inline]
     fn merge(&mut self, bytes: &mut [u8], to: Span, merge: Merge, kernel: &mut dyn Kernel) {
         match merge {
-            Merge::Replace => self.get_mut(to).copy_from_slice(bytes),
+            Merge::Replace => copy_bytes(bytes, self.get_mut(to)),
             _ => kernel.combine(self.get_mut(to), bytes, merge == Merge::Append),
         }
     }
@@ -146,7 +145,7 @@ fn grown(words: &mut Vec<u64>, len: usize) -> &mut [u8] {
 
 impl Run {
     /// Gives the call its position. A failure here has no effect on the other members.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin<H: Host>(
         &mut self,
         engine: &mut Engine<H>,
@@ -155,31 +154,62 @@ impl Run {
     ) -> Result<(), Error> {
         let (Rank(rank), size) = engine.seat(within)?;
         engine.check_has_pieces(within)?;
-        self.members = Blocks { all: Seating::new(rank, size), shift: engine.block_of(within) };
-        (self.signature, self.refusal) = match call.check(self.members.all) {
-            Ok(len) => (Signature::of(call, len), None),
-            Err(error) => (Signature::REFUSED, Some(error)),
-        };
         self.position = engine.begin_call(within);
-        self.steps.clear();
-        (self.step, self.segment, self.sent, self.taken) = (0, Some(0), 0, 0);
+        (self.step, self.segment, self.sent, self.taken) = (0, None, 0, 0);
+        let shift = engine.block_of(within);
+        if self.planned.is_none() || self.planned != call.shape((rank, size, shift)) {
+            self.prepare(call, Blocks { all: Seating::new(rank, size), shift });
+        }
         Ok(())
     }
 
-    /// Looks at a link for so many `spins` before it needs a wait. Errors name members.
-    #[inline]
+    #[inline(never)]
+    fn prepare(&mut self, call: &Call<'_>, members: Blocks) {
+        (self.signature, self.refusal) = match call.check(members.all) {
+            Ok(len) => (Signature::of(call, len), None),
+            Err(error) => (Signature::REFUSED, Some(error)),
+        };
+        self.members = members;
+        self.plan(call, 0);
+    }
+
+    #[inline(never)]
+    fn plan(&mut self, call: &Call<'_>, segment: usize) {
+        let kind = if self.refusal.is_some() { Kind::Refused } else { call.kind };
+        let (scratch_bytes, has_more) = plan((call, kind), self.members, segment, &mut self.steps);
+        (self.step, self.segment) = (0, has_more.then_some(segment + 1));
+        let is_whole = segment == 0 && !has_more && self.refusal.is_none();
+        let Blocks { all, shift } = self.members;
+        self.planned = call.shape((all.rank, all.size, shift)).filter(|_| is_whole);
+        grown(&mut self.scratch, scratch_bytes);
+    }
+
+    /// Says whether the call has ended. It looks at a link for so many `spins` before it gives in and
+    /// [needs](Self::need) a wait. Errors name members.
+    #[inline(always)]
     pub(crate) fn advance<H: Host>(
         &mut self,
         engine: &mut Engine<H>,
         within: Within<'_>,
         work: (&mut Call<'_>, &mut dyn Kernel),
         spins: u32,
-    ) -> Progress {
+    ) -> Result<bool, Error> {
         match self.take_steps(engine, within, work, spins) {
-            Ok(Some(need)) => Progress::Needs(need),
-            Ok(None) => Progress::Done(self.refusal.take().map_or(Ok(()), Err)),
-            Err(error) => Progress::Done(Err(self.give_up(engine, within, error))),
+            Ok(true) if self.refusal.is_some() => self.refusal.take().map_or(Ok(true), Err),
+            Ok(has_ended) => Ok(has_ended),
+            Err(error) => Err(self.give_up(engine, within, error)),
         }
+    }
+
+    pub(crate) fn need(&self, within: Within<'_>) -> Need {
+        let (peer, is_piece) = self.awaited;
+        let piece = is_piece.then(|| self.channel(within, peer).pattern());
+        Need { space: within.0.cloned(), peer, piece, is_background: false }
+    }
+
+    #[inline]
+    fn channel(&self, within: Within<'_>, peer: Rank) -> Envelope {
+        Envelope { context: within.inner_context(), peer, tag: self.position.tag() }
     }
 
     /// Ends the call here and at the other members. Gives the error to report.
@@ -209,24 +239,20 @@ impl Run {
         within: Within<'_>,
         (call, kernel): (&mut Call<'_>, &mut dyn Kernel),
         spins: u32,
-    ) -> Result<Option<Need>, Error> {
+    ) -> Result<bool, Error> {
+        if (self.step, self.sent) == (0, 0) {
+            engine.check_call(within, Some(self.position))?;
+        }
         loop {
             let Some(&step) = self.steps.get(self.step) else {
-                let Some(segment) = self.segment else { return Ok(None) };
-                let kind = if self.refusal.is_some() { Kind::Refused } else { call.kind };
-                let (scratch_bytes, has_more) =
-                    plan((call, kind), self.members, segment, &mut self.steps);
-                (self.step, self.segment) = (0, has_more.then_some(segment + 1));
-                engine.check_call(within, Some(self.position))?;
-                grown(&mut self.scratch, scratch_bytes);
+                let Some(segment) = self.segment else { return Ok(true) };
+                self.plan(call, segment);
                 continue;
             };
             match step {
                 Step::Exchange(exchange) => {
-                    let needed =
-                        self.exchange(engine, within, (call, kernel), (exchange, spins))?;
-                    if needed.is_some() {
-                        return Ok(needed);
+                    if !self.exchange(engine, within, (call, kernel), (exchange, spins))? {
+                        return Ok(false);
                     }
                     (self.sent, self.taken) = (0, 0);
                 }
@@ -239,7 +265,7 @@ impl Run {
                     for start in (0..from.len).step_by(piece) {
                         let range = start..from.len.min(start + piece);
                         let bytes = grown(&mut self.buffer, range.len());
-                        bytes.copy_from_slice(areas.get(from.part(range.clone())));
+                        copy_bytes(areas.get(from.part(range.clone())), bytes);
                         areas.merge(bytes, to.part(range), merge, kernel);
                     }
                 }
@@ -259,6 +285,7 @@ impl Run {
         }
     }
 
+    /// Says whether the exchange has ended.
     #[inline]
     fn exchange<H: Host>(
         &mut self,
@@ -266,11 +293,9 @@ impl Run {
         within: Within<'_>,
         (call, kernel): (&mut Call<'_>, &mut dyn Kernel),
         (Exchange { partner, send, receive, merge }, spins): (Exchange, u32),
-    ) -> Result<Option<Need>, Error> {
+    ) -> Result<bool, Error> {
         let (peer, lane) = (within.peer(Rank(partner))?, call.lane.1);
-        let channel = Envelope { context: within.inner_context(), peer, tag: self.position.tag() };
-        let needs =
-            |piece| Ok(Some(Need { space: within.0.cloned(), peer, piece, is_background: false }));
+        let channel = self.channel(within, peer);
         let (outgoing, incoming) =
             (Stream::new(send, call.record), Stream::new(receive, call.record));
         let to_send = outgoing.pieces.max(incoming.pieces.saturating_sub(WINDOW));
@@ -280,7 +305,8 @@ impl Run {
             // Sending comes first, so a piece has gone before the partner's takes its place.
             let may_send = self.sent < to_send.min(self.taken + WINDOW);
             if (may_send || self.taken == to_take) && engine.has_unsent_piece(peer) {
-                return needs(None);
+                self.awaited = (peer, false);
+                return Ok(false);
             }
             if may_send {
                 let mut bytes = areas.get(outgoing.piece(self.sent));
@@ -288,7 +314,7 @@ impl Run {
                     let buffer = grown(&mut self.buffer, SIGNATURE.end + bytes.len());
                     let words = self.signature.encode(send.len);
                     buffer[SIGNATURE].copy_from_slice(bytemuck::bytes_of(&words));
-                    buffer[SIGNATURE.end..].copy_from_slice(bytes);
+                    copy_bytes(bytes, &mut buffer[SIGNATURE.end..]);
                     swap_if_big_endian(&mut buffer[SIGNATURE.end..], lane);
                     bytes = &buffer[if self.sent == 0 { SIGNATURE.start } else { SIGNATURE.end }..];
                 }
@@ -297,7 +323,7 @@ impl Run {
                 continue;
             }
             if self.taken == to_take {
-                return Ok(None);
+                return Ok(true);
             }
             let span = incoming.piece(self.taken);
             let is_direct = self.taken > 0 && merge == Merge::Replace;
@@ -310,12 +336,13 @@ impl Run {
                 _ => (grown(&mut self.buffer, span.len), span.len),
             };
             let Some(len) = engine.take_piece(channel, room, spins) else {
-                return needs(Some(channel.pattern()));
+                self.awaited = (peer, true);
+                return Ok(false);
             };
             let skipped = if self.taken == 0 { Signature::LEN } else { 0 };
             if skipped > 0 && (Signature::LEN..=room.len()).contains(&len) {
-                let words = bytemuck::pod_read_unaligned(&room[..Signature::LEN]);
-                if words != self.signature.encode(receive.len) {
+                let words = [0, 8, 16].map(|at| bytemuck::pod_read_unaligned(&room[at..at + 8]));
+                if !self.signature.is_in(words, receive.len) {
                     return Err(self.signature.mismatch(
                         (self.members.all.rank, partner),
                         words,

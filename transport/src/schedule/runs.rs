@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::call::Call;
 use super::op::Kernel;
-use super::run::{Progress, Run};
+use super::run::Run;
 use crate::Error;
-use crate::engine::{Condition, Engine, RequestId, Space, Within};
+use crate::engine::{Condition, Engine, Need, RequestId, Space, Within};
 use crate::platform::Host;
 
 /// This bounds the pieces that a member can be ahead of another.
@@ -32,7 +32,7 @@ pub(crate) struct Runs {
 }
 
 impl Runs {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn begin<H: Host>(
         &mut self,
         engine: &mut Engine<H>,
@@ -110,20 +110,16 @@ impl Started {
         let within = Within(self.space.as_ref());
         while self.awaited.is_none_or(|id| engine.is_complete(id)) {
             let waited = self.awaited.take().map(|id| engine.finish(id, Ok(())).outcome);
-            let progress = match waited {
-                Some(Err(error)) => Progress::Done(Err(self.run.give_up(engine, within, error))),
+            let has_ended = match waited {
+                Some(Err(error)) => Err(self.run.give_up(engine, within, error)),
                 _ => self.run.advance(engine, within, (&mut self.call, &mut *self.kernel), 0),
             };
-            match progress {
-                Progress::Needs(mut awaited) => {
-                    awaited.is_background = true;
-                    self.awaited = Some(engine.expect(Condition::Piece(awaited)));
-                }
-                Progress::Done(outcome) => {
-                    engine.end_collective(self.handle, outcome);
-                    return true;
-                }
+            if has_ended != Ok(false) {
+                engine.end_collective(self.handle, has_ended.map(drop));
+                return true;
             }
+            let need = Need { is_background: true, ..self.run.need(within) };
+            self.awaited = Some(engine.expect(Condition::Piece(need)));
         }
         false
     }

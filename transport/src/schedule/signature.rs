@@ -37,6 +37,14 @@ impl Signature {
         [self.call, self.len, follows as u64].map(u64::to_le)
     }
 
+    /// Whether `words` are its [encoding](Self::encode). They have just been stored, and a wider load
+    /// would have to wait for that.
+    #[inline]
+    pub(super) fn is_in(self, words: [u64; 3], follows: usize) -> bool {
+        let ours = self.encode(follows);
+        (words[0] ^ ours[0]) | (words[1] ^ ours[1]) | (words[2] ^ ours[2]) == 0
+    }
+
     /// Says what is wrong with the `words` that `partner` has sent, where `expected` bytes are due.
     #[cold]
     pub(super) fn mismatch(

@@ -275,6 +275,35 @@ unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
         17..=32 => ends(16),
         33..=64 => ends(32),
         // SAFETY: the caller's promise.
-        _ => unsafe { ptr::copy_nonoverlapping(from, into, len) },
+        _ if len <= PORTION_BYTES => unsafe { ptr::copy_nonoverlapping(from, into, len) },
+        // SAFETY: the same.
+        _ => unsafe { copy_long(from, into, len) },
     }
+}
+
+/// The most that `memcpy` moves without `rep movsb`.
+const PORTION_BYTES: usize = 2048;
+
+/// On AMD's Zen 3, `rep movsb` is 25 times slower if the target's place in its page is 1 to 31 bytes
+/// after the source's. That is just where `malloc` puts a large buffer, seen from a fragment.
+///
+/// # Safety
+///
+/// As for [`copy`].
+#[inline(never)]
+unsafe fn copy_long(from: *const u8, into: *mut u8, len: usize) {
+    let is_close = (1..32).contains(&(into.addr().wrapping_sub(from.addr()) % 4096));
+    let portion = if is_close { PORTION_BYTES } else { len };
+    for at in (0..len).step_by(portion) {
+        // SAFETY: each portion lies within the caller's ranges.
+        unsafe { ptr::copy_nonoverlapping(from.add(at), into.add(at), portion.min(len - at)) };
+    }
+}
+
+/// `copy_from_slice`, by way of [`copy`].
+#[inline(always)]
+pub(crate) fn copy_bytes(from: &[u8], into: &mut [u8]) {
+    assert_eq!(from.len(), into.len());
+    // SAFETY: both have this length, and a unique slice overlaps no other.
+    unsafe { copy(from.as_ptr(), into.as_mut_ptr(), from.len()) };
 }

@@ -30,6 +30,7 @@ pub use buffer::MappedBuffer;
 pub use host::LinuxHost;
 pub(crate) use host::{name_parent_as_ptracer, random};
 pub use memory::Mapping;
+pub(crate) use memory::copy_bytes;
 pub use place::leave_packet;
 pub use process::{Tether, inherited_socket, machine_id};
 
