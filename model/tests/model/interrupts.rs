@@ -1,5 +1,7 @@
 //! No wait sleeps through an interrupt, in any simulated schedule.
 
+use std::time::Duration;
+
 use shmlink::platform::{Seam, Threads};
 use shmlink::{Any, Config, Endpoint, Error, Tag};
 use shmlink_model::{Sim, Simulation};
@@ -9,12 +11,17 @@ type T = <Sim as Seam>::Threads;
 #[test]
 fn an_interrupt_ends_every_wait_whenever_it_comes() {
     let eager = Config::new().set("spin_time", 0).unwrap();
-    for threads in 0..3 {
-        let simulation = Simulation::new(1).config(eager.clone()).seeds(0..300);
+    // From before the waits begin until all of them sleep.
+    let delays = [0, 1, 2, 4, 8, 16, 32, 1_000_000].map(Duration::from_micros);
+    for (threads, delay) in (0..3).flat_map(|threads| delays.map(|delay| (threads, delay))) {
+        let simulation = Simulation::new(1).config(eager.clone()).seeds(0..100);
         simulation.check(move |mut endpoint: Endpoint<Sim>| {
             endpoint.listen("nobody calls")?;
-            let interrupter = endpoint.interrupter();
-            T::spawn("interrupter", move || interrupter.interrupt())?;
+            let (interrupter, due) = (endpoint.interrupter(), endpoint.now() + delay);
+            T::spawn("interrupter", move || {
+                T::park(due);
+                interrupter.interrupt();
+            })?;
             if threads == 0 {
                 assert_eq!(endpoint.recv(Any, Any).err(), Some(Error::Interrupted));
                 return Ok::<_, Error>(());
