@@ -38,7 +38,7 @@ enum Step {
         connection: u8,
         bytes: Vec<u8>,
     },
-    /// A greeting that is sound but for its secret, which is the hostile peer's.
+    /// A greeting that is sound but for its secret, which is another peer's.
     Impostor {
         connection: u8,
     },
@@ -227,10 +227,12 @@ impl Scene {
             }
             Step::Stranger { connection, bytes } => wires.write(stranger(connection), bytes),
             Step::Impostor { connection } => {
-                wires.write(stranger(connection), greeting(HONEST, self.terms, &secret(HOSTILE)));
+                wires.write(stranger(connection), greeting(HOSTILE, self.terms, &secret(HONEST)));
             }
-            // The fuzzer sees comparisons, and so would find the ticket.
-            Step::StrayPacket { head, len } => {
+            Step::StrayPacket { mut head, len } => {
+                let from = u32::from(head[8] % 4);
+                head[8..12].copy_from_slice(&from.to_le_bytes());
+                // The fuzzer sees comparisons, and so would find the ticket.
                 let has_ticket = head.starts_with(&ticket(&secret(HONEST), HONEST).to_le_bytes());
                 wires.packets.extend((!has_ticket).then(|| (head.to_vec(), len.bytes(0))));
             }
