@@ -24,7 +24,7 @@ fn exchange(mut endpoint: Endpoint<Sim>, reach: u32) -> Result<(), Error> {
 }
 
 fn main() {
-    println!("traffic,ranks,runs,steps,steps_per_second");
+    println!("traffic,ranks,runs,steps,runs_per_second,steps_per_second");
     for (traffic, ranks, reach) in [("all-to-all", 2, 1), ("all-to-all", 8, 7), ("ring", 256, 1)] {
         let (start, mut runs, mut steps) = (Instant::now(), 0, 0);
         while start.elapsed() < MEASURING_TIME {
@@ -32,7 +32,7 @@ fn main() {
             steps += simulation.check(move |endpoint| exchange(endpoint, reach)).steps;
             runs += 1;
         }
-        let rate = steps as f64 / start.elapsed().as_secs_f64();
-        println!("{traffic},{ranks},{runs},{steps},{rate:.0}");
+        let [run_rate, step_rate] = [runs, steps].map(|n| n as f64 / start.elapsed().as_secs_f64());
+        println!("{traffic},{ranks},{runs},{steps},{run_rate:.1},{step_rate:.0}");
     }
 }

@@ -14,6 +14,7 @@ const CHECKS: &[(&str, &str, &[&str])] = &[
     ("proptest", "model", &["reference::", "matching::"]),
     ("the simulator", "model", &["traffic::"]),
     ("the simulator's threads", "model", &["sharing::", "--skip", "protocols::"]),
+    ("the simulator's collectives", "model", &["collectives::"]),
     ("faults at every step", "model", &["faults::", "single_copy::", "requests::"]),
     ("loom", "model", &["protocols::", "--skip", "every_ordering"]),
 ];

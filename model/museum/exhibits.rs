@@ -222,6 +222,15 @@ pub const EXHIBITS: &[Exhibit] = &[
         }],
     },
     Exhibit {
+        name: "assumed-commutative",
+        story: "a reduction puts its own values on the left, whichever rank's the others are",
+        edits: &[Edit {
+            file: "schedule/run.rs",
+            old: "bytes, merge == Merge::Append)",
+            new: "bytes, true)",
+        }],
+    },
+    Exhibit {
         name: "two-layouts",
         story: "no compiler lays out shared memory, since the seam has only words and bytes at offsets",
         edits: &[],

@@ -9,7 +9,7 @@ use crate::inject::Faults;
 use crate::plan::{Request, Scenario};
 use crate::seeded::{self, Purpose};
 
-const PATTERNS: [&str; 12] = [
+const PATTERNS: [&str; 14] = [
     "ping-pong",
     "ring",
     "all-to-all",
@@ -22,6 +22,8 @@ const PATTERNS: [&str; 12] = [
     "random",
     "request-reply",
     "farewell",
+    "collectives",
+    "one-sided",
 ];
 
 /// Half of the seeds give a setting one of these values.

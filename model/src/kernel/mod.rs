@@ -8,6 +8,7 @@
 mod bytes;
 mod exposures;
 mod objects;
+mod ready;
 mod segments;
 mod tasks;
 mod wires;
@@ -21,6 +22,7 @@ use shmlink::platform::{Address, Instant, Key};
 pub use exposures::Found;
 pub use objects::{Blocker, Item, Region, RunId, TaskId};
 use objects::{End, Exposure, Listener, LockState, Segment, Task};
+use ready::RunQueue;
 
 /// The state of the whole machine. The first processes are numbered as their ranks are.
 pub struct Kernel<S> {
@@ -32,6 +34,9 @@ pub struct Kernel<S> {
     pub(crate) advances: u64,
     processes: Vec<Process>,
     tasks: Vec<Task<S>>,
+    queue: RunQueue,
+    /// The tasks of ended processes that have yet to unwind.
+    dying: Vec<TaskId>,
     locks: Vec<LockState<S>>,
     ends: Vec<End<S>>,
     listeners: Vec<Listener>,
@@ -52,6 +57,8 @@ struct Process {
     /// No sleep lasts beyond this.
     interrupt_at: Option<Instant>,
     tasks: Vec<TaskId>,
+    /// The ends of wires that it has had.
+    ends: Vec<usize>,
     /// Keys with news that has been neither reported nor taken.
     events: Vec<Key>,
     is_woken: bool,
@@ -67,6 +74,8 @@ impl<S: Clone> Kernel<S> {
             advances: 0,
             processes: (0..processes).map(|_| Process::default()).collect(),
             tasks: Vec::new(),
+            queue: RunQueue::default(),
+            dying: Vec::new(),
             locks: Vec::new(),
             ends: Vec::new(),
             listeners: Vec::new(),
@@ -100,8 +109,12 @@ impl<S: Clone> Kernel<S> {
     /// Closes all that `process` holds, and readies its tasks so that they can unwind. `stamps`
     /// cover what it wrote.
     pub(crate) fn end_process(&mut self, process: usize, stamps: &[S]) {
-        self.processes[process].has_ended = true;
-        self.processes[process].stalled_until = Instant::default();
+        if std::mem::replace(&mut self.processes[process].has_ended, true) {
+            return;
+        }
+        let tasks = self.processes[process].tasks.iter();
+        self.dying.extend(tasks.filter(|task| self.tasks[task.0].finished.is_none()));
+        self.stall(process, Instant::default());
         self.close_all(process, stamps);
         self.wake(process, |_| true);
     }
@@ -109,6 +122,7 @@ impl<S: Clone> Kernel<S> {
     /// None of the process's tasks is ready before `until`.
     pub(crate) fn stall(&mut self, process: usize, until: Instant) {
         self.processes[process].stalled_until = until;
+        self.processes[process].tasks.clone().into_iter().for_each(|task| self.requeue(task));
     }
 
     pub(crate) fn is_stalled(&self, process: usize) -> bool {

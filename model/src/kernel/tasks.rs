@@ -10,13 +10,16 @@ impl<S: Clone> Kernel<S> {
         let (task, ready_at) = (TaskId(self.tasks.len()), Instant::default());
         self.tasks.push(Task { process, ready_at, blocker: None, unparks: vec![], finished: None });
         self.processes[process].tasks.push(task);
+        self.dying.extend((!self.is_alive(process)).then_some(task));
+        self.requeue(task);
         self.has_woken = true;
         task
     }
 
     pub(crate) fn finish_task(&mut self, task: TaskId, stamp: S) {
         self.tasks[task.0].finished = Some(stamp);
-        self.tasks[task.0].ready_at = Instant::NEVER;
+        self.set_ready_at(task, Instant::NEVER);
+        self.dying.retain(|&other| other != task);
         self.advances += 1;
         self.wake(self.process_of(task), |blocker| blocker == Blocker::Join(task));
     }
@@ -48,14 +51,25 @@ impl<S: Clone> Kernel<S> {
         ready_at <= self.now && ready_at != Instant::NEVER
     }
 
-    pub(crate) fn ready_tasks(&self) -> impl Iterator<Item = TaskId> {
-        (0..self.tasks.len()).map(TaskId).filter(|&task| self.is_ready(task))
+    fn set_ready_at(&mut self, task: TaskId, time: Instant) {
+        self.tasks[task.0].ready_at = time;
+        self.requeue(task);
     }
 
-    /// Replaces the contents of `list` with the tasks that are ready, in order.
-    pub(crate) fn list_ready(&self, list: &mut Vec<TaskId>) {
-        list.clear();
-        list.extend(self.ready_tasks());
+    pub(super) fn requeue(&mut self, task: TaskId) {
+        self.queue.set(task, self.ready_at(&self.tasks[task.0]), self.now);
+    }
+
+    /// In order.
+    #[inline]
+    pub(crate) fn ready_tasks(&mut self) -> &[TaskId] {
+        self.queue.advance(self.now);
+        &self.queue.ready
+    }
+
+    /// A task of an ended process that can go on unwinding.
+    pub(crate) fn dying_task(&self) -> Option<TaskId> {
+        self.dying.iter().copied().find(|&task| self.is_ready(task))
     }
 
     /// What `task` is blocked on, if it is.
@@ -65,9 +79,10 @@ impl<S: Clone> Kernel<S> {
 
     /// Moves the clock on until a task is ready. `false` if none ever will be.
     pub(crate) fn idle(&mut self) -> bool {
-        let first = self.tasks.iter().map(|task| self.ready_at(task)).min();
-        let Some(first) = first.filter(|&first| first != Instant::NEVER) else { return false };
-        self.now = self.now.max(first);
+        if self.ready_tasks().is_empty() {
+            let Some(first) = self.queue.next_time() else { return false };
+            self.now = first;
+        }
         true
     }
 
@@ -88,17 +103,18 @@ impl<S: Clone> Kernel<S> {
         let until = process.interrupt_at.filter(|_| is_sleep).map_or(until, |at| at.min(until));
         let must_block = !is_over && until > self.now;
         if must_block {
-            self.tasks[task.0].ready_at = until;
+            self.set_ready_at(task, until);
             self.tasks[task.0].blocker = Some(blocker);
         }
         must_block
     }
 
     pub(super) fn wake(&mut self, process: usize, is_ended: impl Fn(Blocker) -> bool) {
-        for task in &self.processes[process].tasks {
-            let task = &mut self.tasks[task.0];
+        for index in 0..self.processes[process].tasks.len() {
+            let id = self.processes[process].tasks[index];
+            let task = &mut self.tasks[id.0];
             if task.finished.is_none() && task.blocker.take_if(|&mut on| is_ended(on)).is_some() {
-                task.ready_at = Instant::default();
+                self.set_ready_at(id, Instant::default());
                 self.has_woken = true;
             }
         }
@@ -112,7 +128,7 @@ impl<S: Clone> Kernel<S> {
         let unparked = &mut self.tasks[task.0];
         unparked.unparks.push(stamp);
         if unparked.finished.is_none() && unparked.blocker == Some(Blocker::Unpark) {
-            unparked.ready_at = Instant::default();
+            self.set_ready_at(task, Instant::default());
             self.has_woken = true;
         }
     }

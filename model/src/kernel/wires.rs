@@ -33,6 +33,7 @@ impl<S: Clone> Kernel<S> {
         let listener = *self.addresses.get(address).filter(|_| self.is_alive(caller))?;
         let (callee, end) = (self.listeners[listener].owner, self.ends.len());
         for (owner, is_accepted) in [(caller, true), (callee, false)] {
+            self.processes[owner].ends.push(self.ends.len());
             self.ends.push(End { owner, is_open: true, is_accepted, inbox: VecDeque::new() });
         }
         self.listeners[listener].backlog.push_back(end ^ 1);
@@ -124,8 +125,8 @@ impl<S: Clone> Kernel<S> {
                 self.close_listener(listener, stamps);
             }
         }
-        for end in 0..self.ends.len() {
-            if self.ends[end].owner == process && self.ends[end].is_open {
+        for end in std::mem::take(&mut self.processes[process].ends) {
+            if self.ends[end].is_open {
                 self.close_end(end, stamps);
             }
         }

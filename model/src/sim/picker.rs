@@ -68,7 +68,8 @@ impl Picker {
         (current, yields): (TaskId, bool),
         rng: &mut ChaCha8Rng,
     ) -> TaskId {
-        let skipped = yields.then(|| tasks.iter().position(|&task| task == current)).flatten();
+        let place = || tasks.binary_search_by_key(&current.0, |task| task.0).ok();
+        let skipped = yields.then(place).flatten();
         let count = tasks.len() - usize::from(skipped.is_some());
         let index = match self {
             Self::Random => rng.random_range(0..count as u32) as usize,
@@ -93,7 +94,13 @@ impl Priorities {
         if yields || self.drops.contains(&self.picks) {
             self.of_task[current.0] = -i64::from(self.picks);
         }
-        *tasks.iter().max_by_key(|task| self.of_task[task.0]).expect("there are tasks to pick")
+        let (priorities, mut best) = (&self.of_task[..], (i64::MIN, tasks[0]));
+        for &task in tasks {
+            if priorities[task.0] > best.0 {
+                best = (priorities[task.0], task);
+            }
+        }
+        best.1
     }
 }
 

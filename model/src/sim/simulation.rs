@@ -179,7 +179,7 @@ impl Simulation {
     ///
     /// As on Linux, a link is never made twice. So the new process joins the job from the start, and
     /// waits until the survivors have dropped their endpoints and called [`Sim::join`]. If that times
-    /// out, the rank's outcome is [`Outcome::Killed`].
+    /// out, the rank's outcome is [`Outcome::Killed`], as it is if it dies again after 100 restarts.
     pub fn restart(self, rank: Rank, delay: RangeInclusive<Duration>) -> Self {
         self.add_restart(Restart { rank, delay, is_alone: false })
     }

@@ -83,8 +83,10 @@ impl View {
         }
     }
 
-    pub(super) fn acquire_all(&mut self, other: &Self) {
+    /// Acquires all that `other` knows, which then forgets it.
+    pub(super) fn drain(&mut self, other: &mut Self) {
         self.join(&other.known, other.settled);
+        other.known.clear();
     }
 
     fn join(&mut self, other: &[Known], settled: u64) {

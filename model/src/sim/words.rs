@@ -202,10 +202,10 @@ impl Words {
     pub(super) fn fence(&mut self, task: TaskId, fence: Fence, ordering: Ordering) {
         let Thread { view, unacquired, fenced } = &mut self.threads[task.0];
         match ordering {
-            Ordering::Acquire => return view.acquire_all(unacquired),
+            Ordering::Acquire => return view.drain(unacquired),
             Ordering::Release => return *fenced = Some(view.release(task)),
             Ordering::AcqRel => {
-                view.acquire_all(unacquired);
+                view.drain(unacquired);
                 return *fenced = Some(view.release(task));
             }
             _ => {}
@@ -215,7 +215,7 @@ impl Words {
             self.light.catch_up(view);
             return view.end_epoch(task);
         }
-        view.acquire_all(unacquired);
+        view.drain(unacquired);
         view.catch_up(&self.full);
         view.settled = self.sequential;
         if fence == Fence::Heavy {

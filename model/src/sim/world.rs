@@ -33,6 +33,8 @@ const POLLING_STEPS: u64 = 128;
 const SLICE_STEPS: u64 = 1 << 14;
 /// So many steps with no advance are a livelock.
 const LIVELOCK_STEPS: u64 = 1 << 20;
+/// A rank that keeps crashing would otherwise fill the memory with its processes.
+const MAX_RESTARTS: u32 = 100;
 const MAX_LEAP: Duration = Duration::from_secs(1);
 
 /// Why the running task offers its turn to others.
@@ -93,7 +95,6 @@ pub(super) struct World {
     last_advance: (u64, Instant, u64),
     /// The tasks whose stacks are being unwound. The standard library counts them all as one.
     unwinding: Vec<TaskId>,
-    candidates: Vec<TaskId>,
 }
 
 thread_local!(static WORLD: RefCell<Option<Box<World>>> = const { RefCell::new(None) });
@@ -128,7 +129,6 @@ impl World {
             slice_steps: 0,
             last_advance: Default::default(),
             unwinding: Vec::new(),
-            candidates: Vec::new(),
         };
         let names = rules.parameters.iter().map(|(name, _)| name.clone());
         world.run.parameters = names.zip(case.parameters.iter().copied()).collect();
@@ -287,7 +287,7 @@ impl World {
         self.last_advance.2 += 1;
         if self.last_advance.2 == LIVELOCK_STEPS / 2 {
             // Whoever still waits for something will say so again.
-            self.kernel.ready_tasks().for_each(|task| self.threads[task.0].wait = None);
+            self.kernel.ready_tasks().iter().for_each(|task| self.threads[task.0].wait = None);
         }
         if self.last_advance.2 > LIVELOCK_STEPS {
             self.fail(Failure::Livelock(self.waiters()));
@@ -335,8 +335,9 @@ impl World {
         self.log(|| What::Fault(FaultKind::Kill));
         self.own().was_killed = true;
         self.end_process(self.process());
-        let rank = self.rank();
-        let Some(restart) = self.rules.restarts.iter().find(|restart| restart.rank == rank) else {
+        let (rank, may_restart) = (self.rank(), self.own().restarts < MAX_RESTARTS);
+        let restart = self.rules.restarts.iter().find(|restart| restart.rank == rank);
+        let Some(restart) = restart.filter(|_| may_restart) else {
             return;
         };
         let delay = self.choose_time(&restart.delay.clone());
@@ -401,7 +402,7 @@ impl World {
     /// Who takes the running task's next step: most often, that task.
     #[inline]
     fn preempter(&mut self) -> TaskId {
-        let Self { chooser, picker, noise, kernel, candidates, me, .. } = self;
+        let Self { chooser, picker, noise, kernel, me, .. } = self;
         let has_woken = std::mem::take(&mut kernel.has_woken);
         if self.is_gated || self.preemptions_left == Some(0) {
             return *me;
@@ -410,7 +411,7 @@ impl World {
             if !has_woken && !noise.switch.comes_up(rng) {
                 return 0;
             }
-            kernel.list_ready(candidates);
+            let candidates = kernel.ready_tasks();
             let next =
                 if candidates.len() > 1 { picker.pick(candidates, (*me, false), rng) } else { *me };
             if next == *me { 0 } else { next.0 as u64 + 1 }
@@ -428,14 +429,7 @@ impl World {
 
     /// Who follows a task that has to wait. Where nobody can, time passes until somebody can.
     fn successor(&mut self, turn: Turn) -> TaskId {
-        loop {
-            self.kernel.list_ready(&mut self.candidates);
-            if !self.candidates.is_empty() {
-                break;
-            }
-            if self.kernel.idle() {
-                continue;
-            }
+        while !self.kernel.idle() {
             if std::mem::take(&mut self.is_gated) {
                 self.kernel.open_gate();
             } else {
@@ -446,13 +440,12 @@ impl World {
         if turn == Turn::Yielded {
             self.leap();
         }
-        let Self { chooser, picker, kernel, candidates, me, .. } = self;
+        let Self { chooser, picker, kernel, me, .. } = self;
         // The dead go first, so that no live task runs while the thread counts as panicking.
-        if let Some(&dead) =
-            candidates.iter().find(|&&task| !kernel.is_alive(kernel.process_of(task)))
-        {
+        if let Some(dead) = kernel.dying_task() {
             return dead;
         }
+        let candidates = kernel.ready_tasks();
         let plain =
             candidates[candidates.partition_point(|task| task.0 <= me.0) % candidates.len()];
         if self.is_gated || candidates.len() == 1 {
@@ -467,11 +460,12 @@ impl World {
 
     /// If all who can run are polling, only time can change anything, so it speeds up.
     fn leap(&mut self) {
+        let advances = self.kernel.advances;
         let is_polling = |task: &TaskId| {
             let Thread { quiet_steps, quiet_at, .. } = self.threads[task.0];
-            quiet_at == self.kernel.advances && quiet_steps >= POLLING_STEPS
+            quiet_at == advances && quiet_steps >= POLLING_STEPS
         };
-        if self.candidates.iter().all(is_polling) {
+        if self.kernel.ready_tasks().iter().all(is_polling) {
             let waited = self.kernel.now - self.last_advance.1;
             self.kernel.now = self.kernel.now + MAX_LEAP.min(waited / 16);
         }

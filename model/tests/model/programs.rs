@@ -207,3 +207,9 @@ fn a_restart_that_finds_no_job_leaves_its_rank_killed() {
     let run = Simulation::new(2).kill(Rank(0), At::Step(0)).restart(Rank(0), NOW).run(0, greet);
     assert!(run.failure.is_none() && matches!(run.outcomes[0], Outcome::Killed), "{run:?}");
 }
+
+#[test]
+fn a_rank_that_always_crashes_is_given_up() {
+    let run = Simulation::new(1).restart(Rank(0), NOW).run::<()>(0, |_| Sim::crash());
+    assert!(matches!(run.outcomes[0], Outcome::Killed) && run.disturbances.len() == 100);
+}
