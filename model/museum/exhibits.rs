@@ -200,8 +200,8 @@ pub const EXHIBITS: &[Exhibit] = &[
     },
     Exhibit {
         name: "credit-twice",
-        story: "a receiver gives credit back, and forgets that it has",
-        edits: &[Edit { file: "engine/credit.rs", old: "self.granted += owed;", new: "" }],
+        story: "a receiver gives the same credit back twice",
+        edits: &[Edit { file: "engine/credit.rs", old: "owed as u64", new: "2 * owed as u64" }],
     },
     Exhibit {
         name: "cancel-loses",

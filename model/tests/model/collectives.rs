@@ -201,3 +201,13 @@ fn survivors_shrink_to_one_communicator_even_if_another_dies_meanwhile() {
     });
     assert_eq!(Vec::from_iter(seen), [(0b110, 1), (0b110, 2), (0b111, 1)]);
 }
+
+#[test]
+fn a_reduction_keeps_the_lower_ranks_on_the_left() {
+    Simulation::new(5).seeds(seeds(5)).check(|mut end| {
+        let mut leftmost = [end.rank().0];
+        end.run(Collective::all_reduce_in_place(&mut leftmost, |left: u32, _: u32| left))?;
+        assert_eq!(leftmost, [0]);
+        end.barrier()
+    });
+}
