@@ -141,7 +141,7 @@ fn a_deadlock_says_what_each_rank_waits_for() {
         _ => endpoint.barrier(),
     });
     let expected = "deadlock: rank 0 waits for a message from rank 1 with tag 7; \
-                    rank 1 waits for rank 0 in a barrier";
+                    rank 1 waits for rank 0 in a collective call";
     assert_eq!(run.failure.unwrap().to_string(), expected);
     assert!(run.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Unfinished)));
 }
