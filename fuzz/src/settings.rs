@@ -10,9 +10,10 @@ use crate::solo::{self, SoloHost};
 fn set(config: &Config, name: &str, value: &str) -> Option<Config> {
     let outcome = config.clone().set(name, value);
     let untidy_name = format!(" {}\t", name.to_ascii_uppercase());
-    // A path keeps its case.
-    let is_path = Config::new().set(name, "/a/path").is_ok();
-    let shouted = if is_path { value.to_owned() } else { value.to_ascii_uppercase() };
+    // Paths, and the names of hosts and interfaces, keep their case.
+    let is_name =
+        ["/a/path", "host:1", "eth0"].iter().any(|it| Config::new().set(name, it).is_ok());
+    let shouted = if is_name { value.to_owned() } else { value.to_ascii_uppercase() };
     let untidy = config.clone().set(&untidy_name, format!("\t{shouted} "));
     let meaning = |outcome: &Result<Config, _>| outcome.as_ref().ok().map(Config::without_env);
     assert_eq!(meaning(&untidy), meaning(&outcome), "{name:?} = {value:?}");

@@ -69,7 +69,7 @@ models! {
     endpoints::two_senders_reach_one_receiver: 1, 60, [];
     endpoints::fragments_come_back_from_two_peers_in_any_order: 1, 4000, [];
     endpoints::ranks_that_dial_each_other_get_one_link: 1, 70, [];
-    endpoints::a_link_made_on_first_use_outlives_its_sender: 2, 300, [];
+    endpoints::a_link_made_on_first_use_outlives_its_sender: 3, 300, [];
     endpoints::a_rank_that_leaves_without_a_link_is_noticed: 2, 6, [];
     endpoints::a_crash_comes_after_the_last_message: 2, 20, [];
     endpoints::a_loan_is_not_reused_while_a_disconnected_peer_reads_it: 1, 30, [];
