@@ -44,6 +44,8 @@ pub(crate) struct Engine<H: Host> {
     pub(super) lingering: Vec<RequestId>,
     pub(super) clock: Clock,
     pub(super) contention: Contention,
+    /// The job has more ranks on this machine than it has cores.
+    pub(crate) is_crowded: bool,
     /// New dynamic peers are turned away.
     pub(super) is_full: bool,
     pub(super) is_closed: bool,
@@ -111,6 +113,7 @@ impl<H: Host> Engine<H> {
             lingering: Vec::new(),
             clock: Clock::default(),
             contention: Contention::None,
+            is_crowded: false,
             is_full: false,
             is_closed: false,
         }

@@ -98,6 +98,11 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Lets another process have this core, if one wants it.
     fn yield_core(&self);
 
+    /// Whether so many processes like this one would be more than the cores that they may use.
+    fn is_crowded_by(&self, _processes: usize) -> bool {
+        false
+    }
+
     /// Blocks until there are [`events`](Self::events), the [`waker`](Self::waker) has been woken
     /// since `events` was last called, or `until` has come. It may return early for no reason.
     fn sleep(&self, until: Instant);

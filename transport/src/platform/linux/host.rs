@@ -166,6 +166,12 @@ impl Host for LinuxHost {
         std::thread::yield_now();
     }
 
+    /// A process that is pinned to one core says nothing of where the others are.
+    fn is_crowded_by(&self, processes: usize) -> bool {
+        let cores = rustix::thread::sched_getaffinity(None).map_or(0, |cores| cores.count());
+        (2..processes).contains(&(cores as usize))
+    }
+
     fn sleep(&self, until: Instant) {
         is_readable(self, (until != Instant::NEVER).then(|| until - self.now()));
     }
