@@ -14,7 +14,7 @@
 mod access;
 mod callbacks;
 mod caller;
-mod calls;
+pub(crate) mod calls;
 mod collective;
 mod driver;
 mod dynamic;
