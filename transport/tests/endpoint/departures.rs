@@ -1,19 +1,8 @@
 //! Peers that leave.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
-use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
+use shmlink::{Any, Cause, Error, Rank, Tag};
 
 use crate::*;
-
-fn crash(endpoint: Endpoint) -> Result<(), Error> {
-    let unwound = catch_unwind(AssertUnwindSafe(move || {
-        let _dropped_in_a_panic = endpoint;
-        resume_unwind(Box::new(()));
-    }));
-    assert!(unwound.is_err());
-    Ok(())
-}
 
 #[test]
 fn a_peer_is_gone_only_after_its_last_message() {
@@ -38,7 +27,10 @@ fn a_peer_is_gone_only_after_its_last_message() {
 #[test]
 fn any_source_reports_a_crash_once_and_an_exit_only_when_no_sender_remains() {
     job(4, "", |me, mut endpoint| match me {
-        1 => crash(endpoint),
+        1 => {
+            crash(endpoint);
+            Ok(())
+        }
         2 => endpoint.finalize(),
         3 => endpoint.recv(Rank(0), Any).and_then(|_| endpoint.send(Rank(0), Tag(0), b"last")),
         _ => {
@@ -81,7 +73,8 @@ fn a_blocked_sender_is_freed_and_gets_its_fragments_back() {
         if me == 1 {
             meet();
             meet();
-            return crash(endpoint);
+            crash(endpoint);
+            return Ok(());
         }
         meet();
         while endpoint.try_send(Rank(1), Tag(0), &[0; 4000]).is_ok() {}

@@ -1,7 +1,6 @@
 //! Settings, as people type them.
 
 use std::fmt::Write;
-use std::process::Command;
 use std::time::Duration;
 
 use shmlink::config::{SETTINGS, Settings};
@@ -77,26 +76,6 @@ fn every_default_can_be_typed_as_it_is_shown() {
         let shown = (setting.show)(&Settings::default());
         assert_eq!(with(setting.name, &shown), Settings::default());
     }
-}
-
-#[test]
-#[cfg_attr(not(target_pointer_width = "64"), ignore = "starts itself, so it cannot be emulated")]
-fn the_environment_yields_to_a_config_and_warns_once_of_an_unknown_name() {
-    const CHILD: &str = "SHMLINK_TEST_CHILD";
-    if std::env::var_os(CHILD).is_some() {
-        let settings = Config::new().resolve().unwrap();
-        assert_eq!((settings.fifo_size, settings.eager_limit), (32, 1024));
-        assert_eq!(config("fifo_size=16").resolve().unwrap().fifo_size, 16);
-        return;
-    }
-    let child = Command::new(std::env::current_exe().unwrap())
-        .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
-        .envs([(CHILD, "1"), ("SHMLINK_FIFO_SIZE", "32"), ("SHMLINK_EAGER_LIMIT", " 1 KiB")])
-        .env("SHMLINK_WARP", "9")
-        .output()
-        .unwrap();
-    let warning = "shmlink: ignoring SHMLINK_WARP, which names no setting\n";
-    assert_eq!((child.status.success(), &*String::from_utf8_lossy(&child.stderr)), (true, warning));
 }
 
 #[test]

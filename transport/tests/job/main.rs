@@ -6,7 +6,6 @@ mod communicators;
 mod feeds;
 mod one_sided;
 mod regions;
-mod servers;
 mod spawn;
 mod start_up;
 
@@ -17,7 +16,7 @@ mod threads;
 
 use jobs::{config, fresh_name};
 use shmlink::{Endpoint, Error};
-use threads::threads;
+use threads::{assert_fails, threads};
 
 /// Runs a job of threads, each of which finalizes at the end.
 fn job(
@@ -28,11 +27,4 @@ fn job(
     threads::job(size, settings, move |me, mut endpoint| {
         rank(me, &mut endpoint).and_then(|()| endpoint.finalize())
     });
-}
-
-/// The call fails with an error whose text has these `words`.
-#[track_caller]
-fn assert_fails<T>(outcome: Result<T, Error>, words: &str) {
-    let text = outcome.err().expect("the call should fail").to_string();
-    assert!(text.contains(words), "{text:?} lacks {words:?}");
 }

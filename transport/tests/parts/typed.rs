@@ -69,3 +69,23 @@ fn a_variable_in_any_case_takes_effect_or_is_warned_of() {
     let said = String::from_utf8_lossy(&child.stderr);
     assert_eq!((child.status.success(), &*said), (true, warnings));
 }
+
+#[test]
+#[cfg_attr(not(target_pointer_width = "64"), ignore = "starts itself, so it cannot be emulated")]
+fn the_environment_yields_to_a_config_and_warns_once_of_an_unknown_name() {
+    const CHILD: &str = "SHMLINK_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        let settings = Config::new().resolve().unwrap();
+        assert_eq!((settings.fifo_size, settings.eager_limit), (32, 1024));
+        assert_eq!(Config::new().set("fifo_size", "16").unwrap().resolve().unwrap().fifo_size, 16);
+        return;
+    }
+    let child = Command::new(std::env::current_exe().unwrap())
+        .args(["--exact", std::thread::current().name().unwrap(), "--nocapture"])
+        .envs([(CHILD, "1"), ("SHMLINK_FIFO_SIZE", "32"), ("SHMLINK_EAGER_LIMIT", " 1 KiB")])
+        .env("SHMLINK_WARP", "9")
+        .output()
+        .unwrap();
+    let warning = "shmlink: ignoring SHMLINK_WARP, which names no setting\n";
+    assert_eq!((child.status.success(), &*String::from_utf8_lossy(&child.stderr)), (true, warning));
+}

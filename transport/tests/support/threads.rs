@@ -30,3 +30,10 @@ pub fn job(
     let (name, config) = (fresh_name(), config(settings));
     threads(size, move |me| rank(me, Endpoint::join_with(&name, Rank(me), size, &config)?));
 }
+
+/// The call fails with an error whose text has these `words`.
+#[track_caller]
+pub fn assert_fails<T>(outcome: Result<T, Error>, words: &str) {
+    let text = outcome.err().expect("the call should fail").to_string();
+    assert!(text.contains(words), "{text:?} lacks {words:?}");
+}

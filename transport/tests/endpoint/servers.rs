@@ -1,22 +1,11 @@
 //! Servers and clients that crash and come back.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-
 use shmlink::{Any, Endpoint, Error, Tag};
 
-use crate::{assert_fails, threads};
+use crate::{assert_fails, crash, threads};
 
 fn name(test: &str) -> String {
     format!("{test} {}", std::process::id())
-}
-
-/// Peers see an endpoint that is dropped during a panic as crashed.
-fn crash(endpoint: Endpoint) {
-    let unwind = move || {
-        let _dropped = endpoint;
-        resume_unwind(Box::new(()))
-    };
-    catch_unwind(AssertUnwindSafe(unwind)).unwrap_err();
 }
 
 #[test]
