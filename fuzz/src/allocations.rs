@@ -3,7 +3,10 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-thread_local!(static LARGEST: Cell<usize> = const { Cell::new(0) });
+thread_local! {
+    static LARGEST: Cell<usize> = const { Cell::new(0) };
+    static AVAILABLE: Cell<usize> = const { Cell::new(usize::MAX) };
+}
 
 struct Watchful;
 
@@ -14,6 +17,9 @@ static ALLOCATOR: Watchful = Watchful;
 unsafe impl GlobalAlloc for Watchful {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         LARGEST.set(LARGEST.get().max(layout.size()));
+        if layout.size() > AVAILABLE.get() {
+            return std::ptr::null_mut();
+        }
         // SAFETY: the caller's promise.
         unsafe { System.alloc(layout) }
     }
@@ -31,6 +37,26 @@ pub fn at_most<T>(limit_bytes: usize, work: impl FnOnce() -> T) -> T {
     let largest = LARGEST.get();
     assert!(largest <= limit_bytes, "an allocation of {largest} bytes");
     made
+}
+
+/// Runs `work`, and refuses this thread more than `limit_bytes` at once meanwhile. That aborts the
+/// process, unless the code that asked is ready for a refusal.
+pub fn short_of<T>(limit_bytes: usize, work: impl FnOnce() -> T) -> T {
+    struct Restore(usize);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            AVAILABLE.set(self.0);
+        }
+    }
+    let _restore = Restore(AVAILABLE.replace(limit_bytes));
+    work()
+}
+
+#[test]
+fn a_shortage_refuses_only_what_is_past_the_limit() {
+    let is_granted = |len| std::hint::black_box(&mut Vec::<u8>::new()).try_reserve(len).is_ok();
+    assert_eq!(short_of(4096, || [4096, 4097].map(is_granted)), [true, false]);
+    assert!(is_granted(4097));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 
 pub mod card;
 pub mod greeting;
+pub mod mirror;
 pub mod network;
 pub mod operations;
 pub mod pmi;
@@ -12,6 +13,7 @@ pub mod settings;
 
 #[allow(unsafe_code)]
 mod allocations;
+mod bare;
 mod exposures;
 mod parts;
 #[path = "../../transport/tests/support/pipe.rs"]
@@ -73,5 +75,5 @@ mod the_corpus_passes {
             }
         )*};
     }
-    targets!(card, greeting, network, operations, pmi, reliable, scribble, settings);
+    targets!(card, greeting, mirror, network, operations, pmi, reliable, scribble, settings);
 }

@@ -62,8 +62,10 @@ pub const ROOMY_BYTES: u64 = 4 << 20;
 pub struct Len(pub u16);
 
 impl Len {
+    pub const MAX: usize = 5000;
+
     pub fn get(self) -> usize {
-        usize::from(self.0 >> 2) % [64, 256, 1100, 5000][usize::from(self.0 & 3)]
+        usize::from(self.0 >> 2) % [64, 256, 1100, Self::MAX][usize::from(self.0 & 3)]
     }
 
     /// Bytes that differ from place to place, and from one `number` to the next.

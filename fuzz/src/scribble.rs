@@ -9,19 +9,18 @@ use std::sync::Arc;
 
 use arbitrary::Arbitrary;
 use shmlink::config::Settings;
-use shmlink::layout::ReadyToSend;
-use shmlink::layout::{Farewell, Header, Hello, Kind, Packet, Purpose, Show, pack};
-use shmlink::link::{Look, Mesh, Roll, Sent};
-use shmlink::platform::{Dialed, Host, Memory};
+use shmlink::layout::{Farewell, Header, Kind, ReadyToSend, Show, pack};
+use shmlink::link::Sent;
+use shmlink::platform::Host;
+use shmlink::route::Wiring;
 use shmlink::{Any, Cause, Endpoint, Message, Rank, Tag};
 
 use crate::allocations;
-use crate::parts::{AMPLE, BRIEF, Len, MAX_ALLOCATION_BYTES, Sizes, join, roll, script};
+use crate::bare::{Bare, Ink, Job, VICTIM, polling};
+use crate::parts::{AMPLE, BRIEF, Len, MAX_ALLOCATION_BYTES, Sizes, script};
 use crate::pipe::Heard;
-use crate::solo::{self, Solo, SoloHost, TURN};
+use crate::solo::{self, Solo, SoloHost};
 
-const SIZE: u32 = 3;
-const VICTIM: Rank = Rank(0);
 const SCRIBBLER: Rank = Rank(1);
 const BYSTANDER: Rank = Rank(2);
 /// Scripts use the tags below this one.
@@ -139,14 +138,6 @@ enum Act {
     },
 }
 
-#[derive(Arbitrary, Clone, Copy, Debug)]
-enum Ink {
-    Word(u32),
-    /// Near the truth, as a cursor or a length that is almost right.
-    Add(i8),
-    Flip(u8),
-}
-
 #[derive(Arbitrary, Debug)]
 struct Head {
     kind: u8,
@@ -171,46 +162,13 @@ fn tag_of(byte: u8) -> Tag {
     Tag(u32::from(byte) % LAST_WORD.0)
 }
 
-/// A rank that is only links, so that it keeps none of an endpoint's rules.
-struct Bare {
-    host: SoloHost,
-    mesh: Mesh<SoloHost>,
-    heard: Heard,
-}
-
 impl Bare {
-    fn new(job: &str, rank: Rank, settings: &Settings) -> Self {
-        let (host, roll) = (SoloHost::new(), roll(job, rank.0, SIZE));
-        let alone = Roll { locals: vec![rank], ..roll.clone() };
-        let mut membership = alone.call(&host, false, BRIEF).unwrap();
-        membership.roll = roll;
-        let mesh = Mesh::new(&host, membership, settings).unwrap();
-        Self { host, mesh, heard: Heard::default() }
-    }
-
-    fn poll(&mut self) {
-        self.mesh.poll(solo::pass(TURN), Look::Complete, &mut self.heard);
-    }
-
-    fn hang_up(&mut self) {
-        self.mesh.close(Farewell::Exited);
-        self.heard.leases.clear();
-    }
-
     fn act(&mut self, act: Act) {
         let mesh = &mut self.mesh;
         match act {
             Act::Scribble { mapping, word, ink } => {
                 let writable = &self.host.record().writable;
-                let memory = &writable[usize::from(mapping) % writable.len()];
-                let (at, mut old) = (usize::from(word) % (memory.len_bytes() / 4) * 4, [0; 4]);
-                memory.read(at, &mut old);
-                let new = match (ink, u32::from_le_bytes(old)) {
-                    (Ink::Word(new), _) => new,
-                    (Ink::Add(more), old) => old.wrapping_add_signed(more.into()),
-                    (Ink::Flip(bit), old) => old ^ 1 << (bit % 32),
-                };
-                memory.write(at, &new.to_le_bytes());
+                ink.blot(&writable[usize::from(mapping) % writable.len()], word);
             }
             Act::Message { tag, len } => {
                 self.act(Act::Frame { head: Head { kind: Kind::WHOLE.0, context: 0, tag }, len });
@@ -279,40 +237,10 @@ struct Victim {
 }
 
 impl Victim {
-    /// Leads a start-up barrier, at which stand-ins answer for the other ranks.
-    fn new(job: &str, settings: &Settings) -> Self {
-        let (host, mut wires) = (SoloHost::new(), Vec::new());
-        let (leader, stand_in) = (host.clone(), SoloHost::new());
-        let answer = move || {
-            let address = leader.record().listened[0].clone();
-            let Ok(Dialed::Connected(_, wire)) = stand_in.dial(&address) else { return false };
-            let rank = Rank(1 + wires.len() as u32);
-            let hello = Hello {
-                purpose: Purpose::StartUp,
-                rank,
-                size: SIZE,
-                instance: 0,
-                takes_offers: false,
-            };
-            stand_in.post(&wire, &Packet::Hello(hello).encode(), &[]).unwrap();
-            wires.push(wire);
-            true
-        };
-        let endpoint = solo::meanwhile(answer, || join(&host, roll(job, VICTIM.0, SIZE), settings));
-        Self {
-            host,
-            endpoint: endpoint.unwrap(),
-            messages: Vec::new(),
-            requests: VecDeque::new(),
-            is_endless: Rc::default(),
-        }
-    }
-
-    fn link_with(&mut self, other: Bare, rank: Rank) -> Rc<RefCell<Bare>> {
-        let other = Rc::new(RefCell::new(other));
-        solo::meanwhile(polling(&other), || self.endpoint.prepare(rank)).unwrap();
-        other.borrow_mut().poll();
-        other
+    fn new(job: &Job, settings: &Settings) -> Self {
+        let (host, (messages, requests, is_endless)) = (SoloHost::new(), Default::default());
+        let endpoint = job.victim(&host, settings, Wiring::default());
+        Self { host, endpoint, messages, requests, is_endless }
     }
 
     /// Any error will do, but the call must return.
@@ -412,21 +340,12 @@ impl Victim {
     }
 }
 
-fn polling(rank: &Rc<RefCell<Bare>>) -> impl FnMut() -> bool + 'static {
-    let rank = Rc::clone(rank);
-    move || {
-        rank.borrow_mut().poll();
-        true
-    }
-}
-
 /// Gives what the scribbler has heard.
 fn play(ours: Sizes, theirs: Sizes, steps: VecDeque<Step>) -> Heard {
-    let job = solo::new_run();
+    let job = Job { name: solo::new_run(), size: 3, is_first_release: true };
     let mut victim = Victim::new(&job, &ours.settings());
-    let scribbler = victim.link_with(Bare::new(&job, SCRIBBLER, &theirs.settings()), SCRIBBLER);
-    let bystander = Bare::new(&job, BYSTANDER, &Settings::default());
-    let bystander = victim.link_with(bystander, BYSTANDER);
+    let scribbler = job.bare(&mut victim.endpoint, SCRIBBLER, &theirs.settings());
+    let bystander = job.bare(&mut victim.endpoint, BYSTANDER, &Settings::default());
 
     let steps = Rc::new(RefCell::new(steps));
     let next = || steps.borrow_mut().pop_front();
