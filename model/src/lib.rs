@@ -19,6 +19,7 @@ pub use sim::{
 #[doc(hidden)]
 pub use {
     on_loom::{LoomHost, Model},
+    seam::{Fence, Step},
     sim::SimHost,
 };
 

@@ -10,7 +10,9 @@ use shmlink::platform::{
 };
 
 use super::memory::ModelBuffer;
-use super::{Checker, Fence, Mapping, Mishap, Origin, Resource, block, releasing, syscall, within};
+use super::{
+    Checker, Fence, Mapping, Mishap, Origin, Resource, Step, block, releasing, syscall, within,
+};
 use crate::kernel::{Blocker, Found, Item, Kernel, RunId};
 
 // Linux's numbers, which are the same on all its architectures.
@@ -171,6 +173,7 @@ impl<C: Checker> Host for ModelHost<C> {
 
     fn sleep(&self, until: Instant) {
         C::step();
+        C::witness(|| Step::Sleep);
         if !C::suffers(Mishap::EarlyWake) {
             block::<C>(Blocker::Events, until);
         }
@@ -265,12 +268,15 @@ impl<C: Checker> Host for ModelHost<C> {
     fn dial(&self, address: &Address) -> Result<Dialed<Wire<C>>, SystemError> {
         request::<C>(Resource::Link)?;
         if C::suffers(Mishap::Busy) {
+            C::witness(|| Step::DialBusy);
             return Ok(Dialed::Busy);
         }
-        self.syscall(|kernel| match kernel.dial(self.0.index, address) {
+        let dialed = self.syscall(|kernel| match kernel.dial(self.0.index, address) {
             Some(end) => Dialed::Connected(kernel.key_of_end(end), Wire(self.0.sibling(end))),
             None => Dialed::Absent,
-        })
+        })?;
+        C::witness(|| if matches!(dialed, Dialed::Absent) { Step::DialAbsent } else { Step::Dial });
+        Ok(dialed)
     }
 
     fn post(
@@ -282,21 +288,31 @@ impl<C: Checker> Host for ModelHost<C> {
         assert!(packet.len() >= 2 && segments.len() <= 2, "a packet that a wire cannot carry");
         let is_behind = self.local(|kernel| kernel.holds_unfetched(wire.0.index))?;
         if (is_behind || !segments.is_empty()) && C::suffers(Mishap::Busy) {
+            C::witness(|| Step::Post(packet.to_vec(), PostOutcome::Busy));
             return Ok(PostOutcome::Busy);
         }
         let bytes = packet[..packet.len().min(MAX_PACKET_BYTES)].to_vec();
         let item = Item::Packet(bytes, segments.iter().map(|segment| segment.0.index).collect());
-        Ok(if self.send(wire, item) { PostOutcome::Sent } else { PostOutcome::HungUp })
+        let outcome = if self.send(wire, item) { PostOutcome::Sent } else { PostOutcome::HungUp };
+        C::witness(|| Step::Post(packet.to_vec(), outcome));
+        Ok(outcome)
     }
 
     fn ring(&self, wire: &Wire<C>) {
         self.send(wire, Item::Ring);
+        C::witness(|| Step::Ring);
     }
 
     fn fetch(&self, wire: &Wire<C>) -> Result<Fetched<Segment<C>>, SystemError> {
         let Some((item, stamps)) = self.syscall(|kernel| kernel.fetch(wire.0.index))? else {
+            C::witness(|| Step::FetchEmpty);
             return Ok(Fetched::Empty);
         };
+        C::witness(|| match &item {
+            Item::Packet(bytes, _) => Step::FetchPacket(bytes.clone()),
+            Item::Ring => Step::FetchRing,
+            Item::HangUp => Step::FetchHungUp,
+        });
         stamps.iter().for_each(C::absorb);
         Ok(match item {
             Item::Packet(bytes, segments) => {
@@ -341,6 +357,7 @@ impl<C: Checker> Host for ModelHost<C> {
             }
             Some(Found::Nothing) | None => return false,
         }
+        C::witness(|| Step::ReadPeer(into.len()));
         true
     }
 
@@ -350,6 +367,7 @@ impl<C: Checker> Host for ModelHost<C> {
             panic!("a write to a peer's private memory, where it is not exposed for that");
         };
         Mapping::<C>::new(place, Access::Write).write(0, from);
+        C::witness(|| Step::WritePeer(from.len()));
         true
     }
 

@@ -5,6 +5,7 @@ mod host;
 #[allow(unsafe_code)]
 mod memory;
 mod resource;
+mod step;
 mod threads;
 
 use std::ops::Range;
@@ -18,6 +19,7 @@ pub use host::ModelHost;
 pub(crate) use host::request;
 pub use memory::Mapping;
 pub use resource::Resource;
+pub use step::Step;
 pub use threads::ModelThreads;
 
 /// What loom and the simulator each do their own way: choose a thread, and judge memory accesses.
@@ -68,6 +70,9 @@ pub trait Checker: Sized + 'static {
 
     /// Hears of each message.
     fn trace(_passage: shmlink::platform::Passage) {}
+
+    /// Hears of a system call, before any other task runs.
+    fn witness(_step: impl FnOnce() -> Step) {}
 }
 
 /// Who chose the ordering of an access or a fence.

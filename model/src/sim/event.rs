@@ -8,6 +8,7 @@ use shmlink::platform::{Instant, Note};
 use shmlink::{Rank, Tag};
 
 use super::FaultKind;
+use crate::Step;
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +57,9 @@ pub enum What {
     /// The core took a rare path.
     #[doc(hidden)]
     Note(Note),
+    /// The core took a step, and [those are recorded](crate::Simulation::record_steps).
+    #[doc(hidden)]
+    Step(Step),
     /// The program called [`Sim::mark`](crate::Sim::mark).
     Mark(String),
     /// The endpoint's sleep ended.
@@ -125,6 +129,7 @@ impl fmt::Display for What {
                 write!(f, "learns that rank {peer} is gone: {cause}")
             }
             Self::Note(note) => write!(f, "notes {}", note.name()),
+            Self::Step(step) => write!(f, "takes the step {step:?}"),
             Self::Sending { to, number, tag, len } => {
                 write!(f, "sends message {number} to rank {to} (tag {tag}, {len} B)")
             }

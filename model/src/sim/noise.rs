@@ -50,6 +50,11 @@ impl NoiseProfile {
         }
     }
 
+    /// Every load returns the newest value.
+    pub(super) fn never_stale(self) -> Self {
+        Self { stale: Chance::NEVER, ..self }
+    }
+
     /// For an exhaustive search, in which the schedule must be the only thing that varies.
     pub(super) fn calm(self) -> Self {
         Self {

@@ -5,6 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering;
 
 use rand::RngExt;
+use shmlink::layout::Slot;
 use shmlink::platform::{CellAccess, Instant, Note, Platform, Seam, Site, Width};
 
 use super::choice::Kind;
@@ -15,7 +16,7 @@ use super::world::{Turn, World};
 use super::{Failure, Race, Touch, What, coroutines};
 use crate::kernel::{Blocker, Kernel, Region, TaskId};
 use crate::seam::{
-    Checker, Elements, Fence, Mapping, Mishap, ModelHost, ModelThreads, Origin, ordering_of,
+    Checker, Elements, Fence, Mapping, Mishap, ModelHost, ModelThreads, Origin, Step, ordering_of,
 };
 
 /// The platform of a [`Simulation`](crate::Simulation).
@@ -181,6 +182,13 @@ impl World {
         (value, lag > 0)
     }
 
+    #[inline]
+    fn log_step(&mut self, step: impl FnOnce() -> Step) {
+        if self.rules.records_steps {
+            self.log(|| What::Step(step()));
+        }
+    }
+
     fn log_atomic(&mut self, origin: Origin, values: (Option<u64>, Option<u64>), is_stale: bool) {
         if let Origin::Program(order) = origin {
             let (ordering, location) = (order.ordering, order.location);
@@ -243,7 +251,9 @@ impl Checker for Sim {
     fn load(region: &Region, at: usize, site: Site) -> u32 {
         within(region, |world| {
             let ordering = world.pass(site);
-            world.load(Spot::word(region, at), ordering).0
+            let (value, _) = world.load(Spot::word(region, at), ordering);
+            world.log_step(|| Step::Load(site, value as u32));
+            value
         }) as u32
     }
 
@@ -288,6 +298,11 @@ impl Checker for Sim {
             let ordering = world.pass(site);
             let who = (world.me, world.kernel.now);
             world.words.store(who, Spot::word(region, at), ordering, value.into());
+            world.log_step(|| Step::Store(site, value));
+            if site == Site::SlotPublish {
+                let words = (at..at + Slot::LEN).step_by(4).map(|at| region.bytes.word(at));
+                world.log_step(|| Step::Entry(words.flat_map(u32::to_ne_bytes).collect()));
+            }
             // Relaxed sites publish nothing, and a rank that naps in vain keeps passing one.
             if site.ordering() != Ordering::Relaxed {
                 world.kernel.advances += 1;
@@ -301,6 +316,9 @@ impl Checker for Sim {
         alive(|world| {
             let ordering = world.ordering(origin, Role::Fence);
             world.log_atomic(origin, (None, None), false);
+            if let Origin::Site(site) = origin {
+                world.log_step(|| Step::Fence(site, fence));
+            }
             if ordering != Ordering::Relaxed {
                 world.words.fence(world.me, fence, ordering);
             }
@@ -368,6 +386,10 @@ impl Checker for Sim {
 
     fn trace(passage: shmlink::platform::Passage) {
         World::with(|world| world.log_passage(passage));
+    }
+
+    fn witness(step: impl FnOnce() -> Step) {
+        World::with(|world| world.log_step(step));
     }
 }
 

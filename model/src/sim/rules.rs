@@ -35,6 +35,7 @@ pub(super) struct Rules {
     pub(super) replaced: Vec<(Usage, Ordering)>,
     pub(super) max_steps: u64,
     pub(super) records: bool,
+    pub(super) records_steps: bool,
 }
 
 /// A fault, with something that the seed is yet to draw.

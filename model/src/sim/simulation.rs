@@ -65,6 +65,7 @@ impl Simulation {
             replaced: Vec::new(),
             max_steps: 100_000_000,
             records: false,
+            records_steps: false,
         };
         Self { rules, seeds: 0..100, only_step: None, demands: Vec::new(), shrinks: true }
     }
@@ -217,6 +218,14 @@ impl Simulation {
     pub fn record(mut self, records: bool) -> Self {
         self.rules.records = records;
         self
+    }
+
+    /// Keeps [`Run::events`], with each [`Step`](crate::Step) among them. No load is then stale, so
+    /// their order is the one in which they took effect.
+    #[doc(hidden)]
+    pub fn record_steps(mut self) -> Self {
+        self.rules.records_steps = true;
+        self.record(true)
     }
 
     /// The most steps in one run, by default 100 million. A livelock is found long before.

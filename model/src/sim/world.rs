@@ -105,6 +105,7 @@ impl World {
         let noise = NoiseProfile::draw(&mut rng, rules.ranks as usize);
         let (noise, preemptions_left) = match rules.schedule {
             Schedule::Exhaustive { preemptions } => (noise.calm(), Some(preemptions)),
+            _ if rules.records_steps => (noise.never_stale(), None),
             _ => (noise, None),
         };
         let mut world = Self {
