@@ -3,11 +3,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static int events[4096], len, followed;
+#define MAX_EVENTS 4096
+
+static int events[MAX_EVENTS], len, followed;
 
 __attribute__((constructor)) static void read_run(void) {
-    for (char *text = getenv("RUN"); *text && len < 4096;)
+    for (char *text = getenv("RUN"); *text;) {
+        if (len == MAX_EVENTS)
+            abort();
         events[len++] = strtol(text, &text, 10);
+    }
 }
 
 __attribute__((destructor)) static void report(void) {

@@ -4,20 +4,22 @@
  */
 
 #ifdef RECORDED
-short observed, event_seen;
+short observed;
+int event_seen;
 bool is_astray;
 
 c_decl { int is_recorded(int place, int event); }
 
-inline observe(kind, value) {
-    event_seen = 100 * kind + value;
+/* Call it within the atomic step that it reports. */
+inline observe(rank, kind, value) {
+    event_seen = 1000 * kind + 100 * (rank) + (value);
     c_code { now.is_astray = now.is_astray || !is_recorded(now.observed++, now.event_seen); };
     event_seen = 0
 }
 
 #define is_recording true
 #else
-#define observe(kind, value) skip
+#define observe(rank, kind, value) skip
 #define is_astray false
 #define is_recording false
 #endif

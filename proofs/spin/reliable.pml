@@ -25,7 +25,7 @@
 
 #include "recorded.h"
 
-/* What proofs/tests/recorded.rs observes of the code. An end rests when it has nothing left to do. */
+/* What tests/recorded/reliable.rs observes. An end rests when it has nothing left to do. */
 #define SENDS 1
 #define RESENDS 2
 #define TAKES_ACK 3
@@ -36,6 +36,8 @@
 #define ANSWERS 8
 #define RECEIVER_RESTS 9
 
+#define SENDER 0
+#define RECEIVER 1
 #define FRAMES 4
 #define WINDOW 3
 
@@ -79,14 +81,14 @@ inline take(set) {
 }
 
 inline send() {
-    observe(SENDS, sent);
+    observe(SENDER, SENDS, sent);
     data = data | 1 << sent;
     sent++;
     timer = (timer == Off -> Running : timer)
 }
 
 inline settle() {
-    observe(TAKES_ACK, n);
+    observe(SENDER, TAKES_ACK, n);
     if
     :: n / 2 >= oldest ->
        assert(n / 2 <= sent); /* A correct peer is never found corrupt. */
@@ -105,12 +107,12 @@ inline settle() {
        assert(oldest <= delivered) /* Only what was delivered is completed. */
     :: else
     fi;
-    observe(HAS_COMPLETED, oldest);
+    observe(SENDER, HAS_COMPLETED, oldest);
     n = 0
 }
 
 inline resend() {
-    observe(RESENDS, oldest);
+    observe(SENDER, RESENDS, oldest);
     data = data | 1 << oldest;
     timer = Running;
     was_resent = true
@@ -129,18 +131,18 @@ active proctype Sender() provided (!is_astray) {
     :: atomic { take(acks); settle() }
     :: d_step { time_out -> timer = Resend }
     :: d_step { timer == Resend -> resend() }
-    :: d_step { is_recording && timer == Off -> observe(SENDER_RESTS, 0) }
+    :: d_step { is_recording && timer == Off -> observe(SENDER, SENDER_RESTS, 0) }
     od
 }
 
 inline deliver(frame) {
-    observe(DELIVERS, frame);
+    observe(RECEIVER, DELIVERS, frame);
     assert(frame == delivered); /* Once, and in order. */
     delivered++
 }
 
 inline receive() {
-    observe(TAKES_DATA, n);
+    observe(RECEIVER, TAKES_DATA, n);
     if
     :: n == next ->
        owes_ack = true;
@@ -174,7 +176,7 @@ inline answer() {
 #else
     n = 2 * next + (early != 0);
 #endif
-    observe(ANSWERS, n);
+    observe(RECEIVER, ANSWERS, n);
     acks = acks | 1 << n;
     n = 0;
     owes_ack = false;
@@ -192,7 +194,7 @@ active proctype Receiver() provided (!is_astray) {
        :: !is_calm /* The same poll finds more. */
        fi
     :: d_step { owes_ack && (data == 0 || !is_calm) -> answer() }
-    :: d_step { is_recording && !owes_ack -> observe(RECEIVER_RESTS, 0) }
+    :: d_step { is_recording && !owes_ack -> observe(RECEIVER, RECEIVER_RESTS, 0) }
     od
 }
 

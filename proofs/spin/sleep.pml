@@ -1,16 +1,17 @@
 /*
- * Sleep and wake (link/doorbell.rs, link/mesh/arming.rs), over a stream of entries that need
- * never end.
+ * Sleep and wake (link/doorbell.rs, link/mesh/arming.rs, engine/wait.rs), over a stream of entries
+ * that need never end.
  *
  * A producer waits for room and a consumer for an entry, in the same way. Each store lingers where
  * only its writer sees it, and may be overtaken by a later one, until a fence or chance lets it out.
  *
  *   step        code                        sites
- *   has_news    Producer::has_room          progress-read
+ *   look        Producer::has_room          progress-read
  *               Consumer::has_entry         slot-poll
  *   publish     Producer::push              slot-publish
  *               Consumer::publish           progress-publish
- *   tell        Doorbell::must_ring         ring-fence, nap-check
+ *   tell        Link::tell                  ring-fence, nap-check
+ *   last_look   Engine::last_look
  *   arm         Mesh::arm                   nap-announce, nap-fence
  *   hear        Mesh::answer_wire
  *   disarm      Mesh::disarm                nap-announce
@@ -25,6 +26,21 @@
  * twin: RINGS_NOT_COUNTED
  * twin: SLEEPS_ON_A_HEARD_RING
  */
+
+#include "recorded.h"
+
+/* What tests/recorded/sleep.rs observes. A load has the value that it read. A fence has 1 if it is
+ * the light or the heavy one of a pair, and 0 if it is full. */
+#define LOOKS 1
+#define PUBLISHES 2
+#define RING_FENCE 3
+#define CHECKS 4
+#define RINGS 5
+#define ANNOUNCES 6
+#define NAP_FENCE 7
+#define SLEEPS 8
+#define HEARS 9
+#define HAS_HEARD_ALL 10
 
 #define PRODUCER 0
 #define CONSUMER 1
@@ -41,94 +57,118 @@ bool event[2];                 /* Reported once, however many rings there are. *
 bool waiting[2];
 
 #define queued(written, read) ((written + 4 - read) % 4)
-#define has_news \
-    (me == PRODUCER -> queued(own_cursor[PRODUCER], cursor[CONSUMER]) < SIZE \
-                     : cursor[PRODUCER] != own_cursor[CONSUMER])
+#define lacks_news (waiting[me] && known == 0)
 
 inline drain(end) {
-    d_step { cursor[end] = own_cursor[end]; nap[end] = own_nap[end] }
+    cursor[end] = own_cursor[end]; nap[end] = own_nap[end]
+}
+
+/* `known` counts the free slots, or the entries, that this end has seen and has not used. */
+inline look() {
+    d_step {
+        if
+        :: me == PRODUCER ->
+           known = SIZE - queued(own_cursor[me], cursor[peer]);
+           observe(me, LOOKS, cursor[peer])
+        :: me == CONSUMER ->
+           known = (cursor[peer] != own_cursor[me]);
+           /* The stamp is the cursor, or else a lap behind it. */
+           observe(me, LOOKS, (own_cursor[me] + 4 - SIZE * (1 - known)) % 4)
+        fi
+    }
 }
 
 inline publish() {
-    d_step { own_cursor[me] = (own_cursor[me] + 1) % 4; waiting[me] = false }
+    d_step {
+        waiting[me] && known > 0 -> known--;
+        own_cursor[me] = (own_cursor[me] + 1) % 4;
+        waiting[me] = false;
+        observe(me, PUBLISHES, 0)
+    }
 }
 
+#define must_ring (nap[peer] != AWAKE && nap[peer] != rang_at)
+
 inline tell() {
-#if !defined(SLEEPER_PAYS) && !defined(NO_RING_FENCE)
-    drain(me);
+#if defined(SLEEPER_PAYS) && defined(RECORDED)
+    d_step { observe(me, RING_FENCE, 1) };
+#elif !defined(SLEEPER_PAYS) && !defined(NO_RING_FENCE)
+    d_step { drain(me); observe(me, RING_FENCE, 0) };
 #endif
     if
-    :: atomic { nap[peer] != AWAKE && nap[peer] != rang_at -> rang_at = nap[peer] };
+    :: d_step { must_ring -> rang_at = nap[peer]; observe(me, CHECKS, nap[peer]) };
        d_step {
            cursor[me] = own_cursor[me];
            rings[peer]++;
            event[peer] = true;
-           assert(rings[peer] <= 2) /* A sleeper is not rung again and again. */
+           assert(rings[peer] <= 2); /* A sleeper is not rung again and again. */
+           observe(me, RINGS, 0)
        }
-    :: else
+    :: d_step { !must_ring -> observe(me, CHECKS, nap[peer]) }
     fi
 }
 
 inline arm() {
-    own_nap[me] = heard;
-#ifndef NO_NAP_FENCE
-    drain(me);
+    d_step { lacks_news -> own_nap[me] = heard; may_sleep = true; observe(me, ANNOUNCES, heard) };
+#if defined(SLEEPER_PAYS)
+    d_step { drain(me) };
+    d_step { drain(peer); observe(me, NAP_FENCE, 1) }
+#elif !defined(NO_NAP_FENCE)
+    d_step { drain(me); observe(me, NAP_FENCE, 0) }
 #endif
-#ifdef SLEEPER_PAYS
-    drain(peer);
-#endif
-    may_sleep = true
 }
 
 inline hear() {
-    if
-    :: atomic { event[me] -> event[me] = false };
-       do
-       :: d_step {
-              rings[me] > 0 -> rings[me]--;
-#ifndef RINGS_NOT_COUNTED
-              heard = (heard + 1) % 4
-#endif
-          }
-       :: else -> break
-       od;
+    d_step {
+        event[me] -> event[me] = false;
 #ifndef SLEEPS_ON_A_HEARD_RING
-       may_sleep = false
+        may_sleep = false
 #endif
-    :: else
-    fi
+    };
+    do
+    :: d_step {
+           rings[me] > 0 -> rings[me]--;
+           event[me] = event[me] && rings[me] > 0; /* What has been taken is not reported. */
+#ifndef RINGS_NOT_COUNTED
+           heard = (heard + 1) % 4;
+#endif
+           observe(me, HEARS, 0)
+       }
+    :: d_step { rings[me] == 0 -> observe(me, HAS_HEARD_ALL, 0) }; break
+    od
 }
 
 inline disarm() {
-    d_step { own_nap[me] = AWAKE; may_sleep = false }
+    d_step { own_nap[me] = AWAKE; may_sleep = false; observe(me, ANNOUNCES, AWAKE) }
 }
 
-proctype End(bit me) {
-    byte heard, rang_at = NEVER;
+/* It is a whole turn, so an end that finds its news uses it before it disarms. */
+inline last_look() {
+    arm();
+    if :: hear() :: skip fi; /* A poll takes events only when they are due. */
+#ifndef NO_LAST_LOOK
+    look();
+#endif
+    if
+    :: publish(); tell()
+    :: known == 0 && !may_sleep
+    :: d_step { known == 0 && may_sleep -> observe(me, SLEEPS, 0) }; event[me]
+    :: d_step { known == 0 && may_sleep -> observe(me, SLEEPS, 0) } /* It ends for no reason. */
+    fi;
+    disarm()
+}
+
+proctype End(bit me) provided (!is_astray) {
+    byte heard, rang_at = NEVER, known = (me == PRODUCER -> SIZE : 0);
     bool may_sleep;
     do
-    :: waiting[me] = true;
-       do
-       :: has_news -> break
-       :: else ->
-          arm();
-          /* A poll takes events only when they are due. */
-          if :: hear() :: skip fi;
-          if
-#ifdef NO_LAST_LOOK
-          :: false
-#else
-          :: has_news
-#endif
-          :: !may_sleep
-          :: else -> if :: true -> event[me] :: true /* A sleep may end for no reason. */ fi
-          fi;
-          disarm();
-          hear()
-       od;
-       publish();
-       tell()
-    :: break /* An end may stop for good, and then hides no lost wake-up by ringing again. */
+    :: d_step { !waiting[me] -> waiting[me] = true }
+    /* An end may stop for good, and then hides no lost wake-up by ringing again. */
+    :: !waiting[me] -> break
+    :: publish(); tell()
+    :: atomic { lacks_news -> look() }
+    :: hear()
+    :: last_look()
     od
 }
 

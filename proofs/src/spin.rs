@@ -1,8 +1,9 @@
 //! A model's first comment lists the macros to define, one at a time. Each `variant:` must hold,
 //! and each `twin:` must not.
 
-use std::fs;
+use std::collections::BTreeSet;
 use std::process::Command;
+use std::{fmt, fs};
 
 use tempfile::TempDir;
 
@@ -12,8 +13,22 @@ use crate::{output_of, read};
 #[derive(Debug)]
 pub struct Model(pub String);
 
-/// What the code did, by the name and the value with which the model observes it.
-pub type Event = (&'static str, u32);
+/// What the code did, as the arguments with which the model calls `observe`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event {
+    /// Who did it: 0 or 1.
+    pub rank: u32,
+    /// The name of one of the model's macros.
+    pub kind: &'static str,
+    /// Less than 100.
+    pub value: u32,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "rank {} {} {}", self.rank, self.kind, self.value)
+    }
+}
 
 /// What a search found.
 #[derive(Debug, PartialEq, Eq)]
@@ -36,6 +51,12 @@ impl Model {
         self.0.lines().filter_map(|line| line.strip_prefix(&prefix)).collect()
     }
 
+    /// The kinds of event in its calls of `observe`.
+    pub fn observed_kinds(&self) -> BTreeSet<&str> {
+        let calls = self.0.split("observe(").skip(1);
+        calls.filter_map(|arguments| arguments.split(", ").nth(1)).collect()
+    }
+
     /// Makes the program `pan`, which searches the model with these macros defined.
     fn compile(&self, defined: &[&str], for_gcc: &[&str]) -> TempDir {
         let folder = tempfile::tempdir().unwrap();
@@ -54,16 +75,18 @@ impl Model {
     /// cannot follow.
     pub fn first_stray<'a>(&self, defined: &str, runs: &'a [Vec<Event>]) -> Option<&'a [Event]> {
         let folder = self.compile(&[defined, "RECORDED"], &["-DSAFETY", "-DNOCLAIM", "recorded.c"]);
-        let number = |&(name, value): &Event| {
+        let number = |&Event { rank, kind: name, value }: &Event| {
+            assert!(value < 100, "{name} has the value {value}");
             let prefix = format!("#define {name} ");
             let kind = self.0.lines().find_map(|line| line.strip_prefix(&prefix)?.parse().ok());
             let kind: u32 = kind.unwrap_or_else(|| panic!("the model observes no {name}"));
-            (100 * kind + value).to_string()
+            (1000 * kind + 100 * rank + value).to_string()
         };
         runs.iter().find_map(|run| {
             let mut search = Command::new(folder.path().join("pan"));
             search.env("RUN", Vec::from_iter(run.iter().map(number)).join(" "));
             let report = output_of(search.args(["-A", "-E", "-n", "-w16"]).current_dir(&folder));
+            assert!(!report.contains("too small"), "the search was cut short:\n{report}");
             let followed =
                 report.lines().find_map(|line| line.strip_prefix("followed ")?.parse().ok());
             let followed: usize = followed.expect(&report);
@@ -74,7 +97,7 @@ impl Model {
     /// Searches all states under weak fairness, with `defined` defined.
     pub fn check(&self, defined: &str) -> Verdict {
         let folder = self.compile(&[defined], &["-O1", "-DNFAIR=3"]);
-        let search = ["600", "./pan", "-a", "-f", "-n", "-m1000000", "-w24"];
+        let search = ["600", "./pan", "-a", "-f", "-n", "-m4000000", "-w24"];
         let report = output_of(Command::new("timeout").args(search).current_dir(&folder));
 
         let faults = ["pan:1: assertion violated", "pan:1: acceptance cycle"];
@@ -82,8 +105,9 @@ impl Model {
             return Verdict::Refuted(line["pan:1: ".len()..].to_owned());
         }
         // A search that ran out of depth or memory also counts no errors.
-        let is_cut_short = ["too small", "depth reached 999999"].iter().any(|t| report.contains(t))
-            || report.contains("not completed");
+        let is_cut_short =
+            ["too small", "depth reached 3999999"].iter().any(|t| report.contains(t))
+                || report.contains("not completed");
         assert!(report.contains("errors: 0") && !is_cut_short, "no verdict:\n{report}");
         let stored = report.lines().find_map(|line| line.split_once(" states, stored"));
         Verdict::Holds(stored.and_then(|(count, _)| count.trim().parse().ok()).expect(&report))

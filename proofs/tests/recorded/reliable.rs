@@ -1,12 +1,7 @@
-//! What the reliable layer does, its model can do too. So the two cannot drift apart unnoticed.
-
-#[allow(dead_code)]
-#[path = "../../transport/tests/support/pipe.rs"]
-mod pipe;
+//! Runs for `reliable.pml`: two reliable layers, driven by hand over a faulty channel.
 
 use std::time::Duration;
 
-use pipe::{End, Frame};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use shmlink::Instant;
@@ -15,9 +10,15 @@ use shmlink::route::reliable::{Datagram, Sequence};
 use shmlink::route::{Header, Kind, Transport};
 use shmlink_proofs::spin::{Event, Model};
 
+use crate::pipe::{End, Frame};
+use crate::{assert_follows, assert_twins_stray};
+
 /// The model's bounds.
 const FRAMES: usize = 4;
 const WINDOW: u32 = 3;
+
+const SENDER: u32 = 0;
+const RECEIVER: u32 = 1;
 
 const RUNS: u64 = 300;
 const MOVES: usize = 40;
@@ -49,6 +50,10 @@ fn take(channel: &mut Vec<Frame>, rng: &mut ChaCha8Rng) -> Option<Frame> {
 }
 
 impl Recorder {
+    fn observe(&mut self, rank: u32, kind: &'static str, value: u32) {
+        self.events.push(Event { rank, kind, value });
+    }
+
     fn send(&mut self) {
         if self.sender.sent.len() < FRAMES {
             _ = self.sender.send(|tag| (Header { tag, ..Header::of(Kind::WHOLE) }, Vec::new()));
@@ -58,7 +63,7 @@ impl Recorder {
 
     fn collect_data(&mut self, kind: &'static str) {
         for frame in self.sender.tamper(std::mem::take) {
-            self.events.push((kind, number_of(&frame)));
+            self.observe(SENDER, kind, number_of(&frame));
             self.data.push(frame);
         }
     }
@@ -68,26 +73,30 @@ impl Recorder {
         self.sender.poll_after(after);
         if let Some(ack) = ack {
             let completed = self.sender.heard.tokens.len() as u32;
-            self.events.extend([("TAKES_ACK", number_of(&ack)), ("HAS_COMPLETED", completed)]);
+            self.observe(SENDER, "TAKES_ACK", number_of(&ack));
+            self.observe(SENDER, "HAS_COMPLETED", completed);
         }
         self.collect_data("RESENDS");
         if self.sender.layer.alarm() == Instant::NEVER {
-            self.events.push(("SENDER_RESTS", 0));
+            self.observe(SENDER, "SENDER_RESTS", 0);
         }
     }
 
     fn poll_receiver(&mut self, data: Option<Frame>) {
-        self.events.extend(data.iter().map(|data| ("TAKES_DATA", number_of(data))));
+        if let Some(data) = &data {
+            self.observe(RECEIVER, "TAKES_DATA", number_of(data));
+        }
         self.sender.tamper(|channel| channel.extend(data));
         self.receiver.poll_after(Duration::ZERO);
-        let delivered = self.receiver.heard.frames.drain(..);
-        self.events.extend(delivered.map(|(header, _)| ("DELIVERS", header.tag)));
+        for (header, _) in std::mem::take(&mut self.receiver.heard.frames) {
+            self.observe(RECEIVER, "DELIVERS", header.tag);
+        }
         for frame in self.receiver.tamper(std::mem::take) {
-            self.events.push(("ANSWERS", number_of(&frame)));
+            self.observe(RECEIVER, "ANSWERS", number_of(&frame));
             self.acks.push(frame);
         }
         if self.receiver.layer.alarm() == Instant::NEVER {
-            self.events.push(("RECEIVER_RESTS", 0));
+            self.observe(RECEIVER, "RECEIVER_RESTS", 0);
         }
     }
 }
@@ -117,17 +126,10 @@ fn record(seed: u64) -> Vec<Event> {
     run.events
 }
 
-/// Each twin is a model that has drifted from the code, so the comparison must notice it.
 #[test]
 #[ignore = "needs spin and gcc"]
-fn the_model_of_the_reliable_layer_follows_the_code_and_its_twins_do_not() {
+fn the_model_follows_the_code_and_its_twins_do_not() {
     let (model, runs) = (Model::named("reliable"), Vec::from_iter((0..RUNS).map(record)));
-    if let Some(stray) = model.first_stray("AS_SHIPPED", &runs) {
-        panic!("the model cannot do the last of these, as the code did: {stray:?}");
-    }
-    for twin in model.macros("twin") {
-        let stray = model.first_stray(twin, &runs);
-        let stray = stray.unwrap_or_else(|| panic!("no recorded run tells {twin} from the code"));
-        println!("{twin} cannot do event {}, {:?}", stray.len(), stray[stray.len() - 1]);
-    }
+    assert_follows(&model, "AS_SHIPPED", &runs);
+    assert_twins_stray(&model, &runs);
 }
