@@ -11,9 +11,10 @@
  *   advance       ConnectionManager::advance
  *   exchange      ConnectionManager::exchange
  *   answer_wire   Mesh::answer_wire
- *   sent = true   Link::send                  farewell-read, slot-publish
+ *   take_events   Mesh::take_events
+ *   send          Link::send                  farewell-read, slot-publish
  *   poll          Link::poll                  farewell-read, slot-poll
- *   farewell =    Mesh::close                 farewell-publish
+ *   close         Mesh::close                 farewell-publish
  *
  * Bounds: two ranks, one message each way, two calls from each open at a time, and one answer of
  * "busy" for each. Calls may be repeated without limit.
@@ -26,6 +27,35 @@
  * twin: SPENT_EVENT_IGNORED
  * twin: FAREWELL_READ_LAST
  */
+
+#include "recorded.h"
+
+/* What tests/recorded/link.rs observes. First the program's calls, and what they say. After a poll
+ * a link stands at 1 if it is up, and at 2 if it is down. A rank rests if it may sleep until an event. */
+#define WATCHES 1
+#define CONNECTS 2
+#define CLOSES 3
+#define DIES 4
+#define STANDS 5
+#define RESTS 6
+/* System calls. A dial and a post have one of the outcomes below. */
+#define DIALS 7
+#define POSTS_HELLO 8
+#define POSTS_GREETING 9
+#define POSTS_REFUSAL 10
+#define FETCHES_HELLO 11
+#define FETCHES_GREETING 12
+#define FINDS_HANG_UP 13
+/* Shared memory. */
+#define SENDS 14
+#define LOOKS 15
+#define RECEIVES 16
+#define SAYS_FAREWELL 17
+#define READS_FAREWELL 18
+
+#define THROUGH 0
+#define NOBODY 1
+#define BUSY 2
 
 #define peer (1 - me)
 #define NO_WIRE 4
@@ -105,15 +135,16 @@ inline redial_soon() {
 inline dial() {
     atomic {
         if
-        :: dead[peer] -> go_down()
-        :: !dead[peer] && may_be_busy[me] -> may_be_busy[me] = false; redial_soon()
+        :: dead[peer] -> observe(me, DIALS, NOBODY); go_down()
+        :: may_be_busy[me] -> may_be_busy[me] = false; observe(me, DIALS, BUSY); redial_soon()
         :: !dead[peer] && !is_free(2 * me) && !is_free(2 * me + 1) -> redial_soon()
         :: !dead[peer] && (is_free(2 * me) || is_free(2 * me + 1)) ->
            w = (is_free(2 * me) -> 2 * me : 2 * me + 1);
            wires[w].open[0] = true;
            wires[w].open[1] = true;
            wires[w].is_unheard = true;
-           if :: wants_link[me] -> post(w, Hello) :: else fi;
+           observe(me, DIALS, THROUGH);
+           if :: wants_link[me] -> post(w, Hello); observe(me, POSTS_HELLO, THROUGH) :: else fi;
            drop_wire();
            wire[me] = w;
            w = 0;
@@ -141,13 +172,20 @@ inline hear_caller(c) {
            wires[c].event[me] = false;
            wires[c].is_unheard = false;
            if
+           :: wires[c].packet[me] == Hello -> observe(me, FETCHES_HELLO, 0)
+           :: else -> observe(me, FINDS_HANG_UP, 0)
+           fi;
+           if
            :: wires[c].packet[me] == Hello && admits ->
               wires[c].packet[me] = 0;
               drop_wire();
               wire[me] = c;
               stage[me] = Greeting;
               is_due = true
-           :: wires[c].packet[me] == Hello && stage[me] == Down -> post(c, Refusal); hang_up(me, c)
+           :: wires[c].packet[me] == Hello && stage[me] == Down ->
+              observe(me, POSTS_REFUSAL, (wires[c].open[peer] -> THROUGH : NOBODY));
+              post(c, Refusal);
+              hang_up(me, c)
            :: else -> hang_up(me, c)
            fi
         :: else
@@ -162,16 +200,18 @@ inline hear_caller(c) {
 #endif
 
 inline answer_wire() {
-    hung_up[me] = !mine.open[peer]
+    if :: !mine.open[peer] -> hung_up[me] = true; observe(me, FINDS_HANG_UP, 0) :: else fi
 }
 
 inline exchange() {
     atomic {
         if
         :: has_posted
-        :: !has_posted && !mine.open[peer] -> go_down()
-        :: !has_posted && mine.open[peer] -> post(wire[me], Greet); has_posted = true
-        :: !has_posted && may_be_busy[me] -> may_be_busy[me] = false; retry[me] = true
+        :: !has_posted && !mine.open[peer] -> observe(me, POSTS_GREETING, NOBODY); go_down()
+        :: !has_posted && mine.open[peer] ->
+           post(wire[me], Greet); has_posted = true; observe(me, POSTS_GREETING, THROUGH)
+        :: !has_posted && may_be_busy[me] ->
+           may_be_busy[me] = false; retry[me] = true; observe(me, POSTS_GREETING, BUSY)
         fi
     };
     d_step {
@@ -179,6 +219,7 @@ inline exchange() {
         :: stage[me] == Greeting && has_posted ->
            if
            :: has_theirs || fetches(Greet) ->
+              if :: !has_theirs -> observe(me, FETCHES_GREETING, 0) :: else fi;
               mine.packet[me] = 0;
               stage[me] = Up;
               wants_link[me] = true; has_posted = false; has_theirs = false; may_be_busy[me] = false;
@@ -186,7 +227,7 @@ inline exchange() {
 #ifndef SPENT_EVENT_IGNORED
               answer_wire()
 #endif
-           :: else -> if :: !mine.open[peer] -> go_down() :: else fi
+           :: else -> if :: !mine.open[peer] -> observe(me, FINDS_HANG_UP, 0); go_down() :: else fi
            fi
         :: else
         fi
@@ -201,14 +242,16 @@ inline advance() {
            if
            :: stage[me] == Called ->
               if
-              :: fetches(Greet) -> mine.packet[me] = 0; has_theirs = true; stage[me] = Greeting
+              :: fetches(Greet) ->
+                 mine.packet[me] = 0; has_theirs = true; stage[me] = Greeting;
+                 observe(me, FETCHES_GREETING, 0)
               :: fetches(Refusal) -> go_down()
               :: else ->
                  if
 #ifdef HANG_UP_MEANS_GONE
-                 :: !mine.open[peer] -> go_down()
+                 :: !mine.open[peer] -> observe(me, FINDS_HANG_UP, 0); go_down()
 #else
-                 :: !mine.open[peer] -> redial_soon()
+                 :: !mine.open[peer] -> observe(me, FINDS_HANG_UP, 0); redial_soon()
 #endif
                  :: else
                  fi
@@ -222,54 +265,98 @@ inline advance() {
 
 #define has_entry (sent[peer] && !received[me])
 
+inline read_farewell() {
+    atomic { has_left = farewell[peer]; observe(me, READS_FAREWELL, has_left) }
+}
+
 inline poll() {
 #ifndef FAREWELL_READ_LAST
-    has_left = farewell[peer];
+    read_farewell();
 #endif
-    if
-    :: has_entry -> received[me] = true
-    :: else ->
+    do
+    :: d_step { has_entry -> observe(me, LOOKS, 0); received[me] = true; observe(me, RECEIVES, 0) }
+    :: d_step { !has_entry -> observe(me, LOOKS, 0) }; break
+    od;
 #ifdef FAREWELL_READ_LAST
-       has_left = farewell[peer];
+    read_farewell();
 #endif
-       d_step { if :: has_left || hung_up[me] -> go_down() :: else fi }
-    fi
+    atomic { if :: has_left || hung_up[me] -> go_down() :: else fi }
+}
+
+#define may_send (is_acting && stage[me] == Up && !sent[me] && !hung_up[me])
+
+inline send() {
+    d_step { may_send && !farewell[peer] -> observe(me, READS_FAREWELL, 0) };
+    d_step { sent[me] = true; observe(me, SENDS, 0) }
+}
+
+inline close() {
+    d_step {
+        is_acting -> leaving[me] = true;
+        observe(me, CLOSES, 0);
+        if :: stage[me] == Up -> farewell[me] = true; observe(me, SAYS_FAREWELL, 0) :: else fi
+    };
+    vanish(me)
+}
+
+#define wire_has_event (wire[me] != NO_WIRE && mine.event[me])
+#define has_events (retry[me] || wire_has_event || calls(2 * peer) || calls(2 * peer + 1))
+
+inline take_events() {
+    d_step {
+        has_events ->
+        is_due = retry[me] || wire_has_event;
+        retry[me] = false;
+        if
+        :: wire_has_event ->
+           mine.event[me] = false;
+           if :: stage[me] == Up -> answer_wire() :: else fi
+        :: else
+        fi
+    };
+    /* Two callers are heard in either order. */
+    if
+    :: hear_caller(2 * peer); hear_caller(2 * peer + 1)
+    :: calls(2 * peer) && calls(2 * peer + 1) -> hear_caller(2 * peer + 1); hear_caller(2 * peer)
+    fi;
+    if :: d_step { is_due -> is_due = false }; advance() :: else fi
 }
 
 #define is_unlinked (stage[me] == Idle || stage[me] == Redial || stage[me] == Called)
-#define wire_has_event (wire[me] != NO_WIRE && mine.event[me])
+#define must_connect (!wants_link[me] && is_unlinked)
+#define has_news (stage[me] == Up && (has_entry || farewell[peer] || hung_up[me]))
 
-proctype Rank(bit me) {
+/* What changes nothing, and so matters only to a recorded run. */
+inline idle() {
+    if
+    :: stage[me] != Idle -> observe(me, WATCHES, 0)
+    :: !must_connect -> observe(me, CONNECTS, 0)
+    :: may_send && farewell[peer] -> observe(me, READS_FAREWELL, 1)
+    :: !has_events && !has_news -> observe(me, RESTS, 0)
+    :: observe(me, STANDS, (stage[me] == Up) + 2 * (stage[me] == Down))
+    fi
+}
+
+proctype Rank(bit me) provided (!is_astray) {
     byte w;
     bool is_acting = true;
     bool is_due, has_posted, has_theirs, has_polled, has_left;
     { do
     /* What the program may do. */
-    :: atomic { is_acting && stage[me] == Idle -> dial() }
-    :: atomic { is_acting && !wants_link[me] && is_unlinked -> wants_link[me] = true; dial() }
-    :: is_acting && stage[me] == Up && !sent[me] && !farewell[peer] && !hung_up[me] -> sent[me] = true
-    :: d_step { is_acting -> leaving[me] = true; farewell[me] = (stage[me] == Up) }; vanish(me)
+    :: atomic { is_acting && stage[me] == Idle -> observe(me, WATCHES, 0); dial() }
+    :: atomic { is_acting && must_connect -> wants_link[me] = true; observe(me, CONNECTS, 0); dial() }
+    :: send()
+    :: close()
     :: d_step { is_acting -> is_acting = false; has_polled = false; may_be_busy[me] = false }
 
-    /* Mesh::take_events. */
-    :: d_step {
-           retry[me] || wire_has_event || calls(2 * peer) || calls(2 * peer + 1) ->
-           is_due = retry[me] || wire_has_event;
-           retry[me] = false;
-           if
-           :: wire_has_event ->
-              mine.event[me] = false;
-              if :: stage[me] == Up -> answer_wire() :: else fi
-           :: else
-           fi
-       };
-       hear_caller(2 * peer);
-       hear_caller(2 * peer + 1);
-       if :: d_step { is_due -> is_due = false }; advance() :: else fi
-
-    /* A poll that finds nothing changes nothing, so the model takes at most one of those. */
-    :: stage[me] == Up && (has_entry || farewell[peer] || hung_up[me]) -> poll()
-    :: d_step { stage[me] == Up && is_acting && !has_polled -> has_polled = true }; poll()
+    :: take_events()
+    /* A poll that finds nothing changes nothing, so the search takes at most one of those. */
+    :: if
+       :: has_news
+       :: d_step { stage[me] == Up && is_acting && !has_polled -> has_polled = !is_recording }
+       fi;
+       poll()
+    :: atomic { is_recording -> idle() }
     od } unless d_step {
         dead[me] ->
         is_acting = false; is_due = false; has_posted = false; has_theirs = false;
@@ -277,13 +364,18 @@ proctype Rank(bit me) {
     }
 }
 
+inline kill(victim) {
+    observe(victim, DIES, 0);
+    vanish(victim)
+}
+
 /*
  * With both ranks dead there is nothing left to check, so one death is enough. This process never
  * blocks, which makes a state in which both ranks wait for ever into a cycle that Spin can find.
  */
-proctype Fate() {
+proctype Fate() provided (!is_astray) {
     do
-    :: atomic { !dead[0] && !dead[1] -> if :: vanish(0) :: vanish(1) fi }
+    :: atomic { !dead[0] && !dead[1] -> if :: kill(0) :: kill(1) fi }
     :: skip; skip /* Not yet, and perhaps never. */
     od
 }

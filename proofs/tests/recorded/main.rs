@@ -2,11 +2,13 @@
 //!
 //! Each model has a file that records runs of the code, as the events that the model observes.
 
+mod link;
 #[allow(dead_code)]
 #[path = "../../../transport/tests/support/pipe.rs"]
 mod pipe;
 mod reliable;
 mod simulated;
+mod single_copy;
 mod sleep;
 
 use std::collections::BTreeSet;

@@ -31,6 +31,17 @@ pub fn stall_now_and_then(rng: &mut ChaCha8Rng, most: u32, steps: u64) {
     }
 }
 
+/// Puts an event that only the program knows of among those of the run.
+pub fn mark(kind: &'static str, value: u32) {
+    Sim::mark(format_args!("{kind} {value}"));
+}
+
+/// The event of such a mark, which is of one of these `kinds`.
+pub fn marked(text: &str, kinds: &[&'static str]) -> (&'static str, u32) {
+    let (kind, value) = text.split_once(' ').unwrap();
+    (kinds.iter().find(|&&known| known == kind).expect(text), value.parse().unwrap())
+}
+
 /// What each rank did once it had a link or had made a mark, which leaves its start-up out.
 pub fn history<T>(run: &Run<T>) -> impl Iterator<Item = (u32, &What)> {
     assert!(run.failure.is_none(), "seed {}: {:?}", run.seed, run.failure);
