@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use crate::mutant::Mutant;
+use crate::shell::{Outcome, home};
 use crate::test::Test;
-use crate::{Outcome, home};
 
 /// How many lines apart two mutants may be, for the one's catcher to be tried early on the other.
 const NEAR_LINES: usize = 12;
@@ -16,7 +16,10 @@ const NEAR_LINES: usize = 12;
 pub enum Fate {
     Caught,
     /// So many tests reach it, and so many of those ran in the time allowed.
-    Survived { reaching: usize, tried: usize },
+    Survived {
+        reaching: usize,
+        tried: usize,
+    },
 }
 
 /// It remembers catchers from run to run, in `target/mutants/catchers.txt`, to try them first.

@@ -5,6 +5,7 @@ mod hunt;
 mod mutant;
 mod reasons;
 mod scratch;
+mod shell;
 #[allow(dead_code)]
 mod switch;
 mod test;
@@ -12,16 +13,14 @@ mod weave;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, ExitCode, Stdio};
+use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
 use hunt::{Fate, Hunt};
 use mutant::Mutant;
 use rayon::prelude::*;
-
-type Outcome<T> = Result<T, Box<dyn std::error::Error + Send + Sync>>;
+use shell::{Outcome, workspace};
 
 /// Runs the tests against each mutant, and fails if one survives that mutants/survivors.txt gives
 /// no reason for.
@@ -61,7 +60,8 @@ fn run(Options { parts, uncaught, budget }: &Options) -> Outcome<()> {
 
     let reasons = fs::read_to_string(workspace().join("mutants/survivors.txt"))?;
     let excused = HashSet::<&str>::from_iter(reasons::excused(&reasons));
-    let is_due = |mutant: &&Mutant| is_chosen(mutant) && !(*uncaught && hunt.catcher(mutant).is_some());
+    let is_due =
+        |mutant: &&Mutant| is_chosen(mutant) && !(*uncaught && hunt.catcher(mutant).is_some());
     let judge = |mutant| {
         let (fate, Mutant { name, line, .. }) = (hunt.pursue(mutant, *budget)?, mutant);
         match (&fate, excused.contains(name.as_str())) {
@@ -94,23 +94,4 @@ fn print_scores(verdicts: &[(&Mutant, bool)]) {
     for (layer, (caught, all)) in layers {
         println!("{layer}: {caught} of {all} caught, {:.1}%", 100.0 * caught as f64 / all as f64);
     }
-}
-
-fn workspace() -> &'static Path {
-    Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/.."))
-}
-
-/// Where the copies, their build and the list of catchers lie.
-fn home() -> PathBuf {
-    workspace().join("target/mutants")
-}
-
-/// What `command` prints. It must succeed, and says itself why it did not.
-fn output_of(command: &mut Command) -> Outcome<String> {
-    let output = command.stderr(Stdio::inherit()).output();
-    let output = output.map_err(|error| format!("cannot run {command:?}: {error}"))?;
-    if !output.status.success() {
-        return Err(format!("{command:?} ended with {}", output.status).into());
-    }
-    Ok(String::from_utf8(output.stdout)?)
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::{Outcome, output_of, workspace};
+use crate::shell::{Outcome, output_of, workspace};
 
 /// A mutant's place in the list, by which its switch knows it.
 pub type Id = usize;

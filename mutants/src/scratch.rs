@@ -8,8 +8,8 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::mutant::{Id, Mutant};
+use crate::shell::{Outcome, home, output_of, workspace};
 use crate::weave::{Woven, weave};
-use crate::{Outcome, home, output_of, workspace};
 
 /// The tests that face the mutants: all of these packages' that need no other program.
 const TESTS: &str = "-p shmlink -p shmlink-model -p shmlink-fuzz --lib --test endpoint --test job \

@@ -9,10 +9,10 @@ use rayon::prelude::*;
 
 use crate::mutant::Id;
 use crate::scratch::Program;
-use crate::{Outcome, output_of};
+use crate::shell::{Outcome, output_of};
 
 /// A mutant may ask for any amount of memory, private or shared.
-const CAPS: [&str; 3] = ["--data=6000000000", "--fsize=6000000000", "--core=0"];
+const CAPS: [&str; 3] = ["--data=3000000000", "--fsize=3000000000", "--core=0"];
 
 pub struct Test<'a> {
     program: &'a Program,

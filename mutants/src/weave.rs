@@ -91,7 +91,8 @@ impl<'a> Visit<'a> for Expressions<'a> {
 impl<'a> Expressions<'a> {
     /// The smallest one that holds `bytes`, unless it binds names for the block behind it.
     fn around(&self, bytes: &Range<usize>) -> Option<(Range<usize>, &'a Expr)> {
-        let holders = self.0.iter().filter(|(at, _)| at.start <= bytes.start && bytes.end <= at.end);
+        let holders =
+            self.0.iter().filter(|(at, _)| at.start <= bytes.start && bytes.end <= at.end);
         holders.min_by_key(|(at, _)| at.len()).filter(|(_, smallest)| !binds(smallest)).cloned()
     }
 }
@@ -136,6 +137,8 @@ mod tests {
         let source = "fn f() { if let Some(a) = b && a > 1 {} }";
         let woven = woven(source, &[("&&", "||", false), (">", "<", false)]);
         assert_eq!(woven.left_out, [0]);
-        assert!(woven.text.contains("= b && (if !crate::switch::is_on(1) { a > 1 } else { a < 1 })"));
+        assert!(
+            woven.text.contains("= b && (if !crate::switch::is_on(1) { a > 1 } else { a < 1 })")
+        );
     }
 }

@@ -19,7 +19,7 @@ pub use host::ModelHost;
 pub(crate) use host::request;
 pub use memory::Mapping;
 pub use resource::Resource;
-pub use step::Step;
+pub use step::{Fence, Step};
 pub use threads::ModelThreads;
 
 /// What loom and the simulator each do their own way: choose a thread, and judge memory accesses.
@@ -91,17 +91,6 @@ pub struct Elements {
     pub len_bytes: usize,
     /// Where the program makes the access.
     pub location: &'static Location<'static>,
-}
-
-/// Which fences a fence orders against.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fence {
-    /// Heavy ones.
-    Light,
-    /// Full and heavy ones.
-    Full,
-    /// All.
-    Heavy,
 }
 
 /// What the seam allows the system to do at any time.

@@ -2,7 +2,16 @@
 
 use shmlink::platform::{PostOutcome, Site};
 
-use super::Fence;
+/// Which fences a fence orders against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fence {
+    /// Heavy ones.
+    Light,
+    /// Full and heavy ones.
+    Full,
+    /// All.
+    Heavy,
+}
 
 /// An access to a shared word, a fence or a system call, with its outcome.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -86,7 +86,7 @@ fn receive_all(endpoint: &mut Endpoint<Sim>, rng: &mut ChaCha8Rng) {
                 time_outs += 1;
                 mark("TIMES_OUT", 0);
             }
-            Err(Error::PeerGone { .. } | Error::NoSender { .. }) => {
+            Err(Error::PeerGone { .. } | Error::NoSender) => {
                 return mark("FINDS_PEER_GONE", 0);
             }
             Err(error) => panic!("{error}"),
