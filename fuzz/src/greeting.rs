@@ -10,8 +10,9 @@ use shmlink::platform::{Cookie, Dialed, Host, MAX_PACKET_BYTES};
 use shmlink::{Rank, Tag};
 
 use crate::allocations;
-use crate::parts::{AMPLE, BRIEF, MAX_ALLOCATION_BYTES, Sizes, join, roll, script};
-use crate::solo::{self, Listener, NONCE, SoloHost, Wire};
+use crate::parts::{AMPLE, BRIEF, MAX_ALLOCATION_BYTES, Sizes, join, script};
+use crate::support::solo::{self, Listener, NONCE, SoloHost, Wire};
+use crate::support::stand_in::roll;
 
 const SIZE: u32 = 2;
 

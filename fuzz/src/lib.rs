@@ -13,12 +13,17 @@ pub mod settings;
 
 #[allow(unsafe_code)]
 mod allocations;
-mod bare;
-mod exposures;
+mod ink;
 mod parts;
-#[path = "../../transport/tests/support/pipe.rs"]
-mod pipe;
-mod solo;
+
+#[allow(dead_code, reason = "the transport's own tests use the rest")]
+#[path = "../../transport/tests/support"]
+mod support {
+    pub mod exposures;
+    pub mod pipe;
+    pub mod solo;
+    pub mod stand_in;
+}
 
 use std::fs;
 use std::path::Path;

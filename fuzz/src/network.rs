@@ -19,7 +19,7 @@ use shmlink::{Any, Endpoint, Error, Instant, Rank, SystemError, Tag};
 
 use crate::allocations;
 use crate::parts::{BRIEF, Len, MAX_ALLOCATION_BYTES, ROOMY_BYTES, script};
-use crate::solo::{self, Solo, SoloHost};
+use crate::support::solo::{self, Solo, SoloHost};
 
 const OWN: Rank = Rank(0);
 const HONEST: Rank = Rank(1);

@@ -9,8 +9,9 @@ use std::sync::mpsc;
 use arbitrary::Arbitrary;
 use shmlink::{Any, Endpoint, Error, Message, Rank, Tag};
 
-use crate::parts::{AMPLE, BRIEF, Len, ROOMY_BYTES, Sizes, join, roll, script};
-use crate::solo::{self, Solo, SoloHost};
+use crate::parts::{AMPLE, BRIEF, Len, ROOMY_BYTES, Sizes, join, script};
+use crate::support::solo::{self, Solo, SoloHost};
+use crate::support::stand_in::roll;
 
 /// Each endpoint is a job of one, whose dynamic peer is the other.
 const ITSELF: Rank = Rank(0);

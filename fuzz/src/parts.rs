@@ -7,9 +7,9 @@ use arbitrary::{Arbitrary, Unstructured};
 use shmlink::config::Settings;
 use shmlink::link::Roll;
 use shmlink::route::Wiring;
-use shmlink::{Endpoint, Error, Rank};
+use shmlink::{Endpoint, Error};
 
-use crate::solo::{Solo, SoloHost};
+use crate::support::solo::{Solo, SoloHost};
 
 /// No script sends a quarter of this, so a larger allocation was sized by a claim.
 pub const MAX_ALLOCATION_BYTES: usize = 8 << 20;
@@ -73,10 +73,6 @@ impl Len {
         let byte = |at: u32| ((at ^ number << 13).wrapping_mul(2_654_435_761) >> 24) as u8;
         (0..self.get() as u32).map(byte).collect()
     }
-}
-
-pub fn roll(job: &str, rank: u32, size: u32) -> Roll {
-    Roll { job: job.to_owned(), rank: Rank(rank), size, locals: (0..size).map(Rank).collect() }
 }
 
 pub fn join(host: &SoloHost, roll: Roll, settings: &Settings) -> Result<Endpoint<Solo>, Error> {

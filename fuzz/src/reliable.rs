@@ -11,7 +11,7 @@ use shmlink::route::{Header, Kind, Transport};
 
 use crate::allocations;
 use crate::parts::{Len, MAX_ALLOCATION_BYTES, script};
-use crate::pipe::{End, Frame};
+use crate::support::pipe::{End, Frame};
 
 #[derive(Arbitrary, Debug)]
 enum Step {

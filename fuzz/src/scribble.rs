@@ -16,10 +16,11 @@ use shmlink::route::Wiring;
 use shmlink::{Any, Cause, Endpoint, Message, Rank, Tag};
 
 use crate::allocations;
-use crate::bare::{Bare, Ink, Job, VICTIM, polling};
+use crate::ink::Ink;
 use crate::parts::{AMPLE, BRIEF, Len, MAX_ALLOCATION_BYTES, Sizes, script};
-use crate::pipe::Heard;
-use crate::solo::{self, Solo, SoloHost};
+use crate::support::pipe::Heard;
+use crate::support::solo::{self, Solo, SoloHost};
+use crate::support::stand_in::{Bare, Job, VICTIM, polling};
 
 const SCRIBBLER: Rank = Rank(1);
 const BYSTANDER: Rank = Rank(2);

@@ -4,8 +4,9 @@
 use shmlink::config::{SETTINGS, parse_bytes, show_bytes};
 use shmlink::{Config, Error, Rank, Tag};
 
-use crate::parts::{BRIEF, join, roll};
-use crate::solo::{self, SoloHost};
+use crate::parts::{BRIEF, join};
+use crate::support::solo::{self, SoloHost};
+use crate::support::stand_in::roll;
 
 fn set(config: &Config, name: &str, value: &str) -> Option<Config> {
     let outcome = config.clone().set(name, value);

@@ -60,6 +60,12 @@ mod rank_map;
 mod schedule;
 mod sharing;
 
+// Under an emulator of another processor, they would add only time.
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests;
+#[cfg(test)]
+extern crate self as shmlink;
+
 pub use collective::{Communicator, Intercommunicator};
 pub use config::Config;
 pub use element::{Element, Integer};

@@ -4,9 +4,9 @@ use arbitrary::Arbitrary;
 use shmlink::{Array, Atomics, Collective, Communicator, Endpoint, Error, Feed, Heap};
 use shmlink::{Rank, SharedEndpoint, Subscription, Tag, op};
 
-use super::MIRROR;
+use super::peer::MIRROR;
 use crate::parts::{BRIEF, Len};
-use crate::solo::Solo;
+use crate::support::solo::Solo;
 
 const TAG: Tag = Tag(0);
 

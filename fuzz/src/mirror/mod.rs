@@ -12,17 +12,16 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use arbitrary::Arbitrary;
+use shmlink::Error;
 use shmlink::route::Wiring;
-use shmlink::{Error, Rank};
 
 use self::calls::{Call, OneSided, Victim};
-use self::peer::{Lie, Mirror};
+use self::peer::{Lie, MIRROR, Mirror};
 use crate::allocations;
-use crate::bare::{Ink, Job};
+use crate::ink::Ink;
 use crate::parts::{MAX_ALLOCATION_BYTES, Sizes, script};
-use crate::solo::{self, SoloHost};
-
-const MIRROR: Rank = Rank(1);
+use crate::support::solo::{self, SoloHost};
+use crate::support::stand_in::Job;
 
 #[derive(Arbitrary, Clone, Copy, Debug)]
 struct Setup {

@@ -5,12 +5,16 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use arbitrary::Arbitrary;
+use shmlink::Rank;
 use shmlink::layout::Kind;
 use shmlink::platform::linux::Mapping;
 
-use crate::bare::{Bare, Ink, VICTIM};
+use crate::ink::Ink;
 use crate::parts::Len;
-use crate::pipe::Frame;
+use crate::support::pipe::Frame;
+use crate::support::stand_in::{Bare, VICTIM};
+
+pub const MIRROR: Rank = Rank(1);
 
 /// A call for which so many turns in a row bring no frame is waiting for one that a lie has lost.
 const PATIENCE_TURNS: u32 = 64;

@@ -195,3 +195,36 @@ fn greet<P: Platform>(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_meeting_has_the_highest_number_and_any_first_release() {
+        let side = |number, has_first_release| Introduction {
+            rank: 0,
+            size: 1,
+            number,
+            has_first_release,
+        };
+        for (ours, theirs) in [(false, false), (false, true), (true, false), (true, true)] {
+            let mut all = side(3, ours);
+            all.meet(side(5, theirs));
+            assert_eq!((all.number, all.has_first_release), (5, ours || theirs));
+        }
+    }
+
+    #[test]
+    fn an_introduction_of_three_words_is_from_the_first_release() -> Result<(), Error> {
+        let mut end = Endpoint::join(&format!("bridge {}", std::process::id()), Rank(0), 1)?;
+        let mut read = |words: &[u32]| {
+            end.send(Rank(0), tag_of("123456789"), &encode(words))?;
+            let message = end.recv(Rank(0), Tag(0xe306_9283))?;
+            Introduction::read(&message).map(|it| it.has_first_release)
+        };
+        assert_eq!([read(&[1, 2, 9])?, read(&[1, 2, 9, 0])?], [true, false]);
+        assert!(read(&[2, 2, 9, 0]).is_err() && read(&[1, 2]).is_err());
+        Ok(())
+    }
+}

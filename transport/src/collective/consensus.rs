@@ -135,4 +135,12 @@ mod tests {
     fn the_votes_alone_would_not_do() {
         assert!(!always_agrees(3, |step| step < 4));
     }
+
+    #[test]
+    fn an_estimate_keeps_every_call_that_it_has_heard_of() {
+        let vote = |calls| Estimate { calls, flags: 0, number: 0, voters: Vec::new() };
+        let mut estimate = vote(1);
+        estimate.merge(&vote(2));
+        assert_eq!(estimate, vote(3));
+    }
 }

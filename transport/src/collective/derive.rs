@@ -189,3 +189,19 @@ pub(super) fn claim<P: Platform>(endpoint: &mut Endpoint<P>, number: u32) -> Res
 pub(crate) fn astray(rank: Rank) -> Error {
     Error::InvalidArgument(format!("rank {rank} is in a different collective call"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn communicators_are_made_one_at_a_time_until_the_numbers_run_out() -> Result<(), Error> {
+        let end = &mut Endpoint::join(&format!("derive {}", std::process::id()), Rank(0), 1)?;
+        let turn = take_turn(end)?;
+        assert!(end.world().duplicate(end).is_err());
+        drop(turn);
+        claim(end, Space::LAST_NUMBER - 1)?;
+        assert_eq!([(); 2].map(|()| end.world().duplicate(end).is_ok()), [true, false]);
+        Ok(())
+    }
+}

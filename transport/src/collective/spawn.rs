@@ -174,3 +174,19 @@ fn locate(program: &OsStr) -> Option<PathBuf> {
     let mut paths = folders.into_iter().map(|folder| folder.join(program));
     path::absolute(paths.find(|path| can_run(path))?).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_launcher_gets_only_words_that_its_protocol_carries() {
+        let longest = "x".repeat(MAX_WORD_BYTES);
+        for word in ["./a.out", &longest] {
+            assert_eq!(plain(word.as_ref()), Some(word));
+        }
+        for word in ["", "two words", "a=b", "a\\b", "é", &format!("{longest}x")] {
+            assert_eq!(plain(word.as_ref()), None, "{word}");
+        }
+    }
+}

@@ -85,3 +85,20 @@ impl ReceiveCredit {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_message_is_routine_while_it_is_covered_and_no_credit_falls_due() {
+        let mut credit = ReceiveCredit::new(4000);
+        credit.pass(Cost(600));
+        assert_eq!([399, 400].map(|cost| credit.is_routine(Cost(cost))), [true, false]);
+        credit.held = 3000;
+        credit.spend(Cost(3200), false).unwrap();
+        assert_eq!(credit.top_up(), None);
+        credit.held = 3800;
+        assert_eq!([200, 201].map(|cost| credit.is_routine(Cost(cost))), [true, false]);
+    }
+}

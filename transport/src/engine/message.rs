@@ -191,3 +191,20 @@ impl Deref for AlignedBytes {
         &bytemuck::cast_slice(&self.blocks)[..self.len]
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_doubles_from_256_kib_so_that_a_claimed_length_costs_little() {
+        const KIB: usize = 1 << 10;
+        let mut bytes = AlignedBytes::default();
+        let room = [1, 254, 1, 1, 300, 100].map(|more| {
+            bytes.reserve(more * KIB, 1000 * KIB).unwrap();
+            bytes.grow(more * KIB);
+            bytes.blocks.capacity() * size_of::<Block>() / KIB
+        });
+        assert_eq!(room, [256, 256, 256, 512, 557, 1000]);
+    }
+}

@@ -45,3 +45,18 @@ pub(crate) fn read_notice(from: Rank, notice: &[u8]) -> Error {
         Error::Abandoned { rank, reason: String::from_utf8_lossy(reader.0).into_owned() }
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_notice_keeps_who_is_gone_and_how() {
+        for (how, cause) in (1u8..).zip(Signal::CAUSES) {
+            let error = Error::PeerGone { rank: Rank(9), cause };
+            let notice = write_notice(Rank(0), &error);
+            assert_eq!(notice, [9, 0, 0, 0, how, 0, 0, 0]);
+            assert_eq!(read_notice(Rank(1), &notice), error);
+        }
+    }
+}

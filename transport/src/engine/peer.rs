@@ -260,3 +260,34 @@ impl Peers {
         });
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_causes_of_the_latest_departures_are_remembered() {
+        let mut peers = Peers::new(2, 1000, Board::default());
+        (2..2 + 1027).for_each(|rank| peers.depart(Rank(rank), Cause::Exited));
+        let causes = [2, 3].map(|rank| match peers.named(Rank(rank)) {
+            Err(Error::PeerGone { cause, .. }) => cause,
+            _ => panic!("rank {rank} is not gone"),
+        });
+        assert_eq!(causes, [Cause::Disconnected, Cause::Exited]);
+    }
+
+    #[test]
+    fn dynamic_peers_that_have_left_share_one_cap() {
+        let mut peers = Peers::new(1, 1000, Board::default());
+        let is_too_much = [(1, 999), (2, 1), (3, 1), (4, 500)].map(|(rank, cost)| {
+            peers.meet(Rank(rank)).hold(Cost(cost));
+            peers.depart(Rank(rank), Cause::Exited);
+            peers.has_left_too_much()
+        });
+        assert_eq!(is_too_much, [false, false, true, true]);
+        peers.hold(Rank(4), Cost(-500));
+        assert!(peers.has_left_too_much());
+        peers.hold(Rank(3), Cost(-1));
+        assert!(!peers.has_left_too_much());
+    }
+}

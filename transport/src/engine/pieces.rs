@@ -112,3 +112,49 @@ impl Pieces {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Tag;
+    use crate::engine::Context;
+
+    fn envelope(peer: u32) -> Envelope {
+        Envelope { context: Context::WORLD, peer: Rank(peer), tag: Tag(0) }
+    }
+
+    fn add(pieces: &mut Pieces, peer: u32, len: usize, is_last: bool) -> Result<(), Cause> {
+        let whole = pieces.assemble(Rank(peer), &mut &vec![7; len][..], is_last)?;
+        whole.into_iter().for_each(|bytes| pieces.keep(envelope(peer), bytes));
+        Ok(())
+    }
+
+    #[test]
+    fn a_piece_counts_against_its_sender_until_it_is_taken() {
+        let mut pieces = Pieces::default();
+        pieces.senders.entry(Rank(1)).or_default().held_bytes = MAX_HELD_BYTES - 1000;
+        for _ in 0..2 {
+            assert_eq!([false, true].map(|is_last| add(&mut pieces, 1, 372, is_last)), [Ok(()); 2]);
+            assert_eq!(pieces.take(envelope(1).pattern(), &mut []), Some(744));
+        }
+        assert!(add(&mut pieces, 1, 745, true).is_err());
+    }
+
+    #[test]
+    fn the_pieces_of_a_peer_outlast_it_unless_it_broke_the_protocol() {
+        let mut pieces = Pieces::default();
+        (1..=3).for_each(|peer| add(&mut pieces, peer, 8, true).unwrap());
+        pieces.forget(Rank(1), Cause::Crashed);
+        pieces.forget(Rank(2), Cause::Corrupt(""));
+        let is_kept = [1, 2, 3].map(|peer| pieces.find(envelope(peer).pattern()).is_some());
+        assert_eq!(is_kept, [true, false, true]);
+    }
+
+    #[test]
+    fn only_so_many_buffers_are_kept_for_later_pieces() {
+        let mut pieces = Pieces::default();
+        (0..2 * MAX_SPARE).for_each(|_| add(&mut pieces, 1, 8, true).unwrap());
+        pieces.discard(|_| true);
+        assert_eq!(pieces.spare.len(), MAX_SPARE);
+    }
+}

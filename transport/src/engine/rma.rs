@@ -148,4 +148,20 @@ mod tests {
         let mut hear = |peer| windows.hear(Rank(peer), &mut &[0][..]).is_ok();
         assert_eq!([hear(2), hear(1), hear(1)], [false, true, false]);
     }
+
+    #[test]
+    fn a_put_or_a_get_moves_at_most_one_answers_worth() {
+        const MOST: usize = RmaRequest::MAX_ANSWER_BYTES;
+        let (_, memory) = LinuxHost::new(None).unwrap().create_sealed(2 * MOST).unwrap();
+        let window = Window::<u32, _> { cells: Cells(memory), piece: None, element: PhantomData };
+        let mut windows = Windows::default();
+        windows.open.insert(0, Box::new(window));
+        for (len, is_served) in [(MOST, true), (MOST + 4, false)] {
+            for request in [RmaRequest::Put(0, &vec![0; len]), RmaRequest::Get(0, len / 4)] {
+                let (tag, body) = request.encode();
+                let header = Header { kind: Kind::REQUEST, context: 0, tag };
+                assert_eq!(windows.serve(header, &mut &body[..]).is_ok(), is_served);
+            }
+        }
+    }
 }

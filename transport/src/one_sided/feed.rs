@@ -312,6 +312,14 @@ mod tests {
     use super::Shape;
 
     #[test]
+    fn the_count_the_lengths_and_each_slot_start_their_own_cache_lines() {
+        let shape = Shape { kept: 30, max_len: 65 };
+        assert_eq!([0, 31, 32].map(|frame| 4 * shape.len_at(frame)), [64, 188, 64]);
+        assert_eq!([0, 1].map(|frame| shape.bytes_at(frame)), [192, 320]);
+        assert_eq!(shape.len_bytes(), 192 + 32 * 128);
+    }
+
+    #[test]
     fn the_count_wraps_where_the_ring_does() {
         let shape = Shape { kept: 5, max_len: 1 };
         let last = shape.modulus() - 1;

@@ -124,3 +124,15 @@ impl Started {
         false
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_runs_are_kept_for_later_calls() {
+        let mut runs = Runs::default();
+        (0..2 * MAX_SPARE).for_each(|_| runs.recycle(Box::default()));
+        assert_eq!(runs.spare.len(), MAX_SPARE);
+    }
+}

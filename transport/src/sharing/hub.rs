@@ -222,3 +222,6 @@ impl<P: Platform> Hub<P> {
         due
     }
 }
+
+#[cfg(all(test, target_pointer_width = "64"))]
+mod tests;

@@ -319,3 +319,18 @@ fn a_task_that_waits_for_an_announced_message_does_not_let_another_pass_it() {
         });
     assert_eq!(outcome, Ok(()));
 }
+
+#[test]
+fn a_task_whose_calls_never_wait_lets_others_run() {
+    job(1, "", |_, endpoint| {
+        on_tokio(Builder::new_current_thread(), endpoint, async |endpoint| {
+            let other = tokio::spawn(async {});
+            for _ in 0..500 {
+                endpoint.send(Rank(0), Tag(0), b"").await?;
+                endpoint.recv(Any, Any).await?;
+            }
+            assert!(other.is_finished());
+            Ok(())
+        })
+    });
+}

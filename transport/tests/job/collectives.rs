@@ -1,5 +1,6 @@
-//! Typed collective calls: operators, front ends and mistakes. The harness has the serial reference.
+//! Typed collective calls: operators, front ends and mistakes. `reference` checks their results.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use shmlink::{Any, Collective, Datum, Endpoint, Error, Operator, Rank, Tag, op};
@@ -155,6 +156,65 @@ fn wrong_arguments_do_no_harm_if_all_have_them_and_hang_nobody_if_one_has() {
         );
         end.run(Collective::barrier())?;
         assert!(end.run(Collective::broadcast(Rank(3 * (me % 2)), &mut [0u8])).is_err());
+        end.barrier()
+    });
+}
+
+#[test]
+fn wrong_arguments_are_counted_in_values_and_refused_each_time() {
+    job(2, "", |_, end| {
+        let (two, out) = (&[0u32; 2], &mut [0u32; 6]);
+        for _ in 0..2 {
+            assert_fails(end.run(Collective::all_gather(two, out)), "3 values in one buffer for 2");
+        }
+        let call = Collective::exclusive_scan(two, out, op::Sum);
+        assert!(end.run(call).is_err(), "only rank 0 has no use for its output");
+        end.barrier()
+    });
+    job(2, "", |me, end| {
+        let (values, root) = (&mut [0u32; 3], Rank(me));
+        assert_fails(end.run(Collective::all_gather_in_place(values)), "cut 3 values in 2");
+        assert_fails(end.run(Collective::gather_in_place(root, values)), "cut 3 values in 2");
+        assert_fails(end.run(Collective::scatter_in_place(root, values)), "cut 3 values in 2");
+        assert_fails(end.run(Collective::all_to_all(values, &mut [0; 2])), "cut 3 values in 2");
+        assert_fails(end.run(Collective::reduce(root, values, &mut [], op::Sum)), "3 values in");
+        for (ranges, words) in [
+            (&[0..1, Range { start: 2, end: 1 }][..], "the range 2..1 in 3 values"),
+            (&[0..1, 1..4], "the range 1..4 in 3 values"),
+            (&[0..1, 1..2, 2..3], "3 ranges for 2 members"),
+        ] {
+            assert_fails(end.run(Collective::all_gather_in_place(values).varying(ranges)), words);
+        }
+        let none = |_: &[u32], _: &mut [u32]| {};
+        for unit in [0, (4 << 20) + 1] {
+            let call = Collective::scan_in_place(&mut [], op::Slices::new(unit, none));
+            assert_fails(end.run(call), "1 byte to 16 MiB");
+        }
+        assert_fails(end.run(Collective::broadcast(Rank(0), &mut [[0u8; 0]])), "1 byte to");
+        end.run(Collective::scan_in_place(&mut [], op::Slices::new(4 << 20, none)))
+    });
+}
+
+#[test]
+fn members_that_disagree_on_ranges_or_on_a_part_are_told_so() {
+    fn gather(end: &mut Endpoint, len: usize) -> Result<(), Error> {
+        let ranges = vec![0..len; end.size() as usize];
+        end.run(Collective::all_gather_in_place(&mut [0u8; 9]).varying(&ranges))
+    }
+    assert_noticed(|end| gather(end, 1), |end| gather(end, 2), "ranges with the digest");
+    fn scatter(end: &mut Endpoint, start: usize) -> Result<(), Error> {
+        let ranges = vec![start..start + 1; end.size() as usize];
+        end.run(Collective::reduce_scatter_in_place(&mut [0u8; 9], op::Sum).varying(&ranges))
+    }
+    assert_noticed(|end| scatter(end, 1), |end| scatter(end, 2), "ranges with the digest");
+    job(2, "", |me, end| {
+        let outcome = if me == 0 { sum(end, &mut [0i16; 2]) } else { sum(end, &mut [0f32]) };
+        assert_fails(outcome, "rank 0 has i16, and rank 1 has f32");
+        end.barrier()
+    });
+    job(2, "", |me, end| {
+        let outcome = end.run(Collective::broadcast(Rank(me), &mut [0u8]));
+        assert_fails(outcome, "rank 0 has root 0, and rank 1 has root 1");
         end.barrier()
     });
 }

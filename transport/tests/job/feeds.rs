@@ -80,3 +80,36 @@ fn a_feed_that_cannot_be_says_why() {
         Ok(())
     });
 }
+
+#[test]
+fn an_invitation_with_a_wrong_word_is_none() {
+    job(1, "", |_, end| {
+        Feed::new(end, 1, 8)?.invite(end, Rank(0), Tag(0))?;
+        let genuine = end.recv(Any, Any)?;
+        // With three slots, the count wraps at `u32::MAX`.
+        for (word, value) in [(0, 0), (2, 0), (3, 1 << 32), (4, u64::from(u32::MAX))] {
+            let mut forged = genuine.to_vec();
+            forged[8 * word..][..8].copy_from_slice(&value.to_le_bytes());
+            end.send(Rank(0), Tag(0), &forged)?;
+            let message = end.recv(Any, Any)?;
+            assert_fails(Subscription::open(end, &message), "no invitation");
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_feed_wakes_each_subscriber_that_is_left_once() {
+    job(4, "", |me, end| {
+        if me > 0 {
+            end.recv(Rank(0), Tag(0))?;
+            return if me == 1 { Ok(()) } else { end.recv(Rank(0), Tag(1)).map(drop) };
+        }
+        let mut feed = Feed::new(end, 1, 8)?;
+        feed.invite(end, Rank(1), Tag(0))?;
+        assert_fails(end.recv(Rank(1), Any), "is gone");
+        [2, 3, 3].into_iter().try_for_each(|rank| feed.invite(end, Rank(rank), Tag(0)))?;
+        assert_eq!(format!("{feed:?}"), "Feed { subscribers: [Rank(2), Rank(3)], .. }");
+        (2..4).try_for_each(|rank| end.send(Rank(rank), Tag(1), b""))
+    });
+}

@@ -3,8 +3,10 @@
 mod bootstrap;
 mod collectives;
 mod communicators;
+mod debug;
 mod feeds;
 mod one_sided;
+mod reference;
 mod regions;
 mod spawn;
 mod start_up;

@@ -1,5 +1,6 @@
 //! Regions on real shared memory.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
 
 use shmlink::{Heap, Rank};
@@ -58,5 +59,33 @@ fn a_region_that_cannot_be_had_or_is_used_up_gives_an_error() {
         region.payload::<u8>(1)?;
         assert_fails(region.payload::<u32>(2), "2 of u32 at offset 4");
         region.atomic::<u32>().map(drop)
+    });
+}
+
+#[test]
+fn each_part_has_its_own_bytes_and_keeps_within_them() {
+    job(1, "", |_, end| {
+        let mut region = Heap::new(&end.world()).region(end, 88)?;
+        let (first, second) = (region.payload::<u32>(3)?, region.payload::<u32>(2)?);
+        first.write(0, &[1, 2, 3]);
+        second.set(1, 5);
+        assert_eq!([first.get(1), first.get(2), second.get(0), second.get(1)], [2, 3, 0, 5]);
+        for (index, len, fits) in [(3, 0, true), (4, 0, false), (1, 2, true), (1, 3, false)] {
+            let outcome = catch_unwind(AssertUnwindSafe(|| first.write(index, &vec![0; len])));
+            let text = outcome.err().map(|panic| *panic.downcast::<String>().unwrap());
+            assert_eq!(text.map(|text| text.ends_with("a payload of 3")), (!fits).then_some(true));
+        }
+        region.skip_to_cache_line();
+        assert_eq!(region.atomic::<u64>().is_ok(), cfg!(target_has_atomic = "64"));
+        assert_fails(region.payload::<u8>(25), "do not fit");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_region_needs_plain_shared_memory() {
+    job(2, "reliable=on", |_, end| {
+        assert_fails(Heap::new(&end.world()).region(end, 8), "needs plain shared memory");
+        Ok(())
     });
 }

@@ -1,6 +1,7 @@
 //! Jobs that start jobs, with no launcher. The children are this program, running one test.
 
 use std::env::current_exe;
+use std::path::Path;
 
 use shmlink::{Any, Endpoint, Error, Heap, Intercommunicator, Rank, Tag};
 
@@ -30,6 +31,7 @@ fn family(
 fn parents_and_children_reach_each_other_by_their_own_ranks() {
     fn both(end: &mut Endpoint, other: Intercommunicator) -> Result<(), Error> {
         assert_eq!(other.remote_size(), 5 - end.size());
+        assert!(format!("{other:?}").contains(&format!("{:?}", other.remote_group())));
         for to in 0..other.remote_size() {
             other.send(end, Rank(to), Tag(end.rank().0), &[to as u8])?;
         }
@@ -74,4 +76,18 @@ fn a_spawn_that_fails_tells_every_parent_why_and_spoils_nothing() {
         assert_fails(world.spawn(end, "sh", ["-c", "exit 7"], 2), "ended (exit status: 7)");
         world.duplicate(end).map(drop)
     });
+}
+
+#[test]
+fn children_that_never_turn_up_are_ended() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let path = file.path().to_owned();
+    job(1, "join_timeout=300ms", move |_, end| {
+        let words = ["-c".as_ref(), r#"echo $$ >"$0"; exec sleep 100"#.as_ref(), path.as_os_str()];
+        assert_fails(end.world().spawn(end, "sh", words, 1), "0 of 1 children have called");
+        Ok(())
+    });
+    // The file is empty if the child was ended before it could write.
+    let child = std::fs::read_to_string(file).unwrap();
+    assert!(child.is_empty() || !Path::new("/proc").join(child.trim()).exists());
 }

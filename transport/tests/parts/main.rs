@@ -5,4 +5,5 @@ mod groups;
 #[path = "../support/pipe.rs"]
 mod pipe;
 mod reliable;
+mod reliable_timing;
 mod typed;

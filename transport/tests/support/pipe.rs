@@ -88,6 +88,8 @@ pub struct Pipe {
     outgoing: Channel,
     incoming: Channel,
     state: State,
+    /// That of each rank, as far as it knows.
+    pub machines: Vec<u64>,
 }
 
 /// How much the sink has been told.
@@ -102,7 +104,7 @@ enum State {
 impl Pipe {
     pub fn new(outgoing: &Channel, incoming: &Channel, settings: &Settings) -> Self {
         let state = State::Starting(settings.into());
-        Self { outgoing: outgoing.clone(), incoming: incoming.clone(), state }
+        Self { outgoing: outgoing.clone(), incoming: incoming.clone(), state, machines: Vec::new() }
     }
 }
 
@@ -113,6 +115,10 @@ impl Transport for Pipe {
 
     fn reaches(&self, _: Rank) -> bool {
         true
+    }
+
+    fn machine_of(&self, rank: Rank) -> Option<u64> {
+        self.machines.get(rank.0 as usize).copied()
     }
 
     fn connect(&mut self, _: Rank) {}

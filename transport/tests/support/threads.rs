@@ -5,7 +5,7 @@ use std::thread;
 
 use shmlink::{Endpoint, Error, Rank};
 
-use crate::jobs::{DEADLINE, config, fresh_name};
+use super::jobs::{DEADLINE, config, fresh_name};
 
 /// Runs `count` threads, and fails if one fails or outlasts the deadline.
 pub fn threads(count: u32, run: impl Fn(u32) -> Result<(), Error> + Send + Sync + 'static) {

@@ -1,5 +1,5 @@
 //! Cross-process copy, between copies of what ranks expose. The real calls would let an address
-//! from the input reach the fuzzer's own memory.
+//! from a fuzzer's input reach its own memory.
 
 use std::cell::RefCell;
 

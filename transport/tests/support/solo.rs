@@ -1,5 +1,5 @@
-//! Linux with every rank on one thread and a clock of its own, so that an input takes the same
-//! course each time and a time-out costs no time. Memory and sockets are real.
+//! Linux with every rank on one thread and a clock of its own, so that a test or a fuzzer's input
+//! takes the same course each time and a time-out costs no time. Memory and sockets are real.
 
 use std::cell::{Cell, RefCell};
 use std::process;
@@ -12,11 +12,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use shmlink::platform::linux::{LinuxHost, MappedBuffer, Mapping};
 use shmlink::platform::{
-    Access, Address, Cookie, Dialed, Fetched, Host, Key, PostOutcome, Seam, Site,
+    Access, Address, Board, Cookie, Dialed, Fetched, Host, Key, Passage, PostOutcome, Seam, Site,
 };
 use shmlink::{Instant, Linux, Platform, SystemError};
 
-use crate::exposures;
+use super::exposures;
 
 pub type Segment = <LinuxHost as Host>::Segment;
 pub type Listener = <LinuxHost as Host>::Listener;
@@ -25,8 +25,6 @@ pub type Wire = <LinuxHost as Host>::Wire;
 /// Every nonce, so that a rank needs no start-up barrier to know its job's instance.
 pub const NONCE: u64 = 7;
 
-/// What a look at the clock takes, so that a loop which never sleeps still meets its deadline.
-const TICK: Duration = Duration::from_micros(10);
 /// What a turn of the other ranks takes: as long as an endpoint goes without asking for events.
 pub const TURN: Duration = Duration::from_millis(1);
 /// A sleeper that so many turns have not woken sleeps to its deadline.
@@ -38,6 +36,14 @@ type Others = Box<dyn FnMut() -> bool>;
 thread_local! {
     static NOW: Cell<Instant> = Cell::default();
     static OTHERS: RefCell<Option<Others>> = RefCell::default();
+
+    /// What a look at the clock takes, so that a loop which never sleeps still meets its deadline.
+    pub static TICK: Cell<Duration> = Cell::default();
+    pub static YIELD_TIME: Cell<Duration> = Cell::default();
+    pub static IS_FORKED: Cell<bool> = Cell::default();
+    pub static YIELDS: Cell<u64> = Cell::default();
+    pub static PAUSES: Cell<u64> = Cell::default();
+    pub static LAST_PASSAGE: Cell<Option<Passage>> = Cell::default();
 }
 
 /// Lets `time` pass, and says what time it then is.
@@ -59,6 +65,9 @@ pub fn meanwhile<T>(others: impl FnMut() -> bool + 'static, work: impl FnOnce() 
 pub fn new_run() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     NOW.set(Instant::default());
+    TICK.set(Duration::from_micros(10));
+    YIELD_TIME.take();
+    IS_FORKED.take();
     exposures::reset();
     format!("fuzz {:010} {:010}", process::id(), NEXT.fetch_add(1, Ordering::Relaxed))
 }
@@ -83,6 +92,8 @@ pub struct Record {
     pub listened: Vec<Address>,
     pub last_dialed: Option<Address>,
     pub is_out_of_memory: bool,
+    pub cannot_map: bool,
+    pub are_peers_dead: bool,
 }
 
 #[derive(Clone)]
@@ -93,14 +104,18 @@ pub struct SoloHost {
 
 impl SoloHost {
     pub fn new() -> Self {
-        Self { linux: LinuxHost::new(None).unwrap(), record: Arc::default() }
+        Self::on(LinuxHost::new(None).unwrap())
+    }
+
+    pub fn on(linux: LinuxHost) -> Self {
+        Self { linux, record: Arc::default() }
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
         self.record.lock().unwrap()
     }
 
-    fn is_woken(&self) -> bool {
+    pub fn is_woken(&self) -> bool {
         poll(&mut [PollFd::new(&self.linux, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
     }
 }
@@ -124,20 +139,32 @@ impl Host for SoloHost {
     const POLLS_PER_CLOCK: u32 = 1;
 
     fn now(&self) -> Instant {
-        pass(TICK)
+        pass(TICK.get())
     }
 
     fn nonce(&self) -> u64 {
         NONCE
     }
 
+    fn is_forked(&self) -> bool {
+        IS_FORKED.get()
+    }
+
+    fn trace(&self, passage: Passage) {
+        LAST_PASSAGE.set(Some(passage));
+    }
+
     fn relax(&self) {
+        PAUSES.set(PAUSES.get() + 1);
         let mut others = OTHERS.take();
         others.iter_mut().for_each(|turn| _ = turn());
         OTHERS.set(others);
     }
 
-    fn yield_core(&self) {}
+    fn yield_core(&self) {
+        YIELDS.set(YIELDS.get() + 1);
+        pass(YIELD_TIME.get());
+    }
 
     fn sleep(&self, until: Instant) {
         let mut others = OTHERS.take();
@@ -174,6 +201,9 @@ impl Host for SoloHost {
         len: usize,
         access: Access,
     ) -> Result<Option<Mapping>, SystemError> {
+        if self.record().cannot_map {
+            return Err(SystemError::new("map shared memory", Errno::NOMEM.raw_os_error()));
+        }
         let mapping = self.linux.map(segment, offset, len, access)?;
         self.record().writable.extend(mapping.clone().filter(|_| access == Access::Write));
         Ok(mapping)
@@ -206,7 +236,7 @@ impl Host for SoloHost {
     }
 
     fn is_peer_alive(&self, _: &Wire) -> bool {
-        true
+        !self.record().are_peers_dead
     }
 
     fn read_peer(&self, _: &Wire, address: usize, into: &mut [u8]) -> bool {
@@ -238,7 +268,7 @@ impl Host for SoloHost {
     }
 
     as_on_linux! {
-        fn is_forked() -> bool;
+        fn board() -> &Board;
         fn waker() -> Waker;
         fn events(keys: &mut Vec<Key>);
         fn create() -> Result<Segment, SystemError>;

@@ -4,20 +4,22 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use arbitrary::Arbitrary;
 use shmlink::config::Settings;
 use shmlink::layout::{Farewell, Hello, Packet, Purpose};
 use shmlink::link::{Look, Mesh, Roll};
-use shmlink::platform::{Dialed, Host, Memory};
+use shmlink::platform::{Dialed, Host};
 use shmlink::route::Wiring;
 use shmlink::{Endpoint, Rank};
 
-use crate::parts::{BRIEF, roll};
-use crate::pipe::Heard;
-use crate::solo::{self, Solo, SoloHost, TURN};
+use super::pipe::Heard;
+use super::solo::{self, Solo, SoloHost, TURN};
 
 /// The one rank that has an endpoint.
 pub const VICTIM: Rank = Rank(0);
+
+pub fn roll(job: &str, rank: u32, size: u32) -> Roll {
+    Roll { job: job.to_owned(), rank: Rank(rank), size, locals: (0..size).map(Rank).collect() }
+}
 
 /// A job of the victim and bare ranks.
 pub struct Job {
@@ -54,7 +56,7 @@ impl Job {
     ) -> Rc<RefCell<Bare>> {
         let (host, roll) = (SoloHost::new(), roll(&self.name, rank.0, self.size));
         let alone = Roll { locals: vec![rank], ..roll.clone() };
-        let mut membership = alone.call(&host, false, BRIEF).unwrap();
+        let mut membership = alone.call(&host, false, 8 * TURN).unwrap();
         membership.roll = roll;
         let mesh = Mesh::new(&host, membership, settings).unwrap();
         let bare = Rc::new(RefCell::new(Bare { host, mesh, heard: Heard::default() }));
@@ -86,31 +88,5 @@ pub fn polling(rank: &Rc<RefCell<Bare>>) -> impl FnMut() -> bool + 'static {
     move || {
         rank.borrow_mut().poll();
         true
-    }
-}
-
-/// What becomes of a word.
-#[derive(Arbitrary, Clone, Copy, Debug)]
-pub enum Ink {
-    Word(u32),
-    /// Near the truth, as a cursor or a length that is almost right.
-    Add(i8),
-    Flip(u8),
-}
-
-impl Ink {
-    pub fn over(self, old: u32) -> u32 {
-        match self {
-            Self::Word(new) => new,
-            Self::Add(more) => old.wrapping_add_signed(more.into()),
-            Self::Flip(bit) => old ^ 1 << (bit % 32),
-        }
-    }
-
-    /// Overwrites a word of `memory`. An index past its end starts again at the front.
-    pub fn blot(self, memory: &impl Memory, word: u16) {
-        let (at, mut old) = (usize::from(word) % (memory.len_bytes() / 4) * 4, [0; 4]);
-        memory.read(at, &mut old);
-        memory.write(at, &self.over(u32::from_le_bytes(old)).to_le_bytes());
     }
 }

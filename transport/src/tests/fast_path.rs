@@ -1,0 +1,279 @@
+//! When a message needs no request, and when it must have one.
+
+use std::time::Duration;
+
+use super::rig::*;
+use super::support::solo;
+use crate::engine::{Buffer, Condition, Deadline, Envelope, Holder, Keep, Miss, Receive, Target};
+use crate::layout::{Batch, Kind};
+use crate::platform::{Host, Passage};
+use crate::{Endpoint, Error, Rank, Status, Tag};
+
+const NEVER: Deadline = Deadline::Never;
+
+fn status(len: usize) -> Status {
+    Status { source: ONE, tag: TAG, len }
+}
+
+fn receive_now(rig: &mut Rig) -> Result<Status, Miss> {
+    rig.engine().receive_now(FROM_ONE, 0, &mut [0; 2000][..])
+}
+
+fn receive_at_once(rig: &mut Rig) -> Option<Status> {
+    rig.engine().receive_at_once(FROM_ONE, &mut [0; 2000], NEVER)
+}
+
+#[test]
+fn calls_that_come_thick_and_fast_share_a_reading_of_the_clock() {
+    let mut rig = Rig::new(1, "");
+    solo::TICK.set(Duration::ZERO);
+    let mut calls_on_the_next_reading = |after_us| {
+        let before = rig.engine().recently();
+        solo::pass(Duration::from_micros(after_us));
+        (1..100).find(|_| rig.engine().enter().is_ok() && rig.engine().recently() > before).unwrap()
+    };
+    calls_on_the_next_reading(1000);
+    let strides = Vec::from_iter((0..40).map(|_| calls_on_the_next_reading(249)));
+    assert_eq!(strides, Vec::from_iter((1..=33).chain([33; 7])));
+    assert_eq!([250, 1, 1].map(calls_on_the_next_reading), [33, 1, 2]);
+}
+
+#[test]
+fn a_rank_that_never_waits_notices_a_departure_and_leaves_frames_in_their_links() {
+    let mut rig = Rig::new(3, "");
+    rig.peer(ONE).send(0, 8);
+    rig.peer(TWO).leave();
+    solo::pass(Duration::from_secs(1));
+    (0..40).for_each(|_| rig.engine().enter().unwrap());
+    let is_sent = [ONE, TWO].map(|peer| rig.engine().send_now(Envelope { peer, ..TO_ONE }, &[]));
+    assert_eq!((is_sent, rig.taken_in(ONE)), ([true, false], 0));
+}
+
+#[test]
+fn no_call_is_hot_once_the_endpoint_has_closed_or_forked() {
+    let mut rig = Rig::new(1, "");
+    rig.warm();
+    solo::IS_FORKED.set(true);
+    assert_eq!((rig.engine().enter(), rig.engine().may_clean_up()), (Err(Error::Forked), false));
+    solo::IS_FORKED.set(false);
+    assert!(rig.engine().may_clean_up());
+    rig.end.leave();
+    assert_eq!(rig.engine().enter(), Err(Error::Closed));
+}
+
+#[test]
+fn a_rank_that_a_simulator_has_killed_cleans_nothing_up() {
+    let mut rig = Rig::new(1, "");
+    solo::pass(Duration::MAX);
+    assert!(rig.engine().is_dead() && !rig.engine().may_clean_up());
+}
+
+#[test]
+fn a_message_of_one_frame_goes_at_once_unless_it_is_for_single_copy() {
+    let mut rig = Rig::new(2, "single_copy_min=4k");
+    rig.warm();
+    let gone = [4096, 8, 200, 4095].map(|len| rig.engine().send_at_once(TO_ONE, &vec![0; len]));
+    assert_eq!(gone, [false, true, true, true]);
+    assert_eq!(rig.peer(ONE).heard(), [8, 200, 4095].map(|len| (Kind::WHOLE, len)));
+    let last = Passage { peer: ONE, has_arrived: false, number: 2, tag: TAG, len: 4095 };
+    assert_eq!(solo::LAST_PASSAGE.get(), Some(last));
+
+    let mut rig = Rig::new(2, "single_copy_min=1");
+    assert!(rig.engine().send_now(TO_ONE, &[0; 200]), "it fits its slots");
+}
+
+#[test]
+fn a_loan_that_has_come_back_is_made_and_sent_again_at_once() {
+    let mut rig = Rig::new(2, "");
+    drop([(); 3].map(|()| rig.end.loan(100)));
+    let _kept = rig.end.loan(100);
+    rig.warm();
+    let loan = rig.engine().loan_at_once(100).unwrap();
+    assert!(rig.engine().lend_at_once(TO_ONE, loan).is_none());
+    assert_eq!(rig.end.counters(ONE).unwrap().loans_out, 1);
+    assert_eq!(rig.peer(ONE).heard(), [(Kind::LENT, 100)]);
+
+    solo::IS_FORKED.set(true);
+    assert!(rig.engine().loan_at_once(100).is_none());
+    solo::IS_FORKED.set(false);
+}
+
+#[test]
+fn a_message_at_the_front_of_its_link_is_taken_at_once() {
+    let mut rig = Rig::new(2, "");
+    rig.warm();
+    assert_eq!((receive_at_once(&mut rig), receive_now(&mut rig)), (None, Err(Miss::Quiet)));
+    for len in [8, 200, 2000] {
+        (0..2).for_each(|_| rig.peer(ONE).send(0, len));
+        assert_eq!(receive_at_once(&mut rig), Some(status(len)));
+        assert_eq!(*rig.engine().receive_soon(FROM_ANY, 0, Keep).unwrap(), vec![7; len]);
+    }
+    rig.peer(ONE).lend(100);
+    assert!(rig.engine().receive_soon(FROM_ONE, 0, Keep).unwrap().is_lent());
+    assert_eq!(rig.end.counters(ONE).unwrap().bytes_received, 2 * 2208 + 100);
+}
+
+#[test]
+fn a_posted_receive_is_finished_at_once_and_gives_back_a_buffer_that_it_owned() {
+    let mut rig = Rig::new(2, "");
+    for (buffer, back) in [
+        (Buffer::Owned(vec![0; 3]), Some(vec![7, 7, 0])),
+        (Buffer::Borrowed(vec![0; 3].leak()), None),
+    ] {
+        let receive = Receive::new(FROM_ONE, None, Target::Buffer(buffer), NEVER);
+        let id = rig.engine().receive(receive, Holder::Call);
+        rig.warm();
+        assert!(rig.engine().finish_at_once(id).is_none() && rig.engine().has_requests());
+        rig.peer(ONE).send(0, 2);
+        assert_eq!(rig.engine().finish_at_once(id), Some((status(2), back)));
+        assert!(!rig.engine().has_requests());
+    }
+}
+
+#[test]
+fn a_receive_leaves_to_a_turn_whatever_is_not_routine() {
+    type Prepare = fn(&mut Rig);
+    let cases: [(&str, Prepare); 10] = [
+        ("an older message", |rig| (rig.peer(ONE).send(0, 1), rig.turn()).0),
+        ("an older receive", |rig| _ = rig.post(FROM_ANY, 8, NEVER)),
+        ("a handler", |rig| rig.end.on_message(TAG, |_, _| {})),
+        ("a callback that is due", |rig| rig.end.on_peer_up(|_| {})),
+        ("a callback to come", |rig| rig.end.start_send(ONE, TAG, vec![0; 900], drop).unwrap()),
+        ("a frame to send", |rig| {
+            fill_link(rig);
+            rig.engine().send_piece(TO_ONE, &[]).unwrap();
+        }),
+        ("an offer", |rig| {
+            (rig.peer(ONE).say(Kind::OFFER, 9, &[9, 0, 0, 0, 0, 0, 0, 0]), rig.turn()).0
+        }),
+        ("a split message", |rig| {
+            (rig.peer(ONE).say(Kind::BEGIN, 9, &[9, 0, 0, 0, 0, 0, 0, 0]), rig.turn()).0
+        }),
+        ("too long a message", |rig| rig.peer(ONE).send(0, 1001)),
+        ("credit that falls due", |rig| {
+            for _ in 0..16 {
+                rig.peer(ONE).send(0, 767);
+                assert_eq!(receive_now(rig), Ok(status(767)));
+            }
+        }),
+    ];
+    for (what, prepare) in cases {
+        let mut rig = Rig::new(2, "max_message_size=1000 max_unmatched=64k fifo_size=99");
+        rig.warm();
+        prepare(&mut rig);
+        rig.peer(ONE).send(0, 8);
+        assert_eq!(receive_at_once(&mut rig), None, "{what}");
+        assert_eq!(receive_now(&mut rig), Err(Miss::Busy), "{what}");
+    }
+}
+
+#[test]
+fn the_fast_path_is_open_again_once_the_work_is_done() {
+    let mut rig = Rig::new(2, "");
+    rig.end.start_send(ONE, TAG, vec![0; 100_000], drop).unwrap();
+    rig.peer(ONE).frames();
+    assert_eq!(rig.end.progress(), Ok(1));
+    rig.peer(ONE).send(0, 8);
+    assert_eq!(receive_now(&mut rig), Ok(status(8)));
+    assert!(rig.engine().send_now(TO_ONE, &[]));
+}
+
+#[test]
+fn a_receive_spins_on_one_link_only_while_nothing_else_waits() {
+    let mut rig = Rig::new(3, "");
+    rig.warm();
+    rig.peer(TWO).send(5, 8);
+    assert_eq!(receive_now(&mut rig), Err(Miss::Quiet));
+    rig.post(from(Some(TWO), 5), 8, NEVER);
+    assert_eq!(receive_now(&mut rig), Err(Miss::Busy));
+
+    rig.post(from(Some(ONE), 5), 8, NEVER);
+    rig.warm();
+    rig.peer(ONE).send(0, 8);
+    assert_eq!(receive_now(&mut rig), Ok(status(8)), "the other receive wants another tag");
+
+    let mut rig = Rig::new(3, "");
+    rig.end.on_message(Tag(5), |_, _| {});
+    rig.warm();
+    rig.peer(ONE).send(0, 8);
+    rig.peer(TWO).send(5, 8);
+    assert_eq!(receive_at_once(&mut rig), None, "the handler's link has its turn");
+}
+
+#[test]
+fn a_wait_spins_for_a_frame_only_if_nothing_else_could_end_it() {
+    let spins = |prepare: fn(&mut Rig)| {
+        let mut rig = Rig::new(3, "");
+        rig.warm();
+        prepare(&mut rig);
+        let before = solo::PAUSES.get();
+        rig.engine().await_frame(NEVER);
+        solo::PAUSES.get() > before
+    };
+    assert!(spins(|_| {}));
+    assert!(!spins(|rig| rig.end.on_peer_up(|_| {})));
+    assert!(!spins(|rig| _ = rig.engine().expect(Condition::Never)));
+}
+
+#[test]
+fn a_call_that_has_no_time_does_not_spin_and_one_under_a_lock_spins_less() {
+    let Endpoint { engine, .. } = &mut Endpoint::standalone().unwrap();
+    let polls = crate::platform::linux::LinuxHost::POLLS_PER_CLOCK;
+    assert_eq!((engine.polls(), engine.spins(Deadline::Now)), (polls, 0));
+    let spins = engine.spins(NEVER);
+    assert!(spins > 2 * polls && engine.spins_for_piece(NEVER) == spins);
+    engine.is_shared = true;
+    assert!((spins / 10..spins / 4).contains(&engine.spins_for_piece(NEVER)));
+}
+
+#[test]
+fn a_batch_takes_what_the_credit_covers_and_passes_nothing() {
+    let messages = [[0; 8]; 5];
+    let mut rig = Rig::new(2, "max_unmatched=1k");
+    assert_eq!(rig.engine().send_batch(TO_ONE, &messages), 3);
+    assert_eq!(rig.peer(ONE).heard(), [(Kind::BATCH, 27)]);
+
+    let mut rig = Rig::new(2, "max_unmatched=1k");
+    rig.end.start_send(ONE, TAG, vec![0; 2000], drop).unwrap();
+    assert_eq!(rig.engine().send_batch(TO_ONE, &messages), 0);
+    assert_eq!(Rig::first_release(2).engine().send_batch(TO_ONE, &messages), 0);
+}
+
+#[test]
+fn each_message_of_a_batch_is_charged_as_its_sender_charged_it() {
+    let (mut rig, mut batch) = (Rig::new(2, "max_unmatched=4k"), Batch::default());
+    (0..3).for_each(|_| assert!(batch.push(&[7; 8], 100)));
+    rig.peer(ONE).say(Kind::BATCH, 0, batch.body());
+    let mut statuses = vec![status(0)];
+    assert_eq!(rig.engine().receive_batch((FROM_ONE, 0), &mut [0; 24], &mut statuses), Some(24));
+    rig.peer(ONE).send(0, 0);
+    rig.end.recv(ONE, TAG).unwrap();
+    assert_eq!(rig.peer(ONE).heard(), [(Kind::CREDIT, 3 * 264 + 256)]);
+}
+
+#[test]
+fn a_poll_stops_once_a_waiting_call_is_served_unless_more_receives_are_posted() {
+    for (posted, taken_in) in [(1, 1), (2, 2)] {
+        let mut rig = Rig::new(2, "");
+        let ids = Vec::from_iter((0..posted).map(|_| rig.post(FROM_ONE, 8, NEVER)));
+        rig.engine().await_any(&ids, None);
+        (0..3).for_each(|_| rig.peer(ONE).send(0, 8));
+        rig.turn();
+        assert_eq!(rig.taken_in(ONE), taken_in);
+    }
+    let mut rig = Rig::new(2, "");
+    rig.peer(ONE).say_in(1, Kind::PIECE, 0, &[]);
+    rig.peer(ONE).send(0, 8);
+    rig.turn();
+    assert_eq!(rig.taken_in(ONE), 0, "a piece serves its call");
+}
+
+#[test]
+fn a_broadcast_loan_waits_for_a_link_but_not_behind_a_send() {
+    let mut rig = Rig::unlinked(3, "").with_peer(&settings("max_unmatched=1k"));
+    rig.end.start_send(ONE, TAG, vec![0; 2000], drop).unwrap();
+    assert!(rig.engine().has_queued(ONE));
+    let loan = rig.end.loan(8).unwrap().into();
+    assert!(!rig.engine().lend_or_skip(TO_ONE, &loan));
+    assert!(rig.engine().lend_or_skip(crate::engine::Envelope { peer: Rank(2), ..TO_ONE }, &loan));
+}

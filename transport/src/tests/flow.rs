@@ -1,0 +1,212 @@
+//! Credit, announcements, and the waits that they make hopeless.
+
+use std::sync::mpsc;
+use std::time::Duration;
+
+use super::rig::*;
+use super::support::solo;
+use crate::engine::{Condition, Deadline, Holder, Mode, Send, Source, Within};
+use crate::layout::{Header, Kind};
+use crate::{Any, Error, Rank, Tag};
+
+const CAP: &str = "max_unmatched=1k unmatched_timeout=1s";
+const FULL: Error = Error::UnmatchedFull { rank: ONE, limit: 1024 };
+const SECOND: Duration = Duration::from_secs(1);
+
+/// Queues a send, even if it could take the fast path.
+fn queue(rig: &mut Rig, len: usize, mode: Mode) -> Result<crate::engine::RequestId, Error> {
+    rig.engine().send(Send::new(TO_ONE, Source::Owned(vec![0; len]), mode), Holder::Call)
+}
+
+#[test]
+fn credit_goes_back_once_a_quarter_of_the_cap_has_been_received() {
+    let mut rig = Rig::new(2, "max_unmatched=4k");
+    for (len, credit) in [(256, None), (255, None), (0, Some(1279)), (768, Some(1024))] {
+        rig.peer(ONE).send(0, len);
+        rig.end.recv(ONE, TAG).unwrap();
+        assert_eq!(rig.peer(ONE).heard(), Vec::from_iter(credit.map(|it| (Kind::CREDIT, it))));
+    }
+}
+
+#[test]
+fn credit_that_finds_no_room_adds_up_and_a_leave_replaces_a_leave() {
+    let (mut rig, one) = with_one(Rig::new(2, "max_unmatched=4k fifo_size=4 fifo_lazy_free=1"));
+    let filled = fill_link(&mut rig);
+    for _ in 0..2 {
+        one.send(0, 768);
+        rig.end.recv(ONE, TAG).unwrap();
+    }
+    for _ in 0..2 {
+        one.tell(Kind::OFFER, 8);
+        rig.turn();
+    }
+    assert_eq!(one.frames().len(), filled);
+    rig.turn();
+    assert_eq!(one.heard(), [(Kind::CREDIT, 2048), (Kind::CLEAR, 2)]);
+}
+
+fn with_one(rig: Rig) -> (Rig, Peer) {
+    let one = rig.peer(ONE);
+    (rig, one)
+}
+
+#[test]
+fn an_announced_message_gets_leave_once_it_fits_or_nobody_will_ask_for_it() {
+    let (mut rig, one) = with_one(Rig::new(2, CAP));
+    one.send(1, 500);
+    one.announce(2, (77, 500), false);
+    rig.turn();
+    assert_eq!(one.heard(), []);
+    rig.end.recv(ONE, Tag(1)).unwrap();
+    assert_eq!(one.heard(), [(Kind::CREDIT, 756), (Kind::CLEAR_TO_SEND, 77)]);
+
+    let (mut rig, one) = with_one(Rig::new(2, CAP));
+    one.send(1, 8);
+    one.tell(Kind::OFFER, 2000);
+    rig.turn();
+    rig.engine().start_closing();
+    rig.turn();
+    assert_eq!(one.heard(), [(Kind::CLEAR, 1)]);
+    assert_eq!(rig.end.try_recv(ONE, Tag(1)).map(|message| message.len()), Ok(8));
+}
+
+#[test]
+fn a_message_in_place_of_the_offered_one_gets_no_credit_back_before_it_is_received() {
+    let (mut rig, one) = with_one(Rig::new(2, CAP));
+    one.tell(Kind::OFFER, 2000);
+    one.send(1, 100);
+    rig.turn();
+    assert_eq!(one.heard(), []);
+    rig.end.recv(ONE, Tag(1)).unwrap();
+    assert_eq!(one.heard(), [(Kind::CREDIT, 356)]);
+}
+
+#[test]
+fn a_send_that_just_fits_its_limits_goes_whole_and_counts_as_no_wait() {
+    for limits in ["max_unmatched=1256", "max_message_size=1000", "max_frag_size=1000"] {
+        let mut rig = Rig::new(2, limits);
+        queue(&mut rig, 1000, Mode::Nonblocking).unwrap();
+        assert_eq!(rig.peer(ONE).heard(), [(Kind::WHOLE, 1000)], "{limits}");
+        assert_eq!(rig.end.counters(ONE).unwrap().waits, 0);
+    }
+}
+
+#[test]
+fn an_offer_is_taken_back_with_its_send_but_stays_open_for_the_next_try() {
+    let (mut rig, one) = with_one(Rig::new(2, CAP));
+    assert_eq!(rig.end.try_send(ONE, TAG, &[0; 900]), Err(Error::WouldBlock));
+    assert_eq!(one.heard(), [(Kind::OFFER, 900)]);
+    one.tell(Kind::CLEAR, 1);
+    assert_eq!(rig.end.try_send(ONE, TAG, &[0; 900]), Ok(()));
+    assert_eq!(one.heard(), [(Kind::WHOLE, 900)]);
+
+    let [first, second] = [800, 8].map(|len| queue(&mut rig, len, Mode::Blocking(Deadline::Never)));
+    rig.engine().cancel(second.unwrap());
+    assert_eq!(one.heard(), [(Kind::OFFER, 800)]);
+    rig.engine().cancel(first.unwrap());
+    assert_eq!(one.kinds(), [Kind::ABORT]);
+}
+
+#[test]
+fn a_withdrawn_announcement_leaves_nothing_to_flush() {
+    let (mut rig, one) = with_one(Rig::new(2, CAP));
+    let mut request = rig.end.isend(ONE, TAG, vec![0; 900]).unwrap();
+    assert_eq!(rig.end.cancel(&mut request), Ok(true));
+    assert_eq!(one.kinds(), [Kind::READY_TO_SEND, Kind::WITHDRAW]);
+    assert_eq!(rig.end.flush(), Ok(()));
+}
+
+#[test]
+fn a_sender_that_is_stuck_fails_a_wait_at_once_and_its_request_only_in_time() {
+    let mut rig = Rig::new(2, CAP);
+    let id = rig.post(from(Some(ONE), 5), 8, Deadline::Never);
+    rig.peer(ONE).tell(Kind::OFFER, 2000);
+    rig.turn();
+    assert_eq!(rig.engine().diagnose(&[id], Deadline::Now), Ok(()));
+    assert_eq!(rig.engine().diagnose(&[id], Deadline::Never), Err(FULL));
+    solo::pass(SECOND);
+    rig.turn();
+    assert_eq!(rig.engine().diagnose(&[id], Deadline::Never), Ok(()));
+    assert_eq!(rig.engine().outcome(id), Some(Err(FULL)));
+}
+
+#[test]
+fn a_standstill_counts_only_while_a_call_of_the_sender_waits_for_leave() {
+    for (is_awaited, is_matched, outcome) in
+        [(true, false, FULL), (false, false, Error::Timeout), (true, true, Error::Timeout)]
+    {
+        let mut rig = Rig::new(2, CAP);
+        rig.peer(ONE).announce(0, (1, 2000), is_awaited);
+        rig.turn();
+        let _match = is_matched.then(|| rig.end.irecv(ONE, TAG));
+        assert_eq!(rig.end.recv_timeout(ONE, Tag(5), 2 * SECOND).unwrap_err(), outcome);
+    }
+}
+
+#[test]
+fn a_rank_that_is_alone_knows_that_nobody_will_send_only_once_it_has_nothing_left_to_do() {
+    let mut rig = Rig::new(1, CAP);
+    rig.end.prepare(Rank(0)).unwrap();
+    for pattern in [FROM_ANY, from(Some(Rank(0)), 0)] {
+        let id = rig.post(pattern, 8, Deadline::Never);
+        assert_eq!(rig.engine().diagnose(&[id], Deadline::Never), Err(Error::NoSender));
+        rig.end.send(Rank(0), Tag(5), &[]).unwrap();
+        assert_eq!(rig.engine().diagnose(&[id], Deadline::Never), Ok(()));
+        rig.engine().arm();
+        assert_eq!(rig.engine().diagnose(&[id], Deadline::Never), Err(Error::NoSender));
+        rig.turn();
+    }
+    assert_eq!(rig.engine().check_writers(Within::OWN, Deadline::Never), Err(Error::NoSender));
+    assert_eq!(rig.engine().check_writers(Within::OWN, Deadline::After(BRIEF)), Ok(()));
+
+    let _unsent = rig.end.isend(Rank(0), Tag(5), vec![0; 2000]);
+    assert_eq!(rig.end.flush(), Err(Error::UnmatchedFull { rank: Rank(0), limit: 1024 }));
+}
+
+#[test]
+fn a_loan_waits_for_memory_that_a_peer_holds_but_not_for_its_callers_own() {
+    let (mut rig, one) = with_one(Rig::new(2, "max_loan_memory=4k"));
+    let loan = rig.end.loan(4096).unwrap();
+    assert_eq!(rig.end.loan(1).unwrap_err(), Error::LoansHeld { setting: "max_loan_memory" });
+    rig.end.send_loan(ONE, TAG, loan).unwrap();
+    let id = rig.engine().expect(Condition::Loan(1, None));
+    one.frames();
+    rig.turn();
+    assert!(!rig.engine().is_complete(id));
+    one.0.borrow_mut().heard.leases.clear();
+    one.frames();
+    rig.turn();
+    assert!(matches!(rig.engine().outcome(id), Some(Ok(_))));
+}
+
+#[test]
+fn want_of_memory_fails_a_one_sided_request_and_only_delays_a_piece() {
+    let (mut rig, one) = with_one(Rig::new(2, ""));
+    rig.host.record().is_out_of_memory = true;
+    rig.engine().send_rma(ONE, Header::of(Kind::REQUEST), vec![0; 2000]);
+    assert!(matches!(rig.engine().has_unsent_rma(ONE), Err(Error::System(_))));
+    rig.engine().send_piece(TO_ONE, &[0; 2000]).unwrap();
+    rig.host.record().is_out_of_memory = false;
+    solo::pass(SECOND);
+    rig.turn();
+    assert_eq!(one.heard(), [(Kind::PIECE, 2000)]);
+}
+
+#[test]
+fn a_loan_that_cannot_be_mapped_fails_the_receives_that_wait_for_it_and_is_not_lost() {
+    let mut rig = Rig::new(3, "");
+    rig.peer(ONE).lend(100);
+    rig.host.record().cannot_map = true;
+    assert!(matches!(rig.end.recv_timeout(ONE, Any, BRIEF), Err(Error::System(_))));
+    assert_eq!(rig.end.recv_timeout(TWO, Any, BRIEF).unwrap_err(), Error::Timeout);
+    rig.host.record().cannot_map = false;
+    assert_eq!(rig.end.recv(ONE, Any).unwrap().status().len(), 100);
+}
+
+#[test]
+fn at_the_end_a_message_that_can_be_received_counts_as_delivered() {
+    let (mut rig, (done, outcome)) = (Rig::new(2, ""), mpsc::channel());
+    rig.end.start_send(ONE, TAG, vec![0; 2000], move |sent| done.send(sent).unwrap()).unwrap();
+    rig.end.leave();
+    assert_eq!(outcome.try_recv(), Ok(Ok(())));
+}

@@ -1,0 +1,212 @@
+//! Rank 0 of a job, and the means to play its other ranks.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::support::jobs::config;
+use super::support::pipe::Frame;
+use super::support::solo::{self, Solo, SoloHost};
+use super::support::stand_in::{Bare, Job, VICTIM};
+use crate::config::Settings;
+use crate::engine::{
+    Buffer, Context, Deadline, Engine, Envelope, Holder, Pattern, Receive, RequestId, Target,
+};
+use crate::layout::{Header, Kind, ReadyToSend, Show};
+use crate::link::Look;
+use crate::platform::Instant;
+use crate::platform::linux::LinuxHost;
+use crate::route::Wiring;
+use crate::{Cause, Endpoint, Error, Rank, Tag};
+
+pub const ONE: Rank = Rank(1);
+pub const TWO: Rank = Rank(2);
+pub const TAG: Tag = Tag(0);
+pub const TO_ONE: Envelope = Envelope { context: Context::WORLD, peer: ONE, tag: TAG };
+pub const FROM_ONE: Pattern = from(Some(ONE), 0);
+pub const FROM_ANY: Pattern = from(None, 0);
+/// For a wait that is meant to run out.
+pub const BRIEF: Duration = Duration::from_millis(5);
+
+pub const fn from(source: Option<Rank>, tag: u32) -> Pattern {
+    Pattern { context: Context::WORLD, source, tag: Some(Tag(tag)) }
+}
+
+pub fn settings(text: &str) -> Settings {
+    config(&format!("spin_time=0s add_procs_cutoff=0 {text}")).without_env()
+}
+
+pub struct Rig {
+    pub end: Endpoint<Solo>,
+    pub host: SoloHost,
+    pub job: Job,
+    peers: Vec<Peer>,
+}
+
+impl Rig {
+    /// All ranks have these `settings`, and a link.
+    pub fn new(size: u32, text: &str) -> Self {
+        (1..size).fold(Self::unlinked(size, text), |rig, _| rig.with_peer(&settings(text)))
+    }
+
+    /// The other ranks have passed the start-up barrier, and done nothing since.
+    pub fn unlinked(size: u32, text: &str) -> Self {
+        Self::of(Job { name: solo::new_run(), size, is_first_release: false }, text)
+    }
+
+    /// The other ranks run the first release.
+    pub fn first_release(size: u32) -> Self {
+        let job = Job { name: solo::new_run(), size, is_first_release: true };
+        let theirs = Settings { max_requests: 0, ..settings("") };
+        (1..size).fold(Self::of(job, ""), |rig, _| rig.with_peer(&theirs))
+    }
+
+    fn of(job: Job, text: &str) -> Self {
+        let host = SoloHost::on(LinuxHost::new(None).unwrap().with_board());
+        let end = job.victim(&host, &settings(text), Wiring::default());
+        Self { end, host, job, peers: Vec::new() }
+    }
+
+    /// Links the next rank.
+    pub fn with_peer(mut self, settings: &Settings) -> Self {
+        let rank = Rank(1 + self.peers.len() as u32);
+        self.peers.push(Peer(self.job.bare(&mut self.end, rank, settings)));
+        self
+    }
+
+    pub fn peer(&self, rank: Rank) -> Peer {
+        self.peers[rank.0 as usize - 1].clone()
+    }
+
+    pub fn engine(&mut self) -> &mut Engine<SoloHost> {
+        &mut self.end.engine
+    }
+
+    pub fn turn(&mut self) {
+        self.engine().look(Look::Complete);
+    }
+
+    /// Makes the next calls hot, and every link too.
+    pub fn warm(&mut self) {
+        (0..32).for_each(|_| _ = self.engine().look(Look::Quick));
+        for rank in (1..=self.peers.len() as u32).rev() {
+            self.engine().routes.bare().into_iter().for_each(|mesh| mesh.focus(Rank(rank)));
+        }
+    }
+
+    /// Posts a receive, as a call with this `deadline` would, into a buffer of `len` zeros.
+    pub fn post(&mut self, pattern: Pattern, len: usize, deadline: Deadline) -> RequestId {
+        let target = Target::Buffer(Buffer::Owned(vec![0; len]));
+        self.engine().receive(Receive::new(pattern, None, target, deadline), Holder::Call)
+    }
+
+    /// How many whole messages the engine has taken out of a link.
+    pub fn taken_in(&mut self, rank: Rank) -> u64 {
+        self.engine().counters(rank).unwrap().messages_received
+    }
+
+    /// Whether `act` would wake a thread that has gone to sleep for all.
+    #[track_caller]
+    pub fn stirs<T>(&mut self, act: impl FnOnce(&mut Self) -> T) -> bool {
+        self.warm();
+        self.engine().arm();
+        self.turn();
+        assert!(self.engine().alarm() > self.end.now(), "it cannot sleep as it is");
+        let _kept = act(self);
+        let is_stirred = self.engine().alarm() == Instant::default();
+        self.engine().disarm();
+        is_stirred
+    }
+
+    /// Takes in all that has come, and says what `rank` was thrown out for, if it was.
+    pub fn complaint(&mut self, rank: Rank) -> Option<&'static str> {
+        (0..4).for_each(|_| self.turn());
+        match self.engine().route(rank) {
+            Err(Error::PeerGone { cause: Cause::Corrupt(what), .. }) => Some(what),
+            other => other.map(|_| None).unwrap(),
+        }
+    }
+}
+
+/// A rank that is only a link. It takes no time.
+#[derive(Clone)]
+pub struct Peer(pub Rc<RefCell<Bare>>);
+
+impl Peer {
+    pub fn try_say(&self, header: Header, body: &[u8]) -> bool {
+        self.0.borrow_mut().mesh.send(VICTIM, header, body, None).has_gone()
+    }
+
+    #[track_caller]
+    pub fn say_in(&self, context: u32, kind: Kind, tag: u32, body: &[u8]) {
+        assert!(self.try_say(Header { kind, context, tag }, body), "the link is full");
+    }
+
+    #[track_caller]
+    pub fn say(&self, kind: Kind, tag: u32, body: &[u8]) {
+        self.say_in(0, kind, tag, body);
+    }
+
+    /// A control frame.
+    pub fn tell(&self, kind: Kind, value: u64) {
+        self.say(kind, 0, &value.to_le_bytes());
+    }
+
+    /// A whole message of `len` sevens.
+    pub fn send(&self, tag: u32, len: usize) {
+        self.say(Kind::WHOLE, tag, &vec![7; len]);
+    }
+
+    pub fn lend(&self, len: usize) {
+        let mesh = &mut self.0.borrow_mut().mesh;
+        let loan = mesh.loan(len).unwrap().unwrap();
+        assert!(mesh.lend(VICTIM, Header::of(Kind::LENT), &loan.into()).has_gone());
+    }
+
+    pub fn announce(&self, tag: u32, (id, len): (u64, u64), is_awaited: bool) {
+        self.say(Kind::READY_TO_SEND, tag, &ReadyToSend { id, len, is_awaited }.encode());
+    }
+
+    pub fn leave(&self) {
+        self.0.borrow_mut().hang_up();
+    }
+
+    /// The frames that have come since it last looked.
+    pub fn frames(&self) -> Vec<Frame> {
+        let Bare { mesh, heard, .. } = &mut *self.0.borrow_mut();
+        while mesh.poll(solo::pass(Duration::ZERO), Look::Complete, heard) {}
+        std::mem::take(&mut heard.frames)
+    }
+
+    /// Each of them with the length of its data, or else the value that it carries.
+    pub fn heard(&self) -> Vec<(Kind, u64)> {
+        let gist = |(Header { kind, .. }, body): Frame| match kind {
+            Kind::WHOLE | Kind::PART | Kind::LENT | Kind::BATCH | Kind::FINISH => {
+                (kind, body.len() as u64)
+            }
+            Kind::PIECE | Kind::NOTICE | Kind::REQUEST | Kind::ANSWER => (kind, body.len() as u64),
+            Kind::SHOW => (kind, Show::decode(body.try_into().unwrap()).unwrap().split),
+            _ => (kind, u64::from_le_bytes(*body.first_chunk().unwrap())),
+        };
+        self.frames().into_iter().map(gist).collect()
+    }
+
+    pub fn kinds(&self) -> Vec<Kind> {
+        self.frames().into_iter().map(|(header, _)| header.kind).collect()
+    }
+
+    /// Runs `work`, and whenever that waits lets `play` make this rank's moves.
+    pub fn during<T>(&self, mut play: impl FnMut(&Self) + 'static, work: impl FnOnce() -> T) -> T {
+        let peer = self.clone();
+        let turn = move || {
+            play(&peer);
+            true
+        };
+        solo::meanwhile(turn, work)
+    }
+}
+
+/// Sends empty messages until there is no room, and gives their number.
+pub fn fill_link(rig: &mut Rig) -> usize {
+    std::iter::from_fn(|| rig.engine().send_now(TO_ONE, &[]).then_some(())).count()
+}

@@ -1,0 +1,194 @@
+//! How a wait backs off, and what ends its sleep.
+
+use std::task::{Poll, Waker};
+use std::time::Duration;
+
+use super::rig::*;
+use super::support::solo;
+use crate::engine::{Backoff, Condition, Deadline, Envelope, Keep, Rest, Within};
+use crate::layout::Kind;
+use crate::platform::{Instant, Wait};
+use crate::{Error, Tag};
+
+const NEVER: Deadline = Deadline::Never;
+
+fn round(rig: &mut Rig, backoff: &mut Backoff<'_>) -> Rest {
+    rig.engine().round::<()>(backoff, 1, &mut |_, _| Poll::Pending).unwrap_err()
+}
+
+/// A round, and the rest after it. Says whether that was a yield.
+fn yields(rig: &mut Rig, backoff: &mut Backoff<'_>) -> bool {
+    let (rest, before) = (round(rig, backoff), solo::YIELDS.get());
+    backoff.rest(&rig.host, rest);
+    solo::YIELDS.get() > before
+}
+
+/// A rank whose last yield has taken so long.
+fn after_a_yield_of(nanos: u64) -> Rig {
+    let (mut rig, backoff) = (Rig::new(1, "spin_time=1s"), &mut Backoff::new(Wait::Time, NEVER));
+    solo::TICK.set(Duration::ZERO);
+    solo::YIELD_TIME.set(Duration::from_nanos(nanos));
+    assert!(!yields(&mut rig, backoff));
+    solo::pass(Duration::from_micros(10));
+    assert!(yields(&mut rig, backoff));
+    round(&mut rig, backoff);
+    rig
+}
+
+/// What its next wait does in its first ten microseconds.
+fn manner(rig: &mut Rig) -> &'static str {
+    let backoff = &mut Backoff::new(Wait::Time, NEVER);
+    if yields(rig, backoff) {
+        return "yields";
+    }
+    solo::pass(Duration::from_nanos(9999));
+    assert!(!yields(rig, backoff));
+    solo::pass(Duration::from_nanos(1));
+    if yields(rig, backoff) {
+        return "spins and yields";
+    }
+    assert!(matches!(round(rig, backoff), Rest::Sleep(_)));
+    rig.engine().wake(backoff);
+    "spins and sleeps"
+}
+
+#[test]
+fn a_wait_learns_from_the_length_of_a_yield_who_else_wants_the_core() {
+    let manners = [0, 1500, 1501, 500_000, 500_001].map(|ns| manner(&mut after_a_yield_of(ns)));
+    let [alone, brief, greedy] = ["spins and yields", "yields", "spins and sleeps"];
+    assert_eq!(manners, [alone, alone, brief, brief, greedy]);
+
+    for (nanos_later, expected) in [(48_989_999, greedy), (48_990_000, alone), (1 << 30, alone)] {
+        let mut rig = after_a_yield_of(1_000_000);
+        solo::pass(Duration::from_nanos(nanos_later));
+        assert_eq!(manner(&mut rig), expected, "it tries again 50 ms after the yield began");
+    }
+}
+
+#[test]
+fn an_attempt_is_thorough_only_after_news_or_before_a_rest() {
+    let mut rig = Rig::new(2, "");
+    let attempts = |rig: &mut Rig| {
+        let mut thorough = Vec::new();
+        let _ = rig.engine().round::<()>(&mut Backoff::new(Wait::Time, NEVER), 3, &mut |_, it| {
+            thorough.push(it);
+            Poll::Pending
+        });
+        thorough
+    };
+    assert_eq!(attempts(&mut rig), [false, false, true]);
+    rig.peer(ONE).send(0, 8);
+    assert_eq!(attempts(&mut rig), [true]);
+}
+
+#[test]
+fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_for_all() {
+    const PIECE: Envelope = TO_ONE;
+    type Act = fn(&mut Rig);
+    let acts: [(&str, Act); 14] = [
+        ("a fragment goes", |rig| assert!(rig.engine().send_now(TO_ONE, &[0; 2000]))),
+        ("a split message goes", |rig| _ = rig.end.issend(ONE, TAG, &[]).map(std::mem::forget)),
+        ("a loan goes", |rig| {
+            let loan = rig.end.loan(8).unwrap();
+            assert!(rig.engine().lend_now(TO_ONE, loan).is_none());
+        }),
+        ("a piece goes", |rig| rig.engine().send_piece(PIECE, &[]).unwrap()),
+        ("a fragment comes", |rig| {
+            rig.peer(ONE).send(0, 2000);
+            rig.engine().receive_now(FROM_ONE, 0, Keep).unwrap();
+        }),
+        ("a piece comes", |rig| {
+            rig.peer(ONE).say(Kind::PIECE, 0, &[]);
+            rig.engine().take_piece(PIECE, &mut [], 0).unwrap();
+        }),
+        ("a handler is set", |rig| rig.end.on_message(TAG, |_, _| {})),
+        ("a callback is due", |rig| rig.end.on_peer_up(|_| {})),
+        ("a callback has run", |rig| {
+            rig.engine().report_links();
+            rig.engine().next_event().unwrap();
+        }),
+        ("a listener stops", |rig| {
+            let name = &rig.job.name.clone();
+            rig.engine().serve(name).and_then(|()| rig.engine().stop_serving(name)).unwrap();
+        }),
+        ("a collective call ends", |rig| {
+            let id = rig.engine().open_collective();
+            rig.engine().end_collective(id, Ok(()));
+        }),
+        ("a waiter's request ends", |rig| {
+            let id = rig.post(FROM_ONE, 8, NEVER);
+            rig.engine().await_any(&[id], Some(Waker::noop()));
+            rig.engine().cancel(id);
+        }),
+        ("a request is dropped", |rig| drop(rig.end.irecv(ONE, TAG))),
+        ("the endpoint closes", |rig| rig.end.leave()),
+    ];
+    for (what, act) in acts {
+        assert!(Rig::new(2, "").stirs(act), "{what}");
+    }
+    assert!(!Rig::new(2, "").stirs(|rig| rig.post(FROM_ANY, 8, NEVER)));
+}
+
+#[test]
+fn so_does_a_message_that_is_put_back_or_that_is_matched_before_it_is_whole() {
+    let mut rig = Rig::new(2, "");
+    let id = rig.post(FROM_ONE, 8, NEVER);
+    rig.peer(ONE).send(0, 8);
+    assert!(rig.stirs(|rig| rig.engine().abandon(id)));
+
+    rig.peer(ONE).say(Kind::BEGIN, 1, &8u64.to_le_bytes());
+    rig.engine().is_shared = true;
+    assert!(!rig.stirs(|rig| rig.post(from(None, 2), 8, NEVER)));
+    assert!(rig.stirs(|rig| rig.post(from(None, 1), 8, NEVER)));
+}
+
+#[test]
+fn a_departure_or_a_collective_call_that_can_go_on_is_an_event() {
+    let mut rig = Rig::new(2, "");
+    rig.end.on_peer_gone(|_, _| {});
+    assert!(!rig.engine().has_events());
+    rig.peer(ONE).leave();
+    rig.turn();
+    assert!(rig.engine().has_events());
+
+    let mut rig = Rig::new(2, "");
+    let need = crate::engine::Need { space: None, peer: ONE, piece: None, is_background: true };
+    rig.engine().expect(Condition::Piece(need));
+    assert!(rig.engine().has_events());
+}
+
+#[test]
+fn an_interrupt_wakes_each_waiter_once_and_lasts_until_it_is_reset() {
+    let mut rig = Rig::new(2, "");
+    let (id, interrupter) = (rig.post(FROM_ONE, 8, NEVER), rig.end.interrupter());
+    rig.engine().await_any(&[id], Some(Waker::noop()));
+    assert!(rig.stirs(|_| interrupter.interrupt()));
+    assert!(rig.stirs(|rig| (interrupter.interrupt(), rig.turn())));
+    rig.turn();
+    assert_eq!(rig.engine().take_wakers().len(), 2);
+    assert_eq!(rig.end.recv_timeout(ONE, Tag(1), BRIEF).unwrap_err(), Error::Interrupted);
+    interrupter.reset();
+    assert_eq!(rig.end.recv_timeout(ONE, Tag(1), BRIEF).unwrap_err(), Error::Timeout);
+}
+
+#[test]
+fn a_sleep_ends_when_the_time_for_a_link_is_up() {
+    let mut rig = Rig::unlinked(2, "");
+    let until = rig.end.now() + BRIEF;
+    rig.engine().expect(Condition::Link(ONE, until));
+    rig.engine().arm();
+    assert_eq!(rig.engine().alarm(), until);
+}
+
+#[test]
+fn arming_again_with_no_news_keeps_the_wish_for_room() {
+    let mut rig = Rig::new(2, "");
+    fill_link(&mut rig);
+    rig.engine().send_piece(TO_ONE, &[]).unwrap();
+    rig.engine().disarm();
+    (0..2).for_each(|_| rig.engine().arm());
+    assert!(!rig.host.is_woken() && rig.engine().alarm() > Instant::default());
+    rig.peer(ONE).frames();
+    assert!(rig.host.is_woken());
+    assert!(rig.engine().try_barrier(Within::OWN, NEVER).is_pending());
+}
