@@ -13,7 +13,7 @@ use crate::weave::{Woven, weave};
 
 /// The tests that face the mutants: all of these packages' that need no other program.
 const TESTS: &str = "-p shmlink -p shmlink-model -p shmlink-fuzz --lib --test endpoint --test job \
-                     --test layout --test link --test parts --test model";
+                     --test field --test layout --test link --test parts --test model";
 
 /// A program of tests.
 pub struct Program {

@@ -93,3 +93,19 @@ fn a_heap_s_region_is_one_for_all_members_or_else_an_error() {
         assert!(errors.into_iter().all(|error| error.to_string().contains("plain shared memory")));
     });
 }
+
+#[test]
+fn a_rank_that_spins_lets_the_one_run_that_it_waits_for() {
+    Interleavings::new(2, BYTES).check(|Rank(me), mut region| {
+        let (is_ready, value) = (region.atomic::<u32>()?, region.payload::<u8>(1)?);
+        if me == 1 {
+            value.set(0, 7);
+            is_ready.store(1, Release);
+        }
+        while is_ready.load(Acquire) == 0 {
+            region.spin_loop();
+        }
+        assert_eq!(value.get(0), 7);
+        Ok::<_, Error>(())
+    });
+}

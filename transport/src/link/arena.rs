@@ -168,3 +168,20 @@ impl Vacancies {
         self.0.insert(before.map_or(start, |(&start, _)| start), end);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Vacancies;
+
+    #[test]
+    fn a_vacancy_is_used_up_from_its_start_and_the_last_one_may_grow() {
+        let mut places = Vacancies::default();
+        places.add(10, 5);
+        places.add(20, 2);
+        let found = [(5, 99), (6, 99), (6, 22)].map(|(len, unused)| places.find(len, unused));
+        assert_eq!(found, [Some(10), None, Some(20)]);
+        places.occupy(10, 3);
+        places.occupy(20, 2);
+        assert_eq!(Vec::from_iter(places.0), [(13, 15)]);
+    }
+}

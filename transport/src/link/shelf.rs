@@ -354,18 +354,4 @@ fn role(is_public: bool) -> Role {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::Size;
-
-    #[test]
-    fn each_size_has_the_next_bin_and_wastes_at_most_a_page_or_an_eighth() {
-        let mut last = Size::of(0);
-        assert_eq!((last.bin, last.bytes), (0, 4096));
-        while last.bytes < 1 << 40 {
-            let next = Size::of(last.bytes + 1);
-            assert_eq!([next.bin, Size::of(next.bytes).bin], [last.bin + 1; 2]);
-            assert!(next.bytes - last.bytes <= (last.bytes / 8).max(4096), "{next:?}");
-            last = next;
-        }
-    }
-}
+mod tests;

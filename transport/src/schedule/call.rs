@@ -235,3 +235,11 @@ fn digest(ranges: Ranges<'_>, whole: usize) -> u64 {
         (digest.rotate_left(23) ^ word as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15)
     })
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_digest_of_ranges_is_part_of_the_wire_format() {
+        assert_eq!(super::digest(&[0..999, 999..3000], 4000), 0xc4bd_d521_2036_cda2);
+    }
+}

@@ -65,7 +65,7 @@ fn data_goes_with_its_signature_or_in_four_pieces_of_8_to_64_kib() {
 fn a_repeated_call_allocates_nothing() {
     let (mut rig, mut values) = (Rig::new(1, ""), [1; 9]);
     let mut sum = || rig.end.run(Collective::all_reduce_in_place(&mut values, op::Sum)).unwrap();
-    sum();
+    (0..40).for_each(|_| sum());
     assert_eq!(allocation_counter::measure(sum).count_total, 0);
 }
 
@@ -118,8 +118,11 @@ fn a_barrier_takes_the_signal_of_its_own_space_and_waits_behind_an_earlier_one()
     assert_eq!(barrier(&mut rig), Poll::Ready(Ok(())));
     assert_eq!(rig.peer(ONE).heard(), [(Kind::SIGNAL, 0)]);
 
-    rig.engine().expect(Condition::Barrier(None));
     rig.peer(ONE).say(Kind::SIGNAL, 1, &[0; 8]);
+    assert_eq!(barrier(&mut rig), Poll::Ready(Ok(())), "it needs no turn");
+
+    rig.engine().expect(Condition::Barrier(None));
+    rig.peer(ONE).say(Kind::SIGNAL, 2, &[0; 8]);
     assert_eq!(barrier(&mut rig), Poll::Pending);
 }
 

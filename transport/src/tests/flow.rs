@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Condition, Deadline, Holder, Mode, Send, Source, Within};
+use crate::engine::{Condition, Deadline, Envelope, Holder, Mode, Send, Source, Within};
 use crate::layout::{Header, Kind};
 use crate::{Any, Error, Rank, Tag};
 
@@ -113,6 +113,7 @@ fn a_withdrawn_announcement_leaves_nothing_to_flush() {
     let mut request = rig.end.isend(ONE, TAG, vec![0; 900]).unwrap();
     assert_eq!(rig.end.cancel(&mut request), Ok(true));
     assert_eq!(one.kinds(), [Kind::READY_TO_SEND, Kind::WITHDRAW]);
+    rig.post(FROM_ONE, 8, Deadline::Never);
     assert_eq!(rig.end.flush(), Ok(()));
 }
 
@@ -209,4 +210,22 @@ fn at_the_end_a_message_that_can_be_received_counts_as_delivered() {
     rig.end.start_send(ONE, TAG, vec![0; 2000], move |sent| done.send(sent).unwrap()).unwrap();
     rig.end.leave();
     assert_eq!(outcome.try_recv(), Ok(Ok(())));
+}
+
+#[test]
+fn once_memory_is_scarce_a_subscriber_may_hold_only_a_quarter_of_what_is_left() {
+    // Of 100 pages, the first rank holds so many, and then the second takes all that it may.
+    for (held, pages_each, taken) in [(0, 1, 75), (70, 1, 6), (80, 1, 3), (99, 1, 1), (0, 30, 2)] {
+        let mut rig = Rig::new(3, "max_loan_memory=400k fifo_size=512");
+        for _ in 0..held {
+            let loan = rig.end.loan(1).unwrap();
+            rig.end.send_loan(ONE, TAG, loan).unwrap();
+        }
+        let takes_another = |_: &usize| {
+            let loan = rig.engine().loan_now(pages_each << 12).unwrap();
+            let to = Envelope { peer: TWO, ..TO_ONE };
+            loan.is_some_and(|loan| rig.engine().lend_or_skip(to, &loan.into_broadcast()))
+        };
+        assert_eq!((0..).take_while(takes_another).count(), taken, "{held}, {pages_each}");
+    }
 }

@@ -49,6 +49,7 @@ fn manner(rig: &mut Rig) -> &'static str {
     }
     assert!(matches!(round(rig, backoff), Rest::Sleep(_)));
     rig.engine().wake(backoff);
+    assert_eq!(rig.engine().alarm(), Instant::default(), "it is still armed");
     "spins and sleeps"
 }
 

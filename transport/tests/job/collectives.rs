@@ -58,6 +58,11 @@ fn typed_messages_arrive_as_values() {
         end.send_values(Rank(0), Tag(0), &[1.5, -2f64])?;
         let status = end.recv_values(Any, Any, &mut into)?;
         assert_eq!((status.count::<f64>(), status.count::<[u8; 3]>()), (Some(2), None));
+        for sent in [&b""[..], b"two"] {
+            end.send(Rank(0), Tag(0), sent)?;
+            let message = end.recv(Any, Any)?;
+            assert_eq!((message.as_ref(), message.status().is_empty()), (sent, sent.is_empty()));
+        }
         end.scope(|scope| {
             scope.irecv_values(Any, Any, &mut pairs)?;
             scope.isend_values(Rank(0), Tag(0), &[7u16, 8])

@@ -5,6 +5,7 @@ mod collectives;
 mod communicators;
 mod debug;
 mod feeds;
+mod moves;
 mod one_sided;
 mod reference;
 mod regions;

@@ -131,6 +131,7 @@ fn an_access_out_of_bounds_is_an_error_and_does_nothing() {
         assert_fails(array.put(end, other, 3, &[1, 1]), "2 elements from index 3 on");
         assert_fails(array.put(end, other, usize::MAX, &[1, 1]), "an allocation of 4");
         assert_fails(array.get(end, other, 5, &mut []), "an allocation of 4");
+        assert_fails(array.get(end, other, 3, &mut [0; 2]), "2 elements from index 3 on");
         assert_fails(array.wait_until(end, 4, |_| true), "an allocation of 4");
         assert_fails(array.put(end, Rank(2), 0, &[1]), "no rank 2");
         assert_fails(array.put(&mut Endpoint::init()?, other, 0, &[1]), "another endpoint");

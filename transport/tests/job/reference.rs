@@ -148,7 +148,7 @@ fn calls_in_place() {
 #[test]
 fn one_side_of_an_exchange_may_have_far_more_to_send() {
     job(2, "", |me, end| {
-        let (long, short) = (vec![0..100_000; 2], vec![0..1; 2]);
+        let (long, short) = (vec![0..100_000; 2], vec![0..1000; 2]);
         let (sent, mut received) =
             if me == 0 { (long.clone(), short.clone()) } else { (short.clone(), long.clone()) };
         received[me as usize] = 100_000..100_000 + sent[0].len();

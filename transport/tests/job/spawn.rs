@@ -46,6 +46,7 @@ fn parents_and_children_reach_each_other_by_their_own_ranks() {
         count.wait_until(end, 0, |count| count == 5)?;
         count.free(end)?;
         other.clone().disconnect(end)?;
+        assert!(end.peers()?.iter().all(|peer| peer.0 < end.size()));
         assert_fails(other.send(end, Rank(1), Tag(0), b""), "rank 1 is gone");
         Ok(())
     }

@@ -91,6 +91,12 @@ fn a_flip_of_any_byte_of_header_or_body_is_noticed() {
 }
 
 #[test]
+fn a_frame_that_is_too_short_is_refused_even_with_the_right_checksum() {
+    let checksum = crc32c::crc32c(&[0; 8]).to_le_bytes();
+    assert!(!Datagram::default().fill(Header::of(Kind::RELIABLE), &mut &checksum[..]));
+}
+
+#[test]
 fn a_peer_that_takes_every_copy_in_silence_is_unreachable() {
     let [mut sender, _] = pair(4);
     assert_eq!(sender.send(frame), Sent::Pending);
