@@ -127,3 +127,15 @@ fn a_peers_row_counts_sends_at_every_stage_and_says_how_the_link_is() {
     rig.turn();
     assert_eq!(row(rig, record::Peer::Link), LinkState::Ended as u64);
 }
+
+#[test]
+fn a_peers_row_counts_its_loans_until_they_are_dropped() {
+    let rig = &mut Rig::new(2, "");
+    let held =
+        |rig: &Rig| records(rig, Kind::Peer).pop().unwrap()[record::Peer::LoansHeld as usize];
+    rig.peer(ONE).lend(8);
+    let message = rig.end.recv(ONE, TAG).unwrap();
+    assert_eq!(held(rig), 1);
+    drop(message);
+    assert_eq!(held(rig), 0);
+}

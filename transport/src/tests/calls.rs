@@ -70,6 +70,16 @@ fn a_repeated_call_allocates_nothing() {
 }
 
 #[test]
+fn a_call_of_several_segments_starts_with_the_first_each_time() {
+    let (mut rig, input) = (Rig::new(1, ""), vec![7u8; 300_000]);
+    for _ in 0..2 {
+        let mut output = vec![0; input.len()];
+        rig.end.run(Collective::all_reduce(&input, &mut output, op::Sum)).unwrap();
+        assert!(output == input);
+    }
+}
+
+#[test]
 fn a_piece_comes_straight_from_its_link_unless_it_is_the_end_of_one_that_has_begun() {
     let (mut rig, into) = (Rig::new(3, ""), &mut [0; 2000]);
     for len in [8, 2000] {

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Buffer, Condition, Deadline, Envelope, Holder, Keep, Miss, Receive, Target};
+use crate::engine::{Buffer, Condition, Deadline, Holder, Keep, Miss, Receive, Target};
 use crate::layout::{Batch, Kind};
+use crate::link::Look;
 use crate::platform::{Host, Passage};
 use crate::{Endpoint, Error, Rank, Status, Tag};
 
@@ -38,15 +39,26 @@ fn calls_that_come_thick_and_fast_share_a_reading_of_the_clock() {
     assert_eq!([250, 1, 1].map(calls_on_the_next_reading), [33, 1, 2]);
 }
 
-#[test]
-fn a_rank_that_never_waits_notices_a_departure_and_leaves_frames_in_their_links() {
-    let mut rig = Rig::new(3, "");
+/// Whether calls that never wait have asked the system for its events, so long after one came.
+fn hears_after(time: Duration, mut rig: Rig) -> bool {
+    rig.engine().look(Look::Woken);
     rig.peer(ONE).send(0, 8);
     rig.peer(TWO).leave();
-    solo::pass(Duration::from_secs(1));
+    assert!(rig.host.is_woken());
+    solo::pass(time);
     (0..40).for_each(|_| rig.engine().enter().unwrap());
-    let is_sent = [ONE, TWO].map(|peer| rig.engine().send_now(Envelope { peer, ..TO_ONE }, &[]));
-    assert_eq!((is_sent, rig.taken_in(ONE)), ([true, false], 0));
+    assert_eq!(rig.taken_in(ONE), 0, "frames stay in their links");
+    !rig.host.is_woken()
+}
+
+#[test]
+fn a_rank_that_never_waits_hears_of_deaths_and_sooner_while_anyone_may_call() {
+    assert_eq!([BRIEF, 4 * BRIEF].map(|time| hears_after(time, Rig::new(3, ""))), [false, true]);
+    let one_is_unlinked = Rig::unlinked(4, "").with_peer(&settings("")).with_peer(&settings(""));
+    assert!(hears_after(BRIEF, one_is_unlinked));
+    let mut server = Rig::new(3, "");
+    server.end.listen(&server.job.name).unwrap();
+    assert!(hears_after(BRIEF, server));
 }
 
 #[test]

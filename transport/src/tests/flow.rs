@@ -215,7 +215,7 @@ fn at_the_end_a_message_that_can_be_received_counts_as_delivered() {
 #[test]
 fn once_memory_is_scarce_a_subscriber_may_hold_only_a_quarter_of_what_is_left() {
     // Of 100 pages, the first rank holds so many, and then the second takes all that it may.
-    for (held, pages_each, taken) in [(0, 1, 75), (70, 1, 6), (80, 1, 3), (99, 1, 1), (0, 30, 2)] {
+    for (held, pages_each, taken) in [(0, 1, 75), (70, 1, 6), (80, 1, 4), (99, 1, 1), (0, 30, 2)] {
         let mut rig = Rig::new(3, "max_loan_memory=400k fifo_size=512");
         for _ in 0..held {
             let loan = rig.end.loan(1).unwrap();
@@ -227,5 +227,6 @@ fn once_memory_is_scarce_a_subscriber_may_hold_only_a_quarter_of_what_is_left() 
             loan.is_some_and(|loan| rig.engine().lend_or_skip(to, &loan.into_broadcast()))
         };
         assert_eq!((0..).take_while(takes_another).count(), taken, "{held}, {pages_each}");
+        assert!(held == 99 || rig.engine().routes.local().usage(Some(TWO)).is_full);
     }
 }

@@ -1,7 +1,7 @@
 //! Frames that no correct peer sends.
 
 use super::rig::*;
-use crate::layout::{Header, Kind, ReadyToSend, Show};
+use crate::layout::{Kind, Show};
 
 fn show(peer: &Peer) {
     peer.say(Kind::SHOW, 0, &Show { address: 1, split: 0 }.encode());
@@ -39,16 +39,15 @@ fn each_breach_of_the_protocol_ends_the_link_and_is_named() {
 
 #[test]
 fn a_peer_that_never_reads_cannot_make_answers_pile_up_without_limit() {
-    let mut rig = Rig::new(2, "max_requests=1");
-    let (one, ready) = (rig.peer(ONE), ReadyToSend { id: 1, len: 0, is_awaited: false }.encode());
-    let mut announced = 0;
-    while rig.complaint(ONE).is_none() {
-        assert!(announced < (1 << 20) + 1000);
-        for _ in 0..50 {
-            one.say(Kind::READY_TO_SEND, 0, &ready);
-            assert!(one.try_say(Header::of(Kind::WITHDRAW), &ready[..8]));
-            announced += 1;
-        }
+    for (max_requests, limit) in [(1, 1 << 20), (600_000, 1_200_000)] {
+        let mut rig = Rig::new(2, &format!("max_requests={max_requests}"));
+        fill_link(&mut rig);
+        (1..limit).for_each(|_| rig.engine().send_piece(TO_ONE, &[]).unwrap());
+        let complaints = [1, 2].map(|id| {
+            rig.peer(ONE).announce(0, (id, 0), false);
+            rig.peer(ONE).tell(Kind::WITHDRAW, id);
+            rig.complaint(ONE)
+        });
+        assert_eq!(complaints, [None, Some("requests whose answers it does not read")]);
     }
-    assert!(announced > 1 << 20);
 }

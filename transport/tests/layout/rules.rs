@@ -1,7 +1,8 @@
 //! The numbers that `docs/layout.md` states, at their edges.
 
+use shmlink::Rank;
 use shmlink::layout::{AckStatus, BadPacket, Descriptor, Geometry, Nap, Packet, RmaRequest, Show};
-use shmlink::layout::{Slot, Ticket, Wants, Writer};
+use shmlink::layout::{Hello, Purpose, Slot, Ticket, Wants, Writer};
 
 #[test]
 fn the_limits_are_those_of_the_manual() {
@@ -64,5 +65,18 @@ fn a_packet_is_read_if_any_version_is_shared() {
         Writer::new(&mut bytes[4..]).word(oldest).word(newest);
         let refusal = BadPacket::Versions { oldest, newest };
         assert_eq!(Packet::decode(&bytes), is_shared.then_some(packet).ok_or(refusal));
+    }
+}
+
+#[test]
+fn a_later_release_may_use_the_other_bits_of_a_word_of_flags() {
+    let (purpose, rank) = (Purpose::Member, Rank(1));
+    let hello =
+        |takes_offers| Packet::Hello(Hello { purpose, rank, size: 2, instance: 1, takes_offers });
+    let go = |has_first_release| Packet::Go { instance: 1, link_all: false, has_first_release };
+    for (flag_set, flag_clear) in [(hello(true), hello(false)), (go(false), go(true))] {
+        let mut bytes = flag_set.encode();
+        *bytes.last_chunk_mut().unwrap() = 2u32.to_le_bytes();
+        assert_eq!(Packet::decode(&bytes), Ok(flag_clear));
     }
 }
