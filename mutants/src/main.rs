@@ -31,7 +31,8 @@ struct Options {
     /// Passes over the mutants that an earlier run caught.
     #[arg(long)]
     uncaught: bool,
-    /// Starts no further test for a mutant after so long. One test gets a third of it.
+    /// Starts no further test for a mutant after so long, or after ten times that if it has no reason
+    /// to survive. One test gets a third of it.
     #[arg(long, default_value = "10s", value_parser = humantime::parse_duration)]
     budget: Duration,
 }
@@ -63,8 +64,10 @@ fn run(Options { parts, uncaught, budget }: &Options) -> Outcome<()> {
     let is_due =
         |mutant: &&Mutant| is_chosen(mutant) && !(*uncaught && hunt.catcher(mutant).is_some());
     let judge = |mutant| {
-        let (fate, Mutant { name, line, .. }) = (hunt.pursue(mutant, *budget)?, mutant);
-        match (&fate, excused.contains(name.as_str())) {
+        let &Mutant { ref name, line, .. } = mutant;
+        let is_excused = excused.contains(name.as_str());
+        let fate = hunt.pursue(mutant, *budget * if is_excused { 1 } else { 10 })?;
+        match (&fate, is_excused) {
             (Fate::Survived { reaching, tried }, false) => {
                 println!("survives {tried} of {reaching} tests, in line {line} of {name}");
             }

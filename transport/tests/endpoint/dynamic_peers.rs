@@ -91,8 +91,9 @@ fn a_server_hears_of_each_client_before_its_messages_and_lists_those_that_are_le
             server.progress_timeout(DEADLINE)?;
             seen.extend(events.try_iter());
         }
-        seen[2..].sort();
-        assert_eq!(seen, ["up 1", "up 2", "from 2", "gone 1"]);
+        // A client's end of a link is up before the server's, so only each client's own order is sure.
+        seen.sort_by_key(|event| event.ends_with('2'));
+        assert_eq!(seen, ["up 1", "gone 1", "up 2", "from 2"]);
         assert_eq!(server.peers()?, [Rank(2)]);
         meet();
         Ok(())

@@ -137,7 +137,8 @@ fn members_that_disagree_on_a_root_a_type_or_a_length_are_told_so() {
 
 #[test]
 fn a_mismatch_leaves_the_values_of_a_reduction_as_they_were() {
-    for len in [1, 50_000] {
+    // The error may reach the first two members before they have combined anything.
+    for len in [1; 20].into_iter().chain([50_000]) {
         job(4, "", move |me, end| {
             let mut values = vec![1u32; len + usize::from(me == 3)];
             assert_fails(end.world().all_reduce(end, &mut values, |a, b| a + b), "on the length");
