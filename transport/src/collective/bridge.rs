@@ -217,7 +217,7 @@ mod tests {
 
     #[test]
     fn an_introduction_of_three_words_is_from_the_first_release() -> Result<(), Error> {
-        let mut end = Endpoint::join(&format!("bridge {}", std::process::id()), Rank(0), 1)?;
+        let mut end = Endpoint::standalone()?;
         let mut read = |words: &[u32]| {
             end.send(Rank(0), tag_of("123456789"), &encode(words))?;
             let message = end.recv(Rank(0), Tag(0xe306_9283))?;

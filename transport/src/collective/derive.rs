@@ -196,7 +196,7 @@ mod tests {
 
     #[test]
     fn communicators_are_made_one_at_a_time_until_the_numbers_run_out() -> Result<(), Error> {
-        let end = &mut Endpoint::join(&format!("derive {}", std::process::id()), Rank(0), 1)?;
+        let end = &mut Endpoint::standalone()?;
         let turn = take_turn(end)?;
         assert!(end.world().duplicate(end).is_err());
         drop(turn);

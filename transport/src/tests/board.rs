@@ -16,8 +16,6 @@ use crate::platform::record::{self, ANY_RANK, Kind, LinkState, RECORD_BYTES, WOR
 use crate::platform::{Host, Wait};
 use crate::{Rank, Tag};
 
-const NEVER: Deadline = Deadline::Never;
-
 /// Finds the board as `shmlink status` would, and gives its records of one kind.
 fn records(rig: &Rig, kind: Kind) -> Vec<[u64; WORDS]> {
     rig.host.board().name(&rig.job.name);

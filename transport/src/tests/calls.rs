@@ -8,13 +8,12 @@ use super::rig::*;
 use super::support::pipe::{Channel, Pipe};
 use super::support::solo::{self, Solo, SoloHost};
 use super::support::threads::assert_fails;
-use crate::engine::{Condition, Context, Deadline, Envelope, Within};
+use crate::engine::{Condition, Context, Envelope, Within};
 use crate::layout::{Header, Kind};
 use crate::link::Roll;
 use crate::route::Wiring;
 use crate::{Collective, Endpoint, Error, Rank, Tag, op};
 
-const NEVER: Deadline = Deadline::Never;
 const INNER: u32 = 1;
 const CHANNEL: Envelope = Envelope { context: Context(INNER), peer: ONE, tag: Tag(0) };
 

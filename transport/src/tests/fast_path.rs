@@ -10,8 +10,6 @@ use crate::link::Look;
 use crate::platform::{Host, Passage};
 use crate::{Endpoint, Error, Rank, Status, Tag};
 
-const NEVER: Deadline = Deadline::Never;
-
 fn status(len: usize) -> Status {
     Status { source: ONE, tag: TAG, len }
 }

@@ -5,18 +5,13 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Condition, Deadline, Envelope, Holder, Mode, Send, Source, Within};
+use crate::engine::{Condition, Deadline, Envelope, Mode, Within};
 use crate::layout::{Header, Kind};
 use crate::{Any, Error, Rank, Tag};
 
 const CAP: &str = "max_unmatched=1k unmatched_timeout=1s";
 const FULL: Error = Error::UnmatchedFull { rank: ONE, limit: 1024 };
 const SECOND: Duration = Duration::from_secs(1);
-
-/// Queues a send, even if it could take the fast path.
-fn queue(rig: &mut Rig, len: usize, mode: Mode) -> Result<crate::engine::RequestId, Error> {
-    rig.engine().send(Send::new(TO_ONE, Source::Owned(vec![0; len]), mode), Holder::Call)
-}
 
 #[test]
 fn credit_goes_back_once_a_quarter_of_the_cap_has_been_received() {
@@ -85,7 +80,7 @@ fn a_message_in_place_of_the_offered_one_gets_no_credit_back_before_it_is_receiv
 fn a_send_that_just_fits_its_limits_goes_whole_and_counts_as_no_wait() {
     for limits in ["max_unmatched=1256", "max_message_size=1000", "max_frag_size=1000"] {
         let mut rig = Rig::new(2, limits);
-        queue(&mut rig, 1000, Mode::Nonblocking).unwrap();
+        rig.queue(1000, Mode::Nonblocking);
         assert_eq!(rig.peer(ONE).heard(), [(Kind::WHOLE, 1000)], "{limits}");
         assert_eq!(rig.end.counters(ONE).unwrap().waits, 0);
     }
@@ -100,10 +95,10 @@ fn an_offer_is_taken_back_with_its_send_but_stays_open_for_the_next_try() {
     assert_eq!(rig.end.try_send(ONE, TAG, &[0; 900]), Ok(()));
     assert_eq!(one.heard(), [(Kind::WHOLE, 900)]);
 
-    let [first, second] = [800, 8].map(|len| queue(&mut rig, len, Mode::Blocking(Deadline::Never)));
-    rig.engine().cancel(second.unwrap());
+    let [first, second] = [800, 8].map(|len| rig.queue(len, Mode::Blocking(Deadline::Never)));
+    rig.engine().cancel(second);
     assert_eq!(one.heard(), [(Kind::OFFER, 800)]);
-    rig.engine().cancel(first.unwrap());
+    rig.engine().cancel(first);
     assert_eq!(one.kinds(), [Kind::ABORT]);
 }
 

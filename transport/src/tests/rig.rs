@@ -10,7 +10,8 @@ use super::support::solo::{self, Solo, SoloHost};
 use super::support::stand_in::{Bare, Job, VICTIM};
 use crate::config::Settings;
 use crate::engine::{
-    Buffer, Context, Deadline, Engine, Envelope, Holder, Pattern, Receive, RequestId, Target,
+    Buffer, Context, Deadline, Engine, Envelope, Holder, Mode, Pattern, Receive, RequestId, Send,
+    Source, Target,
 };
 use crate::layout::{Header, Kind, ReadyToSend, Show};
 use crate::link::Look;
@@ -25,6 +26,7 @@ pub const TAG: Tag = Tag(0);
 pub const TO_ONE: Envelope = Envelope { context: Context::WORLD, peer: ONE, tag: TAG };
 pub const FROM_ONE: Pattern = from(Some(ONE), 0);
 pub const FROM_ANY: Pattern = from(None, 0);
+pub const NEVER: Deadline = Deadline::Never;
 /// For a wait that is meant to run out.
 pub const BRIEF: Duration = Duration::from_millis(5);
 
@@ -98,6 +100,12 @@ impl Rig {
     pub fn post(&mut self, pattern: Pattern, len: usize, deadline: Deadline) -> RequestId {
         let target = Target::Buffer(Buffer::Owned(vec![0; len]));
         self.engine().receive(Receive::new(pattern, None, target, deadline), Holder::Call)
+    }
+
+    /// Queues a send of `len` sevens to rank 1, even if it could take the fast path.
+    pub fn queue(&mut self, len: usize, mode: Mode) -> RequestId {
+        let send = Send::new(TO_ONE, Source::Owned(vec![7; len]), mode);
+        self.engine().send(send, Holder::Call).unwrap()
     }
 
     /// How many whole messages the engine has taken out of a link.

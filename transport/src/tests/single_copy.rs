@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::{exposures, solo};
-use crate::engine::{Deadline, Holder, Mode, Pattern, RequestId, Send, Source};
+use crate::engine::{Deadline, Mode, Pattern};
 use crate::layout::{Kind, Reading, Show};
 
 const LEN: usize = 2000;
@@ -24,10 +24,6 @@ fn show(peer: &Peer, split: u64) {
     peer.say(Kind::SHOW, 0, &Show { address, split }.encode());
 }
 
-fn send(rig: &mut Rig, mode: Mode) -> RequestId {
-    rig.engine().send(Send::new(TO_ONE, Source::Owned(vec![7; LEN]), mode), Holder::Call).unwrap()
-}
-
 #[test]
 fn a_message_is_shown_only_by_a_sender_that_has_time_for_the_answer() {
     let wait = Duration::from_millis(1);
@@ -40,7 +36,7 @@ fn a_message_is_shown_only_by_a_sender_that_has_time_for_the_answer() {
         (Mode::Acknowledged, None),
     ] {
         let (mut rig, one) = rig();
-        send(&mut rig, mode);
+        rig.queue(LEN, mode);
         let last = split.map_or((Kind::WHOLE, 2 * HALF), |split| (Kind::SHOW, split));
         assert_eq!(one.heard().last(), Some(&last), "{mode:?}");
     }
@@ -50,7 +46,7 @@ fn a_message_is_shown_only_by_a_sender_that_has_time_for_the_answer() {
 fn a_sender_makes_sure_of_its_receiver_before_it_writes_unless_the_invitation_is_fresh() {
     for (age_us, is_written) in [(19, true), (20, false), (21, false)] {
         let (mut rig, one) = rig();
-        send(&mut rig, Mode::Blocking(Deadline::Never));
+        rig.queue(LEN, Mode::Blocking(Deadline::Never));
         let buffer = exposures::open(&[0; LEN / 2]);
         one.tell(Kind::INVITE, buffer as u64);
         rig.host.record().are_peers_dead = true;

@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Backoff, Condition, Deadline, Envelope, Keep, Rest, Within};
+use crate::engine::{Backoff, Condition, Envelope, Keep, Rest, Within};
 use crate::layout::Kind;
 use crate::platform::{Instant, Wait};
 use crate::{Error, Tag};
-
-const NEVER: Deadline = Deadline::Never;
 
 fn round(rig: &mut Rig, backoff: &mut Backoff<'_>) -> Rest {
     rig.engine().round::<()>(backoff, 1, &mut |_, _| Poll::Pending).unwrap_err()

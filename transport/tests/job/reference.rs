@@ -15,13 +15,17 @@ fn compose([a, b]: Map, [c, d]: Map) -> Map {
     [a.wrapping_mul(c), b.wrapping_mul(c).wrapping_add(d)]
 }
 
+fn value(rank: u32, place: usize) -> Map {
+    [2 * rank + 3, place as u32 + rank + 1]
+}
+
 fn values(rank: u32, places: Range<usize>) -> Vec<Map> {
-    places.map(|place| [2 * rank + 3, place as u32 + rank + 1]).collect()
+    places.map(|place| value(rank, place)).collect()
 }
 
 fn reduced(ranks: Range<u32>, places: Range<usize>) -> Vec<Map> {
     let at = |place: usize| {
-        let each = ranks.clone().map(|rank| [2 * rank + 3, place as u32 + rank + 1]);
+        let each = ranks.clone().map(|rank| value(rank, place));
         each.reduce(compose).unwrap_or(UNTOUCHED)
     };
     places.map(at).collect()
