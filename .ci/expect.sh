@@ -14,3 +14,8 @@ expect() {
     done <<<"$text"
     echo "ok: $*"
 }
+
+# expect_only STATUS LINE COMMAND...: likewise, and the command prints nothing else.
+expect_only() {
+    expect "$1" "only: $2." bash -c 'said=$("$@" 2>&1); status=$?; echo "only: $said."; exit $status' -- "${@:3}"
+}

@@ -10,6 +10,12 @@ trap 'ip netns delete shmlink-$$-$a; ip netns delete shmlink-$$-$b; rm -rf "$scr
 
 ip netns add shmlink-$$-$a
 ip netns add shmlink-$$-$b
+# As on hosts that run containers, the first interface of both has the same private address.
+for host in $a $b; do
+    ip -n shmlink-$$-$host link add docker0 type veth peer name container
+    ip -n shmlink-$$-$host address add 172.17.0.1/16 dev docker0
+    for end in docker0 container; do ip -n shmlink-$$-$host link set $end up; done
+done
 ip link add cable netns shmlink-$$-$a type veth peer name cable netns shmlink-$$-$b
 for host in $a $b; do
     ip -n shmlink-$$-$host address add $host/24 dev cable

@@ -61,7 +61,8 @@ enum Edit {
 enum Segments {
     None,
     One(u8),
-    Two(u8, u8),
+    /// A half, and the length of both the pool and the cells.
+    Three(u8, u8),
 }
 
 struct Stranger {
@@ -141,7 +142,7 @@ impl Stranger {
                 let lens = match segments {
                     Segments::None => vec![],
                     Segments::One(only) => vec![only],
-                    Segments::Two(half, pool) => vec![half, pool],
+                    Segments::Three(half, others) => vec![half, others, others],
                 };
                 let segments: Vec<_> = lens.iter().map(|_| host.create().unwrap()).collect();
                 for (segment, len) in segments.iter().zip(lens).filter(|&(_, len)| len > 0) {

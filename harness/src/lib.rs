@@ -21,6 +21,7 @@ mod journal;
 mod plan;
 mod scenarios;
 mod seeded;
+mod stat;
 mod status;
 mod values;
 

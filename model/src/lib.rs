@@ -17,6 +17,8 @@ pub use on_loom::{Interleavings, Loom};
 pub use on_shuttle::Shuttle;
 pub use seam::Resource;
 pub use shuttle;
+#[doc(hidden)]
+pub use sim::BareMemory;
 pub use sim::{
     At, Coverage, Disk, Event, Failure, Fault, FaultKind, Need, Orderings, Outcome, Partition,
     PlannedFault, Race, Report, Run, Schedule, Sim, Simulation, Summary, Touch, Waiter, What,

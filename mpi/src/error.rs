@@ -38,6 +38,7 @@ impl From<shmlink::Error> for Error {
     fn from(error: shmlink::Error) -> Self {
         use shmlink::Error as E;
         let class = match error {
+            E::PeerGone { cause: shmlink::Cause::System(_), .. } => abi::ERR_OTHER,
             E::PeerGone { .. } => abi::ERR_PROC_ABORTED,
             E::NoSuchRank { .. } => abi::ERR_RANK,
             E::BufferTooSmall { .. } => abi::ERR_TRUNCATE,

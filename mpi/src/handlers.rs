@@ -94,6 +94,9 @@ pub fn raise(call: &str, comm: abi::Comm, Error(failure): Error) -> c_int {
         // SAFETY: the program gave it as a handler.
         unsafe { function(&mut comm, &mut { code }) };
     } else if handler != abi::ERRORS_RETURN {
+        if code == abi::ERR_PROC_ABORTED && !is_asked_for {
+            runtime::await_launcher();
+        }
         let class = name_of(code).map_or(format!("error {code}"), |name| format!("MPI_{name}"));
         say(format_args!("{class} in {call}: {why}"));
         runtime::abort(code);

@@ -9,6 +9,7 @@
 //! | `error` | a failure, with its class |
 //! | `table`, `sync` | from handles to objects, and their locks |
 //! | `runtime` | the process's endpoint, for one thread or for many |
+//! | `streams` | the buffers of C's output |
 //! | `attributes`, `datatype`, `operator`, `communicator`, `operation`, `request` | the objects |
 //! | `handlers` | error codes, and what happens when one is raised |
 //! | `calls` | a safe function for each of MPI's |
@@ -37,5 +38,6 @@ mod operation;
 mod operator;
 mod request;
 mod runtime;
+mod streams;
 mod sync;
 mod table;

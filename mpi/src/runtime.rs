@@ -5,6 +5,7 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::ThreadId;
+use std::time::Duration;
 
 use shmlink::{Endpoint, Raw, RequestId, SharedEndpoint};
 
@@ -167,12 +168,21 @@ pub fn check_not_started() -> Result {
     Ok(())
 }
 
+/// For a rank that is about to abort because a peer is gone. A launcher knows better why that is, and
+/// will end this rank. So every survivor need not say the same, nor take the blame.
+pub fn await_launcher() {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    if shmlink::job::is_launched(&Default::default()) {
+        crate::streams::flush();
+        std::thread::sleep(PATIENCE);
+    }
+}
+
 /// Ends the job. The status is never 0 unless `code` is.
 #[allow(unsafe_code)]
 pub fn abort(code: c_int) -> ! {
     let status = if code as u8 == 0 { c_int::from(code != 0) } else { c_int::from(code as u8) };
-    // SAFETY: a null stream stands for all of them.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    crate::streams::flush();
     // Without its endpoint, the process's exit tells the launcher.
     _ = with(|Raw(endpoint)| {
         endpoint.abort_job(status);

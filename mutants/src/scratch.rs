@@ -12,7 +12,7 @@ use crate::shell::{Outcome, home, output_of, workspace};
 use crate::weave::{Woven, weave};
 
 /// The tests that face the mutants: all of these packages' that need no other program.
-const TESTS: &str = "-p shmlink -p shmlink-model -p shmlink-fuzz --lib --test endpoint --test job \
+const TESTS: &str = "-p shmlink -p shmlink-checks -p shmlink-fuzz --lib --test endpoint --test job \
                      --test field --test layout --test link --test parts --test model";
 
 /// A program of tests.
@@ -46,7 +46,7 @@ pub fn build(mutants: &mut Vec<Mutant>) -> Outcome<Vec<Program>> {
 fn cargo(copy: &str) -> Command {
     let mut cargo = Command::new("cargo");
     cargo.current_dir(home().join(copy)).env("CARGO_TARGET_DIR", home().join("target"));
-    cargo.envs([("RUSTFLAGS", "--cap-lints=allow"), ("CARGO_PROFILE_DEV_DEBUG", "false")]);
+    cargo.envs([("RUSTFLAGS", "--cap-lints=allow"), ("CARGO_PROFILE_DEV_OPT_LEVEL", "1")]);
     cargo
 }
 

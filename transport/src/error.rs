@@ -230,12 +230,14 @@ pub enum Error {
     #[error("cannot spawn: {0}")]
     Spawn(String),
 
-    /// Another live process listens on this name.
-    #[error("another process already listens on {name:?}")]
+    /// An endpoint listens on this name, or a child that was forked while one did still lives.
+    #[error("the name {name:?} is taken: {holder}")]
     #[non_exhaustive]
     NameTaken {
         /// The name.
         name: String,
+        /// Who has it, for people.
+        holder: String,
     },
 
     /// There would be more peers than a setting allows.
@@ -427,6 +429,9 @@ pub enum Cause {
     /// This process lacked something that the link needs.
     #[error("its link failed here: {0}")]
     System(SystemError),
+    /// The peer lacked something that the link needs.
+    #[error("it {0}")]
+    Short(SystemError),
 }
 
 impl Cause {

@@ -1,37 +1,30 @@
-//! Makes a simulated failure small: few ranks, few and short messages, few faults.
-//!
-//! Any change gives another schedule, so a smaller plan gets several seeds to fail in the same way.
-//! The effort is counted in steps, so one failure always shrinks to the same run.
+//! A simulated failure, for the shrinker: few ranks, few and short messages, few faults.
 
 use shmlink::Rank;
+use shmlink_explain::shrink::{self, Subject, usual_effort};
 
 use super::{Report, sim};
 use crate::check::{Kind, Violation};
 use crate::inject::Faults;
 use crate::plan::Plan;
-use crate::trace::What;
+use crate::trace::{Event, What};
 
-const SEEDS_PER_PLAN: u64 = 24;
-const STEPS: u64 = 3_000_000;
-/// A large failure gets the steps of this many runs like itself on top.
-const RUNS: u64 = 4;
+/// More faults than this are left to the seed, so that the command which replays them stays short.
+const MAX_LISTED: usize = 32;
 
 /// The smallest run found that fails as `report` does, with its events.
 pub(crate) fn shrink(report: &Report) -> Option<Report> {
-    let steps_left = STEPS + RUNS * report.simulated?.steps;
-    let mut search = Search { symptom: symptom(report.violation.as_ref()?), steps_left };
-    let mut plan = report.plan.clone();
-    for _ in 0..2 {
-        while let Some(smaller) = simpler(&plan).find_map(|candidate| search.failing(candidate)) {
-            plan = smaller;
-        }
-        // With faults that no seed decides, other plans may fail that did not before.
-        match with_listed_faults(&plan).filter(|listed| search.fails(listed)) {
-            Some(listed) => plan = listed,
-            None => break,
-        }
-    }
-    Some(sim::run(&plan, true))
+    let effort = usual_effort(report.simulated?.steps) / 2;
+    let mut runs = Runs { symptom: symptom(report.violation.as_ref()?), steps: 0 };
+    let first = runs.attempt(report.plan.clone())?;
+    let small = shrink::shrink(&mut runs, first, effort);
+    // With faults that no seed decides, other plans may fail that did not before.
+    let all = Vec::from_iter(0..Runs::choices(&small).len());
+    let listed = Runs::keeping(&small, &all).filter(|_| !all.is_empty());
+    Some(match listed.and_then(|plan| runs.attempt(plan)) {
+        Some(listed) => shrink::shrink(&mut runs, listed, effort),
+        None => small,
+    })
 }
 
 /// What two violations must share to count as the same failure.
@@ -39,28 +32,57 @@ fn symptom(violation: &Violation) -> (Kind, bool, bool) {
     (violation.kind, violation.message.is_some(), violation.is_echo)
 }
 
-struct Search {
+struct Runs {
     symptom: (Kind, bool, bool),
-    steps_left: u64,
+    steps: u64,
 }
 
-impl Search {
-    fn fails(&mut self, plan: &Plan) -> bool {
-        let report = sim::run(plan, false);
-        self.steps_left =
-            self.steps_left.saturating_sub(report.simulated.map_or(0, |run| run.steps));
-        report.violation.is_some_and(|violation| symptom(&violation) == self.symptom)
+fn faults_in(report: &Report) -> Vec<&Event> {
+    report.events.iter().filter(|event| matches!(event.what, What::Fault { .. })).collect()
+}
+
+impl Subject for Runs {
+    type Case = Plan;
+    type Failed = Report;
+
+    fn attempt(&mut self, plan: Plan) -> Option<Report> {
+        let report = sim::run(&plan, true);
+        self.steps += report.simulated.map_or(0, |run| run.steps);
+        (symptom(report.violation.as_ref()?) == self.symptom).then_some(report)
     }
 
-    fn failing(&mut self, plan: Plan) -> Option<Plan> {
-        let seeds = (0..SEEDS_PER_PLAN).map(|later| plan.seed.wrapping_add(later));
-        let mut plans = seeds.map(|seed| Plan { seed, ..plan.clone() });
-        plans.find(|plan| self.steps_left > 0 && self.fails(plan))
+    fn steps_taken(&self) -> u64 {
+        self.steps
+    }
+
+    fn case_of(report: &Report) -> &Plan {
+        &report.plan
+    }
+
+    fn smaller(&self, plan: &Plan) -> Vec<Plan> {
+        simpler(plan)
+    }
+
+    fn reseeded(&mut self, plan: &Plan, later: u64) -> Plan {
+        Plan { seed: plan.seed.wrapping_add(later), ..plan.clone() }
+    }
+
+    fn choices(report: &Report) -> Vec<u8> {
+        vec![0; faults_in(report).len()]
+    }
+
+    fn keeping(report: &Report, indices: &[usize]) -> Option<Plan> {
+        let (all, mut faults) = (faults_in(report), Faults::new());
+        for event in indices.iter().map(|&index| all[index]) {
+            let What::Fault { frame, fault, .. } = event.what else { continue };
+            faults = faults.at(Rank(event.rank), frame, fault);
+        }
+        (indices.len() <= MAX_LISTED).then(|| Plan { faults, ..report.plan.clone() })
     }
 }
 
 /// Plans that are smaller in one way, the boldest first.
-fn simpler(plan: &Plan) -> impl Iterator<Item = Plan> + use<> {
+fn simpler(plan: &Plan) -> Vec<Plan> {
     let mut plans = Vec::new();
     let mut with = |change: &dyn Fn(&mut Plan)| {
         plans.push(plan.clone());
@@ -82,12 +104,7 @@ fn simpler(plan: &Plan) -> impl Iterator<Item = Plan> + use<> {
     if plan.kill.is_some() && !plan.scenario.kills_a_rank {
         with(&|plan| plan.kill = None);
     }
-    let listed: Vec<_> = plan.faults.listed.keys().collect();
-    let lengths = [listed.len().div_ceil(2), 1].into_iter().filter(|&len| len > 0);
-    for chunk in lengths.flat_map(|len| listed.chunks(len).take(16)) {
-        with(&|plan| plan.faults.listed.retain(|key, _| !chunk.contains(&key)));
-    }
-    plans.into_iter()
+    plans
 }
 
 fn below(count: u64, least: u64) -> impl Iterator<Item = u64> {
@@ -100,18 +117,4 @@ fn set_ranks(plan: &mut Plan, ranks: u32) {
     let within = |Rank(rank)| Rank(rank.min(ranks - 1));
     (plan.ranks, plan.kill, plan.stall) = (ranks, plan.kill.map(within), plan.stall.map(within));
     plan.faults.listed.retain(|(rank, _), _| rank.0 < ranks);
-}
-
-/// The same run, with each random fault spelled out, unless there are none or very many.
-fn with_listed_faults(plan: &Plan) -> Option<Plan> {
-    const MAX_LISTED: usize = 32;
-    if !plan.faults.is_random() {
-        return None;
-    }
-    let faults =
-        sim::run(plan, true).events.iter().fold(Faults::new(), |faults, event| match event.what {
-            What::Fault { frame, fault, .. } => faults.at(Rank(event.rank), frame, fault),
-            _ => faults,
-        });
-    (faults.listed.len() <= MAX_LISTED).then(|| Plan { faults, ..plan.clone() })
 }

@@ -18,6 +18,7 @@ use shmlink::platform::linux::Tether;
 
 use super::output::Output;
 use super::program::Program;
+use crate::stat::Stat;
 
 /// What a rank is told.
 pub(super) struct Place {
@@ -77,6 +78,11 @@ impl Process {
         let _ = kill_process_group(self.pid, signal);
     }
 
+    /// Whether it has begun to end. The kernel says so before it closes any of its descriptors.
+    pub(super) fn is_exiting(&self) -> bool {
+        Stat::of(self.pid.as_raw_nonzero().get() as u32).is_some_and(|stat| stat.is_exiting)
+    }
+
     /// Kills what is left of its group, and gives the rank's own end.
     pub(super) fn reap(mut self) -> io::Result<Ending> {
         self.kill_and_wait()
@@ -119,6 +125,10 @@ fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
     command.env_remove("PMI_PORT").env_remove("PMI_ID");
     command.env("PMI_FD", socket.as_raw_fd().to_string());
     command.env("PMI_RANK", place.rank.to_string()).env("PMI_SIZE", place.size.to_string());
+    // Python would hold back whole lines from a pipe, and lose them if the rank is killed.
+    if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+        command.env("PYTHONUNBUFFERED", "1");
+    }
     command.env("PMI_SPAWNED", if place.job > 0 { "1" } else { "0" });
     command
 }
@@ -142,6 +152,8 @@ pub(super) enum Ending {
     Exited(ExitStatus),
     /// It asked for the job to end, with this status.
     Aborted(u8),
+    /// It exited with status 0, but in the middle of the job.
+    Unfinalized,
 }
 
 impl Ending {
@@ -156,6 +168,7 @@ impl Ending {
                 status.code().or(status.signal().map(|n| 128 + n)).unwrap_or(1) as u8
             }
             Self::Aborted(status) => status,
+            Self::Unfinalized => 1,
         }
     }
 }
@@ -166,6 +179,7 @@ impl fmt::Display for Ending {
             Self::Exited(status) if self.is_by_signal() => write!(f, "was ended by {status}"),
             Self::Exited(_) => write!(f, "exited with status {}", self.status()),
             Self::Aborted(status) => write!(f, "aborted the job with status {status}"),
+            Self::Unfinalized => write!(f, "exited without finalizing"),
         }
     }
 }

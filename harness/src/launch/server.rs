@@ -20,6 +20,8 @@ pub(super) type Id = usize;
 pub(super) enum Action {
     /// Only to send the replies.
     Reply,
+    /// The rank has begun its session, and so owes a finalize.
+    Join,
     /// The rank has finalized.
     Leave,
     Abort(u8),
@@ -99,7 +101,9 @@ impl Server {
         let space = self.spaces.get_mut(&client.job).expect("a space lasts as long as its clients");
         let reply = match request.command() {
             "init" if request.get("pmi_version") == Some("1") => {
-                yes("response_to_init").with("pmi_version", 1).with("pmi_subversion", 1)
+                let reply = yes("response_to_init").with("pmi_version", 1);
+                self.replies.push((id, reply.with("pmi_subversion", 1)));
+                return Ok(Action::Join);
             }
             "init" => {
                 no("response_to_init", "this launcher speaks only PMI-1").with("pmi_version", 1)

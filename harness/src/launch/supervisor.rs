@@ -2,7 +2,8 @@
 //!
 //! One failure makes others: peers find the rank gone, and may well exit before it does. The blame
 //! therefore goes to the failed rank that *left* first, by finalizing, hanging up or ending. An
-//! endpoint leaves the launcher before it leaves its peers, so that order is the true one.
+//! endpoint leaves the launcher before it leaves its peers, so that order is the true one. A process
+//! that dies closes its descriptors in any order, so it counts as having left once it is exiting.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Read, Write};
@@ -26,6 +27,7 @@ use super::server::{Action, Id, Server};
 use super::signals::{self, Signals};
 use super::starter::Starter;
 use crate::exit::Exit;
+use crate::status::Lookout;
 
 /// In epoll. Rank `id` has `2 * id` for its socket, and the next for its end.
 const SIGNALS: u64 = u64::MAX;
@@ -44,8 +46,17 @@ struct Rank {
     unread: Vec<u8>,
     /// How many ranks had left before it did.
     left: Option<usize>,
+    session: Session,
     /// The launcher has signalled it because of another rank, so its end is no failure of its own.
     is_doomed: bool,
+}
+
+/// How far a rank has come with PMI.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Session {
+    None,
+    Open,
+    Finalized,
 }
 
 struct Failure {
@@ -65,7 +76,12 @@ pub(super) struct Supervisor {
     started: usize,
     departures: usize,
     failure: Option<Failure>,
+    /// A rank has failed after it finalized. The others have until then to finalize too.
+    finalize_by: Option<Instant>,
     kill_at: Option<Instant>,
+    /// The ranks that were exiting when the latest events came have their places in the order.
+    knows_the_dying: bool,
+    lookout: Lookout,
     interruption: Option<Interruption>,
 }
 
@@ -84,7 +100,10 @@ impl Supervisor {
             started: 0,
             departures: 0,
             failure: None,
+            finalize_by: None,
             kill_at: None,
+            knows_the_dying: false,
+            lookout: Lookout::new(),
             interruption: None,
         };
         supervisor.watch(supervisor.signals.get_read(), SIGNALS)?;
@@ -109,6 +128,7 @@ impl Supervisor {
     /// Serves the ranks until all have ended.
     fn supervise(&mut self) -> io::Result<()> {
         while !self.ranks.is_empty() {
+            self.knows_the_dying = false;
             for event in self.wait()? {
                 match (event, (event / 2) as Id) {
                     (SIGNALS, _) => self.pass_on_signals(),
@@ -117,8 +137,17 @@ impl Supervisor {
                 }
                 self.reply();
             }
-            if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
+            let now = Instant::now();
+            if self.finalize_by.take_if(|by| *by <= now).is_some()
+                && self.ranks.values().any(|rank| rank.session != Session::Finalized)
+            {
+                self.end_job();
+            }
+            if self.kill_at.take_if(|at| *at <= now).is_some() {
                 self.kill_all();
+            }
+            if let Some(deadlock) = self.lookout.look(now) {
+                self.output.complain(deadlock);
             }
         }
         Ok(())
@@ -130,7 +159,8 @@ impl Supervisor {
 
     /// Events come in the order in which they happened.
     fn wait(&self) -> io::Result<Vec<u64>> {
-        let left = self.kill_at.map(|at| at.saturating_duration_since(Instant::now()));
+        let due = [self.finalize_by, self.kill_at, self.lookout.due()].into_iter().flatten().min();
+        let left = due.map(|at| at.saturating_duration_since(Instant::now()));
         let left = left.and_then(|left| Timespec::try_from(left).ok());
         match epoll::wait(&self.epoll, &mut [MaybeUninit::uninit(); 256], left.as_ref()) {
             Ok((events, _)) => Ok(events.iter().map(|event| event.data.u64()).collect()),
@@ -186,8 +216,9 @@ impl Supervisor {
         self.watch(&socket, 2 * id as u64)?;
         self.watch(&process, 2 * id as u64 + 1)?;
         let (label, socket, unread) = (place.to_string(), Some(socket), Vec::new());
-        self.ranks
-            .insert(id, Rank { label, process, socket, unread, left: None, is_doomed: false });
+        let (left, session) = (None, Session::None);
+        let rank = Rank { label, process, socket, unread, left, session, is_doomed: false };
+        self.ranks.insert(id, rank);
         Ok(())
     }
 
@@ -218,8 +249,16 @@ impl Supervisor {
     fn act_on(&mut self, id: Id, line: &[u8]) {
         match self.server.hear(id, line) {
             Ok(Action::Reply) => {}
-            Ok(Action::Leave) => _ = self.depart(id),
+            Ok(Action::Join) => {
+                self.ranks.entry(id).and_modify(|rank| rank.session = Session::Open);
+            }
+            Ok(Action::Leave) => {
+                self.place_the_dying(id);
+                self.depart(id);
+                self.ranks.entry(id).and_modify(|rank| rank.session = Session::Finalized);
+            }
             Ok(Action::Abort(status)) => {
+                self.place_the_dying(id);
                 self.blame(id, Ending::Aborted(status));
                 self.ranks.entry(id).and_modify(|rank| rank.doom(Signal::TERM));
                 self.end_job();
@@ -267,14 +306,30 @@ impl Supervisor {
         self.ranks.get_mut(&id).map_or(now, |rank| *rank.left.get_or_insert(now))
     }
 
+    /// The rank `id` leaves by a word, which may be its answer to a death that has not shown here.
+    fn place_the_dying(&mut self, id: Id) {
+        if std::mem::replace(&mut self.knows_the_dying, true) {
+            return;
+        }
+        for (_, rank) in self.ranks.iter_mut().filter(|(other, _)| **other != id) {
+            if rank.left.is_none() && rank.process.is_exiting() {
+                self.departures += 1;
+                rank.left = Some(self.departures);
+            }
+        }
+    }
+
     fn reap(&mut self, id: Id) -> io::Result<()> {
         // Its last words may be an abort.
         self.hear(id);
         let left = self.depart(id);
-        let Some(Rank { label, process, is_doomed, .. }) = self.ranks.remove(&id) else {
+        let Some(Rank { label, process, session, is_doomed, .. }) = self.ranks.remove(&id) else {
             return Ok(());
         };
-        let ending = process.reap()?;
+        let mut ending = process.reap()?;
+        if ending.status() == 0 && session == Session::Open && self.interruption.is_none() {
+            ending = Ending::Unfinalized;
+        }
         if let (Some(interruption), Some(kill_at)) = (&mut self.interruption, self.kill_at)
             && !ending.is_by_signal()
         {
@@ -286,8 +341,12 @@ impl Supervisor {
                 status: ending.status(),
                 text: format!("{label} {ending}"),
             });
-            if !self.policy.keep_going {
-                self.end_job();
+            match session {
+                _ if self.policy.keep_going => {}
+                Session::Finalized => {
+                    self.finalize_by.get_or_insert(Instant::now() + self.policy.grace);
+                }
+                Session::None | Session::Open => self.end_job(),
             }
         }
         Ok(())

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use shmlink::{Collective, Communicator, Endpoint, Error, Platform, Rank};
 
+/// The values repeat, which makes the reference quick. A prime divides no length of a piece.
+const PERIOD: usize = 131;
+
 /// Neither commutative nor associative, so a result shows the order and the bracketing.
 fn mix(left: u64, right: u64) -> u64 {
     (left.rotate_left(7) ^ right).wrapping_mul(0x9e37_79b9_7f4a_7c15)
@@ -16,11 +19,19 @@ fn compose(left: u64, right: u64) -> u64 {
 }
 
 fn value(rank: usize, index: usize) -> u64 {
-    mix(rank as u64 + 1, index as u64)
+    mix(rank as u64 + 1, (index % PERIOD) as u64)
+}
+
+/// What `at` gives for each index, which it is asked for only one period.
+fn tiled(indices: Range<usize>, at: impl Fn(usize) -> u64) -> Vec<u64> {
+    let len = indices.len();
+    let mut all = Vec::from_iter(indices.take(PERIOD).map(at)).repeat(len.div_ceil(PERIOD));
+    all.truncate(len);
+    all
 }
 
 fn values(rank: usize, indices: Range<usize>) -> Vec<u64> {
-    indices.map(|index| value(rank, index)).collect()
+    tiled(indices, |index| value(rank, index))
 }
 
 /// The binary tree over the ranks by which a reduction is bracketed.
@@ -87,7 +98,7 @@ pub(super) fn every_call<P: Platform>(
     endpoint.on(members).run(Collective::barrier())?;
     check!(v = own.clone(), Collective::broadcast(root, &mut v), values(root.0 as usize, 0..len));
 
-    let reduced = |indices: Range<usize>| Vec::from_iter(indices.map(|index| tree(0..size, index)));
+    let reduced = |indices: Range<usize>| tiled(indices, |index| tree(0..size, index));
     let all = reduced(0..len);
     check!(v = vec![0; len], Collective::all_reduce(&own, &mut v, mix), all.clone());
     check!(v = own.clone(), Collective::all_reduce_in_place(&mut v, mix), all.clone());
@@ -96,11 +107,13 @@ pub(super) fn every_call<P: Platform>(
 
     let prefix = |ranks| {
         let of = |index| (0..ranks).map(|rank| value(rank, index)).reduce(compose);
-        Vec::from_iter((0..len).map(|index| of(index).unwrap_or(own[index])))
+        tiled(0..len, |index| of(index).unwrap_or(own[index]))
     };
     check!(v = vec![0; len], Collective::scan(&own, &mut v, compose), prefix(me + 1));
     check!(v = own.clone(), Collective::scan_in_place(&mut v, compose), prefix(me + 1));
     check!(v = own.clone(), Collective::exclusive_scan(&own, &mut v, compose), prefix(me));
+    let (room, earlier) = if me == 0 { (0, Vec::new()) } else { (len, prefix(me)) };
+    check!(v = vec![0; room], Collective::exclusive_scan(&own, &mut v, compose), earlier);
     check!(v = own.clone(), Collective::exclusive_scan_in_place(&mut v, compose), prefix(me));
 
     for is_even in [true, false] {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use shmlink::platform::record::{
-    self, ANY_PROCESS, Header, Kind, LinkState, MAGIC, MAX_AWAITED, NAME_RECORDS, RECORD_BYTES,
-    Waiting,
+    self, ANY_HOLDER, ANY_PROCESS, Header, Kind, LinkState, MAGIC, MAX_AWAITED, Meeting, MpiState,
+    NAME_RECORDS, RECORD_BYTES, Waiting,
 };
 
 /// A board keeps this much of a job's name.
@@ -21,6 +21,8 @@ pub(super) struct Board {
     pub(super) size: u32,
     pub(super) locals: u32,
     pub(super) is_shared: bool,
+    pub(super) is_mpi: bool,
+    pub(super) is_finalizing: bool,
     pub(super) max_unmatched: u64,
     pub(super) max_requests: u64,
     pub(super) max_loans: u64,
@@ -28,6 +30,8 @@ pub(super) struct Board {
     /// The oldest first.
     pub(super) waits: Vec<Wait>,
     pub(super) peers: BTreeMap<u32, Peer>,
+    /// The names that it has connected to, by the ids of those links.
+    pub(super) names: BTreeMap<u64, String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,6 +50,8 @@ pub(super) enum Whom {
     AnyRank,
     /// Also a process that has yet to come.
     AnyProcess,
+    /// Any peer that holds its loans.
+    Holders,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,6 +64,8 @@ pub(super) struct Peer {
     pub(super) unexpected_bytes: u64,
     pub(super) queued_sends: u64,
     pub(super) loans_held: u64,
+    pub(super) loans_out: u64,
+    pub(super) link_id: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,14 +128,22 @@ impl Record<'_> {
             unexpected_bytes: word(At::UnexpectedBytes),
             queued_sends: word(At::QueuedSends),
             loans_held: word(At::LoansHeld),
+            loans_out: word(At::LoansOut),
+            link_id: Some(word(At::LinkId)).filter(|&id| id != 0),
         };
         (word(At::Rank) as u32, peer)
+    }
+
+    fn meeting(self) -> (u64, String) {
+        let name = unpadded(&self.0[8 * Meeting::Name as usize..]);
+        (self.word(Meeting::LinkId as usize), String::from_utf8_lossy(name).into_owned())
     }
 
     fn wait(self) -> Wait {
         let ranks = self.0[8 * Waiting::Ranks as usize..].as_chunks().0.iter();
         let whom = match self.word(Waiting::Count as usize) {
             ANY_PROCESS => Whom::AnyProcess,
+            ANY_HOLDER => Whom::Holders,
             count if count > MAX_AWAITED as u64 => Whom::AnyRank,
             count => {
                 Whom::Ranks(ranks.take(count as usize).map(|&it| u32::from_le_bytes(it)).collect())
@@ -174,12 +190,15 @@ impl Board {
             size: word(Header::Size) as u32,
             locals: word(Header::Locals) as u32,
             is_shared: word(Header::IsShared) != 0,
+            is_mpi: word(Header::Mpi) != 0,
+            is_finalizing: word(Header::Mpi) == MpiState::Finalizing as u64,
             max_unmatched: word(Header::MaxUnmatched),
             max_requests: word(Header::MaxRequests),
             max_loans: word(Header::MaxLoans),
             activity: word(Header::Activity),
             waits,
             peers,
+            names: of_kind(Kind::Meeting).map(Record::meeting).collect(),
         })
     }
 }

@@ -7,56 +7,75 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::board::Whom;
-use super::job::{Job, State};
+use super::job::State;
+use super::scene::{Node, Scene};
+
+/// The ranks that are stuck, each with its number for a stuck peer that it waits for, and that peer.
+#[derive(Debug)]
+pub(super) struct Stuck(BTreeMap<Node, (u32, Node)>);
 
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct Cycle {
-    /// Each waits for the next, and the last for the first.
-    pub(super) ranks: Vec<u32>,
-    /// Those, and all that wait only for them or for each other.
+    /// Each waits for the next, which it knows by this number, and the last for the first.
+    pub(super) steps: Vec<(Node, u32)>,
+    /// The ranks of one job that are among those, or that wait only for stuck ranks.
     pub(super) stuck: BTreeSet<u32>,
 }
 
-impl Cycle {
-    /// A cycle among the ranks that have not moved since `earlier`.
-    pub(super) fn of(job: &Job, earlier: &Job) -> Option<Self> {
-        let still = job.ranks.keys().copied().filter(|&rank| stands_still(job, earlier, rank));
-        let mut stuck: BTreeMap<_, _> = still.map(|rank| (rank, job.waits_for(rank))).collect();
-        stuck.retain(|rank, awaited| {
-            awaited.remove(rank);
-            !awaited.is_empty()
-        });
+impl Stuck {
+    /// Those among the ranks that have not moved since `earlier`.
+    pub(super) fn in_scene(scene: &Scene, earlier: &Scene) -> Self {
+        let awaited = |node: Node| {
+            let mut peers = scene.jobs[node.job].waits_for(node.rank);
+            peers.remove(&node.rank);
+            let far = |peer| Some((peer, scene.far_end(node, peer)?.0));
+            let peers: Vec<_> = peers.into_iter().map(far).collect::<Option<_>>()?;
+            (!peers.is_empty() && stands_still(scene, earlier, node)).then_some((node, peers))
+        };
+        let mut stuck: BTreeMap<_, _> = scene.nodes().filter_map(awaited).collect();
         loop {
             let before: BTreeSet<_> = stuck.keys().copied().collect();
-            stuck.retain(|_, awaited| awaited.is_subset(&before));
+            stuck.retain(|_, awaited| awaited.iter().all(|(_, far)| before.contains(far)));
             if stuck.len() == before.len() {
-                break;
+                return Self(stuck.into_iter().map(|(node, awaited)| (node, awaited[0])).collect());
             }
         }
-        let mut ranks = vec![*stuck.keys().next()?];
+    }
+
+    pub(super) fn nodes(&self) -> impl Iterator<Item = Node> {
+        self.0.keys().copied()
+    }
+
+    /// A cycle that holds up this job.
+    pub(super) fn cycle_of(&self, job: usize) -> Option<Cycle> {
+        let stuck: BTreeSet<_> =
+            self.nodes().filter(|it| it.job == job).map(|it| it.rank).collect();
+        let (mut node, mut steps) = (Node { job, rank: *stuck.first()? }, Vec::new());
         loop {
-            let next = *stuck[ranks.last()?].first()?;
-            if let Some(start) = ranks.iter().position(|&rank| rank == next) {
-                ranks.drain(..start);
-                return Some(Self { ranks, stuck: stuck.into_keys().collect() });
+            let (peer, next) = self.0[&node];
+            steps.push((node, peer));
+            if let Some(start) = steps.iter().position(|step| step.0 == next) {
+                steps.drain(..start);
+                return Some(Cycle { steps, stuck });
             }
-            ranks.push(next);
+            node = next;
         }
     }
 }
 
-/// Whether only ranks that are known could end the waits of `rank`, and nothing has happened to it.
-fn stands_still(job: &Job, earlier: &Job, rank: u32) -> bool {
-    let (member, Some(before)) = (&job.ranks[&rank], earlier.ranks.get(&rank)) else {
+/// Whether only ranks that are known could end the waits of `node`, and nothing has happened to it.
+fn stands_still(scene: &Scene, earlier: &Scene, node: Node) -> bool {
+    let (job, member) = (&scene.jobs[node.job], scene.member(node));
+    let Some(before) = earlier.twin(job).and_then(|job| job.ranks.get(&node.rank)) else {
         return false;
     };
     let is_closed = |whom: &Whom| match whom {
-        Whom::Ranks(_) => true,
+        Whom::Ranks(_) | Whom::Holders => true,
         Whom::AnyRank => job.remote == 0,
         Whom::AnyProcess => false,
     };
     // One that has yet to get a core may be about to find what it waits for.
-    let has_news = || member.board.peers.keys().any(|&peer| job.unread(rank, peer) > Some(0));
+    let has_news = || member.board.peers.keys().any(|&peer| scene.unread(node, peer) > Some(0));
     member.board.waits.iter().all(|wait| is_closed(&wait.whom))
         && member.board.activity == before.board.activity
         && (&member.board.waits, &member.board.peers) == (&before.board.waits, &before.board.peers)
@@ -72,7 +91,7 @@ mod tests {
     use super::*;
 
     /// A job in which each rank waits for these, since `since_s`.
-    fn job(waits: &[Option<Whom>], since_s: u64) -> Job {
+    fn job(waits: &[Option<Whom>], since_s: u64) -> Scene {
         let (size, since) = (waits.len() as u32, Duration::from_secs(since_s));
         let boards = waits.iter().zip(0..).map(|(whom, rank)| {
             let wait = |whom| Wait { what: String::new(), since, has_deadline: false, whom };
@@ -80,22 +99,28 @@ mod tests {
             let board = Board { instance: 1, rank, size, locals: size, waits, ..Board::default() };
             (Process::default(), board)
         });
-        Job::new(boards.collect(), Duration::ZERO)
+        Scene::new(boards.collect())
     }
 
     fn on(ranks: &[u32]) -> Option<Whom> {
         Some(Whom::Ranks(ranks.to_vec()))
     }
 
+    fn cycle_in(scene: &Scene, earlier: &Scene) -> Option<Cycle> {
+        Stuck::in_scene(scene, earlier).cycle_of(0)
+    }
+
     fn cycle(waits: &[Option<Whom>]) -> Option<Vec<u32>> {
-        Cycle::of(&job(waits, 0), &job(waits, 0)).map(|cycle| cycle.ranks)
+        let cycle = cycle_in(&job(waits, 0), &job(waits, 0))?;
+        Some(cycle.steps.iter().map(|(node, _)| node.rank).collect())
     }
 
     #[test]
     fn a_cycle_leaves_out_those_that_only_wait_for_it() {
         let job = job(&[on(&[3]), on(&[2]), on(&[3]), on(&[1]), None], 0);
-        let expected = Cycle { ranks: vec![3, 1, 2], stuck: [0, 1, 2, 3].into() };
-        assert_eq!(Cycle::of(&job, &job), Some(expected));
+        let steps = [(3, 1), (1, 2), (2, 3)].map(|(rank, next)| (Node { job: 0, rank }, next));
+        let expected = Cycle { steps: steps.into(), stuck: [0, 1, 2, 3].into() };
+        assert_eq!(cycle_in(&job, &job), Some(expected));
     }
 
     #[test]
@@ -112,13 +137,13 @@ mod tests {
     #[test]
     fn ranks_that_move_or_are_about_to_are_in_no_cycle() {
         let waits = [on(&[1]), on(&[0])];
-        assert_eq!(Cycle::of(&job(&waits, 2), &job(&waits, 1)), None);
+        assert_eq!(cycle_in(&job(&waits, 2), &job(&waits, 1)), None);
         let mut job = job(&waits, 1);
         let sent = Peer { sent: Traffic { messages: 1, bytes: 0 }, ..Peer::default() };
-        job.ranks.get_mut(&0).unwrap().board.peers.insert(1, sent);
-        job.ranks.get_mut(&1).unwrap().board.peers.insert(0, Peer::default());
-        assert_eq!(Cycle::of(&job, &job), None);
-        job.ranks.get_mut(&1).unwrap().state = State::Stopped;
-        assert!(Cycle::of(&job, &job).is_some());
+        job.jobs[0].ranks.get_mut(&0).unwrap().board.peers.insert(1, sent);
+        job.jobs[0].ranks.get_mut(&1).unwrap().board.peers.insert(0, Peer::default());
+        assert_eq!(cycle_in(&job, &job), None);
+        job.jobs[0].ranks.get_mut(&1).unwrap().state = State::Stopped;
+        assert!(cycle_in(&job, &job).is_some());
     }
 }

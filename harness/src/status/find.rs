@@ -1,6 +1,6 @@
 //! Finds this user's boards among the descriptors in `/proc`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -11,6 +11,7 @@ use rustix::process::geteuid;
 use shmlink::platform::record::MODE;
 
 use super::board::Board;
+use crate::stat::Stat;
 
 const MEMFD: &str = "/memfd:shmlink (deleted)";
 /// Twice what the most peers take.
@@ -42,12 +43,32 @@ impl Process {
     }
 }
 
-/// A process that ends meanwhile, or that this user may not look into, is passed over.
-pub(super) fn boards() -> io::Result<Vec<(Process, Board)>> {
-    let processes = fs::read_dir("/proc")
+/// Every process on this machine.
+pub(super) fn processes() -> io::Result<Vec<u32>> {
+    let entries = fs::read_dir("/proc")
         .map_err(|error| io::Error::new(error.kind(), format!("cannot read /proc: {error}")))?;
+    Ok(entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect())
+}
+
+/// Those among `pids` that `ancestor` has started, by any detour.
+pub(super) fn descendants(ancestor: u32, pids: &[u32]) -> BTreeSet<u32> {
+    let mut children = BTreeMap::<u32, Vec<u32>>::new();
+    for &pid in pids {
+        Stat::of(pid).inspect(|stat| children.entry(stat.parent).or_default().push(pid));
+    }
+    let (mut found, mut parents) = (BTreeSet::new(), vec![ancestor]);
+    while let Some(parent) = parents.pop() {
+        let young = children.remove(&parent).unwrap_or_default();
+        found.extend(&young);
+        parents.extend(young);
+    }
+    found
+}
+
+/// A process that ends meanwhile, or that this user may not look into, is passed over.
+pub(super) fn boards(pids: impl IntoIterator<Item = u32>) -> Vec<(Process, Board)> {
     let mut found = Vec::new();
-    for pid in processes.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
+    for pid in pids {
         let descriptors = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
         let mut seen = BTreeSet::new();
         for board in descriptors.filter_map(|descriptor| read(&descriptor.path(), &mut seen)) {
@@ -56,7 +77,7 @@ pub(super) fn boards() -> io::Result<Vec<(Process, Board)>> {
             found.extend(owner.map(|process| (process, board)));
         }
     }
-    Ok(found)
+    found
 }
 
 /// The board behind a descriptor, unless its inode has been `seen`. Other memfds hold payload, and

@@ -1,13 +1,10 @@
 //! The boards of one job, put together.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
 use std::time::Duration;
 
-use rustix::time::{ClockId, clock_gettime};
-
 use super::board::{Board, Link, NAME_BYTES, Peer, Wait, Whom};
-use super::find::{self, Process};
+use super::find::Process;
 
 /// No more ranks than this share a machine.
 const MAX_LOCALS: u32 = 1 << 16;
@@ -61,25 +58,6 @@ impl State {
 }
 
 impl Job {
-    /// This user's jobs that have the name `wanted`, or else a rank with that process id.
-    pub(super) fn matching(wanted: Option<&str>) -> io::Result<Vec<Self>> {
-        let mut jobs = BTreeMap::<_, Vec<_>>::new();
-        for (process, board) in find::boards()? {
-            jobs.entry((board.job.clone(), board.instance)).or_default().push((process, board));
-        }
-        if let Some(wanted) = wanted {
-            let name = &wanted.as_bytes()[..wanted.len().min(NAME_BYTES)];
-            match wanted.trim().parse::<u32>() {
-                Ok(pid) if jobs.keys().all(|(job, _)| job != name) => {
-                    jobs.retain(|_, ranks| ranks.iter().any(|(process, _)| process.pid == pid));
-                }
-                _ => jobs.retain(|(job, _), _| job == name),
-            }
-        }
-        let now = clock_gettime(ClockId::Monotonic).try_into().unwrap_or_default();
-        Ok(jobs.into_values().map(|boards| Self::new(boards, now)).collect())
-    }
-
     /// There is at least one board.
     pub(super) fn new(boards: Vec<(Process, Board)>, seen_at: Duration) -> Self {
         let Board { ref job, instance, size, locals, .. } = boards[0].1;
@@ -119,12 +97,26 @@ impl Job {
         Member { pid, state, board: Board::default() }
     }
 
+    pub(super) fn has_name(&self, wanted: &str) -> bool {
+        let wanted = &wanted.as_bytes()[..wanted.len().min(NAME_BYTES)];
+        self.ranks.values().any(|member| member.board.size > 0 && member.board.job == wanted)
+    }
+
+    pub(super) fn has_process(&self, is_wanted: impl Fn(u32) -> bool) -> bool {
+        let shown = self.ranks.values().filter(|member| member.board.size > 0);
+        shown.filter_map(|member| member.pid).any(is_wanted)
+    }
+
     pub(super) fn is_same(&self, other: &Self) -> bool {
         (&self.name, self.instance) == (&other.name, other.instance)
     }
 
     /// The ranks of which any one could end a wait of `rank`.
     pub(super) fn awaited(&self, rank: u32, wait: &Wait) -> BTreeSet<u32> {
+        if wait.whom == Whom::Holders {
+            let peers = self.ranks[&rank].board.peers.iter();
+            return peers.filter(|(_, peer)| peer.loans_out > 0).map(|(&other, _)| other).collect();
+        }
         let Whom::Ranks(ranks) = &wait.whom else {
             let members = self.ranks.iter().filter(|(_, member)| match member.state {
                 State::Missing => true,
@@ -148,12 +140,6 @@ impl Job {
     /// The record that `rank` keeps about `peer`.
     pub(super) fn record(&self, rank: u32, peer: u32) -> Option<&Peer> {
         self.ranks.get(&rank)?.board.peers.get(&peer)
-    }
-
-    /// The messages that `peer` has sent, and that `rank` has yet to take out of their link.
-    pub(super) fn unread(&self, rank: u32, peer: u32) -> Option<u64> {
-        let sent = self.record(peer, rank)?.sent.messages;
-        Some(sent.saturating_sub(self.record(rank, peer).map_or(0, |it| it.received.messages)))
     }
 }
 

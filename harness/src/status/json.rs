@@ -3,16 +3,18 @@
 use serde_json::{Value, json};
 
 use super::board::{Peer, Traffic};
-use super::cycle::Cycle;
-use super::job::Job;
+use super::view::View;
 
-pub(super) fn summary(job: &Job, cycle: Option<&Cycle>) -> String {
+pub(super) fn summary(view: &View<'_>) -> String {
+    let job = view.job();
     let pids: Vec<_> = job.ranks.values().map(|member| member.pid).collect();
-    let cycle = cycle.map_or(&[][..], |cycle| &cycle.ranks);
+    let nodes = view.cycle.iter().flat_map(|cycle| &cycle.steps).map(|step| step.0);
+    let cycle = Vec::from_iter(nodes.filter(|node| node.job == view.place).map(|node| node.rank));
     line(&json!({ "job": job.name, "size": job.size, "pids": pids, "cycle": cycle }))
 }
 
-pub(super) fn ranks(job: &Job, earlier: Option<&Job>, cycle: Option<&Cycle>) -> Vec<String> {
+pub(super) fn ranks(view: &View<'_>) -> Vec<String> {
+    let (job, earlier, cycle) = (view.job(), view.earlier, view.cycle.as_ref());
     let objects = job.ranks.iter().map(|(&rank, member)| {
         let board = &member.board;
         let waits = board.waits.iter().map(|wait| {
@@ -21,6 +23,7 @@ pub(super) fn ranks(job: &Job, earlier: Option<&Job>, cycle: Option<&Cycle>) -> 
                 "seconds": job.seen_at.saturating_sub(wait.since).as_secs_f64(),
                 "has_timeout": wait.has_deadline,
                 "any_of": job.awaited(rank, wait),
+                "loans_held_by": Vec::from_iter(view.holders(rank, wait).iter().map(|it| it.0)),
             })
         });
         let peers = board.peers.iter().map(|(&other, peer)| {
@@ -38,10 +41,11 @@ pub(super) fn ranks(job: &Job, earlier: Option<&Job>, cycle: Option<&Cycle>) -> 
             json!({
                 "rank": other,
                 "pid": member.pid_of(peer),
+                "met_by": view.scene.met_by(view.node(rank), other),
                 "link": peer.link.name(),
                 "sent": traffic(|peer| peer.sent),
                 "received": traffic(|peer| peer.received),
-                "unread_messages": job.unread(rank, other),
+                "unread_messages": view.scene.unread(view.node(rank), other),
                 "unexpected_bytes": peer.unexpected_bytes,
                 "max_unmatched": board.max_unmatched,
                 "queued_sends": peer.queued_sends,

@@ -4,23 +4,29 @@
 //! | --- | --- |
 //! | `board` | what one endpoint says of itself |
 //! | `find` | this user's boards, and the state of their processes |
-//! | `job` | the boards of one job, put together |
+//! | `job`, `scene` | the boards of one job, and of all, put together |
 //! | `cycle` | ranks that wait for each other |
-//! | `text`, `json` | what is printed |
+//! | `view`, `text`, `json` | what is printed |
+//! | `lookout` | the same search, for a launcher |
 
 mod board;
 mod cycle;
 mod find;
 mod job;
 mod json;
+mod lookout;
+mod scene;
 mod text;
+mod view;
 
 use std::io::{self, IsTerminal};
 use std::thread;
 use std::time::Duration;
 
-use self::cycle::Cycle;
-use self::job::Job;
+use self::cycle::Stuck;
+pub(crate) use self::lookout::Lookout;
+use self::scene::Scene;
+use self::view::View;
 use crate::console::say;
 use crate::exit::{Exit, Trouble};
 
@@ -35,7 +41,7 @@ const CLEAR_SCREEN: &str = "\x1b[H\x1b[2J";
                         in a cycle, and 3 if there is no such job."
 )]
 pub(crate) struct Args {
-    /// The job's name, or the process id of one of its ranks
+    /// The job's name, or the process id of one of its ranks or of its launcher
     job: Option<String>,
     /// Print one JSON object a line: for each job, or for each rank of JOB
     #[arg(long)]
@@ -53,57 +59,49 @@ fn interval(text: &str) -> Result<Duration, &'static str> {
     time.ok_or("it must be a time with its unit, such as 2s, and at least 200ms")
 }
 
-/// A job, and what comparing it with an earlier look has shown.
-struct View<'a> {
-    job: &'a Job,
-    /// The earlier look, if rates are wanted.
-    earlier: Option<&'a Job>,
-    cycle: Option<Cycle>,
-}
-
 pub(crate) fn run(args: &Args) -> Result<Exit, Trouble> {
-    let look = || Job::matching(args.job.as_deref());
-    let mut earlier = look()?;
-    if let Some(name) = args.job.as_ref().filter(|_| earlier.is_empty()) {
+    let look = || find::processes().map(|pids| Scene::new(find::boards(pids)));
+    let (wanted, mut earlier) = (args.job.as_deref(), look()?);
+    let places = earlier.matching(wanted)?;
+    if let Some(name) = wanted.filter(|_| places.is_empty()) {
         return Err(no_such_job(name));
     }
     // Only a second look tells a cycle from ranks that are about to wake each other.
-    if args.watch || earlier.iter().any(|job| Cycle::of(job, job).is_some()) {
+    let has_rested = args.watch
+        || Stuck::in_scene(&earlier, &earlier).nodes().any(|node| places.contains(&node.job));
+    if has_rested {
         thread::sleep(STANDSTILL);
     }
     loop {
-        let jobs = look()?;
-        if let Some(name) = args.job.as_ref().filter(|_| jobs.is_empty()) {
+        let scene = look()?;
+        let places = scene.matching(wanted)?;
+        if let Some(name) = wanted.filter(|_| places.is_empty()) {
             return if args.watch { Ok(Exit::Passed) } else { Err(no_such_job(name)) };
         }
-        let views: Vec<_> = jobs.iter().map(|job| view(job, &earlier, args.watch)).collect();
+        let stuck = has_rested.then(|| Stuck::in_scene(&scene, &earlier));
+        let view = |place: usize| View {
+            scene: &scene,
+            place,
+            earlier: earlier.twin(&scene.jobs[place]).filter(|_| args.watch),
+            cycle: stuck.as_ref().and_then(|stuck| stuck.cycle_of(place)),
+        };
+        let views = Vec::from_iter(places.into_iter().map(view));
         print(args, &views);
         if !args.watch {
-            let has_cycle = args.job.is_some() && views.iter().any(|view| view.cycle.is_some());
+            let has_cycle = wanted.is_some() && views.iter().any(|view| view.cycle.is_some());
             return Ok(if has_cycle { Exit::Broken } else { Exit::Passed });
         }
         thread::sleep(args.interval);
-        earlier = jobs;
+        earlier = scene;
     }
-}
-
-fn view<'a>(job: &'a Job, before: &'a [Job], has_rates: bool) -> View<'a> {
-    let earlier = before.iter().find(|other| other.is_same(job));
-    let cycle = earlier.filter(|earlier| job.seen_at - earlier.seen_at >= STANDSTILL);
-    let cycle = cycle.and_then(|earlier| Cycle::of(job, earlier));
-    View { job, earlier: earlier.filter(|_| has_rates), cycle }
 }
 
 fn print(args: &Args, views: &[View<'_>]) {
     let lines: Vec<String> = match (args.json, &args.job) {
-        (true, Some(_)) => {
-            views.iter().flat_map(|it| json::ranks(it.job, it.earlier, it.cycle.as_ref())).collect()
-        }
-        (true, None) => views.iter().map(|it| json::summary(it.job, it.cycle.as_ref())).collect(),
-        (false, Some(_)) => {
-            views.iter().map(|it| text::ranks(it.job, it.earlier, it.cycle.as_ref())).collect()
-        }
-        (false, None) => vec![text::summaries(views.iter().map(|it| (it.job, it.cycle.as_ref())))],
+        (true, Some(_)) => views.iter().flat_map(json::ranks).collect(),
+        (true, None) => views.iter().map(json::summary).collect(),
+        (false, Some(_)) => views.iter().map(text::ranks).collect(),
+        (false, None) => vec![text::summaries(views)],
     };
     let is_screen = args.watch && !args.json && io::stdout().is_terminal();
     if !lines.is_empty() {

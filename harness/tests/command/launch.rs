@@ -39,16 +39,16 @@ fn await_end_of(pids: &str) {
 }
 
 /// The words that run the current test in a process of its own.
-fn this_test() -> [String; 4] {
+pub(crate) fn this_test() -> [String; 4] {
     let program = std::env::current_exe().unwrap().display().to_string();
     [&*program, "--nocapture", "--exact", std::thread::current().name().unwrap()].map(Into::into)
 }
 
-fn quoted(words: &[String]) -> String {
+pub(crate) fn quoted(words: &[String]) -> String {
     shlex::try_join(words.iter().map(String::as_str)).unwrap()
 }
 
-fn is_rank() -> bool {
+pub(crate) fn is_rank() -> bool {
     std::env::var_os("PMI_FD").is_some()
 }
 

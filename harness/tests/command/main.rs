@@ -3,6 +3,7 @@
 
 mod faults;
 mod launch;
+mod launch_failures;
 mod launch_output;
 mod library;
 mod perf;

@@ -236,6 +236,50 @@ fn a_board_grows_with_a_servers_clients_and_forgets_those_that_have_left() {
     ranks_once(&job, |ranks| count(ranks) == 0);
 }
 
+/// A server and its client, which has called `job`. Each calls the other rank 1.
+fn connected(job: &str, config: &Config) -> [Endpoint; 2] {
+    let mut server = Endpoint::standalone_with(config).unwrap();
+    server.listen(job).unwrap();
+    thread::scope(|scope| {
+        let client = scope.spawn(|| {
+            let (mut client, server) = Endpoint::connect_to(job).unwrap();
+            client.send(server, Tag(0), b"").map(|()| client).unwrap()
+        });
+        server.recv(Any, Tag(0)).unwrap();
+        [server, client.join().unwrap()]
+    })
+}
+
+#[test]
+fn a_cycle_through_a_link_made_by_connect_is_found_and_the_link_is_named() {
+    let job = name("service");
+    let [server, client] = connected(&job, &Config::new());
+    let _server = waiting(server, |it| it.recv(Rank(1), Tag(1)));
+    let ranks = ranks_once(&job, |ranks| all(ranks, "state") == json!(["waiting"]));
+    assert_eq!((&ranks[0]["peers"][0]["met_by"], status(&job, "").status), (&json!(job), 0));
+
+    let _client = waiting(client, |it| it.recv(Rank(1), Tag(2)));
+    ranks_once(&job, |ranks| all(ranks, "is_stuck") == json!([true]));
+    let ran = status(&job, "");
+    assert!(ran.status == 1 && ran.out.contains(&format!("over the link {job:?}")), "{}", ran.out);
+}
+
+#[test]
+fn a_publisher_that_is_blocked_shows_who_holds_its_loans() {
+    let job = name("publisher");
+    let [mut server, mut client] = connected(&job, &Config::new().max_loan_memory(8192).unwrap());
+    let _held = [(); 2].map(|()| {
+        let loan = server.loan(4096).unwrap();
+        server.send_loan(Rank(1), Tag(1), loan).unwrap();
+        client.recv(Rank(1), Tag(1)).unwrap()
+    });
+    let _server = waiting(server, |it| it.loan(4096));
+    let ranks = ranks_once(&job, |ranks| all(ranks, "state") == json!(["waiting"]));
+    assert_eq!(ranks[0]["waits"][0]["loans_held_by"], json!([1]));
+    let line = format!("rank 1 (pid {}, met by {job:?}) holds 2 of its loans", std::process::id());
+    assert!(status(&job, "").out.contains(&line), "{}", status(&job, "").out);
+}
+
 #[test]
 fn a_name_stays_text_on_the_terminal_and_may_have_any_length() {
     let job = name("-\x1b[2J\u{9b}\u{202e}\n'\"é") + &"x".repeat(2000);

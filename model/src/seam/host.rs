@@ -237,6 +237,10 @@ impl<C: Checker> Host for ModelHost<C> {
         Ok(Segment(self.0.sibling(self.local(Kernel::create_segment)?)))
     }
 
+    fn read_only(&self, segment: &Segment<C>) -> Result<Segment<C>, SystemError> {
+        Ok(Segment(self.0.sibling(segment.0.index)))
+    }
+
     unsafe fn allot(
         &self,
         segment: &Segment<C>,
@@ -319,7 +323,7 @@ impl<C: Checker> Host for ModelHost<C> {
         packet: &[u8],
         segments: &[&Segment<C>],
     ) -> Result<PostOutcome, SystemError> {
-        assert!(packet.len() >= 2 && segments.len() <= 2, "a packet that a wire cannot carry");
+        assert!(packet.len() >= 2 && segments.len() <= 3, "a packet that a wire cannot carry");
         let is_behind = self.local(|kernel| kernel.holds_unfetched(wire.0.index))?;
         if (is_behind || !segments.is_empty()) && C::suffers(Mishap::Busy) {
             C::witness(|| Step::Post(packet.to_vec(), PostOutcome::Busy));

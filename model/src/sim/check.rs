@@ -10,10 +10,11 @@ use shmlink::{Endpoint, Rank};
 
 use super::case::Case;
 use super::repeat::{self, Sample};
-use super::report::{Complaint, Failed, Replay, commands, report};
+use super::report::{Complaint, Failed, Judge, Replay, commands, report};
 use super::rules::Rules;
+use super::run::Value;
 use super::series::{Program, Subject};
-use super::shrink::{Judge, quietly, shrink};
+use super::shrink::{quietly, shrink};
 use super::simulation::joined;
 use super::{Coverage, Failure, Outcome, Run, Sim, Simulation};
 
@@ -78,7 +79,7 @@ impl Simulation {
         &self,
         program: impl Fn(Endpoint<Sim>) -> Result<T, E> + Send + Sync + 'static,
     ) -> Summary {
-        self.judge(joined(program), &mut all_are_ok)
+        self.judge(joined(program), &mut all_are_ok::<T, E>())
     }
 
     /// Like [`check`](Self::check), but it is for `inspect` to assert what the outcomes of a run
@@ -106,7 +107,7 @@ impl Simulation {
         &self,
         program: impl Fn(Endpoint<Sim>) -> Result<T, E> + Send + Sync + 'static,
     ) -> Result<Summary, Report> {
-        quietly(|| self.verdict(joined(program), &mut all_are_ok))
+        quietly(|| self.verdict(joined(program), &mut all_are_ok::<T, E>()))
     }
 
     /// Like [`try_check`](Self::try_check), with runs judged as by [`check_with`](Self::check_with).
@@ -123,18 +124,14 @@ impl Simulation {
     }
 
     #[track_caller]
-    pub(super) fn judge<T: 'static>(&self, program: Program<T>, judge: Judge<'_, T>) -> Summary {
+    pub(super) fn judge(&self, program: Program, judge: Judge<'_>) -> Summary {
         match self.verdict(program, judge) {
             Ok(summary) => summary,
             Err(Report { text, commands, .. }) => panic!("{text}{commands}"),
         }
     }
 
-    pub(super) fn verdict<T: 'static>(
-        &self,
-        program: Program<T>,
-        judge: Judge<'_, T>,
-    ) -> Result<Summary, Report> {
+    pub(super) fn verdict(&self, program: Program, judge: Judge<'_>) -> Result<Summary, Report> {
         let replay = self.rules.check().and_then(|()| Replay::of_environment()).map_err(|why| {
             let failure = Failure::Setup(why);
             Report::new(None, Some(failure.clone()), failure.to_string())
@@ -177,11 +174,11 @@ impl Simulation {
         Err(Report::new(None, None, text))
     }
 
-    fn explain<T: 'static>(
+    fn explain(
         &self,
-        subject: &Subject<T>,
-        failed: Failed<T>,
-        judge: Judge<'_, T>,
+        subject: &Subject,
+        failed: Failed,
+        judge: Judge<'_>,
         replay: &Replay,
     ) -> Report {
         // No seed decides what a thread of the system's does.
@@ -205,14 +202,14 @@ impl Simulation {
     }
 
     /// The first run that fails. `passed` hears of those before it.
-    pub(super) fn search<T: 'static>(
+    pub(super) fn search(
         &self,
-        subject: &Subject<T>,
+        subject: &Subject,
         replay: &Replay,
-        judge: Judge<'_, T>,
-        mut passed: impl FnMut(&Case, Run<T>),
-    ) -> Option<Failed<T>> {
-        let mut examine = |case: &Case, run| match Complaint::about(&run, judge) {
+        judge: Judge<'_>,
+        mut passed: impl FnMut(&Case, Run<Value>),
+    ) -> Option<Failed> {
+        let mut examine = |case: &Case, mut run| match Complaint::about(&mut run, judge) {
             Some(complaint) => Some(Failed { case: case.clone(), run, complaint }),
             None => {
                 passed(case, run);
@@ -235,11 +232,18 @@ impl Simulation {
     }
 }
 
+pub(super) fn all_are_ok<T: 'static, E: Debug + 'static>()
+-> impl FnMut(&mut Run<Value>) -> Option<Complaint> {
+    let error_in: fn(&Value) -> Option<String> =
+        |value| Some(format!("{:?}", value.downcast_ref::<Result<T, E>>()?.as_ref().err()?));
+    move |run| first_error(run, error_in)
+}
+
 /// Of several errors it blames one that is not a mere echo of another rank's leaving.
-pub(super) fn all_are_ok<T, E: Debug>(run: &Run<Result<T, E>>) -> Option<Complaint> {
+fn first_error(run: &Run<Value>, error_in: fn(&Value) -> Option<String>) -> Option<Complaint> {
     let complaints = (0..).map(Rank).zip(&run.outcomes).filter_map(|(rank, outcome)| {
         let text = match outcome {
-            Outcome::Returned(Err(error)) => format!("rank {rank} returned {error:?}"),
+            Outcome::Returned(value) => format!("rank {rank} returned {}", error_in(value)?),
             Outcome::NotJoined(error) => format!("rank {rank} could not join: {error}"),
             _ => return None,
         };
@@ -248,12 +252,14 @@ pub(super) fn all_are_ok<T, E: Debug>(run: &Run<Result<T, E>>) -> Option<Complai
     complaints.min_by_key(|complaint| complaint.text.contains("PeerGone"))
 }
 
-pub(super) fn asserting<T>(
+pub(super) fn asserting<T: 'static>(
     mut inspect: impl FnMut(&Run<T>),
-) -> impl FnMut(&Run<T>) -> Option<Complaint> {
+) -> impl FnMut(&mut Run<Value>) -> Option<Complaint> {
     move |run| {
-        let panic = catch_unwind(AssertUnwindSafe(|| inspect(run))).err()?;
-        Some(Complaint { text: crate::text_of(&*panic), rank: None })
+        let typed = std::mem::replace(run, Run::empty(0).with(Vec::new())).typed();
+        let inspected = catch_unwind(AssertUnwindSafe(|| inspect(&typed)));
+        *run = typed.map(|value| Box::new(value) as Value);
+        Some(Complaint { text: crate::text_of(&*inspected.err()?), rank: None })
     }
 }
 
@@ -275,7 +281,7 @@ impl Unmet {
         }
     }
 
-    fn strike_out<T>(&mut self, run: &Run<T>) {
+    fn strike_out(&mut self, run: &Run<Value>) {
         self.plans.retain(|&plan| run.notes.strikes[plan].is_none());
         self.demands.retain(|demand| !run.notes.met.contains(demand));
         self.has_idle_site &= !run.weakened_site_ran;

@@ -12,11 +12,12 @@
 //! | `peers`, `lag` | who is who, and what holds their messages back |
 //! | `network`, `wires` | what lies between machines |
 //! | `choice`, `picker`, `noise`, `coroutines` | what the seed decides during a run, and who runs |
-//! | `view`, `version`, `words`, `races` | weak memory |
+//! | `view`, `version`, `words`, `races`, `bare` | weak memory |
 //! | `atomics`, `sequence` | the program's atomics, and the order of its `SeqCst` operations |
 //! | `search` | every run of ranks that only share a region |
 
 mod atomics;
+mod bare;
 mod calls;
 mod case;
 mod check;
@@ -31,8 +32,6 @@ mod fault;
 mod files;
 mod joining;
 mod lag;
-#[cfg(test)]
-mod litmus;
 mod network;
 mod noise;
 mod orderings;
@@ -63,6 +62,7 @@ mod wires;
 mod words;
 mod world;
 
+pub use bare::BareMemory;
 pub use check::{Report, Summary};
 pub use coverage::Coverage;
 pub use disk::Disk;

@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering;
 use shmlink::Endpoint;
 
 use super::check::{all_are_ok, asserting};
-use super::report::Replay;
+use super::report::{Judge, Replay};
 use super::series::{Program, Subject};
-use super::shrink::{Judge, quietly};
+use super::shrink::quietly;
 use super::simulation::joined;
 use super::usage::Usage;
 use super::{Run, Sim, Simulation};
@@ -61,7 +61,7 @@ impl Simulation {
         &self,
         program: impl Fn(Endpoint<Sim>) -> Result<T, E> + Send + Sync + 'static,
     ) -> Orderings {
-        self.weaken_each(joined(program), &mut all_are_ok)
+        self.weaken_each(joined(program), &mut all_are_ok::<T, E>())
     }
 
     /// Like [`orderings`](Self::orderings), with runs judged as by [`check_with`](Self::check_with).
@@ -79,7 +79,7 @@ impl Simulation {
     }
 
     #[track_caller]
-    fn weaken_each<T: 'static>(&self, program: Program<T>, judge: Judge<'_, T>) -> Orderings {
+    fn weaken_each(&self, program: Program, judge: Judge<'_>) -> Orderings {
         let mut usages: Vec<Usage> = Vec::new();
         self.judge(program.clone(), &mut |run| {
             let new =

@@ -3,9 +3,10 @@
 use std::fmt::Write;
 
 use super::case::Case;
-use super::report::{Complaint, Failed};
+use super::report::{Complaint, Failed, Judge};
+use super::run::Value;
 use super::series::Subject;
-use super::shrink::{Judge, quietly};
+use super::shrink::quietly;
 use super::{Event, Run, Schedule};
 
 /// Of the runs that pass, the first is repeated, and further ones for so many steps in all,
@@ -34,7 +35,7 @@ pub(super) struct Sample {
 }
 
 impl Sample {
-    pub(super) fn offer<T>(&mut self, case: &Case, run: Run<T>) {
+    pub(super) fn offer(&mut self, case: &Case, run: Run<Value>) {
         self.steps_offered += run.steps + OVERHEAD;
         if self.steps_taken <= MAX_STEPS.min(FREE_STEPS + self.steps_offered / SHARE) {
             self.steps_taken += run.steps + OVERHEAD;
@@ -43,29 +44,29 @@ impl Sample {
     }
 
     /// The seed of the first run that does not repeat, and how it differs.
-    pub(super) fn repeat<T: 'static>(&self, subject: &Subject<T>) -> Option<(u64, String)> {
+    pub(super) fn repeat(&self, subject: &Subject) -> Option<(u64, String)> {
         let differs = |(case, run): &(Case, Run<()>)| difference(run, &again(subject, case, run));
         self.runs.iter().find_map(|it| Some((it.1.seed, differs(it)?)))
     }
 }
 
 /// Repeats a run that has failed. Says how a repeat differs from it, if one does.
-pub(super) fn of_failure<T: 'static>(
-    subject: &Subject<T>,
-    Failed { case, run, .. }: &Failed<T>,
-    judge: Judge<'_, T>,
+pub(super) fn of_failure(
+    subject: &Subject,
+    Failed { case, run, .. }: &Failed,
+    judge: Judge<'_>,
 ) -> Option<String> {
     (0..(FAILURE_STEPS / (run.steps + OVERHEAD)).clamp(1, MAX_REPEATS)).find_map(|_| {
-        let second = again(subject, case, run);
+        let mut second = again(subject, case, run);
         difference(run, &second).or_else(|| {
-            let passes = quietly(|| Complaint::about(&second, judge)).is_none();
+            let passes = quietly(|| Complaint::about(&mut second, judge)).is_none();
             let how = "Both take the same steps, but the second passes, so their results differ.";
             passes.then(|| explain(run.seed, &[], how))
         })
     })
 }
 
-fn again<T: 'static, U>(subject: &Subject<T>, case: &Case, run: &Run<U>) -> Run<T> {
+fn again<U>(subject: &Subject, case: &Case, run: &Run<U>) -> Run<Value> {
     // The seed alone does not give the schedules of an exhaustive search.
     let is_searched = matches!(subject.rules.schedule, Schedule::Exhaustive { .. });
     let script = if is_searched { Some(run.notes.choices.clone()) } else { case.script.clone() };

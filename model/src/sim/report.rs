@@ -11,6 +11,7 @@ use shmlink::{Cause, Rank};
 use super::case::Case;
 use super::choice::Kind;
 use super::rules::Rules;
+use super::run::Value;
 use super::{Event, Failure, Run, What, picture};
 
 const SEED: &str = "SHMLINK_TEST_SEED";
@@ -70,6 +71,9 @@ fn variable<T>(
     }
 }
 
+/// Says what is wrong with a run that the simulator found nothing wrong with, if anything is.
+pub(super) type Judge<'a> = &'a mut dyn FnMut(&mut Run<Value>) -> Option<Complaint>;
+
 /// What is wrong with a run.
 pub(super) struct Complaint {
     pub(super) text: String,
@@ -79,23 +83,20 @@ pub(super) struct Complaint {
 
 impl Complaint {
     /// The simulator's, or else that of `judge`.
-    pub(super) fn about<T>(
-        run: &Run<T>,
-        judge: &mut dyn FnMut(&Run<T>) -> Option<Self>,
-    ) -> Option<Self> {
+    pub(super) fn about(run: &mut Run<Value>, judge: Judge<'_>) -> Option<Self> {
         let failure = run.failure.as_ref().map(|why| Self { text: why.to_string(), rank: None });
         failure.or_else(|| judge(run))
     }
 }
 
 /// A run that has failed.
-pub(super) struct Failed<T> {
+pub(super) struct Failed {
     pub(super) case: Case,
-    pub(super) run: Run<T>,
+    pub(super) run: Run<Value>,
     pub(super) complaint: Complaint,
 }
 
-impl<T> Failed<T> {
+impl Failed {
     /// The same run, with all its choices spelled out.
     pub(super) fn scripted(&self) -> Case {
         Case { script: Some(self.run.notes.choices.clone()), ..self.case.clone() }
@@ -161,7 +162,7 @@ impl<T> Failed<T> {
     }
 }
 
-pub(super) fn report<T>(found: &Failed<T>, shrunk: Option<&Failed<T>>, replay: &Replay) -> String {
+pub(super) fn report(found: &Failed, shrunk: Option<&Failed>, replay: &Replay) -> String {
     let mut text = format!("seed {} fails: {}\n", found.run.seed, found.complaint.text);
     found.circumstances().iter().for_each(|line| _ = writeln!(text, "In this run {line}."));
     if let Some(shrunk) = shrunk {
@@ -187,9 +188,9 @@ pub(super) fn report<T>(found: &Failed<T>, shrunk: Option<&Failed<T>>, replay: &
     listed.iter().for_each(|event| _ = writeln!(text, "{event}"));
 
     let svg = picture::draw(
-        &shown.circumstances(),
+        shown.circumstances(),
         last(&events, EVENTS_IN_PICTURE),
-        &shown.complaint.text,
+        (&shown.complaint.text, shown.complaint.rank),
     );
     let _ = match save(found.run.seed, "svg", &svg) {
         Ok(path) => write!(text, "A picture of them: {}", path.display()),
@@ -208,10 +209,10 @@ fn is_landmark(what: &What) -> bool {
 }
 
 /// The lines that follow a report.
-pub(super) fn commands<T>(
+pub(super) fn commands(
     rules: &Rules,
-    found: &Failed<T>,
-    shrunk: Option<&Failed<T>>,
+    found: &Failed,
+    shrunk: Option<&Failed>,
     replay: &Replay,
 ) -> String {
     let variables = match (&replay.case, rules.sweep().and_then(|plan| found.case.draws[plan])) {
@@ -232,7 +233,7 @@ fn last<T>(items: &[T], count: usize) -> &[T] {
     &items[items.len().saturating_sub(count)..]
 }
 
-fn case_variable<T>(failed: &Failed<T>) -> String {
+fn case_variable(failed: &Failed) -> String {
     let text = failed.case.to_string();
     let file = (text.len() > MAX_CASE_LETTERS)
         .then(|| save(failed.run.seed, "case", &text).ok())

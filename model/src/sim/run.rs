@@ -1,5 +1,6 @@
 //! What became of one run.
 
+use std::any::Any;
 use std::time::Duration;
 
 use shmlink::{Error, Rank};
@@ -7,6 +8,9 @@ use shmlink::{Error, Rank};
 use super::choice::Choice;
 use super::usage::Usage;
 use super::{Coverage, Event, Failure, Fault};
+
+/// What a rank returns. Only the public calls know its type, so the rest is compiled once.
+pub(super) type Value = Box<dyn Any>;
 
 /// One run of a program, in which each rank returns a `T`.
 #[derive(Debug)]
@@ -92,7 +96,27 @@ impl Run<()> {
     }
 }
 
+impl Run<Value> {
+    /// For a program that returns a `T`.
+    pub(super) fn typed<T: 'static>(self) -> Run<T> {
+        self.map(|value| *value.downcast().expect("the program has returned it"))
+    }
+}
+
 impl<U> Run<U> {
+    pub(super) fn map<T>(mut self, convert: fn(U) -> T) -> Run<T> {
+        let outcomes =
+            std::mem::take(&mut self.outcomes).into_iter().map(|outcome| match outcome {
+                Outcome::Returned(value) => Outcome::Returned(convert(value)),
+                Outcome::Killed => Outcome::Killed,
+                Outcome::Panicked(message) => Outcome::Panicked(message),
+                Outcome::NotJoined(error) => Outcome::NotJoined(error),
+                Outcome::Stopped => Outcome::Stopped,
+                Outcome::Unfinished => Outcome::Unfinished,
+            });
+        self.with(outcomes.collect())
+    }
+
     pub(super) fn with<T>(self, outcomes: Vec<Outcome<T>>) -> Run<T> {
         Run {
             seed: self.seed,

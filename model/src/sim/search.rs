@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shmlink::Rank;
 
 use super::platform::pass_gate;
+use super::run::Value;
 use super::world::World;
 use super::{Outcome, Schedule, Simulation};
 
@@ -15,7 +16,7 @@ pub(crate) fn search(ranks: u32, preemptions: u8, program: Arc<dyn Fn(Rank) + Se
     let program = Arc::new(move |rank, _| {
         pass_gate();
         program(rank);
-        Outcome::Returned(())
+        Outcome::Returned(Box::new(()) as Value)
     });
     let simulation = simulation.schedule(Schedule::Exhaustive { preemptions });
     match simulation.verdict(program, &mut |_| None) {

@@ -12,20 +12,21 @@ use super::coroutines::{self, Body};
 use super::picker::Picker;
 use super::platform::live;
 use super::rules::Rules;
+use super::run::Value;
 use super::world::World;
 use super::{Failure, Outcome, Run, SimHost, What};
 use crate::kernel::STRAYED;
 
 /// The whole life of a rank's process.
-pub(super) type Program<T> = Arc<dyn Fn(Rank, SimHost) -> Outcome<T> + Send + Sync>;
+pub(super) type Program = Arc<dyn Fn(Rank, SimHost) -> Outcome<Value> + Send + Sync>;
 
 /// A program, and the rules that it runs under.
-pub(super) struct Subject<T> {
+pub(super) struct Subject {
     pub(super) rules: Rules,
-    pub(super) program: Program<T>,
+    pub(super) program: Program,
 }
 
-impl<T: 'static> Subject<T> {
+impl Subject {
     /// The case that `seed` draws. A fault at every step gets `swept_step`, or else a random one.
     pub(super) fn draw(&self, seed: u64, swept_step: Option<u64>) -> Case {
         let rehearse = |case: &Case| self.run(case).notes.steps;
@@ -33,7 +34,7 @@ impl<T: 'static> Subject<T> {
     }
 
     /// The case's first schedule.
-    pub(super) fn run(&self, case: &Case) -> Run<T> {
+    pub(super) fn run(&self, case: &Case) -> Run<Value> {
         self.follow(case, self.picker(case.seed)).0
     }
 
@@ -48,7 +49,7 @@ impl<T: 'static> Subject<T> {
         Picker::new(self.rules.schedule, &mut rng(seed, Stream::Schedule))
     }
 
-    fn follow(&self, case: &Case, picker: Picker) -> (Run<T>, Picker) {
+    fn follow(&self, case: &Case, picker: Picker) -> (Run<Value>, Picker) {
         (self.rules.before_each)();
         let outcomes = Vec::from_iter((0..self.rules.ranks).map(|_| Outcome::Unfinished));
         let outcomes = Rc::new(RefCell::new(outcomes));
@@ -81,10 +82,10 @@ impl<T: 'static> Subject<T> {
     }
 
     /// The first thread of the process that is about to run. Its end takes the others with it.
-    fn main(&self, world: &World, outcomes: &Rc<RefCell<Vec<Outcome<T>>>>) -> Body {
+    fn main(&self, world: &World, outcomes: &Rc<RefCell<Vec<Outcome<Value>>>>) -> Body {
         let (rank, host) = (world.rank(), SimHost::new(world.kernel.run, world.process()));
         let (program, outcomes) = (Arc::clone(&self.program), Rc::clone(outcomes));
-        let finish = move |result: Result<Outcome<T>, String>| {
+        let finish = move |result: Result<Outcome<Value>, String>| {
             let exit = |world: &mut World| {
                 if result.is_ok() {
                     world.log(|| What::Exited);
@@ -113,7 +114,7 @@ pub(super) struct Series {
 
 impl Series {
     /// A sweep ends with a run that is over before its fault is due.
-    pub(super) fn next<T: 'static>(&mut self, subject: &Subject<T>) -> Option<Run<T>> {
+    pub(super) fn next(&mut self, subject: &Subject) -> Option<Run<Value>> {
         if self.picker.is_none() {
             self.case.draws[self.sweep?] = Some(self.struck_at.take()? + 1);
         }

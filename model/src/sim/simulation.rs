@@ -12,6 +12,7 @@ use shmlink::{Config, Endpoint, Error, Rank};
 use super::platform::pass_gate;
 use super::report::Replay;
 use super::rules::{Plan, Restart, Rules};
+use super::run::Value;
 use super::series::{Program, Series, Subject};
 use super::world::World;
 use super::{At, FaultKind, Outcome, Partition, PlannedFault, Run, Schedule, Sim, SimHost, What};
@@ -293,7 +294,7 @@ impl Simulation {
         seed: u64,
         program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
     ) -> Run<T> {
-        self.first_run(seed, joined(program))
+        self.first_run(seed, joined(program)).typed()
     }
 
     /// Every run: one for each seed, or many with [`At::EveryStep`] or [`Schedule::Exhaustive`].
@@ -301,7 +302,7 @@ impl Simulation {
         &self,
         program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
     ) -> impl Iterator<Item = Run<T>> {
-        self.all_runs(joined(program))
+        self.all_runs(joined(program)).map(Run::typed)
     }
 
     /// Like `run`, for ranks that join by themselves. Steps count from the start.
@@ -311,7 +312,7 @@ impl Simulation {
         seed: u64,
         program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static,
     ) -> Run<T> {
-        self.first_run(seed, bare(program))
+        self.first_run(seed, bare(program)).typed()
     }
 
     /// Like `runs`, for ranks that join by themselves. Steps count from the start.
@@ -320,10 +321,10 @@ impl Simulation {
         &self,
         program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static,
     ) -> impl Iterator<Item = Run<T>> {
-        self.all_runs(bare(program))
+        self.all_runs(bare(program)).map(Run::typed)
     }
 
-    fn first_run<T: Send + 'static>(&self, seed: u64, program: Program<T>) -> Run<T> {
+    fn first_run(&self, seed: u64, program: Program) -> Run<Value> {
         let step = self.rules.check().and_then(|()| match self.rules.sweep() {
             Some(_) if self.only_step.is_none() => {
                 Replay::of_environment().map(|replay| replay.step)
@@ -337,7 +338,7 @@ impl Simulation {
         )
     }
 
-    fn all_runs<T: Send + 'static>(&self, program: Program<T>) -> impl Iterator<Item = Run<T>> {
+    fn all_runs(&self, program: Program) -> impl Iterator<Item = Run<Value>> {
         let subject = Subject { rules: self.rules.clone(), program };
         let (mut seeds, mut series) = (self.seeds.clone(), None::<Series>);
         std::iter::from_fn(move || {
@@ -354,9 +355,13 @@ impl Simulation {
 }
 
 /// A program that starts with an endpoint.
-pub(super) fn joined<T>(
+pub(super) fn joined<T: 'static>(
     program: impl Fn(Endpoint<Sim>) -> T + Send + Sync + 'static,
-) -> Program<T> {
+) -> Program {
+    after_joining(Box::new(move |endpoint| Box::new(program(endpoint))))
+}
+
+fn after_joining(program: Box<dyn Fn(Endpoint<Sim>) -> Value + Send + Sync>) -> Program {
     Arc::new(move |_, _| {
         let is_restarted = Sim::restarts() > 0;
         World::with(|world| is_restarted.then(|| world.log(|| What::Restarted)));
@@ -371,10 +376,10 @@ pub(super) fn joined<T>(
     })
 }
 
-fn bare<T>(program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static) -> Program<T> {
+fn bare<T: 'static>(program: impl Fn(Rank, SimHost) -> T + Send + Sync + 'static) -> Program {
     Arc::new(move |rank, host| {
         begin();
-        Outcome::Returned(program(rank, host))
+        Outcome::Returned(Box::new(program(rank, host)) as Value)
     })
 }
 

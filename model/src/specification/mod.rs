@@ -23,8 +23,6 @@
 
 mod history;
 mod rules;
-#[cfg(test)]
-mod tests;
 
 pub use history::{Call, Delivery, Ending, History, Life, Message, MessageId, Pattern, Receive};
 pub use rules::{Rule, Violation};

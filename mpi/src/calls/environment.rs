@@ -11,7 +11,7 @@ use crate::args::{Address, Out};
 use crate::error::{Result, error, require};
 use crate::runtime::{self, call};
 use crate::sync::lock;
-use crate::{abi, communicator, handlers};
+use crate::{abi, communicator, handlers, streams};
 
 type Argv = Out<Out<Out<c_char>>>;
 
@@ -30,6 +30,7 @@ fn start(level: c_int) -> Result {
     static STARTING: Mutex<()> = Mutex::new(());
     let _turn = lock(&STARTING);
     runtime::check_not_started()?;
+    streams::buffer_by_line();
     let endpoint = shmlink::Endpoint::init_with(&shmlink::Config::new().with_mpi_rules())?;
     communicator::start(&endpoint);
     runtime::start(endpoint, level);
@@ -42,6 +43,7 @@ pub fn finalize() -> Result {
     let all = communicator::predefined()?;
     all.alone.attributes.delete_all(abi::COMM_SELF.0)?;
     all.world.attributes.delete_all(abi::COMM_WORLD.0)?;
+    runtime::with(|raw| Ok(raw.show_finalizing()))?;
     call!(&all.world.aside => barrier())?;
     // Once every rank has flushed, the messages of the receives that were freed are within reach.
     runtime::with(|raw| {

@@ -1,6 +1,7 @@
 //! Start-up under a launcher, or beside another runtime.
 
 use std::fmt::Display;
+use std::time::Duration;
 
 use super::spawn::meet_parent;
 use crate::config::Settings;
@@ -40,21 +41,34 @@ impl Endpoint {
     ///
     /// Those of `init`.
     pub fn init_with(config: &Config) -> Result<Self, Error> {
-        let settings = &config.resolve()?;
-        let env = Environment::of_process();
-        match Contact::make(settings.bootstrap, &env, settings.join_timeout)? {
+        let mut settings = config.resolve()?;
+        let timeout = settings.join_timeout;
+        let contact = Contact::make(settings.bootstrap, &Environment::of_process(), timeout)?;
+        let is_untimed =
+            contact.seat().launcher.watches_ranks() && config.leaves_default("join_timeout");
+        let start_timeout = if is_untimed { Duration::MAX } else { timeout };
+        match contact {
             Contact::Pmi(mut client) => {
-                let mut endpoint = Self::start(&mut client, settings)?;
+                client.start_timeout = start_timeout;
+                let mut endpoint = Self::start(&mut client, &settings)?;
                 endpoint.listeners.launcher = Some(client);
                 Ok(endpoint)
             }
             Contact::Variables(variables) if variables.seat().launcher == Launcher::Manual => {
-                Self::start(&mut Unplaced(variables.seat().clone()), settings)
+                Self::start(&mut Unplaced(variables.seat().clone()), &settings)
             }
-            Contact::Variables(mut variables) => match among_neighbours(&variables, settings) {
-                Some(mut all_gather) => Self::start(&mut all_gather, settings),
-                None => Self::start(&mut variables, settings),
-            },
+            Contact::Variables(mut variables) => {
+                // No launcher knows whether a rendezvous can be reached.
+                if settings.rendezvous.is_none() {
+                    settings.join_timeout = start_timeout;
+                }
+                let mut endpoint = match among_neighbours(&variables, &settings) {
+                    Some(mut all_gather) => Self::start(&mut all_gather, &settings),
+                    None => Self::start(&mut variables, &settings),
+                }?;
+                endpoint.engine.set_join_timeout(timeout);
+                Ok(endpoint)
+            }
         }
     }
 

@@ -6,8 +6,8 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::launcher::Launcher;
 use super::typed::{parse_bytes, parse_count, parse_time, show_bytes};
-use crate::job::Launcher;
 
 /// The values that one setting allows.
 pub(super) trait Domain<T> {

@@ -1,6 +1,7 @@
 //! Settings: from a [`Config`], else from the environment, else the defaults.
 
 mod domain;
+mod launcher;
 mod table;
 mod typed;
 mod variables;
@@ -11,6 +12,7 @@ use std::path::Path;
 use std::sync::Once;
 use std::time::Duration;
 
+pub use launcher::Launcher;
 pub use table::{SETTINGS, Setting, Settings};
 pub use typed::{parse_bytes, parse_count, parse_time, show_bytes};
 pub(crate) use variables::Variable;
@@ -109,6 +111,11 @@ impl Config {
             }
         }
         settings
+    }
+
+    /// Whether neither this nor the environment gives the setting `name`.
+    pub(crate) fn leaves_default(&self, name: &str) -> bool {
+        variables::setting_named(name).is_some_and(|it| self.origin(it) == Origin::Default)
     }
 
     /// Where [`resolve`](Self::resolve) takes `setting` from.

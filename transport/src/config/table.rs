@@ -7,9 +7,8 @@ use super::domain::{
     Bootstrap, Count, Directory, Domain, File, HostAndPort, Interface, Size, Switch, Time,
     TimeWithin,
 };
-use crate::job::Launcher;
-use crate::layout::{Descriptor, Geometry, Terms};
-use crate::route::reliable::MAX_WINDOW;
+use super::launcher::Launcher;
+use crate::layout::{Descriptor, Geometry, MAX_WINDOW, Terms};
 
 /// A row of the table.
 #[derive(Debug)]
@@ -111,14 +110,14 @@ settings! {
     membarrier: bool = true, Switch,
         "Whether a rank that goes to sleep fences for its senders, by interrupting every process that has this on.";
     join_timeout: Duration = Duration::from_secs(60), Time,
-        "How long start-up waits for the job's other ranks.";
+        "How long start-up waits for the job's other ranks, and connect for a listener. Unless it is set, start-up has no limit under a launcher that ends the job when a rank fails.";
     socket_dir: Option<PathBuf> = None, Directory,
         "Where processes meet. Empty means abstract sockets, which reach one network namespace.";
     status: bool = true, Switch,
         "Whether `shmlink status` can see this endpoint, which takes a descriptor and a page of memory.";
 
     reliable: bool = false, Switch,
-        "Whether frames get checksums and are repeated until acknowledged. A link has it only if both ends do.";
+        "Whether frames get checksums and are repeated until acknowledged. A link has it if either end does.";
     reliable_window: u32 = 64, Count(1..=MAX_WINDOW),
         "Frames to one peer that may be unacknowledged.";
     reliable_timeout: Duration = Duration::from_millis(1), Time,

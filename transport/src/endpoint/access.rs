@@ -61,7 +61,7 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
-    /// Maps `len` bytes of a peer's pool. `None` if the route to it is not bare shared memory.
+    /// Maps `len` bytes of a peer's one-sided memory. `None` if the route to it is not bare shared memory.
     #[cold]
     pub(crate) fn map_window(
         &mut self,
@@ -73,11 +73,14 @@ impl<P: Platform> Endpoint<P> {
             return Ok(None);
         }
         self.prepare(peer)?;
+        if self.engine.routes.bare().is_some_and(|mesh| mesh.is_reliable(peer)) {
+            return Ok(None);
+        }
         let link = self.engine.routes.bare().and_then(|mesh| mesh.live_link(peer));
         match link.map(|link| link.map_cells(offset, len)).transpose()? {
             Some(Some(cells)) => return Ok(Some(cells)),
             Some(None) => {
-                let cause = Cause::Corrupt("an allocation outside its pool");
+                let cause = Cause::Corrupt("an allocation outside its one-sided memory");
                 self.engine.routes.transport(Route::SHARED_MEMORY).disconnect(peer, cause);
             }
             None => {}
@@ -119,9 +122,9 @@ impl<P: Platform> Endpoint<P> {
 
     /// The most bytes of cells that one put to `peer` can carry, once earlier puts have gone.
     pub(crate) fn room_for_cells(&mut self, peer: Rank) -> Result<usize, Error> {
-        let route = self.engine.reach(peer)?;
+        self.engine.reach(peer)?;
         self.await_room(peer)?;
-        Ok((self.engine.routes.max_body_bytes(route) - RmaRequest::CELLS_AT)
+        Ok((self.engine.max_body_bytes(peer)? - RmaRequest::CELLS_AT)
             .min(RmaRequest::MAX_ANSWER_BYTES))
     }
 

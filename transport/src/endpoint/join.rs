@@ -7,7 +7,7 @@ use crate::config::Settings;
 use crate::engine::{Deadline, Engine, Standing};
 use crate::job::{Bootstrap, Platform, Start, check_local_size, start_by_name, start_through};
 use crate::link::{Mesh, Roll};
-use crate::platform::record::Header;
+use crate::platform::record::{Header, MpiState};
 use crate::platform::{Awaited, Host, Notice, Threads, Wait};
 use crate::route::{Routes, Wiring};
 use crate::{Cause, Config, Error, Job, Rank};
@@ -121,6 +121,7 @@ fn show_joining(host: &impl Host, roll: &Roll, settings: &Settings) -> Option<No
     board.set(Header::MaxUnmatched, settings.max_unmatched);
     board.set(Header::MaxRequests, settings.max_requests.into());
     board.set(Header::MaxLoans, (settings.max_in_flight / 2).into());
+    board.set(Header::Mpi, settings.mpi_ranks.map_or(0, |_| MpiState::Running as u64));
     board.name(&roll.job);
     let (mut notice, mut whom) = (board.notice()?, Awaited::default());
     whom.add_anyone(true);
@@ -145,6 +146,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// Joins a job on any platform.
     #[doc(hidden)]
+    #[inline(never)]
     pub fn join_on(
         host: P::Host,
         roll: Roll,

@@ -11,7 +11,8 @@ use crate::engine::{
     Buffer, Deadline, Holder, Message, Mode, Probe, Receive, RequestId, Send, Source, Status,
     Target, Within,
 };
-use crate::platform::{Linux, Platform};
+use crate::platform::record::{Header, MpiState};
+use crate::platform::{Host, Linux, Platform};
 use crate::{Error, Rank, Tag};
 
 /// The calls of an endpoint that never wait, on requests that have no handle. Each request must be
@@ -194,6 +195,11 @@ impl<P: Platform> Raw<'_, P> {
     /// For a poll that has found nothing. Says whether it is time to [look](Self::wait) why.
     pub fn give_way(&mut self) -> bool {
         self.0.engine.give_way()
+    }
+
+    /// Has the status board say that the program is in `MPI_Finalize`.
+    pub fn show_finalizing(&self) {
+        self.0.engine.host().board().set(Header::Mpi, MpiState::Finalizing as u64);
     }
 
     /// From now on, drops the messages that no receive asks for.

@@ -65,7 +65,7 @@ impl<H: Host> Engine<H> {
         token: Option<Token>,
     ) -> Option<Sent> {
         let sent = self.send_first((to, bytes.len(), Cost::of(bytes.len())), |routes, route| {
-            (bytes.len() <= routes.max_body_bytes(route)).then_some(())?;
+            (bytes.len() <= routes.max_body_bytes(route, to.peer)).then_some(())?;
             let sent = routes.transport(route).send(to.peer, to.header(Kind::WHOLE), bytes, token);
             sent.has_gone().then_some(sent)
         });

@@ -101,7 +101,8 @@ impl<H: Host> Engine<H> {
             | Wait::Barrier(peer)
             | Wait::Answer(peer) => whom.add(peer),
             Wait::Message(None, _) | Wait::Callback => whom.add_anyone(self.is_listening()),
-            Wait::Cell | Wait::Loan => whom.add_anyone(false),
+            Wait::Cell => whom.add_anyone(false),
+            Wait::Loan => whom.add_holders_of_loans(),
             Wait::Flush => {
                 peers.filter(|(_, it)| it.outbound.has_unsent()).for_each(|it| whom.add(it.0));
             }

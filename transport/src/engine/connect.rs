@@ -6,20 +6,19 @@ use crate::platform::{Address, Host};
 use crate::route::Look;
 use crate::{Cause, Error, Rank};
 
-fn address_of(name: &str) -> Address {
-    Address(format!("listener {name}"))
-}
-
 impl<H: Host> Engine<H> {
     /// Takes calls at `name`, without making a receive from any source wait for callers.
     pub(crate) fn listen(&mut self, name: &str) -> Result<(), Error> {
         self.check_open()?;
-        let is_ours = self.routes.local().listen(&address_of(name))?;
-        is_ours.then_some(()).ok_or_else(|| Error::NameTaken { name: name.to_owned() })
+        let address = Address::of_listener(name);
+        self.routes.local().listen(&address)?.then_some(()).ok_or_else(|| Error::NameTaken {
+            name: name.to_owned(),
+            holder: self.host().holder_of(&address),
+        })
     }
 
     pub(crate) fn stop_listening(&mut self, name: &str) {
-        self.routes.local().stop_listening(&address_of(name));
+        self.routes.local().stop_listening(&Address::of_listener(name));
     }
 
     /// Takes calls at `name` for the program, whose receives from any source then wait for callers.
@@ -47,7 +46,7 @@ impl<H: Host> Engine<H> {
 
     /// Starts a link to whoever listens at `name`, now or later, and gives the rank that it has.
     pub(crate) fn dial(&mut self, name: &str) -> Result<Rank, Error> {
-        let Some(rank) = self.routes.local().call(address_of(name)) else {
+        let Some(rank) = self.routes.local().call(Address::of_listener(name)) else {
             let (max_procs, extra_procs) = (self.settings().max_procs, self.settings().extra_procs);
             return Err(if extra_procs <= max_procs.saturating_sub(self.size()) {
                 Error::TooManyPeers { limit: extra_procs, setting: "extra_procs" }

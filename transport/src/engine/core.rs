@@ -40,6 +40,7 @@ impl<H: Host> Core<H> {
     }
 
     /// Sends what there is room for to `rank`, if it is up.
+    #[inline(never)]
     pub(super) fn pump(&mut self, routes: &mut Routes<H>, rank: Rank) {
         let Ok(route) = self.peers.reach(routes, rank) else { return };
         let Self { host, settings, requests, peers, frames: activity, .. } = self;
@@ -124,9 +125,8 @@ impl<H: Host> Core<H> {
         kind: Kind,
         mut bytes: &[u8],
     ) -> Result<(), Error> {
-        while let Ok((route, _)) = self.peers.route(routes, to.peer)
-            && let Some((part, rest @ [_, ..])) =
-                bytes.split_at_checked(routes.max_body_bytes(route))
+        while let Ok(most) = self.peers.max_body_bytes(routes, to.peer)
+            && let Some((part, rest @ [_, ..])) = bytes.split_at_checked(most)
         {
             self.tell_now(routes, to.peer, to.header(Kind::PIECE_PART), part)?;
             bytes = rest;
@@ -167,7 +167,7 @@ impl<H: Host> Core<H> {
         len: usize,
     ) -> Result<(), Error> {
         let route = self.peers.reach(routes, send.to.peer)?;
-        let limit = routes.max_body_bytes(route) as u64;
+        let limit = routes.max_body_bytes(route, send.to.peer) as u64;
         if send.mode == Mode::Try && !matches!(send.source, Source::Loan(_)) && len as u64 > limit {
             return Err(Error::TooLong { len: len as u64, limit, setting: "max_frag_size" });
         }

@@ -209,6 +209,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Leaves the job, and ends every request with [`Error::Closed`].
+    #[inline(never)]
     pub(crate) fn close(&mut self, farewell: Farewell) {
         // No further peer is invited to write, and one that has been must finish.
         self.inbox.is_closing = true;

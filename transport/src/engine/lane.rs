@@ -48,7 +48,7 @@ impl<H: Host> Lane<'_, H> {
         (bytes, sent): (&[u8], &mut usize),
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
-        let max_body = self.routes.max_body_bytes(self.route);
+        let max_body = self.routes.max_body_bytes(self.route, self.peer);
         loop {
             let end = bytes.len().min(*sent + max_body);
             let is_last = end == bytes.len();
@@ -77,7 +77,7 @@ impl<H: Host> Lane<'_, H> {
 
     /// The longest message that goes in one frame, given whether it could be shown instead.
     pub(super) fn max_whole_bytes(&mut self, may_show: bool) -> usize {
-        let most = self.routes.max_body_bytes(self.route);
+        let most = self.routes.max_body_bytes(self.route, self.peer);
         self.min_shown_bytes().filter(|_| may_show).map_or(most, |least| most.min(least - 1))
     }
 

@@ -269,7 +269,7 @@ impl Outbound {
         let (to, len) = (send.to, send.source.len());
         let token = (send.mode == Mode::Acknowledged).then(|| Token(id.on_wire()));
         let loan = match &send.source {
-            Source::Loan(loan) if lane.routes.can_lend(lane.route, loan) => Some(loan),
+            Source::Loan(loan) if lane.routes.can_lend((lane.route, lane.peer), loan) => Some(loan),
             _ => None,
         };
         let is_lent = loan.is_some();

@@ -11,7 +11,7 @@ use crate::layout::{Header, Kind, Terms};
 use crate::platform::record::{self, LinkState};
 use crate::platform::{Board, Host};
 use crate::rank_map::RankMap;
-use crate::route::{Route, Routes};
+use crate::route::{MAX_OVERHEAD, Route, Routes};
 use crate::{Cause, Error, Rank};
 
 /// How many dynamic peers that have left, and crashes that no receive has reported, are remembered.
@@ -156,6 +156,18 @@ impl Peers {
         let peer = self.named(rank)?;
         peer.route = peer.route.or_else(|| routes.choose(rank));
         Ok((peer.route.ok_or(Error::Unreachable { rank })?, &mut peer.standing))
+    }
+
+    /// The longest body that is sure to fit a frame to `rank`, whatever its terms turn out to be.
+    #[inline]
+    pub(super) fn max_body_bytes(
+        &mut self,
+        routes: &mut Routes<impl Host>,
+        rank: Rank,
+    ) -> Result<usize, Error> {
+        let (route, standing) = self.route(routes, rank)?;
+        let doubt = if *standing == Standing::Up { 0 } else { MAX_OVERHEAD };
+        Ok(routes.max_body_bytes(route, rank) - doubt)
     }
 
     /// Also starts a link.

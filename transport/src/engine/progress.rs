@@ -18,6 +18,8 @@ use crate::{Error, Tag};
 const MAX_EXPECTED: usize = 7;
 
 impl<H: Host> Engine<H> {
+    /// This and the like stay out of line, so that tests share the simulator's optimised copies.
+    #[inline(never)]
     pub(crate) fn turn(&mut self, look: Look) {
         self.poll(look, false);
         if !self.impatience.is_empty() {
@@ -53,7 +55,7 @@ impl<H: Host> Engine<H> {
         if self.has_work() || !self.conditions.is_empty() || !self.impatience.is_empty() {
             return Err(Miss::Busy);
         }
-        if self.routes.bare().is_none() && self.routes.is_local() {
+        if self.routes.busy_links().is_none() && self.routes.is_local() {
             self.routes.local().next_ready(spins).ok_or(Miss::Quiet)?;
             self.poll(Look::Quick, false);
             self.settle();

@@ -17,7 +17,7 @@ use crate::{Cause, Element, Rank};
 pub(crate) struct Window<T, M> {
     pub(crate) cells: Cells<M>,
     pub(crate) element: PhantomData<T>,
-    /// Its place in the pool, if peers can map it.
+    /// Its place in the segment, if peers can map it.
     pub(crate) piece: Option<Extent>,
 }
 
@@ -26,7 +26,7 @@ pub(crate) trait Serve: Send {
     /// Gives the answer, which for a put is empty. `None` if the request does not fit the window.
     fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>>;
 
-    /// Its length in bytes, and its place in the pool.
+    /// Its length in bytes, and its place in the segment.
     fn room(&self) -> (usize, Option<Extent>);
 }
 

@@ -117,6 +117,10 @@ impl<H: Host> Engine<H> {
         &self.core.settings
     }
 
+    pub(crate) fn set_join_timeout(&mut self, timeout: Duration) {
+        self.core.settings.join_timeout = timeout;
+    }
+
     #[inline(always)]
     pub(crate) fn rank(&self) -> Rank {
         self.core.rank
@@ -163,6 +167,10 @@ impl<H: Host> Engine<H> {
     /// Chooses the route to `rank`, unless there is none or the peer is gone.
     pub(crate) fn route(&mut self, rank: Rank) -> Result<Route, Error> {
         self.core.peers.route(&mut self.routes, rank).map(|(route, _)| route)
+    }
+
+    pub(crate) fn max_body_bytes(&mut self, rank: Rank) -> Result<usize, Error> {
+        self.core.peers.max_body_bytes(&mut self.routes, rank)
     }
 
     /// Also starts a link.

@@ -181,7 +181,8 @@ impl<H: Host> Engine<H> {
     /// Sends a loan if it can go at once, or queues it if it waits for a link or must be copied.
     pub(crate) fn lend_or_skip(&mut self, to: Envelope, loan: &Arc<Loan>) -> bool {
         let Ok(route) = self.reach(to.peer) else { return false };
-        let may_lag = self.standing(to.peer) == Standing::Up && self.routes.can_lend(route, loan);
+        let may_lag =
+            self.standing(to.peer) == Standing::Up && self.routes.can_lend((route, to.peer), loan);
         let mode = if may_lag { Mode::Try } else { Mode::Blocking };
         if self.has_queued(to.peer) {
             return false;

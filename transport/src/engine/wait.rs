@@ -158,6 +158,7 @@ impl<H: Host> Engine<H> {
     }
 
     #[cold]
+    #[inline(never)]
     fn look_around(&mut self) -> Result<(), Error> {
         self.check_open()?;
         let now = self.clock.read(&self.core.host);
@@ -364,6 +365,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Asks to be rung. All that is waited for must then be tried once more.
+    #[inline(never)]
     pub(crate) fn arm(&mut self) {
         // With no news, this only adds to what was asked for last time.
         if !self.core.is_last_look() {
@@ -374,6 +376,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// When a sleep must end, given all that has happened since [`arm`](Self::arm).
+    #[inline(never)]
     pub(crate) fn alarm(&mut self) -> Instant {
         let is_called = self.orphans.is_any() || self.interrupter.is_new();
         if !self.core.is_last_look() || self.has_events() || is_called || self.is_closed {
@@ -383,6 +386,7 @@ impl<H: Host> Engine<H> {
     }
 
     /// Goes back to polling, and so sets off the [alarm](Self::alarm).
+    #[inline(never)]
     pub(crate) fn disarm(&mut self) {
         if self.core.armed_at.take().is_some() && !self.is_closed {
             self.routes.disarm();

@@ -1,27 +1,7 @@
 //! Which launcher started this process.
 
 use super::Environment;
-
-/// What tells a process its rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Launcher {
-    /// Another shmlink job, which started this one itself.
-    Spawn,
-    /// The user, who gives each process its rank and a rendezvous.
-    Manual,
-    /// PyTorch's `torchrun`.
-    Torchrun,
-    /// Open MPI's `mpirun`.
-    OpenMpi,
-    /// Any PMI-1 server: MPICH's `mpiexec`, `srun --mpi=pmi2`, `shmlink launch`.
-    Pmi,
-    /// `srun`, without PMI-1.
-    Slurm,
-    /// Nothing: the job has one rank.
-    Alone,
-    /// The program itself.
-    Program,
-}
+use crate::config::Launcher;
 
 /// The variable that marks [`Launcher::Spawn`].
 pub(super) const SPAWN_PARENT: &str = "SHMLINK_JOB_PARENT";
@@ -32,30 +12,9 @@ pub(super) const JOB_RANK: &str = "SHMLINK_JOB_RANK";
 const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
 
 impl Launcher {
-    /// Those that start-up chooses from. Launchers start each other and pass their variables on,
-    /// so the one that is usually innermost comes first.
-    pub const DETECTED: [Self; 7] = [
-        Self::Spawn,
-        Self::Manual,
-        Self::Torchrun,
-        Self::OpenMpi,
-        Self::Pmi,
-        Self::Slurm,
-        Self::Alone,
-    ];
-
-    /// Its name in the setting `bootstrap`.
-    pub const fn name(self) -> &'static str {
-        match self {
-            Self::Spawn => "spawn",
-            Self::Manual => "manual",
-            Self::Torchrun => "torchrun",
-            Self::OpenMpi => "openmpi",
-            Self::Pmi => "pmi",
-            Self::Slurm => "slurm",
-            Self::Alone => "alone",
-            Self::Program => "program",
-        }
+    /// Whether it ends the job when a rank fails, so that a rank which has not come is only late.
+    pub(crate) const fn watches_ranks(self) -> bool {
+        matches!(self, Self::Pmi | Self::OpenMpi | Self::Torchrun)
     }
 
     /// The variables of which any one gives it away.

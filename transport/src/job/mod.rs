@@ -34,7 +34,6 @@ pub use contact::{Contact, is_launched, place};
 pub use environment::Environment;
 pub use facts::{Job, ThreadLevel};
 pub use group::Group;
-pub use launcher::Launcher;
 pub use name::{Name, Sentinel};
 pub use platform::{AsyncPlatform, Platform};
 pub(crate) use registry::{Owner, Registry};
@@ -43,6 +42,8 @@ pub(crate) use roster::Roster;
 pub use start::{Start, linux_host};
 pub(crate) use start::{check_local_size, start_by_name, start_on_linux, start_through};
 pub use variables::Variables;
+
+pub use crate::config::Launcher;
 
 /// Why a job that spans machines cannot start under a launcher that carries no contacts.
 pub(crate) const NO_RENDEZVOUS: &str = "nothing says where they are: SHMLINK_RENDEZVOUS must be \

@@ -99,7 +99,7 @@ pub(crate) fn start_on_linux<T>(
         let host = linux_host(settings)?;
         // Past the barrier, the others would see this rank leave and not learn why.
         if roll.size <= settings.add_procs_cutoff && roll.locals.len() > 1 {
-            host.check_descriptors(2 + 3 * (roll.locals.len() - 1))?;
+            host.check_descriptors(4 + 4 * (roll.locals.len() - 1))?;
         }
         join(host, roll.clone())
     };

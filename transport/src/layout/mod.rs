@@ -21,7 +21,9 @@ pub use cursor::Cursor;
 pub use extent::Extent;
 pub use half::{Farewell, Geometry, Nap, Wants};
 pub use pack::{Reader, Writer, pack, unpack};
-pub use packet::{Abort, BadPacket, Greeting, Hello, Packet, Purpose, Refusal, Terms, VERSION};
+pub use packet::{
+    Abort, BadPacket, Greeting, Hello, MAX_WINDOW, Packet, Purpose, Refusal, Terms, VERSION,
+};
 pub use ready::{Invite, ReadyToSend, Traits};
 pub use slot::{Descriptor, Form, Head, Header, Kind, Slot};
 pub use ticket::{AckStatus, Ticket};

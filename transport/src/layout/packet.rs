@@ -10,6 +10,10 @@ use crate::platform::{Cookie, MAX_PACKET_BYTES};
 /// The version of the wire. It covers every byte that crosses between processes, also on a network.
 pub const VERSION: u32 = 2;
 
+/// The most frames of the reliable layer that any sender has unacknowledged, and so the most that a
+/// receiver keeps.
+pub const MAX_WINDOW: u32 = 256;
+
 const MAGIC: u32 = u32::from_le_bytes(*b"shml");
 
 /// A packet on a wire.
@@ -17,7 +21,7 @@ const MAGIC: u32 = u32::from_le_bytes(*b"shml");
 pub enum Packet {
     /// A caller says who it is. This carries no descriptors, so an unanswered call holds none.
     Hello(Hello),
-    /// One end's side of a link. Its half and its pool come with it, in that order.
+    /// One end's side of a link. Its half, its pool and its one-sided memory come with it, in that order.
     Greeting(Greeting),
     /// The end of the start-up barrier, once every rank has called.
     Go {
@@ -39,7 +43,8 @@ pub struct Hello {
     pub rank: Rank,
     /// The size of the caller's job.
     pub size: u32,
-    /// The run of the caller's job, or 0 before the start-up barrier.
+    /// The run of the caller's job, or 0 before the start-up barrier. In a call to a dynamic peer it
+    /// is a number for the link, by which `shmlink status` pairs its two ends.
     pub instance: u64,
 }
 
@@ -63,6 +68,9 @@ pub enum Refusal {
     Full,
     /// The listener cannot link with this caller, now or later.
     Unwilling,
+    /// The sender lacks something that the link needs, and this is the `errno`. It can also follow
+    /// a greeting.
+    Short(i32),
 }
 
 /// One end's side of a link.
@@ -85,7 +93,7 @@ pub struct Terms {
     pub max_message_bytes: u64,
     /// The credit that a sender starts with.
     pub credit_bytes: u64,
-    /// Whether it has the reliable layer on.
+    /// Whether it asks for the reliable layer.
     pub is_reliable: bool,
     /// How many messages may be [ready to send](super::Kind::READY_TO_SEND).
     pub max_announced: u32,
@@ -170,6 +178,7 @@ impl Packet {
             Self::Refusal(Refusal::Size(size)) => to.word(4).word(0).word(size),
             Self::Refusal(Refusal::Full) => to.word(4).word(1),
             Self::Refusal(Refusal::Unwilling) => to.word(4).word(2),
+            Self::Refusal(Refusal::Short(code)) => to.word(4).word(3).word(code.cast_unsigned()),
         }
         .written();
         bytes.truncate(len);
@@ -213,6 +222,7 @@ impl Packet {
             4 => Self::Refusal(match from.word()? {
                 0 => Refusal::Size(from.word()?),
                 1 => Refusal::Full,
+                3 => Refusal::Short(from.word()?.cast_signed()),
                 _ => Refusal::Unwilling,
             }),
             _ => return None,

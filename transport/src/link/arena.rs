@@ -23,11 +23,8 @@ pub(super) const MAX_PIECES: usize = 1 << 14;
 pub(super) enum Role {
     /// Bodies that descriptors may name.
     Public,
-    /// A body that only this process reads.
+    /// What no descriptor names.
     Private,
-    /// One-sided memory. Its place never holds a body afterwards, so that a peer which writes too
-    /// late cannot change a message.
-    Cells,
 }
 
 /// A segment, and which parts of it are pieces.
@@ -38,26 +35,13 @@ pub(super) struct Arena<H: Host> {
     end: u64,
     /// Places that no peer has mapped.
     unseen: Vacancies,
-    /// Places that have held cells.
-    former_cells: Vacancies,
-    /// The length of each piece of cells, by its offset.
-    cells: BTreeMap<u64, u64>,
     public_pieces: usize,
 }
 
 impl<H: Host> Arena<H> {
     pub(super) fn new(host: &H) -> Result<Self, SystemError> {
-        let (unseen, former_cells, cells) = Default::default();
-        let segment = host.create()?;
-        Ok(Self {
-            host: host.clone(),
-            segment,
-            end: 0,
-            unseen,
-            former_cells,
-            cells,
-            public_pieces: 0,
-        })
+        let (segment, unseen) = (host.create()?, Vacancies::default());
+        Ok(Self { host: host.clone(), segment, end: 0, unseen, public_pieces: 0 })
     }
 
     pub(super) fn public_pieces(&self) -> usize {
@@ -77,17 +61,13 @@ impl<H: Host> Arena<H> {
             return Err(SystemError::out_of_memory("cut the pool into more than 16,384 pieces"));
         }
         let room = (len as u64).next_multiple_of(PIECE_ALIGN);
-        let offset = (self.former_cells.find(room, self.end).filter(|_| role == Role::Cells))
-            .or_else(|| self.unseen.find(room, self.end))
-            .unwrap_or(self.end);
+        let offset = self.unseen.find(room, self.end).unwrap_or(self.end);
         // SAFETY: the place is vacant.
         let mapping = unsafe {
             self.host.allot(&self.segment, offset, len)?;
             self.back(offset, backed, map)?
         };
-        self.cells.extend((role == Role::Cells).then_some((offset, len as u64)));
         self.unseen.occupy(offset, room);
-        self.former_cells.occupy(offset, room);
         self.end = self.end.max(offset + room);
         self.public_pieces += usize::from(role == Role::Public);
         Ok((Extent { offset, len: len as u64 }, mapping))
@@ -129,17 +109,7 @@ impl<H: Host> Arena<H> {
         // SAFETY: the caller's promise.
         unsafe { self.release(piece.offset, piece.len as usize) };
         self.public_pieces -= usize::from(role == Role::Public);
-        let places = if role == Role::Cells { &mut self.former_cells } else { &mut self.unseen };
-        places.add(piece.offset, piece.len.next_multiple_of(PIECE_ALIGN));
-    }
-
-    /// Gives up a piece of cells. It does nothing for any other range.
-    pub(super) fn vacate_cells(&mut self, piece: Extent) {
-        if self.cells.get(&piece.offset) == Some(&piece.len) {
-            self.cells.remove(&piece.offset);
-            // SAFETY: no slice is ever made of cells, and their place will hold nothing else.
-            unsafe { self.vacate(Role::Cells, piece) };
-        }
+        self.unseen.add(piece.offset, piece.len.next_multiple_of(PIECE_ALIGN));
     }
 }
 

@@ -3,7 +3,7 @@
 //! ```text
 //! caller                                 listener
 //!   Hello                       ──▶
-//!                               ◀──        Greeting, with its half and its pool
+//!                               ◀──        Greeting, with its half, its pool and its cells
 //!   Greeting, with its own      ──▶
 //! ```
 //!
@@ -18,7 +18,7 @@ use super::{Halves, Membership, ProtocolError, Roll, Sides};
 use crate::config::Settings;
 use crate::layout::{BadPacket, Geometry, Greeting, Hello, Packet, Purpose, Refusal, Terms};
 use crate::platform::{
-    Access, Address, Dialed, Fetched, Host, Instant, Key, Note, PostOutcome, SystemError,
+    Access, Address, Dialed, Fetched, Host, Instant, Key, Meeting, Note, PostOutcome, SystemError,
 };
 use crate::{Cause, Rank};
 
@@ -53,12 +53,14 @@ struct Exchange<H: Host> {
     /// Our half's segment, until it has been posted.
     unposted: Option<H::Segment>,
     theirs: Option<TheirSide<H>>,
+    meeting: Option<Meeting>,
 }
 
 struct TheirSide<H: Host> {
     greeting: Greeting,
     half: H::Memory,
     pool: H::Segment,
+    cells: H::Segment,
 }
 
 /// The links of one endpoint that are being made.
@@ -214,7 +216,12 @@ impl<H: Host> ConnectionManager<H> {
     }
 
     /// Acts on the events in `keys` and on the time, and gives the attempts that have finished.
-    pub(super) fn run(&mut self, now: Instant, keys: &[Key], pool: &H::Segment) -> Vec<Outcome<H>> {
+    pub(super) fn run(
+        &mut self,
+        now: Instant,
+        keys: &[Key],
+        pool: [&H::Segment; 2],
+    ) -> Vec<Outcome<H>> {
         let (mut keys, mut peers) = (keys.to_vec(), Vec::new());
         if now >= self.retry_at {
             self.retry_at = Instant::NEVER;
@@ -288,12 +295,13 @@ impl<H: Host> ConnectionManager<H> {
         let (purpose, wire) = self.callers.remove(&key)?;
         let Ok(Fetched::Packet(packet, _)) = fetched else { return None };
         let admitted = match Packet::decode(&packet) {
-            Ok(Packet::Hello(hello)) => self.admit(purpose, hello),
+            Ok(Packet::Hello(hello)) => self.admit(purpose, hello).map(|it| (it, hello.instance)),
             _ => Err(Refusal::Unwilling),
         };
         match admitted {
-            Ok(peer) => {
-                self.restage(peer?, |this, _| Ok(Some(this.prepare(key, wire, None)?)));
+            Ok((peer, id)) => {
+                let meeting = (purpose == Purpose::Dynamic).then_some(Meeting { id, name: None });
+                self.restage(peer?, |this, _| Ok(Some(this.prepare(key, wire, None, meeting)?)));
                 peer
             }
             Err(refusal) => {
@@ -333,6 +341,19 @@ impl<H: Host> ConnectionManager<H> {
         }
     }
 
+    fn meeting(&self, peer: Rank, aim: &Aim) -> Option<Meeting> {
+        let Aim::Dynamic(address) = aim else { return None };
+        let id = self.instance ^ (u64::from(self.roll.rank.0) << 32 | u64::from(peer.0));
+        Some(Meeting { id, name: Some(address.clone()) })
+    }
+
+    /// Tells the peer what this process lacks for their link. It would take a hang-up for a crash.
+    fn excuse(&self, wire: &H::Wire, error: SystemError) -> Cause {
+        let refusal = Packet::Refusal(Refusal::Short(error.raw_os_error()));
+        let _ = self.host.post(wire, &refusal.encode(), &[]);
+        error.into()
+    }
+
     fn dial(&mut self, peer: Rank, aim: Aim) -> Result<Option<Stage<H>>, Cause> {
         let (address, purpose) = match &aim {
             Aim::Watch => (self.roll.address_of(peer), None),
@@ -341,7 +362,8 @@ impl<H: Host> ConnectionManager<H> {
         };
         match self.host.dial(&address)? {
             Dialed::Connected(key, wire) => {
-                let hello = purpose.map(|purpose| self.roll.hello(purpose, self.instance));
+                let instance = self.meeting(peer, &aim).map_or(self.instance, |it| it.id);
+                let hello = purpose.map(|purpose| self.roll.hello(purpose, instance));
                 let posted = hello.map(|hello| self.host.post(&wire, &hello, &[])).transpose()?;
                 if matches!(posted, None | Some(PostOutcome::Sent)) {
                     return Ok(Some(Stage::Called(aim, key, wire)));
@@ -359,14 +381,14 @@ impl<H: Host> ConnectionManager<H> {
         &mut self,
         peer: Rank,
         stage: Stage<H>,
-        pool: &H::Segment,
+        pool: [&H::Segment; 2],
     ) -> Result<Option<Stage<H>>, Cause> {
         match stage {
             Stage::Redial(aim) => self.dial(peer, aim),
             Stage::Called(aim, key, wire) => match self.fetch_side(&wire) {
                 Ok(None) => Ok(Some(Stage::Called(aim, key, wire))),
                 Ok(theirs) => {
-                    let stage = self.prepare(key, wire, theirs)?;
+                    let stage = self.prepare(key, wire, theirs, self.meeting(peer, &aim))?;
                     self.advance(peer, stage, pool)
                 }
                 // Either the peer has left, or its own call is on its way. Dialing again tells.
@@ -386,21 +408,24 @@ impl<H: Host> ConnectionManager<H> {
         key: Key,
         wire: H::Wire,
         theirs: Option<TheirSide<H>>,
+        meeting: Option<Meeting>,
     ) -> Result<Stage<H>, Cause> {
-        let (segment, half) = self.host.create_sealed(self.greeting.geometry.len_bytes())?;
+        let created = self.host.create_sealed(self.greeting.geometry.len_bytes());
+        let (segment, half) = created.map_err(|error| self.excuse(&wire, error))?;
         Halves::format(&half, self.greeting.geometry);
-        Ok(Stage::Greeting(Box::new(Exchange { key, wire, half, unposted: Some(segment), theirs })))
+        let unposted = Some(segment);
+        Ok(Stage::Greeting(Box::new(Exchange { key, wire, half, unposted, theirs, meeting })))
     }
 
     fn exchange(
         &mut self,
         peer: Rank,
         mut exchange: Box<Exchange<H>>,
-        pool: &H::Segment,
+        pool: [&H::Segment; 2],
     ) -> Result<Option<Stage<H>>, Cause> {
         if let Some(half) = &exchange.unposted {
             let packet = Packet::Greeting(self.greeting).encode();
-            match self.host.post(&exchange.wire, &packet, &[half, pool])? {
+            match self.host.post(&exchange.wire, &packet, &[half, pool[0], pool[1]])? {
                 PostOutcome::Sent => exchange.unposted = None,
                 PostOutcome::HungUp => return Err(Cause::Absent),
                 PostOutcome::Awaited => return Ok(Some(Stage::Greeting(exchange))),
@@ -422,6 +447,8 @@ impl<H: Host> ConnectionManager<H> {
             ours: self.greeting,
             theirs: theirs.greeting,
             their_pool: theirs.pool,
+            their_cells: theirs.cells,
+            meeting: exchange.meeting,
         };
         self.outcomes.push((peer, Ok((exchange.key, sides))));
         Ok(None)
@@ -429,21 +456,22 @@ impl<H: Host> ConnectionManager<H> {
 
     /// Takes the peer's greeting, if it has come.
     fn fetch_side(&self, wire: &H::Wire) -> Result<Option<TheirSide<H>>, Cause> {
-        let (packet, segments) = match self.host.fetch(wire)? {
-            Fetched::Empty => return Ok(None),
-            Fetched::HungUp => return Err(Cause::Absent),
-            Fetched::Ring => return Err(ProtocolError("a ring before its greeting").into()),
-            Fetched::Packet(packet, segments) => (Packet::decode(&packet)?, segments),
-        };
-        match (packet, <[_; 2]>::try_from(segments)) {
-            (Packet::Greeting(greeting), Ok([half, pool])) => {
-                let half = self.host.map(&half, 0, greeting.geometry.len_bytes(), Access::Read)?;
+        let (packet, segments) =
+            match self.host.fetch(wire).map_err(|error| self.excuse(wire, error))? {
+                Fetched::Empty => return Ok(None),
+                Fetched::HungUp => return Err(Cause::Absent),
+                Fetched::Ring => return Err(ProtocolError("a ring before its greeting").into()),
+                Fetched::Packet(packet, segments) => (Packet::decode(&packet)?, segments),
+            };
+        match (packet, <[_; 3]>::try_from(segments)) {
+            (Packet::Greeting(greeting), Ok([half, pool, cells])) => {
+                let half = self.host.map(&half, 0, greeting.geometry.len_bytes(), Access::Read);
+                let half = half.map_err(|error| self.excuse(wire, error))?;
                 let half =
                     half.ok_or(ProtocolError("a half that is too short, or could shrink"))?;
-                Ok(Some(TheirSide { greeting, half, pool }))
+                Ok(Some(TheirSide { greeting, half, pool, cells }))
             }
-            (Packet::Refusal(Refusal::Full), _) => Err(Cause::Full),
-            (Packet::Refusal(_), _) => Err(Cause::Refused),
+            (Packet::Refusal(refusal), _) => Err(refusal.into()),
             _ => Err(BadPacket::Malformed.into()),
         }
     }
@@ -462,6 +490,16 @@ impl<H: Host> Stage<H> {
             Self::Redial(_) => None,
             Self::Called(_, key, _) => Some(*key),
             Self::Greeting(exchange) => Some(exchange.key),
+        }
+    }
+}
+
+impl From<Refusal> for Cause {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Full => Self::Full,
+            Refusal::Short(code) => Self::Short(SystemError::new("make a link", code)),
+            Refusal::Size(_) | Refusal::Unwilling => Self::Refused,
         }
     }
 }

@@ -14,7 +14,7 @@
 
 use super::{Halves, ProtocolError};
 use crate::Cause;
-use crate::layout::{Geometry, Nap, Wants};
+use crate::layout::{Geometry, Nap, Packet, Refusal, Wants};
 use crate::platform::{Fetched, Host, Memory, Site};
 
 /// The most rings fetched at a time. A correct peer leaves about one.
@@ -95,8 +95,11 @@ pub(super) fn hear_rings<H: Host>(
                 *hung_up = true;
                 break;
             }
-            Ok(Fetched::Packet(..)) => {
-                outcome = Err(ProtocolError("a packet after its greeting").into())
+            Ok(Fetched::Packet(bytes, _)) => {
+                outcome = Err(match Packet::decode(&bytes) {
+                    Ok(Packet::Refusal(refusal @ Refusal::Short(_))) => refusal.into(),
+                    _ => ProtocolError("a packet after its greeting").into(),
+                });
             }
             Err(error) => outcome = Err(error.into()),
         }

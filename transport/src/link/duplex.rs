@@ -17,7 +17,7 @@ use crate::layout::{
     Ticket, Wants,
 };
 use crate::platform::record::Peer;
-use crate::platform::{Access, Host, Memory, Note, Site, SystemError, Width};
+use crate::platform::{Access, Claim, Host, Meeting, Memory, Note, Site, SystemError, Width};
 use crate::{Cause, Rank};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
@@ -37,6 +37,10 @@ pub struct Sides<H: Host> {
     pub theirs: Greeting,
     /// The peer's pool.
     pub their_pool: H::Segment,
+    /// The peer's one-sided memory.
+    pub their_cells: H::Segment,
+    /// How they met, unless they are of one job.
+    pub meeting: Option<Meeting>,
 }
 
 /// One end of a link. An error from any call ends the link, with that cause.
@@ -49,6 +53,8 @@ pub struct Link<H: Host> {
     hung_up: bool,
     tickets: Tickets<H::Memory>,
     their_pool: PeerPool<H>,
+    their_cells: H::Segment,
+    _name_on_board: Option<Claim>,
     back: Arc<Backchannel<H>>,
     peer: Rank,
     peer_memory: PeerMemory<H>,
@@ -58,11 +64,12 @@ pub struct Link<H: Host> {
 impl<H: Host> Link<H> {
     /// The link to `peer`. It publishes its progress about every `lazy_free` slots.
     pub fn new(host: &H, peer: Rank, sides: Sides<H>, lazy_free: u32) -> Self {
-        let Sides { wire, halves, ours, theirs, their_pool } = sides;
+        let Sides { wire, halves, ours, theirs, their_pool, their_cells, meeting } = sides;
         let doorbell =
             Doorbell::new(halves.clone(), ours.has_heavy_fence && theirs.has_heavy_fence);
         let row = host.board().row(peer);
         row.set(Peer::Pid, host.peer_pid(&wire).into());
+        row.set(Peer::LinkId, meeting.as_ref().map_or(0, |meeting| meeting.id));
         let back = Arc::new(Backchannel {
             host: host.clone(),
             wire: Arc::new(wire),
@@ -75,6 +82,8 @@ impl<H: Host> Link<H> {
             tickets: Tickets::new(halves.theirs.clone(), theirs.geometry),
             consumer: Consumer::new(halves, theirs.geometry, lazy_free),
             their_pool: PeerPool::new(their_pool, Arc::clone(&back)),
+            their_cells,
+            _name_on_board: meeting.and_then(|meeting| host.board().meeting(&meeting)),
             peer_memory: PeerMemory::new(host, Arc::clone(&back.wire), theirs.cookie),
             doorbell,
             prefetcher: Prefetcher::default(),
@@ -225,7 +234,7 @@ impl<H: Host> Link<H> {
         self.back.host.ring(&self.back.wire);
     }
 
-    /// Maps the peer's part of a one-sided allocation. `None` if its pool does not hold that.
+    /// Maps the peer's part of a one-sided allocation. `None` if the peer has no such memory.
     ///
     /// It is private to the crate, because the range must be one that the peer has named.
     pub(crate) fn map_cells(
@@ -234,7 +243,7 @@ impl<H: Host> Link<H> {
         len: usize,
     ) -> Result<Option<Cells<H::Memory>>, SystemError> {
         let is_aligned = offset.is_multiple_of(Width::Eight.bytes() as u64);
-        let memory = self.back.host.map(&self.their_pool.segment, offset, len, Access::Write)?;
+        let memory = self.back.host.map(&self.their_cells, offset, len, Access::Write)?;
         Ok(memory.filter(|_| is_aligned).map(Cells))
     }
 
@@ -511,6 +520,11 @@ impl<H: Host> Link<H> {
     /// Takes back the fragments and loans that the peer has acknowledged.
     pub fn reap(&mut self, pool: &mut Pool<H>) {
         self.tickets.reap(pool);
+    }
+
+    /// Has the status board show how many loans the peer holds.
+    pub(super) fn show_loans(&self) {
+        self.back.row.set(Peer::LoansOut, self.tickets.loans_out().into());
     }
 
     /// What has not been taken back.

@@ -1,4 +1,5 @@
-//! The memory that an endpoint sends from: one segment, which its peers map piece by piece.
+//! The memory that an endpoint sends from: one segment, which its peers map piece by piece, and can
+//! only read. One-sided memory, which they also write, has a segment of its own.
 
 use super::arena::{Arena, Role};
 use super::shelf::Shelf;
@@ -23,6 +24,8 @@ struct Class {
 /// The fragments and loans of one endpoint, shared by all its links.
 pub struct Pool<H: Host> {
     arena: Arena<H>,
+    read_only: H::Segment,
+    cells: Arena<H>,
     /// The pieces that hold fragments.
     pieces: Vec<(Extent, H::Memory)>,
     /// Eager, then max.
@@ -42,8 +45,11 @@ impl<H: Host> Pool<H> {
             cap: settings.free_list_max,
         };
         let lens = [settings.eager_limit.min(settings.max_frag_size), settings.max_frag_size];
+        let arena = Arena::new(host)?;
         Ok(Self {
-            arena: Arena::new(host)?,
+            read_only: host.read_only(&arena.segment)?,
+            cells: Arena::new(host)?,
+            arena,
             pieces: Vec::new(),
             classes: lens
                 .map(|len| Class { fragment_len: len as usize, list: FreeList::new(growth) }),
@@ -52,19 +58,19 @@ impl<H: Host> Pool<H> {
         })
     }
 
-    /// What peers are given to map.
-    pub(super) fn segment(&self) -> &H::Segment {
-        &self.arena.segment
+    /// What peers are given to map: the bodies, and the cells.
+    pub(super) fn for_peers(&self) -> [&H::Segment; 2] {
+        [&self.read_only, &self.cells.segment]
     }
 
-    /// The same, for a test that makes links by hand.
+    /// The segment of the bodies, for a test that makes links by hand.
     ///
     /// # Safety
     ///
     /// Nothing is written through it to a piece that a loan has.
     #[allow(unsafe_code)]
     pub unsafe fn raw_segment(&self) -> &H::Segment {
-        self.segment()
+        &self.arena.segment
     }
 
     /// The longest body that a fragment holds.
@@ -200,18 +206,19 @@ impl<H: Host> Pool<H> {
     /// does not count against the limit on pieces.
     pub fn cut_cells(&mut self, len: usize) -> Result<(H::Memory, Extent), SystemError> {
         let map = |host: &H, segment: &_, offset| host.map(segment, offset, len, Access::Write);
-        let mut cut = self.arena.cut(Role::Cells, len, len, map);
+        let mut cut = self.cells.cut(Role::Private, len, len, map);
         if cut.is_err() && self.shelf.retire_idle(&mut self.arena) {
-            cut = self.arena.cut(Role::Cells, len, len, map);
+            cut = self.cells.cut(Role::Private, len, len, map);
         }
         let (piece, memory) = cut?;
         Ok((memory.expect("the segment holds what was just reserved"), piece))
     }
 
-    /// Gives such a piece's memory back to the system, and its place to later ones. It does
-    /// nothing for any other range.
+    /// Gives such a piece's memory back to the system, and its place to later ones.
+    #[allow(unsafe_code)]
     pub fn release_cells(&mut self, piece: Extent) {
-        self.arena.vacate_cells(piece);
+        // SAFETY: no buffer maps that segment, and no slice is ever made of cells.
+        unsafe { self.cells.vacate(Role::Private, piece) };
     }
 
     /// Whether `loan` can be sent in place: it came from this pool, and peers may map its piece.

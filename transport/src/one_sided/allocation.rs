@@ -1,7 +1,7 @@
 //! An allocation, and the way to each member's part of it.
 //!
-//! Each part is a piece of its owner's pool, and starts as zeros. Its place goes to a later part only
-//! after the barrier in `free`, which each member enters by giving up its handle.
+//! Each part is a piece of its owner's one-sided memory, and starts as zeros. Its place goes to a
+//! later part only after `free` has shown that each member has given up its handle of that allocation.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -80,10 +80,15 @@ impl<T: Element, P: Platform> Allocation<T, P> {
         Ok(Self { members, number, len, own, parts, is_served, element: PhantomData })
     }
 
-    /// If the barrier fails, survivors may go on using the memory, and so it stays.
+    /// If this fails, other members may go on using the memory, and so it stays.
     pub(super) fn free(self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
         endpoint.quiet()?;
-        self.members.barrier(endpoint)?;
+        let mut extremes = [self.number, !self.number];
+        self.members.all_reduce(endpoint, &mut extremes, u32::max)?;
+        if extremes[0] != !extremes[1] {
+            let why = "the members free different allocations in the same call, so none is freed";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
         endpoint.close_window(self.number);
         Ok(())
     }

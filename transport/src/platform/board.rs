@@ -10,11 +10,12 @@ use std::ptr::NonNull;
 use std::sync::atomic::{Ordering, fence};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use super::address::Address;
 use super::gauge::Gauge;
 use super::note::Wait;
 use super::record::{
-    ANY_PROCESS, ANY_RANK, Header, Kind, MAGIC, MAX_AWAITED, NAME_RECORDS, Peer, RECORD_BYTES,
-    WORDS, Waiting,
+    self, ANY_HOLDER, ANY_PROCESS, ANY_RANK, Header, Kind, MAGIC, MAX_AWAITED, NAME_RECORDS, Peer,
+    RECORD_BYTES, WORDS, Waiting,
 };
 use super::time::Instant;
 use crate::Rank;
@@ -146,10 +147,21 @@ impl Board {
             place.words().iter().for_each(|word| word.set(0));
             place.words()[Peer::Rank as usize].set(peer.0.into());
             place.show_as(Some(Kind::Peer));
-            let claim = Arc::new(Claim { place, shared: Arc::clone(shared), peer: Some(peer) });
+            let claim =
+                Arc::new(Claim { place, shared: Arc::clone(shared), of: Subject::Peer(peer) });
             index.rows.insert(peer, Arc::downgrade(&claim));
             Some((place, claim))
         }))
+    }
+
+    /// The record of the name that was called, which lasts until it is dropped.
+    pub(crate) fn meeting(&self, Meeting { id, name }: &Meeting) -> Option<Claim> {
+        let (shared, name) = self.0.as_ref().zip(name.as_ref())?;
+        let place = shared.index()?.take(&*shared.backing)?;
+        place.words()[record::Meeting::LinkId as usize].set(*id);
+        set_text(&place.words()[record::Meeting::Name as usize..], name.name().as_bytes());
+        place.show_as(Some(Kind::Meeting));
+        Some(Claim { place, shared: Arc::clone(shared), of: Subject::Meeting })
     }
 
     /// A record for one wait, unless there is no board or no room.
@@ -158,7 +170,10 @@ impl Board {
         let mut index = shared.index().filter(|index| index.waits < MAX_WAITS)?;
         let place = index.take(&*shared.backing)?;
         index.waits += 1;
-        Some(Notice { claim: Claim { place, shared: Arc::clone(shared), peer: None }, shown: None })
+        Some(Notice {
+            claim: Claim { place, shared: Arc::clone(shared), of: Subject::Wait },
+            shown: None,
+        })
     }
 }
 
@@ -171,11 +186,26 @@ fn set_text(words: &[Gauge], text: &[u8]) {
     }
 }
 
-/// A record that is in use, for a peer or else for a wait.
-struct Claim {
+/// A link between processes that are not of one job.
+#[derive(Debug)]
+pub struct Meeting {
+    /// The same at both ends.
+    pub id: u64,
+    /// What this end has called, if it is the caller.
+    pub name: Option<Address>,
+}
+
+/// A record that is in use.
+pub(crate) struct Claim {
     place: Place,
     shared: Arc<Shared>,
-    peer: Option<Rank>,
+    of: Subject,
+}
+
+enum Subject {
+    Peer(Rank),
+    Wait,
+    Meeting,
 }
 
 impl Drop for Claim {
@@ -183,12 +213,14 @@ impl Drop for Claim {
         let Some(mut index) = self.shared.index() else { return };
         self.place.show_as(None);
         index.free.push(self.place);
-        match self.peer {
-            Some(peer) if index.rows.get(&peer).is_some_and(|row| row.strong_count() == 0) => {
+        match self.of {
+            Subject::Peer(peer)
+                if index.rows.get(&peer).is_some_and(|row| row.strong_count() == 0) =>
+            {
                 index.rows.remove(&peer);
             }
-            Some(_) => {}
-            None => index.waits -= 1,
+            Subject::Peer(_) | Subject::Meeting => {}
+            Subject::Wait => index.waits -= 1,
         }
     }
 }
@@ -239,6 +271,10 @@ impl Awaited {
             Some(place) => (*place, self.count) = (rank.0, self.count + 1),
             None => self.count = ANY_RANK,
         }
+    }
+
+    pub(crate) fn add_holders_of_loans(&mut self) {
+        if self.count == 0 { self.count = ANY_HOLDER } else { self.add_anyone(false) }
     }
 
     /// Adds every peer and, if the endpoint `is_listening`, those that have yet to connect.

@@ -3,15 +3,11 @@
 use std::sync::Arc;
 use std::task::Waker;
 
-use super::{Access, Board, Buffer, Instant, Memory, Note, Site, SystemError, Wait};
+use super::{Access, Address, Board, Buffer, Instant, Memory, Note, Site, SystemError, Wait};
 use crate::Rank;
 
 /// The longest packet that a wire carries. A longer one arrives cut to this length.
 pub const MAX_PACKET_BYTES: usize = 256;
-
-/// The name under which a process listens: any text, of any length.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Address(pub String);
 
 /// Stands for a wire or a listener in [`Host::events`]. A host never gives one out twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -145,6 +141,9 @@ pub trait Host: Clone + Send + Sync + 'static {
         Ok((segment, memory.expect("the segment holds what was just reserved")))
     }
 
+    /// A second handle on a segment, through which it can only be read.
+    fn read_only(&self, segment: &Self::Segment) -> Result<Self::Segment, SystemError>;
+
     /// Grows the segment to hold a range that nobody is using. The range then has no memory, and
     /// nothing remains of what it held or of the roles that its bytes had.
     ///
@@ -207,10 +206,15 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Calls a listener.
     fn dial(&self, address: &Address) -> Result<Dialed<Self::Wire>, SystemError>;
 
+    /// Says, for people, who has an address on which this process could not listen.
+    fn holder_of(&self, _address: &Address) -> String {
+        "another endpoint listens on it".to_owned()
+    }
+
     /// Tells the user what keeps this process from meeting the listener at `address`.
     fn report_unmet(&self, _address: &Address) {}
 
-    /// Sends a packet of at least two bytes, with up to two segments.
+    /// Sends a packet of at least two bytes, with up to three segments.
     fn post(
         &self,
         wire: &Self::Wire,

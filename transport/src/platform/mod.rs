@@ -4,6 +4,7 @@
 //! [`Host`], and other threads only through [`Threads`]. [`Linux`] implements the three for
 //! production, and `shmlink-model` implements them to check the very same code.
 
+mod address;
 #[allow(unsafe_code)]
 mod atomic;
 #[allow(unsafe_code, reason = "a record is reached through a pointer to its page")]
@@ -26,16 +27,15 @@ mod tasks;
 mod threads;
 mod time;
 
+pub use address::Address;
 pub(crate) use atomic::CheckedCell;
-pub use board::Board;
-pub(crate) use board::{Awaited, Backing, Notice, Pages, Row};
+pub(crate) use board::{Awaited, Backing, Claim, Notice, Pages, Row};
+pub use board::{Board, Meeting};
 pub(crate) use cell::Bits;
 pub use cell::{CellAccess, Combine, Order, Update, Width};
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
-pub use host::{
-    Address, Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled,
-};
+pub use host::{Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled};
 pub use linux::Linux;
 pub(crate) use linux::copy_bytes;
 pub use memory::{Access, Buffer, Memory};

@@ -49,13 +49,6 @@ pub enum Note {
     SingleCopyFailed(Rank),
     /// The reliable layer sent a frame again.
     Retransmitted(Rank),
-    /// Only one end of a link has the reliable layer on, so the link goes without.
-    ReliableAtOneEnd {
-        /// The other end.
-        peer: Rank,
-        /// Whether it is on at this one.
-        is_here: bool,
-    },
     /// A thread that has long been waiting leaves the polling to a busy one, for a moment.
     StandingBy,
     /// The endpoint is about to sleep.
@@ -94,8 +87,7 @@ impl Note {
             | Self::MessageCutShort(peer)
             | Self::SingleCopy(peer)
             | Self::SingleCopyFailed(peer)
-            | Self::Retransmitted(peer)
-            | Self::ReliableAtOneEnd { peer, .. } => Some(peer),
+            | Self::Retransmitted(peer) => Some(peer),
             Self::Sleeping(wait) => wait.peer_mut(),
             Self::CallDeferred(_) | Self::PoolGrew | Self::PoolExhausted | Self::StandingBy => None,
         }

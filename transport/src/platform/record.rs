@@ -41,6 +41,17 @@ pub enum Header {
     MaxLoans,
     /// Grows whenever a frame comes or goes during a wait that is shown.
     Activity,
+    /// 0, or an [`MpiState`].
+    Mpi,
+}
+
+/// The value of [`Header::Mpi`].
+#[derive(Clone, Copy, Debug)]
+pub enum MpiState {
+    /// The endpoint is that of the MPI library.
+    Running = 1,
+    /// The program has called `MPI_Finalize`.
+    Finalizing,
 }
 
 /// The first word of any later record, which is 0 while that is free or being written.
@@ -50,6 +61,8 @@ pub enum Kind {
     Peer = 1,
     /// Its words are those of [`Waiting`].
     Waiting,
+    /// Its words are those of [`Meeting`].
+    Meeting,
 }
 
 /// The words of a record about a peer.
@@ -75,6 +88,19 @@ pub enum Peer {
     QueuedSends,
     /// Its loans that this process has not dropped.
     LoansHeld,
+    /// This process's loans that it holds, as of the last wait for a loan.
+    LoansOut,
+    /// For a dynamic peer, a number that the other end's record has too.
+    LinkId,
+}
+
+/// The words of a record about a link that this endpoint has made by `connect`.
+#[derive(Clone, Copy, Debug)]
+pub enum Meeting {
+    /// Its [`Peer::LinkId`].
+    LinkId = 1,
+    /// From here on the name that was called, padded with zeros.
+    Name,
 }
 
 /// The value of [`Peer::Link`], which is 0 until there is a link.
@@ -95,7 +121,7 @@ pub enum Waiting {
     Since = 1,
     /// 1 if it will time out.
     HasDeadline,
-    /// How many ranks could end it, or one of [`ANY_RANK`] and [`ANY_PROCESS`].
+    /// How many ranks could end it, or one of [`ANY_RANK`], [`ANY_PROCESS`] and [`ANY_HOLDER`].
     Count,
     /// From here on those ranks, two in each word.
     Ranks,
@@ -109,3 +135,5 @@ pub const MAX_AWAITED: usize = 8;
 pub const ANY_RANK: u64 = u64::MAX;
 /// So could a process that has yet to connect.
 pub const ANY_PROCESS: u64 = u64::MAX - 1;
+/// Any peer that has [loans out](Peer::LoansOut) could.
+pub const ANY_HOLDER: u64 = u64::MAX - 2;

@@ -12,4 +12,4 @@ pub use crate::layout::{AckStatus, Farewell, Header, Kind, Terms};
 pub use crate::link::{Body, Look, Sent, Sink, Token, Usage, Verdict};
 pub use reliable::Reliable;
 pub use table::{Route, Routes, Wiring, Wrapper};
-pub use transport::{Local, Profile, Transport};
+pub use transport::{Local, MAX_OVERHEAD, Profile, Transport};

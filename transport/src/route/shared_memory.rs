@@ -2,7 +2,8 @@
 
 use std::task::Waker;
 
-use super::{Farewell, Header, Local, Look, Profile, Sent, Sink, Token, Transport, Usage};
+use super::{Farewell, Header, Local, Look, MAX_OVERHEAD, Profile, Sent, Sink, Token};
+use super::{Transport, Usage};
 use crate::link::Mesh;
 use crate::platform::{Address, Host, Instant, SystemError};
 use crate::{Cause, Loan, Rank};
@@ -96,9 +97,8 @@ impl<H: Host> Local for Mesh<H> {
     }
 
     fn provide(&mut self, peer: Rank, len: usize) -> Result<(), SystemError> {
-        let len = len.min(self.pool().max_body());
-        let needs_fragment = self.live_link(peer).is_some_and(|link| len > link.max_inline());
-        if needs_fragment { self.pool_mut().provide(len) } else { Ok(()) }
+        let overhead = if self.is_reliable(peer) && len > 0 { MAX_OVERHEAD } else { 0 };
+        self.provide(peer, len.saturating_add(overhead))
     }
 
     fn usage(&mut self, peer: Option<Rank>) -> Usage {

@@ -15,15 +15,16 @@ pub type Wrapper = Box<dyn FnOnce(Box<dyn Transport>) -> Box<dyn Transport> + Se
 /// An endpoint's transports, beyond the two that every endpoint has.
 #[derive(Default)]
 pub struct Wiring {
-    /// Goes around shared memory, and below the reliable layer if that is on.
+    /// Goes around shared memory, and below the reliable layer.
     pub wrapper: Option<Wrapper>,
     /// Further transports. The two ends of a route must rank them alike.
     pub others: Vec<Box<dyn Transport>>,
 }
 
 enum SharedMemory<H: Host> {
-    /// Only this can lend, copy across, and be read with no poll.
-    Bare(Box<Mesh<H>>),
+    /// Only this can lend, copy across, and be read with no poll, on each link whose peer has not
+    /// asked for the reliable layer.
+    Bare(Box<Reliable<Mesh<H>>>),
     Wrapped(Box<dyn Transport>),
 }
 
@@ -88,7 +89,7 @@ impl<H: Host> Routes<H> {
     #[inline(always)]
     pub fn bare(&mut self) -> Option<&mut Mesh<H>> {
         match &mut self.shared_memory {
-            SharedMemory::Bare(mesh) => Some(mesh),
+            SharedMemory::Bare(layer) => Some(&mut layer.below),
             SharedMemory::Wrapped(_) => None,
         }
     }
@@ -122,11 +123,14 @@ impl<H: Host> Routes<H> {
         is_quiet && self.loopback.is_idle()
     }
 
-    /// The bare links, if they are that place.
+    /// The links, if they are that place and all are bare.
     #[inline(always)]
     pub fn busy_links(&mut self) -> Option<&mut Mesh<H>> {
         self.is_local().then_some(())?;
-        self.bare()
+        match &mut self.shared_memory {
+            SharedMemory::Bare(layer) if layer.is_unused() => Some(&mut layer.below),
+            _ => None,
+        }
     }
 
     /// The peer whose bare link is the only place that a quick poll would look at, if there is one.
@@ -135,15 +139,16 @@ impl<H: Host> Routes<H> {
         self.busy_links()?.only_hot_peer()
     }
 
-    /// Whether `loan` can be read in place at the end of `route`.
-    pub fn can_lend(&mut self, route: Route, loan: &Loan) -> bool {
-        route == Route::SHARED_MEMORY && self.bare().is_some_and(|mesh| mesh.pool().owns(loan))
+    /// Whether `peer` can read `loan` in place, at the end of `route`.
+    pub fn can_lend(&mut self, (route, peer): (Route, Rank), loan: &Loan) -> bool {
+        let can_lend = |mesh: &mut Mesh<H>| mesh.pool().owns(loan) && !mesh.is_reliable(peer);
+        route == Route::SHARED_MEMORY && self.bare().is_some_and(can_lend)
     }
 
-    /// The longest body of a frame on `route`.
+    /// See [`Transport::max_body_bytes`].
     #[inline]
-    pub fn max_body_bytes(&mut self, route: Route) -> usize {
-        self.transport(route).profile().max_body_bytes
+    pub fn max_body_bytes(&mut self, route: Route, peer: Rank) -> usize {
+        self.transport(route).max_body_bytes(peer)
     }
 
     /// Whether nothing is on its way from this rank to itself.
@@ -200,11 +205,10 @@ impl<H: Host> SharedMemory<H> {
     fn new(host: &H, mesh: Mesh<H>, wrapper: Option<Wrapper>) -> Self {
         let (host, settings) = (host.clone(), mesh.settings().clone());
         let note = move |note| host.note(note);
-        match (wrapper, settings.reliable) {
-            (None, false) => Self::Bare(Box::new(mesh)),
-            (None, true) => Self::Wrapped(Box::new(Reliable::new(mesh, &settings, note))),
-            (Some(wrap), false) => Self::Wrapped(wrap(Box::new(mesh))),
-            (Some(wrap), true) => {
+        match wrapper {
+            None if !settings.reliable => Self::Bare(Reliable::new(mesh, &settings, note).into()),
+            None => Self::Wrapped(Box::new(Reliable::new(mesh, &settings, note))),
+            Some(wrap) => {
                 Self::Wrapped(Box::new(Reliable::new(wrap(Box::new(mesh)), &settings, note)))
             }
         }
@@ -213,7 +217,7 @@ impl<H: Host> SharedMemory<H> {
     #[inline]
     fn transport(&mut self) -> &mut dyn Transport {
         match self {
-            Self::Bare(mesh) => mesh.as_mut(),
+            Self::Bare(layer) => layer.as_mut(),
             Self::Wrapped(transport) => transport.as_mut(),
         }
     }

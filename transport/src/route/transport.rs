@@ -6,6 +6,9 @@ use super::{Farewell, Header, Look, Sent, Sink, Token, Usage};
 use crate::platform::{Address, Instant, SystemError};
 use crate::{Cause, Rank};
 
+/// The most that a link's terms take from the length of a body.
+pub const MAX_OVERHEAD: usize = 16;
+
 /// What a transport says of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -27,6 +30,11 @@ pub struct Profile {
 pub trait Transport: Send {
     /// What it says of itself. This never changes.
     fn profile(&self) -> Profile;
+
+    /// The longest body of a frame to `peer`. It may fall by [`MAX_OVERHEAD`] when the peer comes up.
+    fn max_body_bytes(&self, _peer: Rank) -> usize {
+        self.profile().max_body_bytes
+    }
 
     /// Whether it can reach `peer`.
     fn reaches(&self, peer: Rank) -> bool;
@@ -112,6 +120,10 @@ pub trait Local {
 impl<T: Transport + ?Sized> Transport for Box<T> {
     fn profile(&self) -> Profile {
         (**self).profile()
+    }
+
+    fn max_body_bytes(&self, peer: Rank) -> usize {
+        (**self).max_body_bytes(peer)
     }
 
     fn reaches(&self, peer: Rank) -> bool {

@@ -58,8 +58,8 @@ fn ranks_that_are_away_leave_their_user_room_for_descriptors_in_flight() {
         tell(ranks.chunks_mut(SIDE as usize).nth(side).unwrap(), "take a turn");
         counts.push(ranks.iter().map(in_flight_to).sum::<usize>());
     }
-    // Two greetings of three from each rank of one side.
-    assert_eq!(counts.iter().max(), Some(&(6 * SIDE as usize)), "{counts:?}");
+    // Two greetings of four from each rank of one side.
+    assert_eq!(counts.iter().max(), Some(&(8 * SIDE as usize)), "{counts:?}");
     ranks.iter_mut().for_each(|rank| rank.say("finish"));
     ranks.into_iter().for_each(stage::Process::succeeds);
 }
@@ -81,6 +81,29 @@ fn nobody_can_get_a_way_to_write_to_a_peers_half() {
         let file = File::options().write(true).open(format!("/proc/self/map_files/{range}"));
         assert_eq!(file.unwrap().write_at(&[0], 12).unwrap_err().raw_os_error(), Some(libc::EPERM));
         converse(&mut endpoint, me.other())
+    });
+    stage.run(2);
+}
+
+#[test]
+fn a_peers_pool_cannot_be_written() {
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(2)?;
+        endpoint.send(me.other(), Tag(0), &bytes(3000))?;
+        endpoint.recv(me.other(), Tag(0))?;
+        let maps = fs::read_to_string("/proc/self/maps").unwrap();
+        let is_theirs = |line: &&str| line.contains(" r--s ") && line.contains("memfd:shmlink");
+        let refusals = maps.lines().filter(is_theirs).map(|line| {
+            let range = line.split_once(' ').unwrap().0.split_once('-').unwrap();
+            let [start, end] =
+                <[_; 2]>::from(range).map(|it| usize::from_str_radix(it, 16).unwrap());
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: more access to a mapping changes none of its bytes.
+            unsafe { libc::mprotect(start as *mut _, end - start, access) }
+        });
+        // Its half, and a piece of its pool.
+        assert_eq!(Vec::from_iter(refusals), [-1, -1]);
+        endpoint.barrier()
     });
     stage.run(2);
 }
@@ -114,7 +137,7 @@ fn peers_that_cannot_take_an_offer_are_sent_their_descriptors() {
     }
     server.say("answer");
     server.says("answered");
-    assert_eq!(clients.iter().map(in_flight_to).sum::<usize>(), 6, "two should have offers");
+    assert_eq!(clients.iter().map(in_flight_to).sum::<usize>(), 8, "two should have offers");
     clients.iter_mut().for_each(|client| client.say("go on"));
     ranks.into_iter().for_each(stage::Process::succeeds);
 }

@@ -1,5 +1,6 @@
 //! Memory that was given back is used again, and a shortage fails one call.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -106,7 +107,10 @@ fn pool_bytes(process: impl Display) -> usize {
     let paths = fs::read_dir(format!("/proc/{process}/fd")).unwrap().map(|it| it.unwrap().path());
     let is_segment = |to: PathBuf| to.to_string_lossy().contains("memfd:shmlink");
     let segments = paths.filter(|path| fs::read_link(path).is_ok_and(is_segment));
-    segments.filter_map(|path| fs::metadata(path).ok()).map(|it| it.blocks() as usize * 512).sum()
+    let files = segments.filter_map(|path| fs::metadata(path).ok());
+    // A pool is open twice: for its owner to write, and for the peers to read.
+    let blocks = BTreeMap::from_iter(files.map(|file| (file.ino(), file.blocks())));
+    blocks.values().sum::<u64>() as usize * 512
 }
 
 fn loans(endpoint: &mut Endpoint, count: usize, len: usize) -> Result<Vec<Loan>, Error> {

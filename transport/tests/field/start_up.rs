@@ -57,19 +57,79 @@ fn the_others_are_told_at_once_of_too_few_descriptors() {
     }
 }
 
+/// A reliable link copies a loan, and a bare one lends it.
 #[test]
-fn reliable_at_one_end_only_is_reported_at_both() {
+fn a_link_is_reliable_if_either_end_asks_and_the_others_stay_bare() {
     let stage = Stage::new(|me| {
-        let (outcome, warnings) = warnings_of(|| me.join(2)?.barrier());
-        me.say(warnings.join(" / "));
-        outcome
+        let mut endpoint = me.join(3)?;
+        let heap = shmlink::Heap::new(&endpoint.world());
+        let counts = heap.atomics::<u32, _>(&mut endpoint, 1)?;
+        for other in (0..3).map(Rank).filter(|&other| other != me.rank) {
+            counts.fetch_add(&mut endpoint, other, 0, 1)?;
+            for len in [8, 64 << 10, 2 << 20] {
+                let loan = filled(&mut endpoint, len)?;
+                endpoint.send_loan(other, Tag(0), loan)?;
+                let message = endpoint.recv(other, Tag(0))?;
+                assert_eq!(message.is_lent(), ![me.rank, other].contains(&Rank(1)));
+                assert!(*message == bytes(len));
+            }
+        }
+        heap.barrier(&mut endpoint)?;
+        assert_eq!(counts.load(&mut endpoint, me.rank, 0), Ok(2));
+        endpoint.barrier()?;
+        endpoint.finalize()
     });
-    let on = stage.clone().set("reliable", "on");
-    let said = |stages: [&Stage; 2]| [stages[0].start(0), stages[1].start(1)].map(|mut r| r.hear());
-    let [first, second] = said([&on, &stage]);
-    assert!(first.contains("reliable is on here but off at rank 1"), "{first}");
-    assert!(second.contains("reliable is off here but on at rank 0"), "{second}");
-    assert_eq!([said([&on, &on]), said([&stage, &stage])], [[""; 2]; 2]);
+    let asking = stage.clone().set("reliable", "on");
+    [stage.start(0), asking.start(1), stage.start(2)]
+        .into_iter()
+        .for_each(stage::Process::succeeds);
+}
+
+/// The limit leaves rank 0 room to accept the call, and so runs out while the link is made.
+#[test]
+fn a_peer_hears_which_limit_has_failed_its_link() {
+    let stage = Stage::new(|me| {
+        let mut endpoint = me.join(2)?;
+        me.pause_at("joined");
+        if me.rank == Rank(1) {
+            me.say(endpoint.recv(Rank(0), Any).unwrap_err());
+            return Ok(());
+        }
+        let mut spare = Vec::new();
+        within(Resource::Nofile, 100, || {
+            spare.extend(std::iter::from_fn(|| std::fs::File::open("/").ok()));
+            spare.truncate(spare.len() - 4);
+            me.say("starved");
+            endpoint.sleep(DEADLINE)
+        })
+    });
+    let mut ranks = stage.set("add_procs_cutoff", 0).start_all(2);
+    ranks.iter_mut().for_each(|rank| rank.says("joined"));
+    ranks[0].say("go on");
+    ranks[0].says("starved");
+    ranks[1].say("go on");
+    let error = ranks[1].hear();
+    assert!(error.contains("RLIMIT_NOFILE") && !error.contains("crashed"), "{error}");
+}
+
+#[test]
+fn a_name_that_is_taken_says_who_has_it() {
+    let stage = Stage::new(|me| {
+        let (mut first, mut second) = (Endpoint::standalone()?, Endpoint::standalone()?);
+        let mut refusal = || second.listen(&me.job).unwrap_err().to_string();
+        first.listen(&me.job)?;
+        assert!(refusal().contains("another endpoint of this process"), "{}", refusal());
+        // SAFETY: the child makes only system calls.
+        if unsafe { libc::fork() } == 0 {
+            me.linger();
+            // SAFETY: it has no conditions.
+            unsafe { libc::_exit(0) };
+        }
+        drop(first);
+        assert!(refusal().contains("a child that was forked"), "{}", refusal());
+        Ok(())
+    });
+    stage.run(1);
 }
 
 #[test]

@@ -383,3 +383,19 @@ fn threads_and_tasks_make_calls_in_several_communicators_at_once() {
         Ok(())
     });
 }
+
+#[test]
+fn one_side_of_an_exchange_may_have_far_more_to_send() {
+    job(2, "", |me, end| {
+        let (long, short) = (vec![0..100_000; 2], vec![0..1000; 2]);
+        let (sent, mut received) = if me == 0 { (long, short) } else { (short, long) };
+        received[me as usize] = 100_000..100_000 + sent[0].len();
+        let values =
+            |rank: u32, len: usize| Vec::from_iter((0..len as u32).map(|at| 2 * at + rank));
+        let (own, mut out) = (values(me, 100_000), vec![0; 200_000]);
+        end.run(Collective::all_to_all_varying(&own, &sent, &mut out, &received))?;
+        let theirs = received[1 - me as usize].clone();
+        assert!(out[theirs.clone()] == values(1 - me, theirs.len()));
+        Ok(())
+    });
+}

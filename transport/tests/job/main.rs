@@ -7,7 +7,6 @@ mod debug;
 mod feeds;
 mod moves;
 mod one_sided;
-mod reference;
 mod regions;
 mod spawn;
 mod start_up;

@@ -219,3 +219,19 @@ fn the_cap_counts_the_pages_that_small_allocations_take() {
         Ok(())
     });
 }
+
+#[test]
+fn members_that_free_different_allocations_are_told_and_keep_both() {
+    on_each_path(2, "", |me, end, heap| {
+        let (first, second) = (heap.array::<u32, _>(end, 1)?, heap.array::<u32, _>(end, 1)?);
+        let (freed, kept) = if me == 0 { (first, second) } else { (second, first) };
+        let error = freed.free(end).unwrap_err().to_string();
+        assert!(error.contains("free different allocations"), "{error}");
+        let (later, mut found) = (heap.array::<u32, _>(end, 1)?, [9]);
+        kept.put(end, Rank(1 - me), 0, &[7])?;
+        heap.barrier(end)?;
+        later.get(end, Rank(me), 0, &mut found)?;
+        assert_eq!(found, [0]);
+        heap.barrier(end)
+    });
+}

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 const LAYERS: &[&[&str]] = &[
     &["platform", "Instant", "Linux", "SystemError"],
     &["layout"],
+    &["config", "Config"],
     &["link", "Loan"],
     &["route"],
     &["job", "AsyncPlatform", "Group", "Job", "Platform", "ThreadLevel"],

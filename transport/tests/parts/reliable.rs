@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use shmlink::config::Settings;
-use shmlink::route::reliable::{Ack, Data, Datagram, MAX_WINDOW, Sequence};
+use shmlink::layout::MAX_WINDOW;
+use shmlink::route::reliable::{Ack, Data, Datagram, Sequence};
 use shmlink::route::{Header, Kind, Sent, Transport};
 use shmlink::{Cause, Instant};
 

@@ -170,7 +170,7 @@ impl Bench {
 #[test]
 fn what_is_none_of_its_business_is_passed_on() {
     let mut bench = Bench::new();
-    assert_eq!(bench.layer.profile().max_body_bytes, 84);
+    assert_eq!(bench.layer.max_body_bytes(PEER), 84);
     for says_no in [true, false] {
         bench.other.state().says_no = says_no;
         let layer = &mut bench.layer;

@@ -35,8 +35,15 @@ impl Bare {
         ends.map(|(wire, pool, ours)| {
             let Ok(Fetched::Packet(_, mut segments)) = host.fetch(&wire) else { panic!("no post") };
             let halves = Halves { ours, theirs: map(&segments[0], Access::Read) };
-            let (ours, theirs, their_pool) = (greeting, greeting, segments.remove(1));
-            let sides = Sides { wire, halves: halves.clone(), ours, theirs, their_pool };
+            let sides = Sides {
+                wire,
+                halves: halves.clone(),
+                ours: greeting,
+                theirs: greeting,
+                their_pool: segments.remove(1),
+                their_cells: host.create().unwrap(),
+                meeting: None,
+            };
             Self { link: Link::new(&host, Rank(0), sides, 1), pool, halves }
         })
     }

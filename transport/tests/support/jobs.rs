@@ -22,7 +22,12 @@ pub fn config(settings: &str) -> Config {
 
 /// Bytes that differ from place to place, and from one length to the next.
 pub fn bytes(len: usize) -> Vec<u8> {
-    (0..len).map(|at| ((at + len).wrapping_mul(2_654_435_761) >> 13) as u8).collect()
+    // Tests are not optimised, so long ones repeat. The period is prime, and so divides no size here.
+    const PERIOD: usize = 10_007;
+    let byte = |at: usize| ((at + len).wrapping_mul(2_654_435_761) >> 13) as u8;
+    let mut all = Vec::from_iter((0..len.min(PERIOD)).map(byte)).repeat(len.div_ceil(PERIOD));
+    all.truncate(len);
+    all
 }
 
 /// Waits for a condition that gives no event.

@@ -289,6 +289,7 @@ impl Host for SoloHost {
         fn board() -> &Board;
         fn waker() -> Waker;
         fn events(keys: &mut Vec<Key>);
+        fn read_only(segment: &Segment) -> Result<Segment, SystemError>;
         fn create() -> Result<Segment, SystemError>;
         fn read(segment: &Segment, offset: u64, into: &mut [u8]) -> Result<(), SystemError>;
         fn accept(listener: &Listener) -> Result<Option<(Key, Wire)>, SystemError>;

@@ -37,6 +37,8 @@ pub struct Client {
     seat: Seat,
     max_value_bytes: usize,
     is_sound: bool,
+    /// How long the other ranks may take to start.
+    pub start_timeout: Duration,
     /// The answer, once the launcher has been asked.
     mapping: Option<Option<Mapping>>,
     /// Slurm answers a spawn only when other cores fall free, and floods its log after a hang-up.
@@ -97,6 +99,7 @@ impl Client {
             seat,
             max_value_bytes: 0,
             is_sound: false,
+            start_timeout: timeout,
             mapping: None,
             is_slurm: false,
             owner: process::id(),
@@ -211,7 +214,10 @@ impl Bootstrap for Client {
             return Err(start_up_error!("the launcher's values of {most} bytes hold no card"));
         }
         self.put(card_key(rank), card)?;
-        self.demand(&Line::new("barrier_in"), "barrier_out")?;
+        let timeout = std::mem::replace(&mut self.channel.timeout, self.start_timeout);
+        let met = self.demand(&Line::new("barrier_in"), "barrier_out");
+        self.channel.timeout = timeout;
+        met?;
 
         // With a mapping each rank reads one card, and start-up is linear in the job's size.
         let Some(mapping) = self.mapping()? else {

@@ -10,7 +10,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, UdpSocket};
 use super::{AllGather, Bootstrap, Card, NO_RENDEZVOUS, Seat, meet, start_up_error};
 use crate::config::Settings;
 use crate::link::Roll;
-use crate::platform::linux::network::{Contact, Port, UcxFabric, interface_address};
+use crate::platform::linux::network::{Contact, Interface, Port, UcxFabric};
 use crate::platform::linux::{LinuxHost, machine_id};
 use crate::route::Wiring;
 use crate::route::network::Network;
@@ -28,8 +28,8 @@ impl Remote {
     /// Opens this rank's port, which only a job that spans machines may do.
     pub fn open(settings: &Settings) -> Self {
         let machine = machine_id(settings.socket_dir.is_some());
-        let open = |address| Port::open(machine, address).map_err(|error| error.to_string());
-        Self { port: own_address(settings).and_then(open), contacts: Vec::new() }
+        let open = |interface| Port::open(machine, interface).map_err(|error| error.to_string());
+        Self { port: own_interface(settings).and_then(open), contacts: Vec::new() }
     }
 
     /// What every other rank must [learn](Self::learn). It is one word, and no secret.
@@ -138,8 +138,8 @@ impl Remote {
     }
 }
 
-/// That of `network_interface`, or else the one that faces the rendezvous, or else the first.
-fn own_address(settings: &Settings) -> Result<IpAddr, String> {
+/// `network_interface`, or else the one that faces the rendezvous, or else the first.
+fn own_interface(settings: &Settings) -> Result<Interface, String> {
     let facing = |address: &str| {
         let target = *rendezvous::resolve(address).ok()?.first()?;
         let any: IpAddr = if target.is_ipv4() {
@@ -152,8 +152,9 @@ fn own_address(settings: &Settings) -> Result<IpAddr, String> {
         socket.connect(target).ok()?;
         Some(socket.local_addr().ok()?.ip()).filter(|address| !address.is_loopback())
     };
-    match (&settings.network_interface, &settings.rendezvous) {
-        (None, Some(address)) => facing(address).map_or_else(|| interface_address(None), Ok),
-        (name, _) => interface_address(name.as_deref()),
-    }
+    let name = settings.network_interface.as_deref();
+    Interface::choose(
+        name,
+        settings.rendezvous.as_deref().filter(|_| name.is_none()).and_then(facing),
+    )
 }

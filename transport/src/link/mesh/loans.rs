@@ -36,6 +36,7 @@ impl<H: Host> Mesh<H> {
         self.reap_all();
         let loan = self.pool.loan(len)?;
         if loan.is_none() {
+            self.entries.iter().for_each(|(_, entry)| entry.link.show_loans());
             let holders = self.entries.iter().filter(|(_, it)| it.link.usage().loans_out > 0);
             for holder in holders.map(|(peer, _)| peer).collect::<Vec<_>>() {
                 self.attempt(holder, |_, _| Ok(None::<()>));
@@ -65,6 +66,9 @@ impl<H: Host> Mesh<H> {
     /// The loan, if the pool does not own it or [`lend`](Self::lend) would be blocked.
     #[inline]
     pub fn lend_to_one(&mut self, peer: Rank, header: Header, loan: Loan) -> Result<(), Loan> {
+        if self.is_reliable(peer) {
+            return Err(loan);
+        }
         let mut unsent = Some(loan);
         self.attempt(peer, |link, pool| {
             let may_lend = link.may_lend(pool)?;

@@ -29,6 +29,8 @@ struct Entry<H: Host> {
     link: Link<H>,
     key: Key,
     is_hot: bool,
+    /// Either end has asked for the reliable layer, so no frame may go around that.
+    is_reliable: bool,
     /// Since the last round of parking.
     was_used: bool,
     /// Something here has waited for room, or for an acknowledgement, since the last sleep.
@@ -175,10 +177,10 @@ impl<H: Host> Mesh<H> {
     }
 
     /// The link to `peer`, for an attempt that goes around [`send`](Self::send) and
-    /// [`poll`](Self::poll). A parked link has none.
+    /// [`poll`](Self::poll). There is none if it is parked, or reliable.
     #[inline(always)]
     pub fn hot_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
-        let entry = self.entries.get_mut(peer).filter(|entry| entry.is_hot)?;
+        let entry = self.entries.get_mut(peer).filter(|it| it.is_hot && !it.is_reliable)?;
         entry.was_used = true;
         Some(&mut entry.link)
     }
@@ -193,7 +195,7 @@ impl<H: Host> Mesh<H> {
     #[inline(always)]
     pub fn next_ready(&mut self, spins: u32) -> Option<Rank> {
         match self.only_hot_peer() {
-            Some(peer) => self.hot_link(peer)?.await_entry(spins).then_some(peer),
+            Some(peer) => self.entries.get_mut(peer)?.link.await_entry(spins).then_some(peer),
             None => self.next_of_many(spins),
         }
     }
@@ -212,14 +214,27 @@ impl<H: Host> Mesh<H> {
         None
     }
 
-    /// The link to `peer`, hot or parked. If the peer has left there is none, and a poll says why.
+    /// Whether there is a link to `peer` that has the reliable layer.
+    pub fn is_reliable(&self, peer: Rank) -> bool {
+        self.entries.get(peer).is_some_and(|entry| entry.is_reliable)
+    }
+
+    /// Sees to it that no frame of `len` bytes to `peer` can fail for want of memory.
+    pub fn provide(&mut self, peer: Rank, len: usize) -> Result<(), SystemError> {
+        let len = len.min(self.pool.max_body());
+        let needs_fragment = self.entries.get(peer).is_some_and(|it| len > it.link.max_inline());
+        if needs_fragment { self.pool.provide(len) } else { Ok(()) }
+    }
+
+    /// The link to `peer`, hot or parked, unless it is reliable. If the peer has left there is none,
+    /// and a poll says why.
     #[inline(always)]
     pub fn live_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
         if self.entries.get(peer)?.link.peer_has_left() {
             self.heat(peer);
             return None;
         }
-        self.entries.get_mut(peer).map(|entry| &mut entry.link)
+        self.entries.get_mut(peer).filter(|entry| !entry.is_reliable).map(|entry| &mut entry.link)
     }
 
     /// Sees to it that a sleep ends when any peer writes to this endpoint's one-sided memory.
@@ -405,7 +420,7 @@ impl<H: Host> Mesh<H> {
         let mut keys = std::mem::take(&mut self.keys);
         self.host.events(&mut keys);
         keys.retain(|&key| !self.answer_wire(key));
-        let outcomes = self.connections.run(now, &keys, self.pool.segment());
+        let outcomes = self.connections.run(now, &keys, self.pool.for_peers());
         keys.clear();
         self.keys = keys;
 
@@ -415,16 +430,14 @@ impl<H: Host> Mesh<H> {
                 Err(cause) => sink.down(peer, cause),
                 Ok((key, sides)) => {
                     self.host.note(Note::LinkUp(peer));
-                    let is_here = sides.ours.terms.is_reliable;
-                    if is_here != sides.theirs.terms.is_reliable {
-                        self.host.note(Note::ReliableAtOneEnd { peer, is_here });
-                    }
+                    let is_reliable = self.settings.reliable || sides.theirs.terms.is_reliable;
                     sink.up(peer, sides.theirs.terms);
                     let link = Link::new(&self.host, peer, sides, self.settings.fifo_lazy_free);
                     let entry = Entry {
                         link,
                         key,
                         is_hot: false,
+                        is_reliable,
                         was_used: true,
                         is_blocked: false,
                         closing: None,

@@ -47,7 +47,7 @@ impl InFlight {
         sockets.len() >= limit
     }
 
-    /// In packets of three descriptors, so that 170 endpoints fit the kernel's limit.
+    /// In packets of four descriptors, so that 128 endpoints fit the kernel's limit.
     fn limit() -> usize {
         getrlimit(Resource::Nofile).current.map_or(64, |files| (files / 512).clamp(2, 64) as usize)
     }
@@ -81,8 +81,9 @@ impl Offered {
         let is_it =
             |stat: fs::Stat| (stat.st_dev as u64, stat.st_ino as u64) == (self.device, self.inode);
         // Merely opening some other file could have an effect.
-        fs::stat(&path).is_ok_and(is_it).then_some(())?;
-        let flags = OFlags::RDWR | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+        let mode = Mode::from_raw_mode(fs::stat(&path).ok().filter(|&stat| is_it(stat))?.st_mode);
+        let access = if mode.contains(Mode::WUSR) { OFlags::RDWR } else { OFlags::RDONLY };
+        let flags = access | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
         let file = fs::open(&path, flags, Mode::empty()).ok()?;
         fs::fstat(&file).is_ok_and(is_it).then_some(Segment(file))
     }
@@ -115,7 +116,7 @@ impl Control {
         };
         Some(match u32::from_le_bytes(*kind) {
             1 => {
-                Self::Offer(rest.as_chunks().0.as_chunks().0.iter().take(2).map(offered).collect())
+                Self::Offer(rest.as_chunks().0.as_chunks().0.iter().take(3).map(offered).collect())
             }
             2 => Self::Taken,
             3 => Self::Declined,

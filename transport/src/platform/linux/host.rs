@@ -96,7 +96,7 @@ impl LinuxHost {
     /// Fails unless this process could open `count` more descriptors.
     pub(crate) fn check_descriptors(&self, count: usize) -> Result<(), SystemError> {
         let copies: Result<Vec<_>, _> = (0..count).map(|_| fcntl_dupfd_cloexec(self, 0)).collect();
-        copies.map(drop).map_err(cannot("open three descriptors for each link"))
+        copies.map(drop).map_err(cannot("open four descriptors for each link"))
     }
 
     /// Tells `observer` of each rare path that runs, for a trace.
@@ -232,6 +232,10 @@ impl Host for LinuxHost {
         Segment::create_sealed(len)
     }
 
+    fn read_only(&self, segment: &Segment) -> Result<Segment, SystemError> {
+        segment.read_only()
+    }
+
     unsafe fn allot(&self, segment: &Segment, offset: u64, len: usize) -> Result<(), SystemError> {
         // SAFETY: the caller's promise.
         unsafe { segment.allot(offset, len) }
@@ -280,6 +284,10 @@ impl Host for LinuxHost {
 
     fn dial(&self, address: &Address) -> Result<Dialed<Wire>, SystemError> {
         Wire::dial(&self.poller, address, self.socket_dir.as_deref())
+    }
+
+    fn holder_of(&self, address: &Address) -> String {
+        Place::of(address, self.socket_dir.as_deref()).holder()
     }
 
     fn report_unmet(&self, address: &Address) {
@@ -352,11 +360,8 @@ impl Host for LinuxHost {
     fn note(&self, note: Note) {
         #[cfg(feature = "tracing")]
         super::trace::emit(note);
-        if let Note::ReliableAtOneEnd { peer, is_here } = note {
-            let (here, there) = if is_here { ("on", "off") } else { ("off", "on") };
-            self.warnings.give(format_args!(
-                "reliable is {here} here but {there} at rank {peer}, so their link goes without it"
-            ));
+        if let Note::CallDeferred(error) = note {
+            self.warnings.give(format_args!("a peer must wait for its link: {error}"));
         }
         if let Note::HeldUp(peer) = note {
             self.warnings.give(format_args!(

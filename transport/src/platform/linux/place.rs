@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
-use rustix::process::geteuid;
+use rustix::process::{Pid, geteuid, test_kill_process};
 
 use super::identity::credentials;
 use super::{SystemError, cannot};
@@ -48,6 +48,10 @@ pub(super) fn new_socket() -> Result<OwnedFd, SystemError> {
 /// The process at the other end of `socket`, unless it belongs to another user.
 pub(super) fn trusted_peer(socket: &OwnedFd) -> Result<Option<libc::pid_t>, SystemError> {
     credentials(socket).map(|peer| (peer.uid == geteuid().as_raw()).then_some(peer.pid))
+}
+
+fn is_alive(pid: libc::pid_t) -> bool {
+    Pid::from_raw(pid).is_some_and(|pid| test_kill_process(pid) != Err(Errno::SRCH))
 }
 
 impl<'a> Place<'a> {
@@ -129,6 +133,28 @@ impl<'a> Place<'a> {
     fn under(&self, uid: u32) -> Option<Self> {
         let is_alias = uid != self.uid && self.uid != OVERFLOW_UID;
         is_alias.then(|| Self { uid, digest: self.digest.clone(), ..*self })
+    }
+
+    /// Who has the socket, as far as a call can tell.
+    pub(super) fn holder(&self) -> String {
+        let own = std::process::id() as libc::pid_t;
+        match self.call() {
+            Ok(Found::Listener(_, pid)) if pid == own => {
+                "another endpoint of this process listens on it".to_owned()
+            }
+            Ok(Found::Listener(_, pid @ 1..)) if is_alive(pid) => {
+                format!("process {pid} listens on it")
+            }
+            Ok(Found::Listener(_, 0) | Found::Busy) | Err(_) => {
+                "another endpoint listens on it".to_owned()
+            }
+            Ok(Found::Stranger) => "a process of another user listens on it".to_owned(),
+            Ok(Found::Listener(..) | Found::Nobody) => {
+                "its listener has stopped, but a child that was forked meanwhile holds the socket \
+                 until it exits or runs a program"
+                    .to_owned()
+            }
+        }
     }
 
     /// What keeps this process from meeting the listener, as far as a call can tell.

@@ -1,10 +1,10 @@
 //! Segments are memfds: they have no name to leave behind, and take no room in `/dev/shm`.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 
 use memmap2::{MmapMut, MmapOptions};
-use rustix::fs::{self, FallocateFlags, MemfdFlags, SealFlags};
-use rustix::io::{Errno, pread, retry_on_intr};
+use rustix::fs::{self, FallocateFlags, MemfdFlags, Mode, OFlags, SealFlags};
+use rustix::io::{Errno, fcntl_dupfd_cloexec, pread, retry_on_intr};
 use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
@@ -31,6 +31,19 @@ impl Segment {
             Ok(()) | Err(Errno::INVAL) => Ok((segment.sealed()?, mapping)),
             Err(errno) => Err(cannot("seal shared memory")(errno)),
         }
+    }
+
+    /// A seal would also forbid the owner to map new pieces, and to give memory back. So the file is
+    /// opened anew for reading, and loses the permission to be opened in any other way.
+    pub(super) fn read_only(&self) -> Result<Self, SystemError> {
+        let path = format!("/proc/thread-self/fd/{}", self.0.as_raw_fd());
+        fs::fchmod(&self.0, Mode::RUSR | Mode::RGRP).map_err(cannot("protect shared memory"))?;
+        let opened = match fs::open(path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()) {
+            // Without /proc there is no way to a descriptor with fewer rights.
+            Err(Errno::NOENT | Errno::ACCESS) => fcntl_dupfd_cloexec(&self.0, 0),
+            opened => opened,
+        };
+        opened.map(Self).map_err(cannot("open shared memory for peers"))
     }
 
     fn unsealed() -> Result<Self, SystemError> {

@@ -24,8 +24,8 @@ use super::{SystemError, cannot};
 use crate::platform::{Address, Dialed, Fetched, Key, MAX_PACKET_BYTES, PostOutcome};
 
 const BACKLOG: i32 = 4096;
-/// The sender's pidfd and two segments.
-const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(3));
+/// The sender's pidfd and three segments.
+const CONTROL_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
 /// The listening sockets of one address.
 pub struct Listener {

@@ -31,9 +31,6 @@ fn emit_rare(note: Note) {
         }
         Note::Gone(peer, cause) => warn!(target: TARGET, peer = peer.0, %cause, "peer gone"),
         Note::CallDeferred(error) => warn!(target: TARGET, %error, "a caller must wait"),
-        Note::ReliableAtOneEnd { peer, .. } => {
-            warn!(target: TARGET, peer = peer.0, "reliable is on at one end only");
-        }
         Note::PoolGrew => debug!(target: TARGET, "fragment pool grew"),
         Note::Announced(peer) => trace!(target: TARGET, peer = peer.0, "message announced"),
         Note::MatchingLate(peer) => trace!(target: TARGET, peer = peer.0, "matching late"),

@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use super::{Ack, Data, Datagram, MAX_WINDOW, Sequence};
+use super::{Ack, Data, Datagram, Sequence};
 use crate::Cause;
+use crate::layout::MAX_WINDOW;
 
 /// A stream that never pauses is acknowledged after so many frames.
 const FRAMES_PER_ACK: u32 = 16;

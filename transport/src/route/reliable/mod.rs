@@ -23,11 +23,12 @@ use std::time::Duration;
 pub use datagram::{Ack, Data, Datagram};
 use inbox::Inbox;
 use outbox::Outbox;
-pub use sequence::{MAX_WINDOW, Sequence};
+pub use sequence::Sequence;
 
 use super::{AckStatus, Body, Farewell, Header, Local, Look, Profile, Sent, Sink, Terms, Token};
-use super::{Transport, Verdict};
+use super::{MAX_OVERHEAD, Transport, Verdict};
 use crate::config::Settings;
+use crate::layout::MAX_WINDOW;
 use crate::platform::{Instant, Note};
 use crate::rank_map::RankMap;
 use crate::{Cause, Rank, SystemError};
@@ -47,8 +48,9 @@ struct Peer {
 /// All but the transport, so that a poll can borrow the two apart.
 #[derive(Default)]
 struct Streams {
-    /// The peers that have the layer on as well. Others' frames pass through.
+    /// The peers whose links have the layer. Others' frames pass through.
     peers: RankMap<Peer>,
+    count: usize,
     /// Those with something to acknowledge, or to be acknowledged.
     busy: Vec<Rank>,
     spares: Vec<Datagram>,
@@ -56,9 +58,11 @@ struct Streams {
 }
 
 /// A transport that delivers each frame intact, once and in order, or reports its peer
-/// [unreachable](Cause::Unreachable).
+/// [unreachable](Cause::Unreachable). It does so on each link for which either end has asked.
 pub struct Reliable<T> {
-    below: T,
+    pub(super) below: T,
+    /// This end asks.
+    is_wanted: bool,
     streams: Streams,
     window: u32,
     timeout: Duration,
@@ -71,12 +75,19 @@ impl<T: Transport> Reliable<T> {
     pub fn new(below: T, settings: &Settings, note: impl Fn(Note) + Send + 'static) -> Self {
         Self {
             below,
+            is_wanted: settings.reliable,
             streams: Streams::default(),
             window: settings.reliable_window,
             timeout: settings.reliable_timeout.max(Duration::from_micros(1)),
             max_retries: settings.reliable_retries,
             note: Box::new(note),
         }
+    }
+
+    /// Whether every frame passes through.
+    #[inline]
+    pub(super) fn is_unused(&self) -> bool {
+        self.streams.count == 0
     }
 
     /// Moves every timer on, and says whether one has run out.
@@ -142,8 +153,13 @@ impl Peer {
 
 impl<T: Transport> Transport for Reliable<T> {
     fn profile(&self) -> Profile {
-        let below = self.below.profile();
-        Profile { max_body_bytes: below.max_body_bytes - Datagram::OVERHEAD, ..below }
+        self.below.profile()
+    }
+
+    fn max_body_bytes(&self, peer: Rank) -> usize {
+        const { assert!(Datagram::OVERHEAD <= MAX_OVERHEAD) };
+        let has_layer = self.is_wanted || self.streams.peers.get(peer).is_some();
+        self.below.max_body_bytes(peer) - if has_layer { Datagram::OVERHEAD } else { 0 }
     }
 
     fn reaches(&self, peer: Rank) -> bool {
@@ -181,7 +197,8 @@ impl<T: Transport> Transport for Reliable<T> {
         // A peer is found silent only by a poll that would have heard it.
         let must_hear_all = self.tick(now);
         let look = if must_hear_all { look.max(Look::Complete) } else { look };
-        let mut sink = Unsealing { streams: &mut self.streams, above, must_hear_all };
+        let is_wanted = self.is_wanted;
+        let mut sink = Unsealing { streams: &mut self.streams, above, is_wanted, must_hear_all };
         let has_news = self.below.poll(now, look, &mut sink);
         self.attend(now);
         has_news
@@ -242,21 +259,23 @@ impl Streams {
 struct Unsealing<'a> {
     streams: &'a mut Streams,
     above: &'a mut dyn Sink,
+    is_wanted: bool,
     must_hear_all: bool,
 }
 
 impl Sink for Unsealing<'_> {
     fn up(&mut self, rank: Rank, terms: Terms) {
-        if terms.is_reliable {
+        if self.is_wanted || terms.is_reliable {
             let (outbox, inbox) = (Outbox::new(), Inbox::new());
             let peer = Peer { outbox, inbox, is_talking: false, is_blocked: false, is_busy: false };
             self.streams.peers.insert(rank, peer);
+            self.streams.count += 1;
         }
         self.above.up(rank, terms);
     }
 
     fn frame(&mut self, from: Rank, header: Header, body: &mut dyn Body) -> Verdict {
-        let Streams { peers, busy, spares, scratch } = &mut *self.streams;
+        let Streams { peers, busy, spares, scratch, .. } = &mut *self.streams;
         let Some(peer) = peers.get_mut(from) else { return self.above.frame(from, header, body) };
         if !scratch.fill(header, body) {
             return Ok(AckStatus::Delivered);
@@ -294,7 +313,9 @@ impl Sink for Unsealing<'_> {
     }
 
     fn down(&mut self, rank: Rank, cause: Cause) {
-        let is_owed = self.streams.peers.remove(rank).is_some_and(|peer| peer.outbox.len() > 0);
+        let peer = self.streams.peers.remove(rank);
+        self.streams.count -= usize::from(peer.is_some());
+        let is_owed = peer.is_some_and(|peer| peer.outbox.len() > 0);
         // A peer that has left needs nothing more, and its last acknowledgement may be what is lost.
         if is_owed && !matches!(cause, Cause::Exited | Cause::Crashed) {
             self.above.stranded(rank, cause);

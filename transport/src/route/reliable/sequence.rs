@@ -1,8 +1,5 @@
 //! The numbers of a stream's frames.
 
-/// The most frames that any sender has unacknowledged, and so the most that a receiver keeps.
-pub const MAX_WINDOW: u32 = 256;
-
 /// A frame's place in its stream. It wraps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sequence(pub u32);

@@ -2,10 +2,13 @@
 //!
 //! | file | job |
 //! | --- | --- |
+//! | `interface` | which interface a rank uses |
 //! | `port` | where a rank listens, and the keys by which two ranks come to share a secret |
 //! | `tcp` | the control connections |
-//! | `ucp`, `worker` | UCX's library, and the channels |
+//! | `ucp`, `context`, `worker` | UCX's library, its settings, and the channels |
 
+mod context;
+mod interface;
 mod port;
 mod tcp;
 mod ucp;
@@ -14,8 +17,9 @@ mod worker;
 use std::task::Waker;
 use std::time::Duration;
 
+pub use interface::Interface;
 pub(crate) use port::random_bytes;
-pub use port::{Contact, Port, interface_address};
+pub use port::{Contact, Port};
 
 use self::port::PrivateKey;
 use self::tcp::Connections;
@@ -45,7 +49,7 @@ impl UcxFabric {
         (contacts, locals): (Vec<Option<Contact>>, Vec<Rank>),
         timeout: Duration,
     ) -> Result<Self, String> {
-        let worker = Worker::new(host)?;
+        let worker = Worker::new(host, &port.interface)?;
         let connections =
             Connections::new(host, port.listener, timeout).map_err(|error| error.to_string())?;
         Ok(Self { key: port.key, contacts, locals, connections, worker })

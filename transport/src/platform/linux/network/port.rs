@@ -4,13 +4,14 @@
 //! pair of ranks can compute a secret of its own, which is never sent.
 
 use std::fmt;
-use std::net::{IpAddr, SocketAddr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 
 use ed25519_compact::x25519::{PublicKey, SecretKey};
 use hex::FromHex;
 use rustix::io::retry_on_intr;
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use super::interface::Interface;
 use crate::platform::SystemError;
 use crate::platform::error::cannot;
 use crate::platform::fabric::Secret;
@@ -55,12 +56,13 @@ impl PrivateKey {
 pub struct Port {
     pub(super) listener: TcpListener,
     pub(super) key: PrivateKey,
+    pub(super) interface: String,
     contact: Contact,
 }
 
 impl Port {
-    /// Listens at `address`, on a port that the system chooses. `machine` is that of the rank's card.
-    pub fn open(machine: u64, address: IpAddr) -> Result<Self, SystemError> {
+    /// Listens on an interface, at a port that the system chooses. `machine` is that of the rank's card.
+    pub fn open(machine: u64, Interface { name, address }: Interface) -> Result<Self, SystemError> {
         let listen = || {
             let listener = TcpListener::bind((address, 0))?;
             // Callers wait here while this rank is busy. The system holds this to its own limit.
@@ -73,6 +75,7 @@ impl Port {
         let public_key = *key.recover_public_key().expect("a clamped scalar has a public key");
         Ok(Self {
             listener,
+            interface: name,
             key: PrivateKey(key),
             contact: Contact { machine, address, public_key },
         })
@@ -91,19 +94,4 @@ pub(crate) fn random_bytes() -> Result<[u8; 32], SystemError> {
     retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
         .map_err(cannot("draw a key"))?;
     Ok(bytes)
-}
-
-/// The address of the interface `name` or, with none, of the first that is up and is not loopback.
-/// IPv4 goes first. An error is a text for people.
-pub fn interface_address(name: Option<&str>) -> Result<IpAddr, String> {
-    let mut all = if_addrs::get_if_addrs()
-        .map_err(|error| format!("cannot list the network interfaces: {error}"))?;
-    all.retain(|interface| !interface.is_link_local());
-    all.sort_by_key(|one| (one.is_loopback(), !one.is_oper_up(), one.ip().is_ipv6()));
-    let chosen = all.iter().find(|interface| name.is_none_or(|name| interface.name == name));
-    chosen.map(if_addrs::Interface::ip).ok_or_else(|| {
-        let Some(name) = name else { return "no network interface has an address".to_owned() };
-        let all: Vec<_> = all.iter().map(|one| format!("{} ({})", one.name, one.ip())).collect();
-        format!("network_interface is {name:?}, but this machine has only {}", all.join(", "))
-    })
 }

@@ -167,6 +167,7 @@ macro_rules! functions {
 
 functions! {
     ucs_status_string(Status) -> *const c_char;
+    ucp_get_version(&mut c_uint, &mut c_uint, &mut c_uint);
     ucp_config_read(*const c_char, *const c_char, &mut Handle) -> Status;
     ucp_config_modify(Handle, *const c_char, *const c_char) -> Status;
     ucp_config_release(Handle);
@@ -202,6 +203,14 @@ impl Ucp {
             })
         };
         UCP.get_or_init(load).as_ref().map_err(String::clone)
+    }
+
+    /// Its major and minor number.
+    pub(super) fn version(&self) -> (c_uint, c_uint) {
+        let (mut major, mut minor, mut release) = (0, 0, 0);
+        // SAFETY: it only writes the three numbers.
+        unsafe { (self.ucp_get_version)(&mut major, &mut minor, &mut release) };
+        (major, minor)
     }
 
     /// `action` completes the words "UCX cannot ...".

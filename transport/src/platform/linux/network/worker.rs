@@ -2,16 +2,17 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::ffi::{CString, c_uint, c_void};
+use std::ffi::{c_uint, c_void};
 use std::mem::ManuallyDrop;
 use std::os::fd::BorrowedFd;
 use std::ptr::{self, NonNull};
+use std::slice;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::{env, slice};
 
+use super::context::new_context;
 use super::ucp::{
-    Arrival, ContextParams, EndpointParams, Handle, HandlerParams, RequestParams, Status, Ucp,
-    VERSION, WorkerAttributes, WorkerParams,
+    Arrival, EndpointParams, Handle, HandlerParams, RequestParams, Status, Ucp, WorkerAttributes,
+    WorkerParams,
 };
 use crate::Rank;
 use crate::platform::Host;
@@ -20,22 +21,6 @@ use crate::platform::linux::LinuxHost;
 /// With its head it fits one segment of UCX's TCP transport, so it goes in one system call.
 pub(super) const MAX_BODY_BYTES: usize = 128 << 10;
 const MESSAGE_ID: c_uint = 0;
-
-/// UCX's settings, each unless its variable `UCX_<NAME>` is set.
-const SETTINGS: &[(&str, &str)] = &[
-    // Ranks on one machine have their own shared memory.
-    ("TLS", "^sm,self"),
-    // A packet is copied out within the call, so no memory needs to be registered or hooked.
-    ("ZCOPY_THRESH", "inf"),
-    ("RNDV_THRESH", "inf"),
-    ("TCP_TX_SEG_SIZE", "129k"),
-    ("TCP_RX_SEG_SIZE", "129k"),
-    // A host that does not answer must not hold up the others.
-    ("TCP_CONN_NB", "y"),
-    // The control connection decides when a peer is lost.
-    ("KEEPALIVE_INTERVAL", "inf"),
-    ("TCP_KEEPIDLE", "inf"),
-];
 
 type Take<'a> = &'a mut dyn FnMut(&[u8], &[u8]);
 
@@ -80,11 +65,11 @@ unsafe impl Send for Worker {}
 
 impl Worker {
     /// An error is a text for people.
-    pub(super) fn new(host: &LinuxHost) -> Result<Self, String> {
+    pub(super) fn new(host: &LinuxHost, interface: &str) -> Result<Self, String> {
         let ucp = Ucp::get()?;
         let mut this = Self {
             ucp,
-            context: new_context(ucp)?,
+            context: new_context(ucp, interface)?,
             worker: ptr::null_mut(),
             address: Vec::new(),
             channels: BTreeMap::new(),
@@ -260,33 +245,6 @@ impl Drop for Worker {
 impl Shared {
     fn failed(&self) -> MutexGuard<'_, Vec<Handle>> {
         self.failed.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-fn new_context(ucp: &Ucp) -> Result<Handle, String> {
-    let (mut config, mut context) = (ptr::null_mut(), ptr::null_mut());
-    let is_unset = |(name, _): &&(&str, &str)| env::var_os(format!("UCX_{name}")).is_none();
-    // SAFETY: the texts end with zeros, and `config` is used between its reading and its release.
-    unsafe {
-        let read = (ucp.ucp_config_read)(ptr::null(), ptr::null(), &mut config);
-        ucp.check("read its settings", read)?;
-        let made = SETTINGS.iter().filter(is_unset).try_for_each(|&(name, value)| {
-            let modify = |name: &str| {
-                let [name, value] = [name, value].map(|text| CString::new(text).expect("no zeros"));
-                ucp.check(
-                    "take a setting",
-                    (ucp.ucp_config_modify)(config, name.as_ptr(), value.as_ptr()),
-                )
-            };
-            // 1.13 knows a transport's settings only without its prefix, and 1.22 refuses that.
-            modify(name.trim_start_matches("TCP_")).or_else(|_| modify(name))
-        });
-        let made = made.and_then(|()| {
-            let (params, (major, minor)) = (&ContextParams::USED, VERSION);
-            ucp.check("start", (ucp.ucp_init_version)(major, minor, params, config, &mut context))
-        });
-        (ucp.ucp_config_release)(config);
-        made.map(|()| context)
     }
 }
 
