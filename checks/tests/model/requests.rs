@@ -88,7 +88,8 @@ fn a_scope_that_fails_in_mid_copy_waits_until_its_sender_has_stopped_writing() {
 
 /// Each survivor stays alive after its error, so that none is freed by another's departure.
 #[test]
-fn no_survivor_waits_in_a_collective_call_for_one_that_has_failed_in_another() {
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_no_survivor_waits_in_a_collective_call_for_one_that_has_failed_in_another() {
     type Call = fn(&mut Endpoint<Sim>) -> Result<(), Error>;
     let broadcast: Call = |end| end.world().broadcast(end, Rank(0), &mut vec![1]);
     let from_the_last: Call = |end| end.world().broadcast(end, Rank(4), &mut vec![1]);

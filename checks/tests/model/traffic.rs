@@ -286,9 +286,19 @@ fn retry<T>(mut attempt: impl FnMut(Duration) -> Result<T, Error>) -> Result<T, 
 
 #[test]
 fn any_send_meets_any_receive_whole_once_and_in_order() {
+    check_scripts(seeds(600));
+}
+
+#[test]
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_further_scripts_pass_too() {
+    check_scripts(seeds(600).end..seeds(2000).end);
+}
+
+fn check_scripts(seeds: std::ops::Range<u64>) {
     let mut coverage = Coverage::default();
     let replayed = std::env::var("SHMLINK_TEST_SEED").ok().and_then(|seed| seed.parse().ok());
-    for seed in replayed.map_or(seeds(2000), |seed: u64| seed..seed + 1) {
+    for seed in replayed.map_or(seeds, |seed: u64| seed..seed + 1) {
         let script = Arc::new(Script::draw(seed));
         let simulation = Simulation::new(script.ranks).config(config(&script.settings));
         let player = Arc::clone(&script);

@@ -35,7 +35,8 @@ fn a_small_message_that_is_wanted_passes_80_mib_that_are_not() {
 }
 
 #[test]
-fn a_hundred_thousand_requests_are_outstanding_and_are_matched_in_any_order() {
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_a_hundred_thousand_requests_are_outstanding_and_are_matched_in_any_order() {
     const COUNT: u32 = 100_000;
     job(2, "max_unmatched=1k", |me, mut endpoint| {
         let start = |tag| match me {

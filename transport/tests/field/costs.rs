@@ -28,6 +28,7 @@ fn small_messages_make_no_allocation() {
 }
 
 #[test]
+#[ignore = "makes 7,000 collective calls, which takes seconds"]
 fn collective_calls_make_no_allocation_once_warm_and_little_whatever_the_length() {
     use shmlink::{Collective, op};
     let stage = Stage::new(|me| {

@@ -77,7 +77,7 @@ macro_rules! deep {
     ($name:ident, $model:expr, $preemptions:literal, $least:literal) => {};
     ($name:ident, $model:expr, $preemptions:literal, $least:literal, deep) => {
         #[test]
-        #[ignore = "takes up to half a minute; .ci/run has it"]
+        #[ignore = "a deep run, which .ci/run makes"]
         fn $name() {
             pass_under_loom($model, $preemptions, $least);
         }
@@ -121,11 +121,11 @@ models! {
     links::an_address_is_either_claimed_or_recalled: 2, 170, [ClaimFence], [];
     endpoints::a_sleeping_receiver_is_woken: 2, 100, [NapFence, RingFence], ["sleeping", "rang"];
     endpoints::a_sleeping_receiver_is_woken_with_full_fences: 2, 80, [NapFence, RingFence], ["sleeping", "rang"];
-    endpoints::a_sender_that_sleeps_for_room_is_woken: 2, 1000, [NapFence, RingFence], ["fifo-full", "rang"];
+    endpoints::a_sender_that_sleeps_for_room_is_woken: 2 deep, 1000, [NapFence, RingFence], ["fifo-full", "rang"];
     endpoints::a_sender_that_sleeps_for_a_fragment_is_woken: 2 deep, 1000, [], ["pool-exhausted", "rang"];
     endpoints::a_sender_that_sleeps_for_credit_is_woken: 1 deep, 3000, [], ["out-of-credit"];
     endpoints::a_loan_dropped_on_another_thread_wakes_its_sender: 1, 40, [], [];
-    endpoints::a_sender_that_sleeps_for_a_clear_to_send_is_woken: 1, 100, [], [];
+    endpoints::a_sender_that_sleeps_for_a_clear_to_send_is_woken: 1 deep, 100, [], [];
     endpoints::a_synchronous_sender_is_woken_by_its_match: 2 deep, 100, [], [];
     endpoints::a_batch_keeps_its_place_among_other_messages: 2, 100, [], [];
     endpoints::small_and_split_messages_keep_their_order: 1 deep, 600, [], [];
@@ -144,7 +144,7 @@ models! {
     sharing::a_call_that_uses_up_a_wake_up_repeats_it: 3, 20, [], [];
     sharing::a_send_that_finds_no_room_behind_a_sleeper_is_woken: 1 deep, 2000, [], [];
     sharing::a_loan_dropped_unsent_wakes_the_thread_that_wants_it: 3, 3, [], [];
-    sharing::a_progress_thread_serves_a_caller_and_stops: 2, 2000, [], [];
+    sharing::a_progress_thread_serves_a_caller_and_stops: 2 deep, 2000, [], [];
     sharing::a_dropped_request_wakes_the_thread_that_gets_its_message: 3, 3, [], [];
     sharing::a_thread_that_waits_for_any_is_woken_by_one: 3, 20, [], [];
     sharing::closing_ends_the_wait_of_another_thread: 3, 60, [], [];

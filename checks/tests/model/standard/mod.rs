@@ -11,6 +11,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use shmlink_model::BareMemory;
 
+use crate::support::seeds;
 use program::{Action, Op, Outcome, Outcomes, mixes, threads};
 
 const WINDOW: usize = BareMemory::WINDOW;
@@ -82,16 +83,25 @@ impl Litmus {
     }
 }
 
-#[test]
-fn the_model_gives_exactly_the_standard_s_outcomes_in_every_mix_of_orderings() {
-    let mut count = 0;
+/// A prime `stride` still gives each operation each of its orderings.
+fn judge_the_model(stride: usize) {
     for test in TESTS {
-        for ops in mixes(test.source) {
-            test.judge(&ops, &runs::of_the_model(&ops, WINDOW));
-            count += 1;
+        let mixes = mixes(test.source);
+        for ops in mixes.iter().step_by(if mixes.len() > 81 { stride } else { 1 }) {
+            test.judge(ops, &runs::of_the_model(ops, WINDOW));
         }
     }
-    println!("{count} programs");
+}
+
+#[test]
+fn the_model_gives_exactly_the_standard_s_outcomes() {
+    judge_the_model(7);
+}
+
+#[test]
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_it_does_in_every_mix_of_orderings() {
+    judge_the_model(1);
 }
 
 /// C++20 allows it unless one thread synchronises with the other.
@@ -145,10 +155,8 @@ fn random_program(seed: u64) -> Vec<Op> {
 
 #[test]
 fn random_programs_have_the_standard_s_outcomes_and_a_short_window_only_loses_some() {
-    let depth =
-        std::env::var("SHMLINK_TEST_DEPTH").map_or(0, |depth| depth.trim().parse().unwrap());
     let mut has_lost = false;
-    for ops in (0..60 * 10u64.pow(depth)).map(random_program) {
+    for ops in seeds(60).map(random_program) {
         let allowed = axioms::allowed(&ops);
         assert_eq!(runs::of_the_model(&ops, WINDOW), allowed, "{ops:?}");
         for window in [2, 3] {

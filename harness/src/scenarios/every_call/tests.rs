@@ -25,23 +25,37 @@ fn on_threads(size: u32, config: &Config, lengths: &[usize]) {
     });
 }
 
-#[test]
-fn every_call_is_right_for_every_size_and_root() {
-    for size in (1..=17).chain([24, 33]) {
-        on_threads(size, &Config::new(), &[0, 1, 3].repeat(size.div_ceil(3).min(6) as usize));
-    }
+fn with_every_root(size: u32) {
+    on_threads(size, &Config::new(), &[0, 1, 3].repeat(size.div_ceil(3).min(6) as usize));
 }
 
-/// In values of 8 bytes: a short part, a piece with its signature, a short reduction, and a segment.
+/// In values of 8 bytes: a short part, a piece with its signature, and a short reduction.
+fn around_each_switch(size: u32) {
+    let total = 8192 / size as usize;
+    on_threads(size, &Config::new(), &[64, 65, 128, 129, total, total + 1, 2048, 2049]);
+}
+
+fn around_a_segment(size: u32) {
+    on_threads(size, &Config::new(), &[32_768, 32_769, 70_000]);
+}
+
+#[test]
+fn every_call_is_right_for_every_size_and_root() {
+    (1..=9).for_each(with_every_root);
+}
+
 #[test]
 fn every_call_is_right_around_each_switch() {
-    for size in [2, 3, 5, 8, 11, 17] {
-        let total = 8192 / size as usize;
-        on_threads(size, &Config::new(), &[64, 65, 128, 129, total, total + 1, 2048, 2049]);
-    }
-    for size in [2, 3, 5] {
-        on_threads(size, &Config::new(), &[32_768, 32_769, 70_000]);
-    }
+    [2, 3, 5].into_iter().for_each(around_each_switch);
+    around_a_segment(3);
+}
+
+#[test]
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_every_call_is_right_in_larger_jobs() {
+    (10..=17).chain([24, 33]).for_each(with_every_root);
+    [8, 11, 17].into_iter().for_each(around_each_switch);
+    [2, 5].into_iter().for_each(around_a_segment);
 }
 
 #[test]
@@ -53,7 +67,8 @@ fn every_call_is_right_where_a_piece_takes_many_frames() -> Result<(), Error> {
 }
 
 #[test]
-fn a_kill_at_any_step_gives_no_wrong_result_and_the_survivors_go_on() {
+#[ignore = "a deep run, which .ci/run makes"]
+fn deep_a_kill_at_any_step_gives_no_wrong_result_and_the_survivors_go_on() {
     let (mut failures, victim) = (0, Rank(1));
     let program = |mut endpoint: Endpoint<_>| {
         let world = endpoint.world();
