@@ -71,7 +71,8 @@ impl Scratch {
     pub fn build(&self, program: &str) -> Outcome<PathBuf> {
         let mut cargo = Command::new(env!("CARGO"));
         cargo.current_dir(&self.tree).env("CARGO_TARGET_DIR", &self.target);
-        for setting in ["opt-level=0", "incremental=true", "codegen-units=256"] {
+        cargo.env("CARGO_INCREMENTAL", "1");
+        for setting in ["opt-level=0", "codegen-units=256"] {
             cargo.args(["--config", &format!("profile.dev.package.shmlink-model.{setting}")]);
         }
         cargo.args(["test", "--no-run", "--quiet", "--message-format=json-render-diagnostics"]);

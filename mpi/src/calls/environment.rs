@@ -43,7 +43,10 @@ pub fn finalize() -> Result {
     let all = communicator::predefined()?;
     all.alone.attributes.delete_all(abi::COMM_SELF.0)?;
     all.world.attributes.delete_all(abi::COMM_WORLD.0)?;
-    runtime::with(|raw| Ok(raw.show_finalizing()))?;
+    runtime::with(|raw| {
+        raw.show_finalizing();
+        Ok(())
+    })?;
     call!(&all.world.aside => barrier())?;
     // Once every rank has flushed, the messages of the receives that were freed are within reach.
     runtime::with(|raw| {

@@ -10,7 +10,7 @@ mod requests;
 mod whole;
 
 pub(crate) use collectives::collective_calls;
-pub(crate) use point_to_point::point_to_point_calls;
+pub(crate) use point_to_point::{point_to_point_calls, receive, send};
 pub(crate) use requests::request_calls;
 pub(crate) use whole::endpoint_calls;
 

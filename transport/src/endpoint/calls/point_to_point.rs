@@ -1,5 +1,32 @@
 //! The calls that send, receive or probe for one message, and return when that is done.
 
+/// The attempt, and then the operation. A function could not keep the first out of the second's future.
+macro_rules! send {
+    ($run:ident, $this:ident, ($to:ident, $tag:ident, $bytes:ident), $kind:expr, $by:expr) => {{
+        let (mut caller, bytes) = ($this.caller(), Into::<Cow<'_, [u8]>>::into($bytes));
+        $run!(@begin caller);
+        if caller.send_now($to, $tag, &bytes) {
+            return Ok(());
+        }
+        $run!(caller.send(($to, $tag), bytes, ($kind, $by))).map(drop)
+    }};
+}
+
+/// Likewise for a receive.
+macro_rules! receive {
+    (
+        $run:ident, $this:ident, $attempt:ident,
+        $operation:ident(($source:ident, $tag:ident), $($argument:expr),+)
+    ) => {{
+        let (mut caller, from) = ($this.caller(), ($source.into(), $tag.into()));
+        $run!(@begin caller);
+        match caller.$attempt(from, $($argument),+) {
+            Some(received) => Ok(received),
+            None => $run!(caller.$operation(from, $($argument),+)),
+        }
+    }};
+}
+
 macro_rules! point_to_point_calls {
     (
         self: [& $($mut:ident)?], [$($async:ident)?], $run:ident, timed: $timed:meta,
@@ -20,12 +47,7 @@ macro_rules! point_to_point_calls {
         pub $($async)? fn send$(<$a>)?(
             &$($mut)? self, to: Rank, tag: Tag, bytes: $bytes,
         ) -> Result<(), Error> {
-            let (mut caller, bytes) = (self.caller(), Into::<Cow<'_, [u8]>>::into(bytes));
-            $run!(@begin caller);
-            if caller.send_now(to, tag, &bytes) {
-                return Ok(());
-            }
-            $run!(caller.send((to, tag), bytes, (Kind::Standard, Deadline::Never))).map(drop)
+            crate::endpoint::calls::send!($run, self, (to, tag, bytes), Kind::Standard, Deadline::Never)
         }
 
         /// Like [`send`](Self::send), but waits for at most `timeout`.
@@ -39,11 +61,7 @@ macro_rules! point_to_point_calls {
         pub fn send_timeout$(<$a>)?(
             &$($mut)? self, to: Rank, tag: Tag, bytes: $bytes, timeout: Duration,
         ) -> Result<(), Error> {
-            let (mut caller, bytes) = (self.caller(), Into::<Cow<'_, [u8]>>::into(bytes));
-            if caller.send_now(to, tag, &bytes) {
-                return Ok(());
-            }
-            $run!(caller.send((to, tag), bytes, (Kind::Standard, Deadline::After(timeout)))).map(drop)
+            crate::endpoint::calls::send!($run, self, (to, tag, bytes), Kind::Standard, Deadline::After(timeout))
         }
 
         /// Like [`send`](Self::send), but never waits, and so takes only what fits one fragment.
@@ -57,12 +75,7 @@ macro_rules! point_to_point_calls {
         pub fn try_send$(<$a>)?(
             &$($mut)? self, to: Rank, tag: Tag, bytes: $bytes,
         ) -> Result<(), Error> {
-            let (mut caller, bytes) = (self.caller(), Into::<Cow<'_, [u8]>>::into(bytes));
-            $run!(@begin caller);
-            if caller.send_now(to, tag, &bytes) {
-                return Ok(());
-            }
-            $run!(caller.send((to, tag), bytes, (Kind::Try, Deadline::Now))).map(drop)
+            crate::endpoint::calls::send!($run, self, (to, tag, bytes), Kind::Try, Deadline::Now)
         }
 
         /// A synchronous [`send`](Self::send): it returns only once a receive or a handler has
@@ -132,12 +145,7 @@ macro_rules! point_to_point_calls {
         pub $($async)? fn recv(
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
         ) -> Result<Message, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            $run!(@begin caller);
-            match caller.recv_now(from, Deadline::Never) {
-                Some(message) => Ok(message),
-                None => $run!(caller.recv(from, Deadline::Never)),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_now, recv((source, tag), Deadline::Never))
         }
 
         /// Like [`recv`](Self::recv), but waits for at most `timeout`.
@@ -151,11 +159,7 @@ macro_rules! point_to_point_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             timeout: Duration,
         ) -> Result<Message, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.recv_now(from, Deadline::After(timeout)) {
-                Some(message) => Ok(message),
-                None => $run!(caller.recv(from, Deadline::After(timeout))),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_now, recv((source, tag), Deadline::After(timeout)))
         }
 
         /// Like [`recv`](Self::recv), but never waits.
@@ -168,11 +172,7 @@ macro_rules! point_to_point_calls {
         pub fn try_recv(
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
         ) -> Result<Message, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.recv_now(from, Deadline::Now) {
-                Some(message) => Ok(message),
-                None => $run!(caller.recv(from, Deadline::Now)),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_now, recv((source, tag), Deadline::Now))
         }
 
         /// Like [`recv`](Self::recv), but copies the message to the start of `buffer`. The rest of
@@ -186,12 +186,7 @@ macro_rules! point_to_point_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             buffer: &mut [u8],
         ) -> Result<Status, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            $run!(@begin caller);
-            match caller.recv_into_now(from, buffer, Deadline::Never) {
-                Some(status) => Ok(status),
-                None => $run!(caller.recv_into(from, buffer, Deadline::Never)),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_into_now, recv_into((source, tag), buffer, Deadline::Never))
         }
 
         /// Like [`recv_into`](Self::recv_into), but waits for at most `timeout`.
@@ -205,11 +200,7 @@ macro_rules! point_to_point_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             buffer: &mut [u8], timeout: Duration,
         ) -> Result<Status, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.recv_into_now(from, buffer, Deadline::After(timeout)) {
-                Some(status) => Ok(status),
-                None => $run!(caller.recv_into(from, buffer, Deadline::After(timeout))),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_into_now, recv_into((source, tag), buffer, Deadline::After(timeout)))
         }
 
         /// Like [`recv_into`](Self::recv_into), but never waits.
@@ -223,11 +214,7 @@ macro_rules! point_to_point_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             buffer: &mut [u8],
         ) -> Result<Status, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
-            match caller.recv_into_now(from, buffer, Deadline::Now) {
-                Some(status) => Ok(status),
-                None => $run!(caller.recv_into(from, buffer, Deadline::Now)),
-            }
+            crate::endpoint::calls::receive!($run, self, recv_into_now, recv_into((source, tag), buffer, Deadline::Now))
         }
 
         /// Sends and receives at once, so that ranks which exchange messages of any length cannot
@@ -395,12 +382,7 @@ macro_rules! point_to_point_calls {
             if cfg!(target_endian = "big") {
                 crate::schedule::to_wire::<T>(bytes.to_mut());
             }
-            let mut caller = self.caller();
-            $run!(@begin caller);
-            if caller.send_now(to, tag, &bytes) {
-                return Ok(());
-            }
-            $run!(caller.send((to, tag), bytes, (Kind::Standard, Deadline::Never))).map(drop)
+            crate::endpoint::calls::send!($run, self, (to, tag, bytes), Kind::Standard, Deadline::Never)
         }
 
         /// Like [`recv_into`](Self::recv_into), for what [`send_values`](Self::send_values) has sent.
@@ -414,17 +396,14 @@ macro_rules! point_to_point_calls {
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
             values: &mut [T],
         ) -> Result<Status, Error> {
-            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
             let buffer = bytemuck::cast_slice_mut(values);
-            $run!(@begin caller);
-            let status = match caller.recv_into_now(from, buffer, Deadline::Never) {
-                Some(status) => status,
-                None => $run!(caller.recv_into(from, buffer, Deadline::Never))?,
-            };
+            let status = crate::endpoint::calls::receive!(
+                $run, self, recv_into_now, recv_into((source, tag), buffer, Deadline::Never)
+            )?;
             crate::schedule::to_wire::<T>(&mut buffer[..status.len()]);
             Ok(status)
         }
     };
 }
 
-pub(crate) use point_to_point_calls;
+pub(crate) use {point_to_point_calls, receive, send};
