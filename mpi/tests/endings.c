@@ -13,7 +13,7 @@ int main(int argc, char **argv) {
     CHECK(argc == 2);
     way = argv[1];
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    if (is("descriptors")) setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64});
+    if (is("descriptors")) setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100});
     start(MPI_THREAD_SINGLE);
     if (is("usage")) {
         MPI_Finalize();
