@@ -11,6 +11,7 @@ pub(crate) struct Stat {
     pub(crate) is_exiting: bool,
     /// The time that its threads have run.
     pub(crate) ticks: u64,
+    pub(crate) threads: usize,
 }
 
 impl Stat {
@@ -24,6 +25,7 @@ impl Stat {
             parent: field(4)? as u32,
             is_exiting: field(9)? & EXITING != 0,
             ticks: field(14)? + field(15)?,
+            threads: field(20)? as usize,
         })
     }
 }

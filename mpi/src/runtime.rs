@@ -172,7 +172,7 @@ pub fn check_not_started() -> Result {
 /// will end this rank. So every survivor need not say the same, nor take the blame.
 pub fn await_launcher() {
     const PATIENCE: Duration = Duration::from_secs(2);
-    if shmlink::job::is_launched(&Default::default()) {
+    if shmlink::job::is_watched(&Default::default()) {
         crate::streams::flush();
         std::thread::sleep(PATIENCE);
     }

@@ -1,7 +1,9 @@
 /* Ends in the way that its argument names. `.ci/mpi` checks what the launcher makes of that. */
 #define _POSIX_C_SOURCE 200809L
+#include <pthread.h>
 #include <signal.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "check.h"
 
@@ -9,12 +11,22 @@ static const char *way;
 
 static int is(const char *name) { return !strcmp(way, name); }
 
+static void *stay_idle(void *unused) {
+    pause();
+    return unused;
+}
+
 int main(int argc, char **argv) {
     CHECK(argc == 2);
     way = argv[1];
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (is("descriptors")) setrlimit(RLIMIT_NOFILE, &(struct rlimit){100, 100});
-    start(MPI_THREAD_SINGLE);
+    start(is("threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    if (is("threads")) {
+        pthread_t idle;
+        pthread_create(&idle, NULL, stay_idle, NULL);
+        way = "deadlock";
+    }
     if (is("usage")) {
         MPI_Finalize();
         if (me == 0) puts("the usage line");

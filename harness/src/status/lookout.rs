@@ -15,8 +15,10 @@ const PERIOD: Duration = Duration::from_secs(1);
 const REST: u32 = 50;
 
 pub(crate) struct Lookout {
-    /// `None` once it has spoken.
+    /// `None` once it has reported a deadlock that it is sure of.
     due: Option<Instant>,
+    /// It has reported one that another thread could end.
+    has_doubted: bool,
     earlier: Scene,
     /// How long each process had run by then.
     ticks: BTreeMap<u32, u64>,
@@ -25,7 +27,7 @@ pub(crate) struct Lookout {
 impl Lookout {
     pub(crate) fn new() -> Self {
         let (earlier, ticks) = Default::default();
-        Self { due: Some(Instant::now() + PERIOD), earlier, ticks }
+        Self { due: Some(Instant::now() + PERIOD), has_doubted: false, earlier, ticks }
     }
 
     pub(crate) fn due(&self) -> Option<Instant> {
@@ -39,14 +41,17 @@ impl Lookout {
         let ticks = pids.iter().filter_map(|&pid| Some((pid, Stat::of(pid)?.ticks))).collect();
         let scene = Scene::new(find::boards(pids));
         let report = self.report(&scene, &ticks);
-        self.due = report.is_none().then(|| Instant::now() + PERIOD.max(REST * now.elapsed()));
+        let is_sure = report.as_ref().is_some_and(|report| report.1);
+        self.due = (!is_sure).then(|| Instant::now() + PERIOD.max(REST * now.elapsed()));
         (self.earlier, self.ticks) = (scene, ticks);
-        report
+        let (text, _) = report?;
+        (is_sure || !std::mem::replace(&mut self.has_doubted, true)).then_some(text)
     }
 
     /// Nobody has asked, so it speaks only of what looks final. A rank may be busy within a wait, as
-    /// with a long copy, and the tasks of a service are often all waiting.
-    fn report(&self, scene: &Scene, ticks: &BTreeMap<u32, u64>) -> Option<String> {
+    /// with a long copy, and the tasks of a service are often all waiting. It is sure if no thread is left
+    /// that could send.
+    fn report(&self, scene: &Scene, ticks: &BTreeMap<u32, u64>) -> Option<(String, bool)> {
         let stuck = Stuck::in_scene(scene, &self.earlier);
         let is_final = stuck.nodes().map(|node| scene.member(node)).all(|member| {
             member.state == State::Waiting
@@ -55,6 +60,11 @@ impl Lookout {
                 && (member.board.is_mpi || !member.board.is_shared)
         });
         let place = stuck.nodes().next().filter(|_| is_final)?.job;
-        Some(text::deadlock(&View { scene, place, earlier: None, cycle: stuck.cycle_of(place) }))
+        let is_sure = stuck.nodes().map(|node| scene.member(node)).all(|member| {
+            let threads = || member.pid.and_then(Stat::of).map_or(0, |stat| stat.threads);
+            !member.board.is_shared || threads() <= member.board.waits.len()
+        });
+        let view = View { scene, place, earlier: None, cycle: stuck.cycle_of(place) };
+        Some((text::deadlock(&view, is_sure), is_sure))
     }
 }

@@ -63,9 +63,10 @@ pub(super) fn ranks(view: &View<'_>) -> String {
 }
 
 /// The cycle, and what the stuck ranks wait for.
-pub(super) fn deadlock(view: &View<'_>) -> String {
+pub(super) fn deadlock(view: &View<'_>, is_sure: bool) -> String {
     let Some(cycle) = &view.cycle else { return String::new() };
-    let mut lines = vec![format!("the job is stuck. {}", explain(view, cycle))];
+    let verb = if is_sure { "is" } else { "may be" };
+    let mut lines = vec![format!("the job {verb} stuck. {}", explain(view, cycle))];
     let in_cycle = |rank: &u32| cycle.steps.iter().any(|step| step.0 == view.node(*rank));
     let (first, rest): (Vec<u32>, Vec<u32>) = cycle.stuck.iter().copied().partition(in_cycle);
     for rank in first.into_iter().chain(rest).take(NAMED) {

@@ -44,8 +44,7 @@ impl Endpoint {
         let mut settings = config.resolve()?;
         let timeout = settings.join_timeout;
         let contact = Contact::make(settings.bootstrap, &Environment::of_process(), timeout)?;
-        let is_untimed =
-            contact.seat().launcher.watches_ranks() && config.leaves_default("join_timeout");
+        let is_untimed = crate::job::is_watched(&settings) && config.leaves_default("join_timeout");
         let start_timeout = if is_untimed { Duration::MAX } else { timeout };
         match contact {
             Contact::Pmi(mut client) => {

@@ -91,7 +91,7 @@ impl<H: Host> Engine<H> {
     }
 
     fn add_awaited(&mut self, what: Wait, whom: &mut Awaited) {
-        let peers = self.core.peers.iter();
+        let mut peers = self.core.peers.iter();
         match what {
             Wait::Link(peer)
             | Wait::Room(peer)
@@ -102,6 +102,8 @@ impl<H: Host> Engine<H> {
             | Wait::Answer(peer) => whom.add(peer),
             Wait::Message(None, _) | Wait::Callback => whom.add_anyone(self.is_listening()),
             Wait::Cell => whom.add_anyone(false),
+            // A send that has yet to go may hold a loan too.
+            Wait::Loan if peers.any(|(_, it)| it.outbound.has_unsent()) => whom.add_anyone(false),
             Wait::Loan => whom.add_holders_of_loans(),
             Wait::Flush => {
                 peers.filter(|(_, it)| it.outbound.has_unsent()).for_each(|it| whom.add(it.0));

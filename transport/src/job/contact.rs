@@ -47,6 +47,12 @@ pub fn is_launched(settings: &Settings) -> bool {
     Launcher::choose(settings.bootstrap, &Environment::of_process()) != Launcher::Alone
 }
 
+/// Whether that launcher ends the job when a rank fails.
+pub fn is_watched(settings: &Settings) -> bool {
+    let env = Environment::of_process();
+    Launcher::choose(settings.bootstrap, &env).watches_ranks(&env)
+}
+
 /// This process's rank and its job's size, for a program that starts no endpoint in that job.
 pub fn place(settings: &Settings) -> Result<(Rank, u32), Error> {
     let env = Environment::of_process();

@@ -13,8 +13,10 @@ const FIRST_SPECIAL_SLURM_STEP: u32 = 0xffff_fff0;
 
 impl Launcher {
     /// Whether it ends the job when a rank fails, so that a rank which has not come is only late.
-    pub(crate) const fn watches_ranks(self) -> bool {
-        matches!(self, Self::Pmi | Self::OpenMpi | Self::Torchrun)
+    /// By default `srun` does not, even with PMI.
+    pub fn watches_ranks(self, env: &Environment) -> bool {
+        matches!(self, Self::OpenMpi | Self::Torchrun)
+            || self == Self::Pmi && !Self::Slurm.is_in(env)
     }
 
     /// The variables of which any one gives it away.

@@ -30,7 +30,7 @@ mod variables;
 
 pub use bootstrap::{AllGather, Bootstrap, Directory, MAX_RANKS, Seat, Unplaced, meet};
 pub use card::Card;
-pub use contact::{Contact, is_launched, place};
+pub use contact::{Contact, is_launched, is_watched, place};
 pub use environment::Environment;
 pub use facts::{Job, ThreadLevel};
 pub use group::Group;

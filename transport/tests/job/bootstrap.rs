@@ -57,6 +57,13 @@ fn the_innermost_launcher_wins_unless_the_setting_forces_one() {
 }
 
 #[test]
+fn srun_is_not_trusted_to_end_a_job_whose_rank_has_failed() {
+    assert!(Launcher::Pmi.watches_ranks(&environment("PMI_FD=9")));
+    assert!(!Launcher::Pmi.watches_ranks(&environment(&format!("{SRUN}PMI_FD=9"))));
+    assert!(Launcher::OpenMpi.watches_ranks(&environment(&format!("{SRUN}{MPIRUN}"))));
+}
+
+#[test]
 fn a_program_in_a_batch_script_or_an_allocations_shell_is_alone() {
     for step in ["", "SLURM_STEP_ID=4294967290", "SLURM_STEP_ID=-5", "SLURM_STEP_ID=batch"] {
         let text = format!("SLURM_PROCID=0; SLURM_NTASKS=64; SLURM_JOB_ID=77; {step}");
