@@ -31,12 +31,13 @@ fn numbered(count: usize, suffix: &str) -> Vec<String> {
 
 fn body(function: &Function, all: &[Function]) -> String {
     let Function { name, result, arguments, is_supported } = function;
-    let comm = arguments.iter().position(|&c| c == "MPI_Comm");
-    let comm = comm.map_or("abi::COMM_NULL".to_owned(), |at| format!("a{at}"));
+    let has_handler = |c: &&str| ["MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session"].contains(c);
+    let comm = arguments.iter().position(has_handler);
+    let comm = comm.map_or("abi::COMM_NULL".to_owned(), |at| format!("abi::Comm(a{at}.0)"));
     match *name {
         // The tool interface has no error handlers.
-        _ if name.starts_with("T_") => "abi::T_ERR_NOT_SUPPORTED".to_owned(),
-        "Session_init" => format!("guard(\"MPI_{name}\", {comm}, || Err(unsupported().to(a1)))"),
+        _ if name.starts_with("T_") && !is_supported => "abi::T_ERR_NOT_SUPPORTED".to_owned(),
+        _ if name.starts_with("T_") => format!("code_of({})", call(function, all)),
         _ if !is_supported => format!("guard(\"MPI_{name}\", {comm}, || Err(unsupported()))"),
         _ if name.ends_with("_toint") => "a0.0 as c_int".to_owned(),
         _ if name.ends_with("_fromint") => format!("{}(a0 as usize)", rust_type(result)),
@@ -89,7 +90,9 @@ fn rust_type(c: &str) -> String {
         ("int[][3]", _) => "In<[c_int; 3]>".to_owned(),
         (_, Some("MPI_User_function")) => "Option<abi::UserFunction<c_int>>".to_owned(),
         (_, Some("MPI_User_function_c")) => "Option<abi::UserFunction<i64>>".to_owned(),
-        (_, Some("MPI_Comm_errhandler_function")) => "Option<abi::ErrorFunction>".to_owned(),
+        (_, Some(to)) if to.ends_with("_errhandler_function") => {
+            "Option<abi::ErrorFunction>".to_owned()
+        }
         (_, Some(to)) if to == "void" || to.contains("_function") => "Address".to_owned(),
         (_, Some(to)) => format!("{pointer}<{}>", rust_type(to)),
         _ => match bare.strip_prefix("MPI_") {

@@ -14,6 +14,13 @@ pub const HANDLES: [&str; 11] = [
     "Win",
 ];
 
+const MISSING: [&str; 4] = [
+    include_str!("missing/communicators.txt"),
+    include_str!("missing/datatypes.txt"),
+    include_str!("missing/files.txt"),
+    include_str!("missing/windows.txt"),
+];
+
 /// A declaration, with its types as C spells them, and its name without `MPI_`.
 pub struct Function<'a> {
     pub is_supported: bool,
@@ -26,10 +33,11 @@ pub fn functions(header: &str) -> Vec<Function<'_>> {
     header.split("\nSHMLINK_").skip(1).map(|text| function(text).expect(text)).collect()
 }
 
-/// Reads `HAS(int, Name, (int, int *))`.
+/// Reads `CALL(int, Name, (int, int *))`.
 fn function(text: &str) -> Option<Function<'_>> {
     let mut parts = text.split_once("))")?.0.split(['(', ',']).map(str::trim);
-    let (is_supported, result, name) = (parts.next()? == "HAS", parts.next()?, parts.next()?);
+    let (result, name) = (parts.nth(1)?, parts.next()?);
+    let is_supported = !MISSING.iter().any(|list| list.lines().any(|line| line == name));
     let arguments = parts.filter(|part| !["", "void", "..."].contains(part)).collect();
     Some(Function { is_supported, result, name, arguments })
 }

@@ -469,941 +469,938 @@ typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
 #define MPI_UNIVERSE_SIZE 507
 
 /* Each line below declares a function twice: as MPI_name, and for profilers as PMPI_name. */
-#define SHMLINK_HAS(result, name, arguments) \
+#define SHMLINK_CALL(result, name, arguments) \
     result MPI_##name arguments;             \
     result PMPI_##name arguments;
-/* The same for a function that only raises MPI_ERR_UNSUPPORTED_OPERATION. */
-#define SHMLINK_LACKS SHMLINK_HAS
 
 /* Start-up and the environment */
-SHMLINK_HAS(int, Abi_get_info, (MPI_Info *))
-SHMLINK_HAS(int, Abi_get_version, (int *, int *))
-SHMLINK_HAS(int, Abort, (MPI_Comm, int))
-SHMLINK_HAS(int, Alloc_mem, (MPI_Aint, MPI_Info, void *))
-SHMLINK_HAS(int, Finalize, (void))
-SHMLINK_HAS(int, Finalized, (int *))
-SHMLINK_HAS(int, Free_mem, (void *))
-SHMLINK_HAS(int, Get_library_version, (char *, int *))
-SHMLINK_HAS(int, Get_processor_name, (char *, int *))
-SHMLINK_HAS(int, Get_version, (int *, int *))
-SHMLINK_HAS(int, Init, (int *, char ***))
-SHMLINK_HAS(int, Init_thread, (int *, char ***, int, int *))
-SHMLINK_HAS(int, Initialized, (int *))
-SHMLINK_HAS(int, Is_thread_main, (int *))
-SHMLINK_HAS(int, Pcontrol, (const int, ...))
-SHMLINK_HAS(int, Query_thread, (int *))
-SHMLINK_HAS(double, Wtick, (void))
-SHMLINK_HAS(double, Wtime, (void))
+SHMLINK_CALL(int, Abi_get_info, (MPI_Info *))
+SHMLINK_CALL(int, Abi_get_version, (int *, int *))
+SHMLINK_CALL(int, Abort, (MPI_Comm, int))
+SHMLINK_CALL(int, Alloc_mem, (MPI_Aint, MPI_Info, void *))
+SHMLINK_CALL(int, Finalize, (void))
+SHMLINK_CALL(int, Finalized, (int *))
+SHMLINK_CALL(int, Free_mem, (void *))
+SHMLINK_CALL(int, Get_library_version, (char *, int *))
+SHMLINK_CALL(int, Get_processor_name, (char *, int *))
+SHMLINK_CALL(int, Get_version, (int *, int *))
+SHMLINK_CALL(int, Init, (int *, char ***))
+SHMLINK_CALL(int, Init_thread, (int *, char ***, int, int *))
+SHMLINK_CALL(int, Initialized, (int *))
+SHMLINK_CALL(int, Is_thread_main, (int *))
+SHMLINK_CALL(int, Pcontrol, (const int, ...))
+SHMLINK_CALL(int, Query_thread, (int *))
+SHMLINK_CALL(double, Wtick, (void))
+SHMLINK_CALL(double, Wtime, (void))
 
 /* Info objects */
-SHMLINK_HAS(int, Info_create, (MPI_Info *))
-SHMLINK_HAS(int, Info_create_env, (int, char *[], MPI_Info *))
-SHMLINK_HAS(int, Info_delete, (MPI_Info, const char *))
-SHMLINK_HAS(int, Info_dup, (MPI_Info, MPI_Info *))
-SHMLINK_HAS(int, Info_free, (MPI_Info *))
-SHMLINK_HAS(int, Info_get, (MPI_Info, const char *, int, char *, int *))
-SHMLINK_HAS(int, Info_get_nkeys, (MPI_Info, int *))
-SHMLINK_HAS(int, Info_get_nthkey, (MPI_Info, int, char *))
-SHMLINK_HAS(int, Info_get_string, (MPI_Info, const char *, int *, char *, int *))
-SHMLINK_HAS(int, Info_get_valuelen, (MPI_Info, const char *, int *, int *))
-SHMLINK_HAS(int, Info_set, (MPI_Info, const char *, const char *))
+SHMLINK_CALL(int, Info_create, (MPI_Info *))
+SHMLINK_CALL(int, Info_create_env, (int, char *[], MPI_Info *))
+SHMLINK_CALL(int, Info_delete, (MPI_Info, const char *))
+SHMLINK_CALL(int, Info_dup, (MPI_Info, MPI_Info *))
+SHMLINK_CALL(int, Info_free, (MPI_Info *))
+SHMLINK_CALL(int, Info_get, (MPI_Info, const char *, int, char *, int *))
+SHMLINK_CALL(int, Info_get_nkeys, (MPI_Info, int *))
+SHMLINK_CALL(int, Info_get_nthkey, (MPI_Info, int, char *))
+SHMLINK_CALL(int, Info_get_string, (MPI_Info, const char *, int *, char *, int *))
+SHMLINK_CALL(int, Info_get_valuelen, (MPI_Info, const char *, int *, int *))
+SHMLINK_CALL(int, Info_set, (MPI_Info, const char *, const char *))
 
 /* Errors */
-SHMLINK_HAS(int, Add_error_class, (int *))
-SHMLINK_HAS(int, Add_error_code, (int, int *))
-SHMLINK_HAS(int, Add_error_string, (int, const char *))
-SHMLINK_HAS(int, Comm_call_errhandler, (MPI_Comm, int))
-SHMLINK_HAS(int, Comm_create_errhandler, (MPI_Comm_errhandler_function *, MPI_Errhandler *))
-SHMLINK_HAS(int, Comm_get_errhandler, (MPI_Comm, MPI_Errhandler *))
-SHMLINK_HAS(int, Comm_set_errhandler, (MPI_Comm, MPI_Errhandler))
-SHMLINK_HAS(int, Errhandler_free, (MPI_Errhandler *))
-SHMLINK_HAS(int, Error_class, (int, int *))
-SHMLINK_HAS(int, Error_string, (int, char *, int *))
-SHMLINK_HAS(int, Remove_error_class, (int))
-SHMLINK_HAS(int, Remove_error_code, (int))
-SHMLINK_HAS(int, Remove_error_string, (int))
+SHMLINK_CALL(int, Add_error_class, (int *))
+SHMLINK_CALL(int, Add_error_code, (int, int *))
+SHMLINK_CALL(int, Add_error_string, (int, const char *))
+SHMLINK_CALL(int, Comm_call_errhandler, (MPI_Comm, int))
+SHMLINK_CALL(int, Comm_create_errhandler, (MPI_Comm_errhandler_function *, MPI_Errhandler *))
+SHMLINK_CALL(int, Comm_get_errhandler, (MPI_Comm, MPI_Errhandler *))
+SHMLINK_CALL(int, Comm_set_errhandler, (MPI_Comm, MPI_Errhandler))
+SHMLINK_CALL(int, Errhandler_free, (MPI_Errhandler *))
+SHMLINK_CALL(int, Error_class, (int, int *))
+SHMLINK_CALL(int, Error_string, (int, char *, int *))
+SHMLINK_CALL(int, Remove_error_class, (int))
+SHMLINK_CALL(int, Remove_error_code, (int))
+SHMLINK_CALL(int, Remove_error_string, (int))
 
 /* Point-to-point */
-SHMLINK_HAS(int, Bsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Bsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Bsend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Bsend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Bsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Bsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Bsend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Bsend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Buffer_attach, (void *, int))
-SHMLINK_HAS(int, Buffer_attach_c, (void *, MPI_Count))
-SHMLINK_HAS(int, Buffer_detach, (void *, int *))
-SHMLINK_HAS(int, Buffer_detach_c, (void *, MPI_Count *))
-SHMLINK_HAS(int, Buffer_flush, (void))
-SHMLINK_HAS(int, Buffer_iflush, (MPI_Request *))
-SHMLINK_HAS(int, Comm_attach_buffer, (MPI_Comm, void *, int))
-SHMLINK_HAS(int, Comm_attach_buffer_c, (MPI_Comm, void *, MPI_Count))
-SHMLINK_HAS(int, Comm_detach_buffer, (MPI_Comm, void *, int *))
-SHMLINK_HAS(int, Comm_detach_buffer_c, (MPI_Comm, void *, MPI_Count *))
-SHMLINK_HAS(int, Comm_flush_buffer, (MPI_Comm))
-SHMLINK_HAS(int, Comm_iflush_buffer, (MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ibsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ibsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Buffer_attach, (void *, int))
+SHMLINK_CALL(int, Buffer_attach_c, (void *, MPI_Count))
+SHMLINK_CALL(int, Buffer_detach, (void *, int *))
+SHMLINK_CALL(int, Buffer_detach_c, (void *, MPI_Count *))
+SHMLINK_CALL(int, Buffer_flush, (void))
+SHMLINK_CALL(int, Buffer_iflush, (MPI_Request *))
+SHMLINK_CALL(int, Comm_attach_buffer, (MPI_Comm, void *, int))
+SHMLINK_CALL(int, Comm_attach_buffer_c, (MPI_Comm, void *, MPI_Count))
+SHMLINK_CALL(int, Comm_detach_buffer, (MPI_Comm, void *, int *))
+SHMLINK_CALL(int, Comm_detach_buffer_c, (MPI_Comm, void *, MPI_Count *))
+SHMLINK_CALL(int, Comm_flush_buffer, (MPI_Comm))
+SHMLINK_CALL(int, Comm_iflush_buffer, (MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Ibsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Ibsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Improbe, (int, int, MPI_Comm, int *, MPI_Message *, MPI_Status *))
-SHMLINK_HAS(int, Imrecv, (void *, int, MPI_Datatype, MPI_Message *, MPI_Request *))
-SHMLINK_HAS(int, Imrecv_c, (void *, MPI_Count, MPI_Datatype, MPI_Message *, MPI_Request *))
-SHMLINK_HAS(int, Iprobe, (int, int, MPI_Comm, int *, MPI_Status *))
-SHMLINK_HAS(int, Irecv, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Irecv_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Irsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Irsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Improbe, (int, int, MPI_Comm, int *, MPI_Message *, MPI_Status *))
+SHMLINK_CALL(int, Imrecv, (void *, int, MPI_Datatype, MPI_Message *, MPI_Request *))
+SHMLINK_CALL(int, Imrecv_c, (void *, MPI_Count, MPI_Datatype, MPI_Message *, MPI_Request *))
+SHMLINK_CALL(int, Iprobe, (int, int, MPI_Comm, int *, MPI_Status *))
+SHMLINK_CALL(int, Irecv, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Irecv_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Irsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Irsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Isend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Isend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Isend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Isend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Isendrecv, (const void *, int, MPI_Datatype, int, int, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Isendrecv, (const void *, int, MPI_Datatype, int, int, void *, int, MPI_Datatype,
     int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Isendrecv_c, (const void *, MPI_Count, MPI_Datatype, int, int, void *, MPI_Count,
+SHMLINK_CALL(int, Isendrecv_c, (const void *, MPI_Count, MPI_Datatype, int, int, void *, MPI_Count,
     MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Isendrecv_replace, (void *, int, MPI_Datatype, int, int, int, int, MPI_Comm,
+SHMLINK_CALL(int, Isendrecv_replace, (void *, int, MPI_Datatype, int, int, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Isendrecv_replace_c, (void *, MPI_Count, MPI_Datatype, int, int, int, int,
+SHMLINK_CALL(int, Isendrecv_replace_c, (void *, MPI_Count, MPI_Datatype, int, int, int, int,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Issend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Issend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Issend, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Issend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Mprobe, (int, int, MPI_Comm, MPI_Message *, MPI_Status *))
-SHMLINK_HAS(int, Mrecv, (void *, int, MPI_Datatype, MPI_Message *, MPI_Status *))
-SHMLINK_HAS(int, Mrecv_c, (void *, MPI_Count, MPI_Datatype, MPI_Message *, MPI_Status *))
-SHMLINK_HAS(int, Probe, (int, int, MPI_Comm, MPI_Status *))
-SHMLINK_HAS(int, Recv, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status *))
-SHMLINK_HAS(int, Recv_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Status *))
-SHMLINK_HAS(int, Recv_init, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Recv_init_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Rsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Rsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Rsend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Rsend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Mprobe, (int, int, MPI_Comm, MPI_Message *, MPI_Status *))
+SHMLINK_CALL(int, Mrecv, (void *, int, MPI_Datatype, MPI_Message *, MPI_Status *))
+SHMLINK_CALL(int, Mrecv_c, (void *, MPI_Count, MPI_Datatype, MPI_Message *, MPI_Status *))
+SHMLINK_CALL(int, Probe, (int, int, MPI_Comm, MPI_Status *))
+SHMLINK_CALL(int, Recv, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Status *))
+SHMLINK_CALL(int, Recv_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Status *))
+SHMLINK_CALL(int, Recv_init, (void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Recv_init_c, (void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Rsend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Rsend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Rsend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Rsend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Send, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Send_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Send_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Send_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Send, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Send_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Send_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Send_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Sendrecv, (const void *, int, MPI_Datatype, int, int, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Sendrecv, (const void *, int, MPI_Datatype, int, int, void *, int, MPI_Datatype,
     int, int, MPI_Comm, MPI_Status *))
-SHMLINK_HAS(int, Sendrecv_c, (const void *, MPI_Count, MPI_Datatype, int, int, void *, MPI_Count,
+SHMLINK_CALL(int, Sendrecv_c, (const void *, MPI_Count, MPI_Datatype, int, int, void *, MPI_Count,
     MPI_Datatype, int, int, MPI_Comm, MPI_Status *))
-SHMLINK_HAS(int, Sendrecv_replace, (void *, int, MPI_Datatype, int, int, int, int, MPI_Comm,
+SHMLINK_CALL(int, Sendrecv_replace, (void *, int, MPI_Datatype, int, int, int, int, MPI_Comm,
     MPI_Status *))
-SHMLINK_HAS(int, Sendrecv_replace_c, (void *, MPI_Count, MPI_Datatype, int, int, int, int, MPI_Comm,
+SHMLINK_CALL(int, Sendrecv_replace_c, (void *, MPI_Count, MPI_Datatype, int, int, int, int, MPI_Comm,
     MPI_Status *))
-SHMLINK_HAS(int, Ssend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Ssend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
-SHMLINK_HAS(int, Ssend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ssend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Ssend, (const void *, int, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Ssend_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm))
+SHMLINK_CALL(int, Ssend_init, (const void *, int, MPI_Datatype, int, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Ssend_init_c, (const void *, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Request *))
 
 /* Requests and statuses */
-SHMLINK_HAS(int, Cancel, (MPI_Request *))
-SHMLINK_HAS(int, Get_count, (const MPI_Status *, MPI_Datatype, int *))
-SHMLINK_HAS(int, Get_count_c, (const MPI_Status *, MPI_Datatype, MPI_Count *))
-SHMLINK_HAS(int, Get_elements, (const MPI_Status *, MPI_Datatype, int *))
-SHMLINK_HAS(int, Get_elements_c, (const MPI_Status *, MPI_Datatype, MPI_Count *))
-SHMLINK_HAS(int, Get_elements_x, (const MPI_Status *, MPI_Datatype, MPI_Count *))
-SHMLINK_HAS(int, Request_free, (MPI_Request *))
-SHMLINK_HAS(int, Request_get_status, (MPI_Request, int *, MPI_Status *))
-SHMLINK_HAS(int, Request_get_status_all, (int, const MPI_Request[], int *, MPI_Status *))
-SHMLINK_HAS(int, Request_get_status_any, (int, const MPI_Request[], int *, int *, MPI_Status *))
-SHMLINK_HAS(int, Request_get_status_some, (int, const MPI_Request[], int *, int[], MPI_Status *))
-SHMLINK_HAS(int, Start, (MPI_Request *))
-SHMLINK_HAS(int, Startall, (int, MPI_Request[]))
-SHMLINK_HAS(int, Status_get_error, (const MPI_Status *, int *))
-SHMLINK_HAS(int, Status_get_source, (const MPI_Status *, int *))
-SHMLINK_HAS(int, Status_get_tag, (const MPI_Status *, int *))
-SHMLINK_HAS(int, Status_set_cancelled, (MPI_Status *, int))
-SHMLINK_HAS(int, Status_set_elements, (MPI_Status *, MPI_Datatype, int))
-SHMLINK_HAS(int, Status_set_elements_c, (MPI_Status *, MPI_Datatype, MPI_Count))
-SHMLINK_HAS(int, Status_set_elements_x, (MPI_Status *, MPI_Datatype, MPI_Count))
-SHMLINK_HAS(int, Status_set_error, (MPI_Status *, int))
-SHMLINK_HAS(int, Status_set_source, (MPI_Status *, int))
-SHMLINK_HAS(int, Status_set_tag, (MPI_Status *, int))
-SHMLINK_HAS(int, Test, (MPI_Request *, int *, MPI_Status *))
-SHMLINK_HAS(int, Test_cancelled, (const MPI_Status *, int *))
-SHMLINK_HAS(int, Testall, (int, MPI_Request[], int *, MPI_Status *))
-SHMLINK_HAS(int, Testany, (int, MPI_Request[], int *, int *, MPI_Status *))
-SHMLINK_HAS(int, Testsome, (int, MPI_Request[], int *, int[], MPI_Status *))
-SHMLINK_HAS(int, Wait, (MPI_Request *, MPI_Status *))
-SHMLINK_HAS(int, Waitall, (int, MPI_Request[], MPI_Status *))
-SHMLINK_HAS(int, Waitany, (int, MPI_Request[], int *, MPI_Status *))
-SHMLINK_HAS(int, Waitsome, (int, MPI_Request[], int *, int[], MPI_Status *))
+SHMLINK_CALL(int, Cancel, (MPI_Request *))
+SHMLINK_CALL(int, Get_count, (const MPI_Status *, MPI_Datatype, int *))
+SHMLINK_CALL(int, Get_count_c, (const MPI_Status *, MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Get_elements, (const MPI_Status *, MPI_Datatype, int *))
+SHMLINK_CALL(int, Get_elements_c, (const MPI_Status *, MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Get_elements_x, (const MPI_Status *, MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Request_free, (MPI_Request *))
+SHMLINK_CALL(int, Request_get_status, (MPI_Request, int *, MPI_Status *))
+SHMLINK_CALL(int, Request_get_status_all, (int, const MPI_Request[], int *, MPI_Status *))
+SHMLINK_CALL(int, Request_get_status_any, (int, const MPI_Request[], int *, int *, MPI_Status *))
+SHMLINK_CALL(int, Request_get_status_some, (int, const MPI_Request[], int *, int[], MPI_Status *))
+SHMLINK_CALL(int, Start, (MPI_Request *))
+SHMLINK_CALL(int, Startall, (int, MPI_Request[]))
+SHMLINK_CALL(int, Status_get_error, (const MPI_Status *, int *))
+SHMLINK_CALL(int, Status_get_source, (const MPI_Status *, int *))
+SHMLINK_CALL(int, Status_get_tag, (const MPI_Status *, int *))
+SHMLINK_CALL(int, Status_set_cancelled, (MPI_Status *, int))
+SHMLINK_CALL(int, Status_set_elements, (MPI_Status *, MPI_Datatype, int))
+SHMLINK_CALL(int, Status_set_elements_c, (MPI_Status *, MPI_Datatype, MPI_Count))
+SHMLINK_CALL(int, Status_set_elements_x, (MPI_Status *, MPI_Datatype, MPI_Count))
+SHMLINK_CALL(int, Status_set_error, (MPI_Status *, int))
+SHMLINK_CALL(int, Status_set_source, (MPI_Status *, int))
+SHMLINK_CALL(int, Status_set_tag, (MPI_Status *, int))
+SHMLINK_CALL(int, Test, (MPI_Request *, int *, MPI_Status *))
+SHMLINK_CALL(int, Test_cancelled, (const MPI_Status *, int *))
+SHMLINK_CALL(int, Testall, (int, MPI_Request[], int *, MPI_Status *))
+SHMLINK_CALL(int, Testany, (int, MPI_Request[], int *, int *, MPI_Status *))
+SHMLINK_CALL(int, Testsome, (int, MPI_Request[], int *, int[], MPI_Status *))
+SHMLINK_CALL(int, Wait, (MPI_Request *, MPI_Status *))
+SHMLINK_CALL(int, Waitall, (int, MPI_Request[], MPI_Status *))
+SHMLINK_CALL(int, Waitany, (int, MPI_Request[], int *, MPI_Status *))
+SHMLINK_CALL(int, Waitsome, (int, MPI_Request[], int *, int[], MPI_Status *))
 
 /* Datatypes */
-SHMLINK_HAS(int, Get_address, (const void *, MPI_Aint *))
-SHMLINK_HAS(int, Pack, (const void *, int, MPI_Datatype, void *, int, int *, MPI_Comm))
-SHMLINK_HAS(int, Pack_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Count *,
+SHMLINK_CALL(int, Get_address, (const void *, MPI_Aint *))
+SHMLINK_CALL(int, Pack, (const void *, int, MPI_Datatype, void *, int, int *, MPI_Comm))
+SHMLINK_CALL(int, Pack_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Count *,
     MPI_Comm))
-SHMLINK_HAS(int, Pack_size, (int, MPI_Datatype, MPI_Comm, int *))
-SHMLINK_HAS(int, Pack_size_c, (MPI_Count, MPI_Datatype, MPI_Comm, MPI_Count *))
-SHMLINK_HAS(int, Type_commit, (MPI_Datatype *))
-SHMLINK_HAS(int, Type_contiguous, (int, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_contiguous_c, (MPI_Count, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hindexed, (int, const int[], const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Pack_size, (int, MPI_Datatype, MPI_Comm, int *))
+SHMLINK_CALL(int, Pack_size_c, (MPI_Count, MPI_Datatype, MPI_Comm, MPI_Count *))
+SHMLINK_CALL(int, Type_commit, (MPI_Datatype *))
+SHMLINK_CALL(int, Type_contiguous, (int, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_contiguous_c, (MPI_Count, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_hindexed, (int, const int[], const MPI_Aint[], MPI_Datatype,
     MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hindexed_c, (MPI_Count, const MPI_Count[], const MPI_Count[],
+SHMLINK_CALL(int, Type_create_hindexed_c, (MPI_Count, const MPI_Count[], const MPI_Count[],
     MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hindexed_block, (int, int, const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Type_create_hindexed_block, (int, int, const MPI_Aint[], MPI_Datatype,
     MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hindexed_block_c, (MPI_Count, MPI_Count, const MPI_Count[],
+SHMLINK_CALL(int, Type_create_hindexed_block_c, (MPI_Count, MPI_Count, const MPI_Count[],
     MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hvector, (int, int, MPI_Aint, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_hvector_c, (MPI_Count, MPI_Count, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Type_create_hvector, (int, int, MPI_Aint, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_hvector_c, (MPI_Count, MPI_Count, MPI_Count, MPI_Datatype,
     MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_indexed_block, (int, int, const int[], MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_indexed_block_c, (MPI_Count, MPI_Count, const MPI_Count[],
+SHMLINK_CALL(int, Type_create_indexed_block, (int, int, const int[], MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_indexed_block_c, (MPI_Count, MPI_Count, const MPI_Count[],
     MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_resized, (MPI_Datatype, MPI_Aint, MPI_Aint, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_resized_c, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_struct, (int, const int[], const MPI_Aint[], const MPI_Datatype[],
+SHMLINK_CALL(int, Type_create_resized, (MPI_Datatype, MPI_Aint, MPI_Aint, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_resized_c, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_struct, (int, const int[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_struct_c, (MPI_Count, const MPI_Count[], const MPI_Count[],
+SHMLINK_CALL(int, Type_create_struct_c, (MPI_Count, const MPI_Count[], const MPI_Count[],
     const MPI_Datatype[], MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_subarray, (int, const int[], const int[], const int[], int,
+SHMLINK_CALL(int, Type_create_subarray, (int, const int[], const int[], const int[], int,
     MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_create_subarray_c, (int, const MPI_Count[], const MPI_Count[],
+SHMLINK_CALL(int, Type_create_subarray_c, (int, const MPI_Count[], const MPI_Count[],
     const MPI_Count[], int, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_dup, (MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_free, (MPI_Datatype *))
-SHMLINK_HAS(int, Type_get_contents, (MPI_Datatype, int, int, int, int[], MPI_Aint[],
+SHMLINK_CALL(int, Type_dup, (MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_free, (MPI_Datatype *))
+SHMLINK_CALL(int, Type_get_contents, (MPI_Datatype, int, int, int, int[], MPI_Aint[],
     MPI_Datatype[]))
-SHMLINK_HAS(int, Type_get_contents_c, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count,
+SHMLINK_CALL(int, Type_get_contents_c, (MPI_Datatype, MPI_Count, MPI_Count, MPI_Count, MPI_Count,
     int[], MPI_Aint[], MPI_Count[], MPI_Datatype[]))
-SHMLINK_HAS(int, Type_get_envelope, (MPI_Datatype, int *, int *, int *, int *))
-SHMLINK_HAS(int, Type_get_envelope_c, (MPI_Datatype, MPI_Count *, MPI_Count *, MPI_Count *,
+SHMLINK_CALL(int, Type_get_envelope, (MPI_Datatype, int *, int *, int *, int *))
+SHMLINK_CALL(int, Type_get_envelope_c, (MPI_Datatype, MPI_Count *, MPI_Count *, MPI_Count *,
     MPI_Count *, int *))
-SHMLINK_HAS(int, Type_get_extent, (MPI_Datatype, MPI_Aint *, MPI_Aint *))
-SHMLINK_HAS(int, Type_get_extent_c, (MPI_Datatype, MPI_Count *, MPI_Count *))
-SHMLINK_HAS(int, Type_get_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *))
-SHMLINK_HAS(int, Type_get_name, (MPI_Datatype, char *, int *))
-SHMLINK_HAS(int, Type_get_true_extent, (MPI_Datatype, MPI_Aint *, MPI_Aint *))
-SHMLINK_HAS(int, Type_get_true_extent_c, (MPI_Datatype, MPI_Count *, MPI_Count *))
-SHMLINK_HAS(int, Type_get_true_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *))
-SHMLINK_HAS(int, Type_indexed, (int, const int[], const int[], MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_indexed_c, (MPI_Count, const MPI_Count[], const MPI_Count[], MPI_Datatype,
+SHMLINK_CALL(int, Type_get_extent, (MPI_Datatype, MPI_Aint *, MPI_Aint *))
+SHMLINK_CALL(int, Type_get_extent_c, (MPI_Datatype, MPI_Count *, MPI_Count *))
+SHMLINK_CALL(int, Type_get_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *))
+SHMLINK_CALL(int, Type_get_name, (MPI_Datatype, char *, int *))
+SHMLINK_CALL(int, Type_get_true_extent, (MPI_Datatype, MPI_Aint *, MPI_Aint *))
+SHMLINK_CALL(int, Type_get_true_extent_c, (MPI_Datatype, MPI_Count *, MPI_Count *))
+SHMLINK_CALL(int, Type_get_true_extent_x, (MPI_Datatype, MPI_Count *, MPI_Count *))
+SHMLINK_CALL(int, Type_indexed, (int, const int[], const int[], MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_indexed_c, (MPI_Count, const MPI_Count[], const MPI_Count[], MPI_Datatype,
     MPI_Datatype *))
-SHMLINK_HAS(int, Type_set_name, (MPI_Datatype, const char *))
-SHMLINK_HAS(int, Type_size, (MPI_Datatype, int *))
-SHMLINK_HAS(int, Type_size_c, (MPI_Datatype, MPI_Count *))
-SHMLINK_HAS(int, Type_size_x, (MPI_Datatype, MPI_Count *))
-SHMLINK_HAS(int, Type_vector, (int, int, int, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Type_vector_c, (MPI_Count, MPI_Count, MPI_Count, MPI_Datatype, MPI_Datatype *))
-SHMLINK_HAS(int, Unpack, (const void *, int, int *, void *, int, MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Unpack_c, (const void *, MPI_Count, MPI_Count *, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Type_set_name, (MPI_Datatype, const char *))
+SHMLINK_CALL(int, Type_size, (MPI_Datatype, int *))
+SHMLINK_CALL(int, Type_size_c, (MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Type_size_x, (MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Type_vector, (int, int, int, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_vector_c, (MPI_Count, MPI_Count, MPI_Count, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Unpack, (const void *, int, int *, void *, int, MPI_Datatype, MPI_Comm))
+SHMLINK_CALL(int, Unpack_c, (const void *, MPI_Count, MPI_Count *, void *, MPI_Count, MPI_Datatype,
     MPI_Comm))
-SHMLINK_HAS(MPI_Aint, Aint_add, (MPI_Aint, MPI_Aint))
-SHMLINK_HAS(MPI_Aint, Aint_diff, (MPI_Aint, MPI_Aint))
+SHMLINK_CALL(MPI_Aint, Aint_add, (MPI_Aint, MPI_Aint))
+SHMLINK_CALL(MPI_Aint, Aint_diff, (MPI_Aint, MPI_Aint))
 
 /* Groups */
-SHMLINK_HAS(int, Group_compare, (MPI_Group, MPI_Group, int *))
-SHMLINK_HAS(int, Group_difference, (MPI_Group, MPI_Group, MPI_Group *))
-SHMLINK_HAS(int, Group_excl, (MPI_Group, int, const int[], MPI_Group *))
-SHMLINK_HAS(int, Group_free, (MPI_Group *))
-SHMLINK_HAS(int, Group_incl, (MPI_Group, int, const int[], MPI_Group *))
-SHMLINK_HAS(int, Group_intersection, (MPI_Group, MPI_Group, MPI_Group *))
-SHMLINK_HAS(int, Group_range_excl, (MPI_Group, int, int[][3], MPI_Group *))
-SHMLINK_HAS(int, Group_range_incl, (MPI_Group, int, int[][3], MPI_Group *))
-SHMLINK_HAS(int, Group_rank, (MPI_Group, int *))
-SHMLINK_HAS(int, Group_size, (MPI_Group, int *))
-SHMLINK_HAS(int, Group_translate_ranks, (MPI_Group, int, const int[], MPI_Group, int[]))
-SHMLINK_HAS(int, Group_union, (MPI_Group, MPI_Group, MPI_Group *))
+SHMLINK_CALL(int, Group_compare, (MPI_Group, MPI_Group, int *))
+SHMLINK_CALL(int, Group_difference, (MPI_Group, MPI_Group, MPI_Group *))
+SHMLINK_CALL(int, Group_excl, (MPI_Group, int, const int[], MPI_Group *))
+SHMLINK_CALL(int, Group_free, (MPI_Group *))
+SHMLINK_CALL(int, Group_incl, (MPI_Group, int, const int[], MPI_Group *))
+SHMLINK_CALL(int, Group_intersection, (MPI_Group, MPI_Group, MPI_Group *))
+SHMLINK_CALL(int, Group_range_excl, (MPI_Group, int, int[][3], MPI_Group *))
+SHMLINK_CALL(int, Group_range_incl, (MPI_Group, int, int[][3], MPI_Group *))
+SHMLINK_CALL(int, Group_rank, (MPI_Group, int *))
+SHMLINK_CALL(int, Group_size, (MPI_Group, int *))
+SHMLINK_CALL(int, Group_translate_ranks, (MPI_Group, int, const int[], MPI_Group, int[]))
+SHMLINK_CALL(int, Group_union, (MPI_Group, MPI_Group, MPI_Group *))
 
 /* Communicators */
-SHMLINK_HAS(int, Comm_compare, (MPI_Comm, MPI_Comm, int *))
-SHMLINK_HAS(int, Comm_create, (MPI_Comm, MPI_Group, MPI_Comm *))
-SHMLINK_HAS(int, Comm_create_group, (MPI_Comm, MPI_Group, int, MPI_Comm *))
-SHMLINK_HAS(int, Comm_dup, (MPI_Comm, MPI_Comm *))
-SHMLINK_HAS(int, Comm_dup_with_info, (MPI_Comm, MPI_Info, MPI_Comm *))
-SHMLINK_HAS(int, Comm_free, (MPI_Comm *))
-SHMLINK_HAS(int, Comm_get_info, (MPI_Comm, MPI_Info *))
-SHMLINK_HAS(int, Comm_get_name, (MPI_Comm, char *, int *))
-SHMLINK_HAS(int, Comm_get_parent, (MPI_Comm *))
-SHMLINK_HAS(int, Comm_group, (MPI_Comm, MPI_Group *))
-SHMLINK_HAS(int, Comm_idup, (MPI_Comm, MPI_Comm *, MPI_Request *))
-SHMLINK_HAS(int, Comm_idup_with_info, (MPI_Comm, MPI_Info, MPI_Comm *, MPI_Request *))
-SHMLINK_HAS(int, Comm_rank, (MPI_Comm, int *))
-SHMLINK_HAS(int, Comm_set_info, (MPI_Comm, MPI_Info))
-SHMLINK_HAS(int, Comm_set_name, (MPI_Comm, const char *))
-SHMLINK_HAS(int, Comm_size, (MPI_Comm, int *))
-SHMLINK_HAS(int, Comm_split, (MPI_Comm, int, int, MPI_Comm *))
-SHMLINK_HAS(int, Comm_split_type, (MPI_Comm, int, int, MPI_Info, MPI_Comm *))
-SHMLINK_HAS(int, Comm_test_inter, (MPI_Comm, int *))
+SHMLINK_CALL(int, Comm_compare, (MPI_Comm, MPI_Comm, int *))
+SHMLINK_CALL(int, Comm_create, (MPI_Comm, MPI_Group, MPI_Comm *))
+SHMLINK_CALL(int, Comm_create_group, (MPI_Comm, MPI_Group, int, MPI_Comm *))
+SHMLINK_CALL(int, Comm_dup, (MPI_Comm, MPI_Comm *))
+SHMLINK_CALL(int, Comm_dup_with_info, (MPI_Comm, MPI_Info, MPI_Comm *))
+SHMLINK_CALL(int, Comm_free, (MPI_Comm *))
+SHMLINK_CALL(int, Comm_get_info, (MPI_Comm, MPI_Info *))
+SHMLINK_CALL(int, Comm_get_name, (MPI_Comm, char *, int *))
+SHMLINK_CALL(int, Comm_get_parent, (MPI_Comm *))
+SHMLINK_CALL(int, Comm_group, (MPI_Comm, MPI_Group *))
+SHMLINK_CALL(int, Comm_idup, (MPI_Comm, MPI_Comm *, MPI_Request *))
+SHMLINK_CALL(int, Comm_idup_with_info, (MPI_Comm, MPI_Info, MPI_Comm *, MPI_Request *))
+SHMLINK_CALL(int, Comm_rank, (MPI_Comm, int *))
+SHMLINK_CALL(int, Comm_set_info, (MPI_Comm, MPI_Info))
+SHMLINK_CALL(int, Comm_set_name, (MPI_Comm, const char *))
+SHMLINK_CALL(int, Comm_size, (MPI_Comm, int *))
+SHMLINK_CALL(int, Comm_split, (MPI_Comm, int, int, MPI_Comm *))
+SHMLINK_CALL(int, Comm_split_type, (MPI_Comm, int, int, MPI_Info, MPI_Comm *))
+SHMLINK_CALL(int, Comm_test_inter, (MPI_Comm, int *))
 
 /* Attributes */
-SHMLINK_HAS(int, Attr_delete, (MPI_Comm, int))
-SHMLINK_HAS(int, Attr_get, (MPI_Comm, int, void *, int *))
-SHMLINK_HAS(int, Attr_put, (MPI_Comm, int, void *))
-SHMLINK_HAS(int, Comm_create_keyval, (MPI_Comm_copy_attr_function *,
+SHMLINK_CALL(int, Attr_delete, (MPI_Comm, int))
+SHMLINK_CALL(int, Attr_get, (MPI_Comm, int, void *, int *))
+SHMLINK_CALL(int, Attr_put, (MPI_Comm, int, void *))
+SHMLINK_CALL(int, Comm_create_keyval, (MPI_Comm_copy_attr_function *,
     MPI_Comm_delete_attr_function *, int *, void *))
-SHMLINK_HAS(int, Comm_delete_attr, (MPI_Comm, int))
-SHMLINK_HAS(int, Comm_free_keyval, (int *))
-SHMLINK_HAS(int, Comm_get_attr, (MPI_Comm, int, void *, int *))
-SHMLINK_HAS(int, Comm_set_attr, (MPI_Comm, int, void *))
-SHMLINK_HAS(int, Keyval_create, (MPI_Copy_function *, MPI_Delete_function *, int *, void *))
-SHMLINK_HAS(int, Keyval_free, (int *))
-SHMLINK_HAS(int, Type_create_keyval, (MPI_Type_copy_attr_function *,
+SHMLINK_CALL(int, Comm_delete_attr, (MPI_Comm, int))
+SHMLINK_CALL(int, Comm_free_keyval, (int *))
+SHMLINK_CALL(int, Comm_get_attr, (MPI_Comm, int, void *, int *))
+SHMLINK_CALL(int, Comm_set_attr, (MPI_Comm, int, void *))
+SHMLINK_CALL(int, Keyval_create, (MPI_Copy_function *, MPI_Delete_function *, int *, void *))
+SHMLINK_CALL(int, Keyval_free, (int *))
+SHMLINK_CALL(int, Type_create_keyval, (MPI_Type_copy_attr_function *,
     MPI_Type_delete_attr_function *, int *, void *))
-SHMLINK_HAS(int, Type_delete_attr, (MPI_Datatype, int))
-SHMLINK_HAS(int, Type_free_keyval, (int *))
-SHMLINK_HAS(int, Type_get_attr, (MPI_Datatype, int, void *, int *))
-SHMLINK_HAS(int, Type_set_attr, (MPI_Datatype, int, void *))
+SHMLINK_CALL(int, Type_delete_attr, (MPI_Datatype, int))
+SHMLINK_CALL(int, Type_free_keyval, (int *))
+SHMLINK_CALL(int, Type_get_attr, (MPI_Datatype, int, void *, int *))
+SHMLINK_CALL(int, Type_set_attr, (MPI_Datatype, int, void *))
 
 /* Cartesian topologies */
-SHMLINK_HAS(int, Cart_coords, (MPI_Comm, int, int, int[]))
-SHMLINK_HAS(int, Cart_create, (MPI_Comm, int, const int[], const int[], int, MPI_Comm *))
-SHMLINK_HAS(int, Cart_get, (MPI_Comm, int, int[], int[], int[]))
-SHMLINK_HAS(int, Cart_map, (MPI_Comm, int, const int[], const int[], int *))
-SHMLINK_HAS(int, Cart_rank, (MPI_Comm, const int[], int *))
-SHMLINK_HAS(int, Cart_shift, (MPI_Comm, int, int, int *, int *))
-SHMLINK_HAS(int, Cart_sub, (MPI_Comm, const int[], MPI_Comm *))
-SHMLINK_HAS(int, Cartdim_get, (MPI_Comm, int *))
-SHMLINK_HAS(int, Dims_create, (int, int, int[]))
-SHMLINK_HAS(int, Topo_test, (MPI_Comm, int *))
+SHMLINK_CALL(int, Cart_coords, (MPI_Comm, int, int, int[]))
+SHMLINK_CALL(int, Cart_create, (MPI_Comm, int, const int[], const int[], int, MPI_Comm *))
+SHMLINK_CALL(int, Cart_get, (MPI_Comm, int, int[], int[], int[]))
+SHMLINK_CALL(int, Cart_map, (MPI_Comm, int, const int[], const int[], int *))
+SHMLINK_CALL(int, Cart_rank, (MPI_Comm, const int[], int *))
+SHMLINK_CALL(int, Cart_shift, (MPI_Comm, int, int, int *, int *))
+SHMLINK_CALL(int, Cart_sub, (MPI_Comm, const int[], MPI_Comm *))
+SHMLINK_CALL(int, Cartdim_get, (MPI_Comm, int *))
+SHMLINK_CALL(int, Dims_create, (int, int, int[]))
+SHMLINK_CALL(int, Topo_test, (MPI_Comm, int *))
 
 /* Handles as integers */
-SHMLINK_HAS(MPI_Comm, Comm_fromint, (int))
-SHMLINK_HAS(int, Comm_toint, (MPI_Comm))
-SHMLINK_HAS(MPI_Errhandler, Errhandler_fromint, (int))
-SHMLINK_HAS(int, Errhandler_toint, (MPI_Errhandler))
-SHMLINK_HAS(MPI_File, File_fromint, (int))
-SHMLINK_HAS(int, File_toint, (MPI_File))
-SHMLINK_HAS(MPI_Group, Group_fromint, (int))
-SHMLINK_HAS(int, Group_toint, (MPI_Group))
-SHMLINK_HAS(MPI_Info, Info_fromint, (int))
-SHMLINK_HAS(int, Info_toint, (MPI_Info))
-SHMLINK_HAS(MPI_Message, Message_fromint, (int))
-SHMLINK_HAS(int, Message_toint, (MPI_Message))
-SHMLINK_HAS(MPI_Op, Op_fromint, (int))
-SHMLINK_HAS(int, Op_toint, (MPI_Op))
-SHMLINK_HAS(MPI_Request, Request_fromint, (int))
-SHMLINK_HAS(int, Request_toint, (MPI_Request))
-SHMLINK_HAS(MPI_Session, Session_fromint, (int))
-SHMLINK_HAS(int, Session_toint, (MPI_Session))
-SHMLINK_HAS(MPI_Datatype, Type_fromint, (int))
-SHMLINK_HAS(int, Type_toint, (MPI_Datatype))
-SHMLINK_HAS(MPI_Win, Win_fromint, (int))
-SHMLINK_HAS(int, Win_toint, (MPI_Win))
+SHMLINK_CALL(MPI_Comm, Comm_fromint, (int))
+SHMLINK_CALL(int, Comm_toint, (MPI_Comm))
+SHMLINK_CALL(MPI_Errhandler, Errhandler_fromint, (int))
+SHMLINK_CALL(int, Errhandler_toint, (MPI_Errhandler))
+SHMLINK_CALL(MPI_File, File_fromint, (int))
+SHMLINK_CALL(int, File_toint, (MPI_File))
+SHMLINK_CALL(MPI_Group, Group_fromint, (int))
+SHMLINK_CALL(int, Group_toint, (MPI_Group))
+SHMLINK_CALL(MPI_Info, Info_fromint, (int))
+SHMLINK_CALL(int, Info_toint, (MPI_Info))
+SHMLINK_CALL(MPI_Message, Message_fromint, (int))
+SHMLINK_CALL(int, Message_toint, (MPI_Message))
+SHMLINK_CALL(MPI_Op, Op_fromint, (int))
+SHMLINK_CALL(int, Op_toint, (MPI_Op))
+SHMLINK_CALL(MPI_Request, Request_fromint, (int))
+SHMLINK_CALL(int, Request_toint, (MPI_Request))
+SHMLINK_CALL(MPI_Session, Session_fromint, (int))
+SHMLINK_CALL(int, Session_toint, (MPI_Session))
+SHMLINK_CALL(MPI_Datatype, Type_fromint, (int))
+SHMLINK_CALL(int, Type_toint, (MPI_Datatype))
+SHMLINK_CALL(MPI_Win, Win_fromint, (int))
+SHMLINK_CALL(int, Win_toint, (MPI_Win))
 
 /* Operators */
-SHMLINK_HAS(int, Op_commutative, (MPI_Op, int *))
-SHMLINK_HAS(int, Op_create, (MPI_User_function *, int, MPI_Op *))
-SHMLINK_HAS(int, Op_create_c, (MPI_User_function_c *, int, MPI_Op *))
-SHMLINK_HAS(int, Op_free, (MPI_Op *))
-SHMLINK_HAS(int, Reduce_local, (const void *, void *, int, MPI_Datatype, MPI_Op))
-SHMLINK_HAS(int, Reduce_local_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op))
+SHMLINK_CALL(int, Op_commutative, (MPI_Op, int *))
+SHMLINK_CALL(int, Op_create, (MPI_User_function *, int, MPI_Op *))
+SHMLINK_CALL(int, Op_create_c, (MPI_User_function_c *, int, MPI_Op *))
+SHMLINK_CALL(int, Op_free, (MPI_Op *))
+SHMLINK_CALL(int, Reduce_local, (const void *, void *, int, MPI_Datatype, MPI_Op))
+SHMLINK_CALL(int, Reduce_local_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op))
 
 /* Collectives */
-SHMLINK_HAS(int, Allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm))
+SHMLINK_CALL(int, Allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Allgatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
+SHMLINK_CALL(int, Allgatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
     MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
+SHMLINK_CALL(int, Allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
     const MPI_Aint[], MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Allreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Allreduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Allreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Allreduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm))
+SHMLINK_CALL(int, Alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Alltoallv, (const void *, const int[], const int[], MPI_Datatype, void *,
+SHMLINK_CALL(int, Alltoallv, (const void *, const int[], const int[], MPI_Datatype, void *,
     const int[], const int[], MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
     void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm))
-SHMLINK_HAS(int, Alltoallw, (const void *, const int[], const int[], const MPI_Datatype[], void *,
+SHMLINK_CALL(int, Alltoallw, (const void *, const int[], const int[], const MPI_Datatype[], void *,
     const int[], const int[], const MPI_Datatype[], MPI_Comm))
-SHMLINK_HAS(int, Alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm))
-SHMLINK_HAS(int, Barrier, (MPI_Comm))
-SHMLINK_HAS(int, Bcast, (void *, int, MPI_Datatype, int, MPI_Comm))
-SHMLINK_HAS(int, Bcast_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm))
-SHMLINK_HAS(int, Exscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Exscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Gather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Barrier, (MPI_Comm))
+SHMLINK_CALL(int, Bcast, (void *, int, MPI_Datatype, int, MPI_Comm))
+SHMLINK_CALL(int, Bcast_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm))
+SHMLINK_CALL(int, Exscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Exscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Gather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm))
-SHMLINK_HAS(int, Gather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Gather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
     int, MPI_Comm))
-SHMLINK_HAS(int, Gatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
+SHMLINK_CALL(int, Gatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
     MPI_Datatype, int, MPI_Comm))
-SHMLINK_HAS(int, Gatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
+SHMLINK_CALL(int, Gatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
     const MPI_Aint[], MPI_Datatype, int, MPI_Comm))
-SHMLINK_HAS(int, Iallgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm,
+SHMLINK_CALL(int, Iallgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Iallgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Iallgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iallgatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
+SHMLINK_CALL(int, Iallgatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
     MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iallgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
+SHMLINK_CALL(int, Iallgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
     const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iallreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Iallreduce, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Iallreduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Iallreduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Ialltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm,
+SHMLINK_CALL(int, Ialltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Ialltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Ialltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ialltoallv, (const void *, const int[], const int[], MPI_Datatype, void *,
+SHMLINK_CALL(int, Ialltoallv, (const void *, const int[], const int[], MPI_Datatype, void *,
     const int[], const int[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ialltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Ialltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
     void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ialltoallw, (const void *, const int[], const int[], const MPI_Datatype[], void *,
+SHMLINK_CALL(int, Ialltoallw, (const void *, const int[], const int[], const MPI_Datatype[], void *,
     const int[], const int[], const MPI_Datatype[], MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ialltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Ialltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ibarrier, (MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ibcast, (void *, int, MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ibcast_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iexscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Ibarrier, (MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Ibcast, (void *, int, MPI_Datatype, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Ibcast_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Iexscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Iexscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Iexscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Igather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Igather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Igather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Igather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
     int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Igatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
+SHMLINK_CALL(int, Igatherv, (const void *, int, MPI_Datatype, void *, const int[], const int[],
     MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Igatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
+SHMLINK_CALL(int, Igatherv_c, (const void *, MPI_Count, MPI_Datatype, void *, const MPI_Count[],
     const MPI_Aint[], MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ireduce, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm,
+SHMLINK_CALL(int, Ireduce, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Ireduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int, MPI_Comm,
+SHMLINK_CALL(int, Ireduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Ireduce_scatter, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Ireduce_scatter, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ireduce_scatter_c, (const void *, void *, const MPI_Count[], MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Ireduce_scatter_c, (const void *, void *, const MPI_Count[], MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Ireduce_scatter_block, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Ireduce_scatter_block, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Ireduce_scatter_block_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Ireduce_scatter_block_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Iscan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Request *))
+SHMLINK_CALL(int, Iscan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Request *))
-SHMLINK_HAS(int, Iscatter, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Iscatter, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iscatter_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Iscatter_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iscatterv, (const void *, const int[], const int[], MPI_Datatype, void *, int,
+SHMLINK_CALL(int, Iscatterv, (const void *, const int[], const int[], MPI_Datatype, void *, int,
     MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Iscatterv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Iscatterv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
     void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Request *))
-SHMLINK_HAS(int, Reduce, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm))
-SHMLINK_HAS(int, Reduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int, MPI_Comm))
-SHMLINK_HAS(int, Reduce_scatter, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Reduce, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm))
+SHMLINK_CALL(int, Reduce_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int, MPI_Comm))
+SHMLINK_CALL(int, Reduce_scatter, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
     MPI_Comm))
-SHMLINK_HAS(int, Reduce_scatter_c, (const void *, void *, const MPI_Count[], MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Reduce_scatter_c, (const void *, void *, const MPI_Count[], MPI_Datatype, MPI_Op,
     MPI_Comm))
-SHMLINK_HAS(int, Reduce_scatter_block, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Reduce_scatter_block_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Reduce_scatter_block, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Reduce_scatter_block_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
     MPI_Comm))
-SHMLINK_HAS(int, Scan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Scan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
-SHMLINK_HAS(int, Scatter, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Scan, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Scan_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm))
+SHMLINK_CALL(int, Scatter, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm))
-SHMLINK_HAS(int, Scatter_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Scatter_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count, MPI_Datatype,
     int, MPI_Comm))
-SHMLINK_HAS(int, Scatterv, (const void *, const int[], const int[], MPI_Datatype, void *, int,
+SHMLINK_CALL(int, Scatterv, (const void *, const int[], const int[], MPI_Datatype, void *, int,
     MPI_Datatype, int, MPI_Comm))
-SHMLINK_HAS(int, Scatterv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
+SHMLINK_CALL(int, Scatterv_c, (const void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype,
     void *, MPI_Count, MPI_Datatype, int, MPI_Comm))
 
 /* Persistent collectives */
-SHMLINK_HAS(int, Allgather_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Allgather_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Allgather_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Allgather_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Allgatherv_init, (const void *, int, MPI_Datatype, void *, const int[],
+SHMLINK_CALL(int, Allgatherv_init, (const void *, int, MPI_Datatype, void *, const int[],
     const int[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Allgatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Allgatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
     const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Allreduce_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Allreduce_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Allreduce_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Allreduce_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Alltoall_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Alltoall_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Alltoall_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Alltoall_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Alltoallv_init, (const void *, const int[], const int[], MPI_Datatype, void *,
+SHMLINK_CALL(int, Alltoallv_init, (const void *, const int[], const int[], MPI_Datatype, void *,
     const int[], const int[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Alltoallv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Alltoallv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
     MPI_Datatype, void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Info,
     MPI_Request *))
-SHMLINK_HAS(int, Alltoallw_init, (const void *, const int[], const int[], const MPI_Datatype[],
+SHMLINK_CALL(int, Alltoallw_init, (const void *, const int[], const int[], const MPI_Datatype[],
     void *, const int[], const int[], const MPI_Datatype[], MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Alltoallw_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Alltoallw_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Barrier_init, (MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Bcast_init, (void *, int, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Bcast_init_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Info,
+SHMLINK_CALL(int, Barrier_init, (MPI_Comm, MPI_Info, MPI_Request *))
+SHMLINK_CALL(int, Bcast_init, (void *, int, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
+SHMLINK_CALL(int, Bcast_init_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Info,
     MPI_Request *))
-SHMLINK_HAS(int, Exscan_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Exscan_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Exscan_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Exscan_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Gather_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Gather_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Gather_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Gather_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Gatherv_init, (const void *, int, MPI_Datatype, void *, const int[], const int[],
+SHMLINK_CALL(int, Gatherv_init, (const void *, int, MPI_Datatype, void *, const int[], const int[],
     MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Gatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Gatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
     const MPI_Count[], const MPI_Aint[], MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_init, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm,
+SHMLINK_CALL(int, Reduce_init, (const void *, void *, int, MPI_Datatype, MPI_Op, int, MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int,
+SHMLINK_CALL(int, Reduce_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, int,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_scatter_block_init, (const void *, void *, int, MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Reduce_scatter_block_init, (const void *, void *, int, MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_scatter_block_init_c, (const void *, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Reduce_scatter_block_init_c, (const void *, void *, MPI_Count, MPI_Datatype,
     MPI_Op, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_scatter_init, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
+SHMLINK_CALL(int, Reduce_scatter_init, (const void *, void *, const int[], MPI_Datatype, MPI_Op,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Reduce_scatter_init_c, (const void *, void *, const MPI_Count[], MPI_Datatype,
+SHMLINK_CALL(int, Reduce_scatter_init_c, (const void *, void *, const MPI_Count[], MPI_Datatype,
     MPI_Op, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Scan_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Info,
+SHMLINK_CALL(int, Scan_init, (const void *, void *, int, MPI_Datatype, MPI_Op, MPI_Comm, MPI_Info,
     MPI_Request *))
-SHMLINK_HAS(int, Scan_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
+SHMLINK_CALL(int, Scan_init_c, (const void *, void *, MPI_Count, MPI_Datatype, MPI_Op, MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Scatter_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Scatter_init, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Scatter_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Scatter_init_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Scatterv_init, (const void *, const int[], const int[], MPI_Datatype, void *,
+SHMLINK_CALL(int, Scatterv_init, (const void *, const int[], const int[], MPI_Datatype, void *,
     int, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_HAS(int, Scatterv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Scatterv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
     MPI_Datatype, void *, MPI_Count, MPI_Datatype, int, MPI_Comm, MPI_Info, MPI_Request *))
 
 /* Graph topologies and neighbourhood collectives */
-SHMLINK_LACKS(int, Dist_graph_create, (MPI_Comm, int, const int[], const int[], const int[],
+SHMLINK_CALL(int, Dist_graph_create, (MPI_Comm, int, const int[], const int[], const int[],
     const int *, MPI_Info, int, MPI_Comm *))
-SHMLINK_LACKS(int, Dist_graph_create_adjacent, (MPI_Comm, int, const int[], const int *, int,
+SHMLINK_CALL(int, Dist_graph_create_adjacent, (MPI_Comm, int, const int[], const int *, int,
     const int[], const int *, MPI_Info, int, MPI_Comm *))
-SHMLINK_LACKS(int, Dist_graph_neighbors, (MPI_Comm, int, int[], int *, int, int[], int *))
-SHMLINK_LACKS(int, Dist_graph_neighbors_count, (MPI_Comm, int *, int *, int *))
-SHMLINK_LACKS(int, Graph_create, (MPI_Comm, int, const int[], const int[], int, MPI_Comm *))
-SHMLINK_LACKS(int, Graph_get, (MPI_Comm, int, int, int[], int[]))
-SHMLINK_LACKS(int, Graph_map, (MPI_Comm, int, const int[], const int[], int *))
-SHMLINK_LACKS(int, Graph_neighbors, (MPI_Comm, int, int, int[]))
-SHMLINK_LACKS(int, Graph_neighbors_count, (MPI_Comm, int, int *))
-SHMLINK_LACKS(int, Graphdims_get, (MPI_Comm, int *, int *))
-SHMLINK_LACKS(int, Ineighbor_allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Dist_graph_neighbors, (MPI_Comm, int, int[], int *, int, int[], int *))
+SHMLINK_CALL(int, Dist_graph_neighbors_count, (MPI_Comm, int *, int *, int *))
+SHMLINK_CALL(int, Graph_create, (MPI_Comm, int, const int[], const int[], int, MPI_Comm *))
+SHMLINK_CALL(int, Graph_get, (MPI_Comm, int, int, int[], int[]))
+SHMLINK_CALL(int, Graph_map, (MPI_Comm, int, const int[], const int[], int *))
+SHMLINK_CALL(int, Graph_neighbors, (MPI_Comm, int, int, int[]))
+SHMLINK_CALL(int, Graph_neighbors_count, (MPI_Comm, int, int *))
+SHMLINK_CALL(int, Graphdims_get, (MPI_Comm, int *, int *))
+SHMLINK_CALL(int, Ineighbor_allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Ineighbor_allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_allgatherv, (const void *, int, MPI_Datatype, void *, const int[],
+SHMLINK_CALL(int, Ineighbor_allgatherv, (const void *, int, MPI_Datatype, void *, const int[],
     const int[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Ineighbor_allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *,
     const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Ineighbor_alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Ineighbor_alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoallv, (const void *, const int[], const int[], MPI_Datatype,
+SHMLINK_CALL(int, Ineighbor_alltoallv, (const void *, const int[], const int[], MPI_Datatype,
     void *, const int[], const int[], MPI_Datatype, MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Ineighbor_alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[],
     MPI_Datatype, void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm,
     MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoallw, (const void *, const int[], const MPI_Aint[],
+SHMLINK_CALL(int, Ineighbor_alltoallw, (const void *, const int[], const MPI_Aint[],
     const MPI_Datatype[], void *, const int[], const MPI_Aint[], const MPI_Datatype[], MPI_Comm,
     MPI_Request *))
-SHMLINK_LACKS(int, Ineighbor_alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Ineighbor_alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Neighbor_allgather, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Neighbor_allgather_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_allgather_init, (const void *, int, MPI_Datatype, void *, int,
+SHMLINK_CALL(int, Neighbor_allgather_init, (const void *, int, MPI_Datatype, void *, int,
     MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_allgather_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Neighbor_allgather_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
     MPI_Count, MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_allgatherv, (const void *, int, MPI_Datatype, void *, const int[],
+SHMLINK_CALL(int, Neighbor_allgatherv, (const void *, int, MPI_Datatype, void *, const int[],
     const int[], MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Neighbor_allgatherv_c, (const void *, MPI_Count, MPI_Datatype, void *,
     const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_allgatherv_init, (const void *, int, MPI_Datatype, void *, const int[],
+SHMLINK_CALL(int, Neighbor_allgatherv_init, (const void *, int, MPI_Datatype, void *, const int[],
     const int[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_allgatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Neighbor_allgatherv_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
     const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Neighbor_alltoall, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Neighbor_alltoall_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoall_init, (const void *, int, MPI_Datatype, void *, int,
+SHMLINK_CALL(int, Neighbor_alltoall_init, (const void *, int, MPI_Datatype, void *, int,
     MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoall_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Neighbor_alltoall_init_c, (const void *, MPI_Count, MPI_Datatype, void *,
     MPI_Count, MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoallv, (const void *, const int[], const int[], MPI_Datatype,
+SHMLINK_CALL(int, Neighbor_alltoallv, (const void *, const int[], const int[], MPI_Datatype,
     void *, const int[], const int[], MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallv_c, (const void *, const MPI_Count[], const MPI_Aint[],
     MPI_Datatype, void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoallv_init, (const void *, const int[], const int[], MPI_Datatype,
+SHMLINK_CALL(int, Neighbor_alltoallv_init, (const void *, const int[], const int[], MPI_Datatype,
     void *, const int[], const int[], MPI_Datatype, MPI_Comm, MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoallv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallv_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
     MPI_Datatype, void *, const MPI_Count[], const MPI_Aint[], MPI_Datatype, MPI_Comm, MPI_Info,
     MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoallw, (const void *, const int[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallw, (const void *, const int[], const MPI_Aint[],
     const MPI_Datatype[], void *, const int[], const MPI_Aint[], const MPI_Datatype[], MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallw_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm))
-SHMLINK_LACKS(int, Neighbor_alltoallw_init, (const void *, const int[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallw_init, (const void *, const int[], const MPI_Aint[],
     const MPI_Datatype[], void *, const int[], const MPI_Aint[], const MPI_Datatype[], MPI_Comm,
     MPI_Info, MPI_Request *))
-SHMLINK_LACKS(int, Neighbor_alltoallw_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
+SHMLINK_CALL(int, Neighbor_alltoallw_init_c, (const void *, const MPI_Count[], const MPI_Aint[],
     const MPI_Datatype[], void *, const MPI_Count[], const MPI_Aint[], const MPI_Datatype[],
     MPI_Comm, MPI_Info, MPI_Request *))
 
 /* Intercommunicators and dynamic processes */
-SHMLINK_LACKS(int, Close_port, (const char *))
-SHMLINK_LACKS(int, Comm_accept, (const char *, MPI_Info, int, MPI_Comm, MPI_Comm *))
-SHMLINK_LACKS(int, Comm_connect, (const char *, MPI_Info, int, MPI_Comm, MPI_Comm *))
-SHMLINK_LACKS(int, Comm_disconnect, (MPI_Comm *))
-SHMLINK_LACKS(int, Comm_join, (int, MPI_Comm *))
-SHMLINK_LACKS(int, Comm_remote_group, (MPI_Comm, MPI_Group *))
-SHMLINK_LACKS(int, Comm_remote_size, (MPI_Comm, int *))
-SHMLINK_LACKS(int, Comm_spawn, (const char *, char *[], int, MPI_Info, int, MPI_Comm, MPI_Comm *,
+SHMLINK_CALL(int, Close_port, (const char *))
+SHMLINK_CALL(int, Comm_accept, (const char *, MPI_Info, int, MPI_Comm, MPI_Comm *))
+SHMLINK_CALL(int, Comm_connect, (const char *, MPI_Info, int, MPI_Comm, MPI_Comm *))
+SHMLINK_CALL(int, Comm_disconnect, (MPI_Comm *))
+SHMLINK_CALL(int, Comm_join, (int, MPI_Comm *))
+SHMLINK_CALL(int, Comm_remote_group, (MPI_Comm, MPI_Group *))
+SHMLINK_CALL(int, Comm_remote_size, (MPI_Comm, int *))
+SHMLINK_CALL(int, Comm_spawn, (const char *, char *[], int, MPI_Info, int, MPI_Comm, MPI_Comm *,
     int[]))
-SHMLINK_LACKS(int, Comm_spawn_multiple, (int, char *[], char **[], const int[], const MPI_Info[],
+SHMLINK_CALL(int, Comm_spawn_multiple, (int, char *[], char **[], const int[], const MPI_Info[],
     int, MPI_Comm, MPI_Comm *, int[]))
-SHMLINK_LACKS(int, Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm *))
-SHMLINK_LACKS(int, Intercomm_create_from_groups, (MPI_Group, int, MPI_Group, int, const char *,
+SHMLINK_CALL(int, Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm *))
+SHMLINK_CALL(int, Intercomm_create_from_groups, (MPI_Group, int, MPI_Group, int, const char *,
     MPI_Info, MPI_Errhandler, MPI_Comm *))
-SHMLINK_LACKS(int, Intercomm_merge, (MPI_Comm, int, MPI_Comm *))
-SHMLINK_LACKS(int, Lookup_name, (const char *, MPI_Info, char *))
-SHMLINK_LACKS(int, Open_port, (MPI_Info, char *))
-SHMLINK_LACKS(int, Publish_name, (const char *, MPI_Info, const char *))
-SHMLINK_LACKS(int, Unpublish_name, (const char *, MPI_Info, const char *))
+SHMLINK_CALL(int, Intercomm_merge, (MPI_Comm, int, MPI_Comm *))
+SHMLINK_CALL(int, Lookup_name, (const char *, MPI_Info, char *))
+SHMLINK_CALL(int, Open_port, (MPI_Info, char *))
+SHMLINK_CALL(int, Publish_name, (const char *, MPI_Info, const char *))
+SHMLINK_CALL(int, Unpublish_name, (const char *, MPI_Info, const char *))
 
 /* Partitioned and generalized requests */
-SHMLINK_LACKS(int, Grequest_complete, (MPI_Request))
-SHMLINK_LACKS(int, Grequest_start, (MPI_Grequest_query_function *, MPI_Grequest_free_function *,
+SHMLINK_CALL(int, Grequest_complete, (MPI_Request))
+SHMLINK_CALL(int, Grequest_start, (MPI_Grequest_query_function *, MPI_Grequest_free_function *,
     MPI_Grequest_cancel_function *, void *, MPI_Request *))
-SHMLINK_LACKS(int, Parrived, (MPI_Request, int, int *))
-SHMLINK_LACKS(int, Pready, (int, MPI_Request))
-SHMLINK_LACKS(int, Pready_list, (int, const int[], MPI_Request))
-SHMLINK_LACKS(int, Pready_range, (int, int, MPI_Request))
-SHMLINK_LACKS(int, Precv_init, (void *, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Info,
+SHMLINK_CALL(int, Parrived, (MPI_Request, int, int *))
+SHMLINK_CALL(int, Pready, (int, MPI_Request))
+SHMLINK_CALL(int, Pready_list, (int, const int[], MPI_Request))
+SHMLINK_CALL(int, Pready_range, (int, int, MPI_Request))
+SHMLINK_CALL(int, Precv_init, (void *, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm, MPI_Info,
     MPI_Request *))
-SHMLINK_LACKS(int, Psend_init, (const void *, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
+SHMLINK_CALL(int, Psend_init, (const void *, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm,
     MPI_Info, MPI_Request *))
 
 /* Other datatypes, external packing and Fortran */
-SHMLINK_LACKS(int, Abi_get_fortran_booleans, (int, void *, void *, int *))
-SHMLINK_LACKS(int, Abi_get_fortran_info, (MPI_Info *))
-SHMLINK_LACKS(int, Abi_set_fortran_booleans, (int, void *, void *))
-SHMLINK_LACKS(int, Abi_set_fortran_info, (MPI_Info))
-SHMLINK_LACKS(int, Pack_external, (const char *, const void *, int, MPI_Datatype, void *, MPI_Aint,
+SHMLINK_CALL(int, Abi_get_fortran_booleans, (int, void *, void *, int *))
+SHMLINK_CALL(int, Abi_get_fortran_info, (MPI_Info *))
+SHMLINK_CALL(int, Abi_set_fortran_booleans, (int, void *, void *))
+SHMLINK_CALL(int, Abi_set_fortran_info, (MPI_Info))
+SHMLINK_CALL(int, Pack_external, (const char *, const void *, int, MPI_Datatype, void *, MPI_Aint,
     MPI_Aint *))
-SHMLINK_LACKS(int, Pack_external_c, (const char *, const void *, MPI_Count, MPI_Datatype, void *,
+SHMLINK_CALL(int, Pack_external_c, (const char *, const void *, MPI_Count, MPI_Datatype, void *,
     MPI_Count, MPI_Count *))
-SHMLINK_LACKS(int, Pack_external_size, (const char *, int, MPI_Datatype, MPI_Aint *))
-SHMLINK_LACKS(int, Pack_external_size_c, (const char *, MPI_Count, MPI_Datatype, MPI_Count *))
-SHMLINK_LACKS(int, Type_create_darray, (int, int, int, const int[], const int[], const int[],
+SHMLINK_CALL(int, Pack_external_size, (const char *, int, MPI_Datatype, MPI_Aint *))
+SHMLINK_CALL(int, Pack_external_size_c, (const char *, MPI_Count, MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, Type_create_darray, (int, int, int, const int[], const int[], const int[],
     const int[], int, MPI_Datatype, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_create_darray_c, (int, int, int, const MPI_Count[], const int[],
+SHMLINK_CALL(int, Type_create_darray_c, (int, int, int, const MPI_Count[], const int[],
     const int[], const int[], int, MPI_Datatype, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_create_f90_complex, (int, int, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_create_f90_integer, (int, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_create_f90_real, (int, int, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype *))
-SHMLINK_LACKS(int, Type_match_size, (int, int, MPI_Datatype *))
-SHMLINK_LACKS(int, Unpack_external, (const char[], const void *, MPI_Aint, MPI_Aint *, void *, int,
+SHMLINK_CALL(int, Type_create_f90_complex, (int, int, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_f90_integer, (int, MPI_Datatype *))
+SHMLINK_CALL(int, Type_create_f90_real, (int, int, MPI_Datatype *))
+SHMLINK_CALL(int, Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype *))
+SHMLINK_CALL(int, Type_match_size, (int, int, MPI_Datatype *))
+SHMLINK_CALL(int, Unpack_external, (const char[], const void *, MPI_Aint, MPI_Aint *, void *, int,
     MPI_Datatype))
-SHMLINK_LACKS(int, Unpack_external_c, (const char[], const void *, MPI_Count, MPI_Count *, void *,
+SHMLINK_CALL(int, Unpack_external_c, (const char[], const void *, MPI_Count, MPI_Count *, void *,
     MPI_Count, MPI_Datatype))
 
 /* Sessions and hardware resources */
-SHMLINK_LACKS(int, Comm_create_from_group, (MPI_Group, const char *, MPI_Info, MPI_Errhandler,
+SHMLINK_CALL(int, Comm_create_from_group, (MPI_Group, const char *, MPI_Info, MPI_Errhandler,
     MPI_Comm *))
-SHMLINK_LACKS(int, Get_hw_resource_info, (MPI_Info *))
-SHMLINK_LACKS(int, Group_from_session_pset, (MPI_Session, const char *, MPI_Group *))
-SHMLINK_LACKS(int, Session_attach_buffer, (MPI_Session, void *, int))
-SHMLINK_LACKS(int, Session_attach_buffer_c, (MPI_Session, void *, MPI_Count))
-SHMLINK_LACKS(int, Session_call_errhandler, (MPI_Session, int))
-SHMLINK_LACKS(int, Session_create_errhandler, (MPI_Session_errhandler_function *, MPI_Errhandler *))
-SHMLINK_LACKS(int, Session_detach_buffer, (MPI_Session, void *, int *))
-SHMLINK_LACKS(int, Session_detach_buffer_c, (MPI_Session, void *, MPI_Count *))
-SHMLINK_LACKS(int, Session_finalize, (MPI_Session *))
-SHMLINK_LACKS(int, Session_flush_buffer, (MPI_Session))
-SHMLINK_LACKS(int, Session_get_errhandler, (MPI_Session, MPI_Errhandler *))
-SHMLINK_LACKS(int, Session_get_info, (MPI_Session, MPI_Info *))
-SHMLINK_LACKS(int, Session_get_nth_pset, (MPI_Session, MPI_Info, int, int *, char *))
-SHMLINK_LACKS(int, Session_get_num_psets, (MPI_Session, MPI_Info, int *))
-SHMLINK_LACKS(int, Session_get_pset_info, (MPI_Session, const char *, MPI_Info *))
-SHMLINK_LACKS(int, Session_iflush_buffer, (MPI_Session, MPI_Request *))
-SHMLINK_LACKS(int, Session_init, (MPI_Info, MPI_Errhandler, MPI_Session *))
-SHMLINK_LACKS(int, Session_set_errhandler, (MPI_Session, MPI_Errhandler))
+SHMLINK_CALL(int, Get_hw_resource_info, (MPI_Info *))
+SHMLINK_CALL(int, Group_from_session_pset, (MPI_Session, const char *, MPI_Group *))
+SHMLINK_CALL(int, Session_attach_buffer, (MPI_Session, void *, int))
+SHMLINK_CALL(int, Session_attach_buffer_c, (MPI_Session, void *, MPI_Count))
+SHMLINK_CALL(int, Session_call_errhandler, (MPI_Session, int))
+SHMLINK_CALL(int, Session_create_errhandler, (MPI_Session_errhandler_function *, MPI_Errhandler *))
+SHMLINK_CALL(int, Session_detach_buffer, (MPI_Session, void *, int *))
+SHMLINK_CALL(int, Session_detach_buffer_c, (MPI_Session, void *, MPI_Count *))
+SHMLINK_CALL(int, Session_finalize, (MPI_Session *))
+SHMLINK_CALL(int, Session_flush_buffer, (MPI_Session))
+SHMLINK_CALL(int, Session_get_errhandler, (MPI_Session, MPI_Errhandler *))
+SHMLINK_CALL(int, Session_get_info, (MPI_Session, MPI_Info *))
+SHMLINK_CALL(int, Session_get_nth_pset, (MPI_Session, MPI_Info, int, int *, char *))
+SHMLINK_CALL(int, Session_get_num_psets, (MPI_Session, MPI_Info, int *))
+SHMLINK_CALL(int, Session_get_pset_info, (MPI_Session, const char *, MPI_Info *))
+SHMLINK_CALL(int, Session_iflush_buffer, (MPI_Session, MPI_Request *))
+SHMLINK_CALL(int, Session_init, (MPI_Info, MPI_Errhandler, MPI_Session *))
+SHMLINK_CALL(int, Session_set_errhandler, (MPI_Session, MPI_Errhandler))
 
 /* Files */
-SHMLINK_LACKS(int, File_call_errhandler, (MPI_File, int))
-SHMLINK_LACKS(int, File_close, (MPI_File *))
-SHMLINK_LACKS(int, File_create_errhandler, (MPI_File_errhandler_function *, MPI_Errhandler *))
-SHMLINK_LACKS(int, File_delete, (const char *, MPI_Info))
-SHMLINK_LACKS(int, File_get_amode, (MPI_File, int *))
-SHMLINK_LACKS(int, File_get_atomicity, (MPI_File, int *))
-SHMLINK_LACKS(int, File_get_byte_offset, (MPI_File, MPI_Offset, MPI_Offset *))
-SHMLINK_LACKS(int, File_get_errhandler, (MPI_File, MPI_Errhandler *))
-SHMLINK_LACKS(int, File_get_group, (MPI_File, MPI_Group *))
-SHMLINK_LACKS(int, File_get_info, (MPI_File, MPI_Info *))
-SHMLINK_LACKS(int, File_get_position, (MPI_File, MPI_Offset *))
-SHMLINK_LACKS(int, File_get_position_shared, (MPI_File, MPI_Offset *))
-SHMLINK_LACKS(int, File_get_size, (MPI_File, MPI_Offset *))
-SHMLINK_LACKS(int, File_get_type_extent, (MPI_File, MPI_Datatype, MPI_Aint *))
-SHMLINK_LACKS(int, File_get_type_extent_c, (MPI_File, MPI_Datatype, MPI_Count *))
-SHMLINK_LACKS(int, File_get_view, (MPI_File, MPI_Offset *, MPI_Datatype *, MPI_Datatype *, char *))
-SHMLINK_LACKS(int, File_iread, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_all, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_all_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_at, (MPI_File, MPI_Offset, void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_at_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_call_errhandler, (MPI_File, int))
+SHMLINK_CALL(int, File_close, (MPI_File *))
+SHMLINK_CALL(int, File_create_errhandler, (MPI_File_errhandler_function *, MPI_Errhandler *))
+SHMLINK_CALL(int, File_delete, (const char *, MPI_Info))
+SHMLINK_CALL(int, File_get_amode, (MPI_File, int *))
+SHMLINK_CALL(int, File_get_atomicity, (MPI_File, int *))
+SHMLINK_CALL(int, File_get_byte_offset, (MPI_File, MPI_Offset, MPI_Offset *))
+SHMLINK_CALL(int, File_get_errhandler, (MPI_File, MPI_Errhandler *))
+SHMLINK_CALL(int, File_get_group, (MPI_File, MPI_Group *))
+SHMLINK_CALL(int, File_get_info, (MPI_File, MPI_Info *))
+SHMLINK_CALL(int, File_get_position, (MPI_File, MPI_Offset *))
+SHMLINK_CALL(int, File_get_position_shared, (MPI_File, MPI_Offset *))
+SHMLINK_CALL(int, File_get_size, (MPI_File, MPI_Offset *))
+SHMLINK_CALL(int, File_get_type_extent, (MPI_File, MPI_Datatype, MPI_Aint *))
+SHMLINK_CALL(int, File_get_type_extent_c, (MPI_File, MPI_Datatype, MPI_Count *))
+SHMLINK_CALL(int, File_get_view, (MPI_File, MPI_Offset *, MPI_Datatype *, MPI_Datatype *, char *))
+SHMLINK_CALL(int, File_iread, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_all, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_all_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_at, (MPI_File, MPI_Offset, void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_at_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iread_at_all, (MPI_File, MPI_Offset, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_iread_at_all, (MPI_File, MPI_Offset, void *, int, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iread_at_all_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_iread_at_all_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iread_shared, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iread_shared_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_c, (MPI_File, const void *, MPI_Count, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_all, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_all_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_iread_shared, (MPI_File, void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iread_shared_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iwrite, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iwrite_c, (MPI_File, const void *, MPI_Count, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iwrite_all, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iwrite_all_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_at, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_iwrite_at, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_at_c, (MPI_File, MPI_Offset, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_iwrite_at_c, (MPI_File, MPI_Offset, const void *, MPI_Count, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_at_all, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_iwrite_at_all, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_at_all_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
+SHMLINK_CALL(int, File_iwrite_at_all_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
     MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_shared, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
-SHMLINK_LACKS(int, File_iwrite_shared_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_iwrite_shared, (MPI_File, const void *, int, MPI_Datatype, MPI_Request *))
+SHMLINK_CALL(int, File_iwrite_shared_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
     MPI_Request *))
-SHMLINK_LACKS(int, File_open, (MPI_Comm, const char *, int, MPI_Info, MPI_File *))
-SHMLINK_LACKS(int, File_preallocate, (MPI_File, MPI_Offset))
-SHMLINK_LACKS(int, File_read, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_all, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_all_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_all_begin, (MPI_File, void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_read_all_begin_c, (MPI_File, void *, MPI_Count, MPI_Datatype))
-SHMLINK_LACKS(int, File_read_all_end, (MPI_File, void *, MPI_Status *))
-SHMLINK_LACKS(int, File_read_at, (MPI_File, MPI_Offset, void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_at_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_open, (MPI_Comm, const char *, int, MPI_Info, MPI_File *))
+SHMLINK_CALL(int, File_preallocate, (MPI_File, MPI_Offset))
+SHMLINK_CALL(int, File_read, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_all, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_all_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_all_begin, (MPI_File, void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_read_all_begin_c, (MPI_File, void *, MPI_Count, MPI_Datatype))
+SHMLINK_CALL(int, File_read_all_end, (MPI_File, void *, MPI_Status *))
+SHMLINK_CALL(int, File_read_at, (MPI_File, MPI_Offset, void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_at_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_read_at_all, (MPI_File, MPI_Offset, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_read_at_all, (MPI_File, MPI_Offset, void *, int, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_read_at_all_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_read_at_all_c, (MPI_File, MPI_Offset, void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_read_at_all_begin, (MPI_File, MPI_Offset, void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_read_at_all_begin_c, (MPI_File, MPI_Offset, void *, MPI_Count,
+SHMLINK_CALL(int, File_read_at_all_begin, (MPI_File, MPI_Offset, void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_read_at_all_begin_c, (MPI_File, MPI_Offset, void *, MPI_Count,
     MPI_Datatype))
-SHMLINK_LACKS(int, File_read_at_all_end, (MPI_File, void *, MPI_Status *))
-SHMLINK_LACKS(int, File_read_ordered, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_ordered_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_ordered_begin, (MPI_File, void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_read_ordered_begin_c, (MPI_File, void *, MPI_Count, MPI_Datatype))
-SHMLINK_LACKS(int, File_read_ordered_end, (MPI_File, void *, MPI_Status *))
-SHMLINK_LACKS(int, File_read_shared, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_read_shared_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_seek, (MPI_File, MPI_Offset, int))
-SHMLINK_LACKS(int, File_seek_shared, (MPI_File, MPI_Offset, int))
-SHMLINK_LACKS(int, File_set_atomicity, (MPI_File, int))
-SHMLINK_LACKS(int, File_set_errhandler, (MPI_File, MPI_Errhandler))
-SHMLINK_LACKS(int, File_set_info, (MPI_File, MPI_Info))
-SHMLINK_LACKS(int, File_set_size, (MPI_File, MPI_Offset))
-SHMLINK_LACKS(int, File_set_view, (MPI_File, MPI_Offset, MPI_Datatype, MPI_Datatype, const char *,
+SHMLINK_CALL(int, File_read_at_all_end, (MPI_File, void *, MPI_Status *))
+SHMLINK_CALL(int, File_read_ordered, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_ordered_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_ordered_begin, (MPI_File, void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_read_ordered_begin_c, (MPI_File, void *, MPI_Count, MPI_Datatype))
+SHMLINK_CALL(int, File_read_ordered_end, (MPI_File, void *, MPI_Status *))
+SHMLINK_CALL(int, File_read_shared, (MPI_File, void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_read_shared_c, (MPI_File, void *, MPI_Count, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_seek, (MPI_File, MPI_Offset, int))
+SHMLINK_CALL(int, File_seek_shared, (MPI_File, MPI_Offset, int))
+SHMLINK_CALL(int, File_set_atomicity, (MPI_File, int))
+SHMLINK_CALL(int, File_set_errhandler, (MPI_File, MPI_Errhandler))
+SHMLINK_CALL(int, File_set_info, (MPI_File, MPI_Info))
+SHMLINK_CALL(int, File_set_size, (MPI_File, MPI_Offset))
+SHMLINK_CALL(int, File_set_view, (MPI_File, MPI_Offset, MPI_Datatype, MPI_Datatype, const char *,
     MPI_Info))
-SHMLINK_LACKS(int, File_sync, (MPI_File))
-SHMLINK_LACKS(int, File_write, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_c, (MPI_File, const void *, MPI_Count, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_all, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_all_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_sync, (MPI_File))
+SHMLINK_CALL(int, File_write, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_write_c, (MPI_File, const void *, MPI_Count, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_write_all, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_write_all_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_write_all_begin, (MPI_File, const void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_write_all_begin_c, (MPI_File, const void *, MPI_Count, MPI_Datatype))
-SHMLINK_LACKS(int, File_write_all_end, (MPI_File, const void *, MPI_Status *))
-SHMLINK_LACKS(int, File_write_at, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_write_all_begin, (MPI_File, const void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_write_all_begin_c, (MPI_File, const void *, MPI_Count, MPI_Datatype))
+SHMLINK_CALL(int, File_write_all_end, (MPI_File, const void *, MPI_Status *))
+SHMLINK_CALL(int, File_write_at, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_write_at_c, (MPI_File, MPI_Offset, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_write_at_c, (MPI_File, MPI_Offset, const void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_write_at_all, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
+SHMLINK_CALL(int, File_write_at_all, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_write_at_all_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
+SHMLINK_CALL(int, File_write_at_all_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
     MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_at_all_begin, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_write_at_all_begin_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
+SHMLINK_CALL(int, File_write_at_all_begin, (MPI_File, MPI_Offset, const void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_write_at_all_begin_c, (MPI_File, MPI_Offset, const void *, MPI_Count,
     MPI_Datatype))
-SHMLINK_LACKS(int, File_write_at_all_end, (MPI_File, const void *, MPI_Status *))
-SHMLINK_LACKS(int, File_write_ordered, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_ordered_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_write_at_all_end, (MPI_File, const void *, MPI_Status *))
+SHMLINK_CALL(int, File_write_ordered, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_write_ordered_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, File_write_ordered_begin, (MPI_File, const void *, int, MPI_Datatype))
-SHMLINK_LACKS(int, File_write_ordered_begin_c, (MPI_File, const void *, MPI_Count, MPI_Datatype))
-SHMLINK_LACKS(int, File_write_ordered_end, (MPI_File, const void *, MPI_Status *))
-SHMLINK_LACKS(int, File_write_shared, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
-SHMLINK_LACKS(int, File_write_shared_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, File_write_ordered_begin, (MPI_File, const void *, int, MPI_Datatype))
+SHMLINK_CALL(int, File_write_ordered_begin_c, (MPI_File, const void *, MPI_Count, MPI_Datatype))
+SHMLINK_CALL(int, File_write_ordered_end, (MPI_File, const void *, MPI_Status *))
+SHMLINK_CALL(int, File_write_shared, (MPI_File, const void *, int, MPI_Datatype, MPI_Status *))
+SHMLINK_CALL(int, File_write_shared_c, (MPI_File, const void *, MPI_Count, MPI_Datatype,
     MPI_Status *))
-SHMLINK_LACKS(int, Register_datarep, (const char *, MPI_Datarep_conversion_function *,
+SHMLINK_CALL(int, Register_datarep, (const char *, MPI_Datarep_conversion_function *,
     MPI_Datarep_conversion_function *, MPI_Datarep_extent_function *, void *))
-SHMLINK_LACKS(int, Register_datarep_c, (const char *, MPI_Datarep_conversion_function_c *,
+SHMLINK_CALL(int, Register_datarep_c, (const char *, MPI_Datarep_conversion_function_c *,
     MPI_Datarep_conversion_function_c *, MPI_Datarep_extent_function *, void *))
 
 /* The tool interface */
-SHMLINK_LACKS(int, T_category_changed, (int *))
-SHMLINK_LACKS(int, T_category_get_categories, (int, int, int[]))
-SHMLINK_LACKS(int, T_category_get_cvars, (int, int, int[]))
-SHMLINK_LACKS(int, T_category_get_events, (int, int, int[]))
-SHMLINK_LACKS(int, T_category_get_index, (const char *, int *))
-SHMLINK_LACKS(int, T_category_get_info, (int, char *, int *, char *, int *, int *, int *, int *))
-SHMLINK_LACKS(int, T_category_get_num, (int *))
-SHMLINK_LACKS(int, T_category_get_num_events, (int, int *))
-SHMLINK_LACKS(int, T_category_get_pvars, (int, int, int[]))
-SHMLINK_LACKS(int, T_cvar_get_index, (const char *, int *))
-SHMLINK_LACKS(int, T_cvar_get_info, (int, char *, int *, int *, MPI_Datatype *, MPI_T_enum *,
+SHMLINK_CALL(int, T_category_changed, (int *))
+SHMLINK_CALL(int, T_category_get_categories, (int, int, int[]))
+SHMLINK_CALL(int, T_category_get_cvars, (int, int, int[]))
+SHMLINK_CALL(int, T_category_get_events, (int, int, int[]))
+SHMLINK_CALL(int, T_category_get_index, (const char *, int *))
+SHMLINK_CALL(int, T_category_get_info, (int, char *, int *, char *, int *, int *, int *, int *))
+SHMLINK_CALL(int, T_category_get_num, (int *))
+SHMLINK_CALL(int, T_category_get_num_events, (int, int *))
+SHMLINK_CALL(int, T_category_get_pvars, (int, int, int[]))
+SHMLINK_CALL(int, T_cvar_get_index, (const char *, int *))
+SHMLINK_CALL(int, T_cvar_get_info, (int, char *, int *, int *, MPI_Datatype *, MPI_T_enum *,
     char *, int *, int *, int *))
-SHMLINK_LACKS(int, T_cvar_get_num, (int *))
-SHMLINK_LACKS(int, T_cvar_handle_alloc, (int, void *, MPI_T_cvar_handle *, int *))
-SHMLINK_LACKS(int, T_cvar_handle_free, (MPI_T_cvar_handle *))
-SHMLINK_LACKS(int, T_cvar_read, (MPI_T_cvar_handle, void *))
-SHMLINK_LACKS(int, T_cvar_write, (MPI_T_cvar_handle, const void *))
-SHMLINK_LACKS(int, T_enum_get_info, (MPI_T_enum, int *, char *, int *))
-SHMLINK_LACKS(int, T_enum_get_item, (MPI_T_enum, int, int *, char *, int *))
-SHMLINK_LACKS(int, T_event_callback_get_info, (MPI_T_event_registration, MPI_T_cb_safety,
+SHMLINK_CALL(int, T_cvar_get_num, (int *))
+SHMLINK_CALL(int, T_cvar_handle_alloc, (int, void *, MPI_T_cvar_handle *, int *))
+SHMLINK_CALL(int, T_cvar_handle_free, (MPI_T_cvar_handle *))
+SHMLINK_CALL(int, T_cvar_read, (MPI_T_cvar_handle, void *))
+SHMLINK_CALL(int, T_cvar_write, (MPI_T_cvar_handle, const void *))
+SHMLINK_CALL(int, T_enum_get_info, (MPI_T_enum, int *, char *, int *))
+SHMLINK_CALL(int, T_enum_get_item, (MPI_T_enum, int, int *, char *, int *))
+SHMLINK_CALL(int, T_event_callback_get_info, (MPI_T_event_registration, MPI_T_cb_safety,
     MPI_Info *))
-SHMLINK_LACKS(int, T_event_callback_set_info, (MPI_T_event_registration, MPI_T_cb_safety, MPI_Info))
-SHMLINK_LACKS(int, T_event_copy, (MPI_T_event_instance, void *))
-SHMLINK_LACKS(int, T_event_get_index, (const char *, int *))
-SHMLINK_LACKS(int, T_event_get_info, (int, char *, int *, int *, MPI_Datatype[], MPI_Aint[], int *,
+SHMLINK_CALL(int, T_event_callback_set_info, (MPI_T_event_registration, MPI_T_cb_safety, MPI_Info))
+SHMLINK_CALL(int, T_event_copy, (MPI_T_event_instance, void *))
+SHMLINK_CALL(int, T_event_get_index, (const char *, int *))
+SHMLINK_CALL(int, T_event_get_info, (int, char *, int *, int *, MPI_Datatype[], MPI_Aint[], int *,
     MPI_T_enum *, MPI_Info *, char *, int *, int *))
-SHMLINK_LACKS(int, T_event_get_num, (int *))
-SHMLINK_LACKS(int, T_event_get_source, (MPI_T_event_instance, int *))
-SHMLINK_LACKS(int, T_event_get_timestamp, (MPI_T_event_instance, MPI_Count *))
-SHMLINK_LACKS(int, T_event_handle_alloc, (int, void *, MPI_Info, MPI_T_event_registration *))
-SHMLINK_LACKS(int, T_event_handle_free, (MPI_T_event_registration, void *,
+SHMLINK_CALL(int, T_event_get_num, (int *))
+SHMLINK_CALL(int, T_event_get_source, (MPI_T_event_instance, int *))
+SHMLINK_CALL(int, T_event_get_timestamp, (MPI_T_event_instance, MPI_Count *))
+SHMLINK_CALL(int, T_event_handle_alloc, (int, void *, MPI_Info, MPI_T_event_registration *))
+SHMLINK_CALL(int, T_event_handle_free, (MPI_T_event_registration, void *,
     MPI_T_event_free_cb_function))
-SHMLINK_LACKS(int, T_event_handle_get_info, (MPI_T_event_registration, MPI_Info *))
-SHMLINK_LACKS(int, T_event_handle_set_info, (MPI_T_event_registration, MPI_Info))
-SHMLINK_LACKS(int, T_event_read, (MPI_T_event_instance, int, void *))
-SHMLINK_LACKS(int, T_event_register_callback, (MPI_T_event_registration, MPI_T_cb_safety, MPI_Info,
+SHMLINK_CALL(int, T_event_handle_get_info, (MPI_T_event_registration, MPI_Info *))
+SHMLINK_CALL(int, T_event_handle_set_info, (MPI_T_event_registration, MPI_Info))
+SHMLINK_CALL(int, T_event_read, (MPI_T_event_instance, int, void *))
+SHMLINK_CALL(int, T_event_register_callback, (MPI_T_event_registration, MPI_T_cb_safety, MPI_Info,
     void *, MPI_T_event_cb_function))
-SHMLINK_LACKS(int, T_event_set_dropped_handler, (MPI_T_event_registration,
+SHMLINK_CALL(int, T_event_set_dropped_handler, (MPI_T_event_registration,
     MPI_T_event_dropped_cb_function))
-SHMLINK_LACKS(int, T_finalize, (void))
-SHMLINK_LACKS(int, T_init_thread, (int, int *))
-SHMLINK_LACKS(int, T_pvar_get_index, (const char *, int, int *))
-SHMLINK_LACKS(int, T_pvar_get_info, (int, char *, int *, int *, int *, MPI_Datatype *, MPI_T_enum *,
+SHMLINK_CALL(int, T_finalize, (void))
+SHMLINK_CALL(int, T_init_thread, (int, int *))
+SHMLINK_CALL(int, T_pvar_get_index, (const char *, int, int *))
+SHMLINK_CALL(int, T_pvar_get_info, (int, char *, int *, int *, int *, MPI_Datatype *, MPI_T_enum *,
     char *, int *, int *, int *, int *, int *))
-SHMLINK_LACKS(int, T_pvar_get_num, (int *))
-SHMLINK_LACKS(int, T_pvar_handle_alloc, (MPI_T_pvar_session, int, void *, MPI_T_pvar_handle *,
+SHMLINK_CALL(int, T_pvar_get_num, (int *))
+SHMLINK_CALL(int, T_pvar_handle_alloc, (MPI_T_pvar_session, int, void *, MPI_T_pvar_handle *,
     int *))
-SHMLINK_LACKS(int, T_pvar_handle_free, (MPI_T_pvar_session, MPI_T_pvar_handle *))
-SHMLINK_LACKS(int, T_pvar_read, (MPI_T_pvar_session, MPI_T_pvar_handle, void *))
-SHMLINK_LACKS(int, T_pvar_readreset, (MPI_T_pvar_session, MPI_T_pvar_handle, void *))
-SHMLINK_LACKS(int, T_pvar_reset, (MPI_T_pvar_session, MPI_T_pvar_handle))
-SHMLINK_LACKS(int, T_pvar_session_create, (MPI_T_pvar_session *))
-SHMLINK_LACKS(int, T_pvar_session_free, (MPI_T_pvar_session *))
-SHMLINK_LACKS(int, T_pvar_start, (MPI_T_pvar_session, MPI_T_pvar_handle))
-SHMLINK_LACKS(int, T_pvar_stop, (MPI_T_pvar_session, MPI_T_pvar_handle))
-SHMLINK_LACKS(int, T_pvar_write, (MPI_T_pvar_session, MPI_T_pvar_handle, const void *))
-SHMLINK_LACKS(int, T_source_get_info, (int, char *, int *, char *, int *, MPI_T_source_order *,
+SHMLINK_CALL(int, T_pvar_handle_free, (MPI_T_pvar_session, MPI_T_pvar_handle *))
+SHMLINK_CALL(int, T_pvar_read, (MPI_T_pvar_session, MPI_T_pvar_handle, void *))
+SHMLINK_CALL(int, T_pvar_readreset, (MPI_T_pvar_session, MPI_T_pvar_handle, void *))
+SHMLINK_CALL(int, T_pvar_reset, (MPI_T_pvar_session, MPI_T_pvar_handle))
+SHMLINK_CALL(int, T_pvar_session_create, (MPI_T_pvar_session *))
+SHMLINK_CALL(int, T_pvar_session_free, (MPI_T_pvar_session *))
+SHMLINK_CALL(int, T_pvar_start, (MPI_T_pvar_session, MPI_T_pvar_handle))
+SHMLINK_CALL(int, T_pvar_stop, (MPI_T_pvar_session, MPI_T_pvar_handle))
+SHMLINK_CALL(int, T_pvar_write, (MPI_T_pvar_session, MPI_T_pvar_handle, const void *))
+SHMLINK_CALL(int, T_source_get_info, (int, char *, int *, char *, int *, MPI_T_source_order *,
     MPI_Count *, MPI_Count *, MPI_Info *))
-SHMLINK_LACKS(int, T_source_get_num, (int *))
-SHMLINK_LACKS(int, T_source_get_timestamp, (int, MPI_Count *))
+SHMLINK_CALL(int, T_source_get_num, (int *))
+SHMLINK_CALL(int, T_source_get_timestamp, (int, MPI_Count *))
 
 /* Windows */
-SHMLINK_LACKS(int, Accumulate, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
+SHMLINK_CALL(int, Accumulate, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
     MPI_Op, MPI_Win))
-SHMLINK_LACKS(int, Accumulate_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
+SHMLINK_CALL(int, Accumulate_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
     MPI_Datatype, MPI_Op, MPI_Win))
-SHMLINK_LACKS(int, Compare_and_swap, (const void *, const void *, void *, MPI_Datatype, int,
+SHMLINK_CALL(int, Compare_and_swap, (const void *, const void *, void *, MPI_Datatype, int,
     MPI_Aint, MPI_Win))
-SHMLINK_LACKS(int, Fetch_and_op, (const void *, void *, MPI_Datatype, int, MPI_Aint, MPI_Op,
+SHMLINK_CALL(int, Fetch_and_op, (const void *, void *, MPI_Datatype, int, MPI_Aint, MPI_Op,
     MPI_Win))
-SHMLINK_LACKS(int, Get, (void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win))
-SHMLINK_LACKS(int, Get_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Get, (void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win))
+SHMLINK_CALL(int, Get_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype,
     MPI_Win))
-SHMLINK_LACKS(int, Get_accumulate, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
+SHMLINK_CALL(int, Get_accumulate, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype, int,
     MPI_Aint, int, MPI_Datatype, MPI_Op, MPI_Win))
-SHMLINK_LACKS(int, Get_accumulate_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Get_accumulate_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Op, MPI_Win))
-SHMLINK_LACKS(int, Put, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
+SHMLINK_CALL(int, Put, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
     MPI_Win))
-SHMLINK_LACKS(int, Put_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
+SHMLINK_CALL(int, Put_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
     MPI_Datatype, MPI_Win))
-SHMLINK_LACKS(int, Raccumulate, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
+SHMLINK_CALL(int, Raccumulate, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
     MPI_Op, MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Raccumulate_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
+SHMLINK_CALL(int, Raccumulate_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
     MPI_Datatype, MPI_Op, MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Rget, (void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win,
+SHMLINK_CALL(int, Rget, (void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win,
     MPI_Request *))
-SHMLINK_LACKS(int, Rget_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype,
+SHMLINK_CALL(int, Rget_c, (void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype,
     MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Rget_accumulate, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
+SHMLINK_CALL(int, Rget_accumulate, (const void *, int, MPI_Datatype, void *, int, MPI_Datatype,
     int, MPI_Aint, int, MPI_Datatype, MPI_Op, MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Rget_accumulate_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
+SHMLINK_CALL(int, Rget_accumulate_c, (const void *, MPI_Count, MPI_Datatype, void *, MPI_Count,
     MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Op, MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Rput, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
+SHMLINK_CALL(int, Rput, (const void *, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
     MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Rput_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
+SHMLINK_CALL(int, Rput_c, (const void *, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count,
     MPI_Datatype, MPI_Win, MPI_Request *))
-SHMLINK_LACKS(int, Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *))
-SHMLINK_LACKS(int, Win_allocate_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, void *, MPI_Win *))
-SHMLINK_LACKS(int, Win_allocate_shared, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *))
-SHMLINK_LACKS(int, Win_allocate_shared_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, void *,
+SHMLINK_CALL(int, Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *))
+SHMLINK_CALL(int, Win_allocate_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, void *, MPI_Win *))
+SHMLINK_CALL(int, Win_allocate_shared, (MPI_Aint, int, MPI_Info, MPI_Comm, void *, MPI_Win *))
+SHMLINK_CALL(int, Win_allocate_shared_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, void *,
     MPI_Win *))
-SHMLINK_LACKS(int, Win_attach, (MPI_Win, void *, MPI_Aint))
-SHMLINK_LACKS(int, Win_call_errhandler, (MPI_Win, int))
-SHMLINK_LACKS(int, Win_complete, (MPI_Win))
-SHMLINK_LACKS(int, Win_create, (void *, MPI_Aint, int, MPI_Info, MPI_Comm, MPI_Win *))
-SHMLINK_LACKS(int, Win_create_c, (void *, MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, MPI_Win *))
-SHMLINK_LACKS(int, Win_create_dynamic, (MPI_Info, MPI_Comm, MPI_Win *))
-SHMLINK_LACKS(int, Win_create_errhandler, (MPI_Win_errhandler_function *, MPI_Errhandler *))
-SHMLINK_LACKS(int, Win_create_keyval, (MPI_Win_copy_attr_function *, MPI_Win_delete_attr_function *,
+SHMLINK_CALL(int, Win_attach, (MPI_Win, void *, MPI_Aint))
+SHMLINK_CALL(int, Win_call_errhandler, (MPI_Win, int))
+SHMLINK_CALL(int, Win_complete, (MPI_Win))
+SHMLINK_CALL(int, Win_create, (void *, MPI_Aint, int, MPI_Info, MPI_Comm, MPI_Win *))
+SHMLINK_CALL(int, Win_create_c, (void *, MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm, MPI_Win *))
+SHMLINK_CALL(int, Win_create_dynamic, (MPI_Info, MPI_Comm, MPI_Win *))
+SHMLINK_CALL(int, Win_create_errhandler, (MPI_Win_errhandler_function *, MPI_Errhandler *))
+SHMLINK_CALL(int, Win_create_keyval, (MPI_Win_copy_attr_function *, MPI_Win_delete_attr_function *,
     int *, void *))
-SHMLINK_LACKS(int, Win_delete_attr, (MPI_Win, int))
-SHMLINK_LACKS(int, Win_detach, (MPI_Win, const void *))
-SHMLINK_LACKS(int, Win_fence, (int, MPI_Win))
-SHMLINK_LACKS(int, Win_flush, (int, MPI_Win))
-SHMLINK_LACKS(int, Win_flush_all, (MPI_Win))
-SHMLINK_LACKS(int, Win_flush_local, (int, MPI_Win))
-SHMLINK_LACKS(int, Win_flush_local_all, (MPI_Win))
-SHMLINK_LACKS(int, Win_free, (MPI_Win *))
-SHMLINK_LACKS(int, Win_free_keyval, (int *))
-SHMLINK_LACKS(int, Win_get_attr, (MPI_Win, int, void *, int *))
-SHMLINK_LACKS(int, Win_get_errhandler, (MPI_Win, MPI_Errhandler *))
-SHMLINK_LACKS(int, Win_get_group, (MPI_Win, MPI_Group *))
-SHMLINK_LACKS(int, Win_get_info, (MPI_Win, MPI_Info *))
-SHMLINK_LACKS(int, Win_get_name, (MPI_Win, char *, int *))
-SHMLINK_LACKS(int, Win_lock, (int, int, int, MPI_Win))
-SHMLINK_LACKS(int, Win_lock_all, (int, MPI_Win))
-SHMLINK_LACKS(int, Win_post, (MPI_Group, int, MPI_Win))
-SHMLINK_LACKS(int, Win_set_attr, (MPI_Win, int, void *))
-SHMLINK_LACKS(int, Win_set_errhandler, (MPI_Win, MPI_Errhandler))
-SHMLINK_LACKS(int, Win_set_info, (MPI_Win, MPI_Info))
-SHMLINK_LACKS(int, Win_set_name, (MPI_Win, const char *))
-SHMLINK_LACKS(int, Win_shared_query, (MPI_Win, int, MPI_Aint *, int *, void *))
-SHMLINK_LACKS(int, Win_shared_query_c, (MPI_Win, int, MPI_Aint *, MPI_Aint *, void *))
-SHMLINK_LACKS(int, Win_start, (MPI_Group, int, MPI_Win))
-SHMLINK_LACKS(int, Win_sync, (MPI_Win))
-SHMLINK_LACKS(int, Win_test, (MPI_Win, int *))
-SHMLINK_LACKS(int, Win_unlock, (int, MPI_Win))
-SHMLINK_LACKS(int, Win_unlock_all, (MPI_Win))
-SHMLINK_LACKS(int, Win_wait, (MPI_Win))
+SHMLINK_CALL(int, Win_delete_attr, (MPI_Win, int))
+SHMLINK_CALL(int, Win_detach, (MPI_Win, const void *))
+SHMLINK_CALL(int, Win_fence, (int, MPI_Win))
+SHMLINK_CALL(int, Win_flush, (int, MPI_Win))
+SHMLINK_CALL(int, Win_flush_all, (MPI_Win))
+SHMLINK_CALL(int, Win_flush_local, (int, MPI_Win))
+SHMLINK_CALL(int, Win_flush_local_all, (MPI_Win))
+SHMLINK_CALL(int, Win_free, (MPI_Win *))
+SHMLINK_CALL(int, Win_free_keyval, (int *))
+SHMLINK_CALL(int, Win_get_attr, (MPI_Win, int, void *, int *))
+SHMLINK_CALL(int, Win_get_errhandler, (MPI_Win, MPI_Errhandler *))
+SHMLINK_CALL(int, Win_get_group, (MPI_Win, MPI_Group *))
+SHMLINK_CALL(int, Win_get_info, (MPI_Win, MPI_Info *))
+SHMLINK_CALL(int, Win_get_name, (MPI_Win, char *, int *))
+SHMLINK_CALL(int, Win_lock, (int, int, int, MPI_Win))
+SHMLINK_CALL(int, Win_lock_all, (int, MPI_Win))
+SHMLINK_CALL(int, Win_post, (MPI_Group, int, MPI_Win))
+SHMLINK_CALL(int, Win_set_attr, (MPI_Win, int, void *))
+SHMLINK_CALL(int, Win_set_errhandler, (MPI_Win, MPI_Errhandler))
+SHMLINK_CALL(int, Win_set_info, (MPI_Win, MPI_Info))
+SHMLINK_CALL(int, Win_set_name, (MPI_Win, const char *))
+SHMLINK_CALL(int, Win_shared_query, (MPI_Win, int, MPI_Aint *, int *, void *))
+SHMLINK_CALL(int, Win_shared_query_c, (MPI_Win, int, MPI_Aint *, MPI_Aint *, void *))
+SHMLINK_CALL(int, Win_start, (MPI_Group, int, MPI_Win))
+SHMLINK_CALL(int, Win_sync, (MPI_Win))
+SHMLINK_CALL(int, Win_test, (MPI_Win, int *))
+SHMLINK_CALL(int, Win_unlock, (int, MPI_Win))
+SHMLINK_CALL(int, Win_unlock_all, (MPI_Win))
+SHMLINK_CALL(int, Win_wait, (MPI_Win))
 
-#undef SHMLINK_HAS
-#undef SHMLINK_LACKS
+#undef SHMLINK_CALL
 
 #ifdef __cplusplus
 }

@@ -1,4 +1,4 @@
-//! What a program attaches to a communicator or a datatype: a name, and values under keys.
+//! What a program attaches to a communicator, a datatype or a window: a name, and values under keys.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_int, c_void};
@@ -28,6 +28,7 @@ struct Listing {
 pub enum Holder {
     Communicator,
     Datatype,
+    Window,
 }
 
 pub struct Key {

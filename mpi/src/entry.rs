@@ -22,6 +22,12 @@ fn guard(name: &str, comm: abi::Comm, call: impl FnOnce() -> Result) -> c_int {
     }
 }
 
+/// The tool interface only returns its errors.
+#[allow(dead_code)]
+fn code_of(outcome: Result) -> c_int {
+    outcome.map_or_else(|error| error.0.code, |()| abi::SUCCESS)
+}
+
 fn unsupported() -> Error {
     error!(ERR_UNSUPPORTED_OPERATION, "shmlink does not have this function")
 }

@@ -10,12 +10,11 @@ use std::io::Write;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use crate::abi;
 use crate::communicator::Communicator;
 use crate::error::{Error, Failure, Result, error, require};
-use crate::runtime;
 use crate::sync::lock;
 use crate::table::{Kind, Table};
+use crate::{abi, file, runtime, session, window};
 
 /// A function has one handle, which lasts as long as the process, so nothing need be counted.
 static FUNCTIONS: Mutex<(Table<abi::ErrorFunction>, BTreeMap<usize, abi::Errhandler>)> =
@@ -82,12 +81,20 @@ pub fn check(handler: abi::Errhandler) -> Result {
     Ok(())
 }
 
+/// Who hears of an error in a call on `handle`, which may be that of any object that has a handler.
+fn audience_of(handle: abi::Comm) -> (abi::Comm, abi::Errhandler) {
+    let handler = window::handler_of(abi::Win(handle.0))
+        .or_else(|| file::handler_of(abi::File(handle.0)))
+        .or_else(|| session::handler_of(abi::Session(handle.0)));
+    handler.map_or_else(|| Communicator::audience(handle), |handler| (handle, handler))
+}
+
 /// Tells the handler, and gives the code if that returns. It may throw an exception of C++.
 #[cold]
 #[allow(unsafe_code)]
 pub fn raise(call: &str, comm: abi::Comm, Error(failure): Error) -> c_int {
     let Failure { code, why, audience, is_asked_for } = *failure;
-    let (mut comm, handler) = audience.unwrap_or_else(|| Communicator::audience(comm));
+    let (mut comm, handler) = audience.unwrap_or_else(|| audience_of(comm));
     // An exit handler may call MPI when its thread's variables are gone.
     _ = LAST_FAILURE.try_with(|last| last.replace((code, format!("{call}: {why}"))));
     if let Some(function) = function_of(handler) {

@@ -22,6 +22,9 @@ pub enum Kind {
     Message,
     Operator,
     Request,
+    File,
+    Session,
+    Window,
     /// It has no table.
     Done,
 }

@@ -1,0 +1,7 @@
+//! Files.
+
+use crate::abi;
+
+pub fn handler_of(_: abi::File) -> Option<abi::Errhandler> {
+    None
+}

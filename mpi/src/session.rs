@@ -1,0 +1,7 @@
+//! Sessions.
+
+use crate::abi;
+
+pub fn handler_of(_: abi::Session) -> Option<abi::Errhandler> {
+    None
+}
