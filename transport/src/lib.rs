@@ -85,4 +85,4 @@ pub use schedule::{Collective, Datum, Operator, op};
 pub use sharing::{AsyncEndpoint, Task};
 pub use sharing::{ProgressThread, SharedEndpoint, Thread};
 #[doc(hidden)]
-pub use {endpoint::Raw, engine::RequestId};
+pub use {endpoint::Raw, engine::Gapped, engine::RequestId};

@@ -4,6 +4,8 @@
 use std::borrow::Cow;
 use std::slice;
 
+use super::copy::{pointer, transfer};
+use super::cursor::Cursor;
 use super::handles::Datatype;
 use crate::abi;
 use crate::args::Address;
@@ -136,61 +138,51 @@ impl Data {
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         bytes.reserve(self.len());
-        // SAFETY: there is room for them, and `pack_to` writes every one.
+        // SAFETY: there is room for them, and `transfer` writes every one.
         unsafe {
-            self.pack_to(bytes.as_mut_ptr().add(bytes.len()));
+            transfer::<true>(self.cursor(0), bytes.as_mut_ptr().add(bytes.len()), self.len());
             bytes.set_len(bytes.len() + self.len());
         }
     }
 
-    pub fn pack(&self, into: &mut [u8]) {
-        // SAFETY: the slice has that length.
-        unsafe { self.pack_to(into[..self.len()].as_mut_ptr()) }
+    /// Gives the addresses of its packed bytes from `offset` on.
+    #[inline]
+    pub fn cursor(&self, offset: usize) -> Cursor<'_> {
+        Cursor::new(&self.of.layout, self.base, self.count, offset)
     }
 
-    /// # Safety
-    ///
-    /// `to` has room for [`len`](Self::len) bytes.
-    unsafe fn pack_to(&self, mut to: *mut u8) {
-        self.of.layout.runs(self.base, self.count, &mut |start, len| {
-            // SAFETY: the run is in the program's buffer, and the runs add up to `len`.
-            unsafe {
-                copy(pointer(start), to, len);
-                to = to.add(len);
-            }
-            Some(())
-        });
+    pub fn pack(&self, into: &mut [u8]) {
+        self.pack_at(0, &mut into[..self.len()]);
+    }
+
+    /// Fills `into` with its packed bytes from `offset` on, as far as they go.
+    pub fn pack_at(&self, offset: usize, into: &mut [u8]) {
+        // SAFETY: the runs are in the program's buffer.
+        unsafe { transfer::<true>(self.cursor(offset), into.as_mut_ptr(), into.len()) }
     }
 
     /// Stores as many of `bytes` as there is room for.
-    pub fn unpack(&self, mut bytes: &[u8]) {
-        self.of.layout.runs(self.base, self.count, &mut |start, len| {
-            let run = bytes.split_off(..len.min(bytes.len()))?;
-            // SAFETY: the run is in the program's buffer.
-            unsafe { copy(run.as_ptr(), pointer(start), run.len()) };
-            (!bytes.is_empty()).then_some(())
-        });
+    pub fn unpack(&self, bytes: &[u8]) {
+        self.unpack_at(0, bytes);
+    }
+
+    /// The same, as its packed bytes from `offset` on.
+    pub fn unpack_at(&self, offset: usize, bytes: &[u8]) {
+        // SAFETY: the runs are in the program's buffer, and `bytes` are only read.
+        unsafe { transfer::<false>(self.cursor(offset), bytes.as_ptr().cast_mut(), bytes.len()) }
     }
 }
 
-#[inline]
-fn pointer(address: isize) -> *mut u8 {
-    std::ptr::with_exposed_provenance_mut(address as usize)
-}
+impl shmlink::Gapped for Data {
+    fn len(&self) -> usize {
+        self.len()
+    }
 
-/// A run is often one number, which a call of `memmove` would take far longer to copy.
-///
-/// # Safety
-///
-/// As for [`std::ptr::copy`].
-#[inline(always)]
-unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-    // SAFETY: each arm copies `len` bytes.
-    unsafe {
-        match len {
-            4 => to.cast::<u32>().write_unaligned(from.cast::<u32>().read_unaligned()),
-            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
-            _ => from.copy_to(to, len),
-        }
+    fn read(&self, offset: usize, into: &mut [u8]) {
+        self.pack_at(offset, into);
+    }
+
+    fn write(&self, offset: usize, from: &[u8]) {
+        self.unpack_at(offset, from);
     }
 }

@@ -1,6 +1,5 @@
-//! The predefined operators, for each type of C.
+//! The predefined operators, for each basic type.
 
-use std::ffi::c_int;
 use std::num::Wrapping;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
 
@@ -89,14 +88,15 @@ pub fn bitwise<T: Bits>(op: Op) -> Option<Kernel> {
 }
 
 /// For a value and its index. Among equal values, the lowest index wins.
-pub fn located<T: Pod + PartialOrd>(op: Op) -> Option<Kernel> {
-    fn pick<T: Pod + PartialEq>(
+pub fn located<T: Pod + PartialOrd, Index: Pod + PartialOrd>(op: Op) -> Option<Kernel> {
+    #[inline(always)]
+    fn pick<T: Pod + PartialEq, Index: Pod + PartialOrd>(
         theirs: &[u8],
         ours: &mut [u8],
         is_ours_left: bool,
         beats: fn(&T, &T) -> bool,
     ) {
-        let (len, read) = (size_of::<T>() + size_of::<c_int>(), |pair: &[u8]| -> (T, c_int) {
+        let (len, read) = (size_of::<T>() + size_of::<Index>(), |pair: &[u8]| -> (T, Index) {
             let (value, index) = pair.split_at(size_of::<T>());
             (pod_read_unaligned(value), pod_read_unaligned(index))
         });
@@ -108,53 +108,8 @@ pub fn located<T: Pod + PartialOrd>(op: Op) -> Option<Kernel> {
         }
     }
     match op {
-        abi::MINLOC => Some(|theirs, ours, order| pick(theirs, ours, order, T::lt)),
-        abi::MAXLOC => Some(|theirs, ours, order| pick(theirs, ours, order, T::gt)),
+        abi::MINLOC => Some(|theirs, ours, order| pick::<T, Index>(theirs, ours, order, T::lt)),
+        abi::MAXLOC => Some(|theirs, ours, order| pick::<T, Index>(theirs, ours, order, T::gt)),
         _ => None,
     }
-}
-
-/// What `long_double.c` has.
-pub struct LongDouble;
-
-#[allow(unsafe_code)]
-unsafe extern "C" {
-    safe static shmlink_long_double_size: usize;
-    safe static shmlink_long_double_align: usize;
-}
-
-macro_rules! in_c {
-    ($kernels:ident: $($op:ident $function:ident),*) => {
-        #[allow(unsafe_code)]
-        pub fn $kernels(op: Op) -> Option<Kernel> {
-            unsafe extern "C" {
-                $(fn $function(theirs: *const u8, ours: *mut u8, len: usize, is_ours_left: bool);)*
-            }
-            match op {
-                $(abi::$op => Some(|theirs, ours, order| {
-                    assert_eq!(theirs.len(), ours.len());
-                    // SAFETY: both hold that many bytes, which are whole items.
-                    unsafe { $function(theirs.as_ptr(), ours.as_mut_ptr(), ours.len(), order) }
-                }),)*
-                _ => None,
-            }
-        }
-    };
-}
-
-impl LongDouble {
-    pub fn size() -> usize {
-        shmlink_long_double_size
-    }
-
-    pub fn align() -> usize {
-        shmlink_long_double_align
-    }
-
-    in_c!(
-        real: SUM shmlink_real_sum, PROD shmlink_real_product,
-        MIN shmlink_real_min, MAX shmlink_real_max
-    );
-    in_c!(complex: SUM shmlink_complex_number_sum, PROD shmlink_complex_number_product);
-    in_c!(located: MINLOC shmlink_located_min, MAXLOC shmlink_located_max);
 }

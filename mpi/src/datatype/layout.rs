@@ -6,6 +6,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::abi;
 use crate::error::{Result, error};
 
 /// So many `blocks`, `stride` bytes apart from `offset` on, each of `len` items.
@@ -45,13 +46,20 @@ pub struct Layout {
     pub true_bounds: Range<isize>,
     pub align: usize,
     /// How many values of basic types it holds.
-    elements: usize,
+    pub elements: usize,
+    /// The basic type that all of those have, if there is one.
+    pub element: Option<abi::Datatype>,
+    /// The one predefined type that all of its data is made of, which may be a pair. A type without
+    /// data has none.
+    pub predefined: Option<abi::Datatype>,
     /// The bounds come from a resized type, and so outrank those of any data.
     is_resized: bool,
     /// The data is all of `true_bounds`, in order.
     is_one_run: bool,
     /// None for a basic type.
     parts: Parts,
+    /// Where each of them starts in a packed item.
+    packed_starts: Vec<usize>,
 }
 
 /// Dropping them takes no stack, however deeply the types are nested.
@@ -66,53 +74,6 @@ impl Drop for Parts {
     }
 }
 
-/// How far a visit of the runs of some items has got.
-struct Walk<'a> {
-    of: &'a Layout,
-    /// The current item, and how many are left with it.
-    base: isize,
-    count: usize,
-    /// The next within that item.
-    part: usize,
-    block: usize,
-}
-
-impl<'a> Walk<'a> {
-    /// Goes on to the end, or to the next block that has gaps of its own, and gives the walk of that.
-    #[inline]
-    fn resume(
-        &mut self,
-        visit: &mut impl FnMut(isize, usize) -> Option<()>,
-    ) -> Option<Option<Self>> {
-        let layout = self.of;
-        while self.count > 0 {
-            let item = self.base;
-            if layout.is_one_run {
-                visit(item.wrapping_add(layout.true_bounds.start), layout.size)?;
-            }
-            while !layout.is_one_run
-                && let Some(Part { offset, blocks, stride, len, of }) =
-                    layout.parts.0.get(self.part)
-            {
-                let start = |at: usize| item.wrapping_add((offset + at as i64 * stride) as isize);
-                if of.is_contiguous(*len) {
-                    let (shift, len) = (of.true_bounds.start, len * of.size);
-                    (0..*blocks).try_for_each(|at| visit(start(at).wrapping_add(shift), len))?;
-                } else if self.block < *blocks {
-                    let inner =
-                        Self { of, base: start(self.block), count: *len, part: 0, block: 0 };
-                    self.block += 1;
-                    return Some(Some(inner));
-                }
-                (self.part, self.block) = (self.part + 1, 0);
-            }
-            (self.base, self.count, self.part) =
-                (item.wrapping_add(layout.extent()), self.count - 1, 0);
-        }
-        Some(None)
-    }
-}
-
 fn widen(range: &mut Option<Range<isize>>, reach: (isize, isize), of: &Range<isize>) -> Option<()> {
     let (start, end) = (reach.0.checked_add(of.start)?, reach.1.checked_add(of.end)?);
     let wide = range.take().map_or(start..end, |old| old.start.min(start)..old.end.max(end));
@@ -121,10 +82,29 @@ fn widen(range: &mut Option<Range<isize>>, reach: (isize, isize), of: &Range<isi
 }
 
 impl Layout {
-    pub fn basic(size: usize, align: usize) -> Self {
-        let (bounds, true_bounds, parts) = (0..size as isize, 0..size as isize, Parts::default());
-        let (elements, is_resized, is_one_run) = (1, false, true);
-        Self { size, bounds, true_bounds, align, elements, is_resized, is_one_run, parts }
+    pub fn basic(handle: abi::Datatype, size: usize, align: usize) -> Self {
+        Self {
+            elements: 1,
+            element: Some(handle),
+            predefined: Some(handle),
+            ..Self::run(size, align)
+        }
+    }
+
+    fn run(size: usize, align: usize) -> Self {
+        Self {
+            size,
+            bounds: 0..size as isize,
+            true_bounds: 0..size as isize,
+            align,
+            elements: 0,
+            element: None,
+            predefined: None,
+            is_resized: false,
+            is_one_run: true,
+            parts: Parts::default(),
+            packed_starts: Vec::new(),
+        }
     }
 
     pub fn new(parts: Vec<Part>) -> Result<Self> {
@@ -134,11 +114,14 @@ impl Layout {
 
     fn measure(mut parts: Vec<Part>) -> Option<Self> {
         parts.retain(|it| it.blocks > 0 && it.len > 0 && (it.of.size > 0 || it.of.is_resized));
-        let mut new = Self { elements: 0, ..Self::basic(0, 1) };
+        let mut new = Self::run(0, 1);
         new.is_resized = parts.iter().any(|part| part.of.is_resized);
         let (mut bounds, mut data) = (None, None::<Range<isize>>);
         for part @ Part { of, .. } in &parts {
             let (reach, items) = (part.reach()?, part.blocks.checked_mul(part.len)?);
+            if of.size > 0 {
+                new.packed_starts.push(new.size);
+            }
             new.size = new.size.checked_add(items.checked_mul(of.size)?)?;
             isize::try_from(new.size).ok()?;
             new.elements += items * of.elements;
@@ -154,7 +137,13 @@ impl Layout {
             }
         }
         parts.retain(|part| part.of.size > 0);
+        let common = |field: fn(&Self) -> Option<abi::Datatype>| {
+            let first = field(&parts.first()?.of)?;
+            parts.iter().all(|part| field(&part.of) == Some(first)).then_some(first)
+        };
         Some(Self {
+            element: common(|of| of.element),
+            predefined: common(|of| of.predefined),
             bounds: bounds.unwrap_or(0..0),
             true_bounds: data.unwrap_or(0..0),
             parts: Parts(parts),
@@ -203,26 +192,16 @@ impl Layout {
         self.is_one_run && (count <= 1 || self.extent() == self.size as isize)
     }
 
-    /// Gives `visit` the offset and length of each run of `count` items, in the order of a message,
-    /// until it gives `None`.
-    pub fn runs(
-        &self,
-        base: isize,
-        count: usize,
-        visit: &mut impl FnMut(isize, usize) -> Option<()>,
-    ) -> Option<()> {
-        if self.is_contiguous(count) {
-            return visit(base.wrapping_add(self.true_bounds.start), count * self.size);
-        }
-        let (mut walk, mut outer) = (Walk { of: self, base, count, part: 0, block: 0 }, Vec::new());
-        loop {
-            if let Some(inner) = walk.resume(visit)? {
-                outer.push(std::mem::replace(&mut walk, inner));
-            } else {
-                let Some(next) = outer.pop() else { return Some(()) };
-                walk = next;
-            }
-        }
+    /// Those that have data. A basic type has none.
+    #[inline]
+    pub(super) fn parts(&self) -> &[Part] {
+        &self.parts.0
+    }
+
+    /// The part that holds a byte of a packed item, and how far into that part it is.
+    pub(super) fn part_at(&self, offset: usize) -> (usize, usize) {
+        let part = self.packed_starts.partition_point(|&start| start <= offset) - 1;
+        (part, offset - self.packed_starts[part])
     }
 
     /// How many basic values the first `len` bytes of a message hold, unless they end within one.

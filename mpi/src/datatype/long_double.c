@@ -1,33 +1,65 @@
-/* The operators on long double, which Rust does not have. Each combines `len` packed bytes of
- * `theirs` into `ours`. */
+/* The operators on the floating-point types that Rust does not have. Each combines `len` packed
+ * bytes of `theirs` into `ours`. */
+#include <float.h>
 #include <stddef.h>
 #include <string.h>
 
-typedef long double real;
-typedef long double _Complex complex_number;
-typedef struct __attribute__((packed)) {
-    real value;
-    int index;
-} located;
+/* This is `Float` of floats.rs. */
+struct description {
+    size_t size, align, digits;
+    void (*functions[8])(const char *, char *, size_t, _Bool);
+};
 
-const size_t shmlink_long_double_size = sizeof(real), shmlink_long_double_align = _Alignof(real);
-
-#define KERNEL(type, name, result)                                                                 \
-    void shmlink_##type##_##name(const char *theirs, char *ours, size_t len, _Bool is_ours_left) { \
+#define KERNEL(type, name, ...)                                                                    \
+    static void type##_##name(const char *theirs, char *ours, size_t len, _Bool is_ours_left) {    \
         for (size_t at = 0; at < len; at += sizeof(type)) {                                        \
             type a, b;                                                                             \
             memcpy(&a, (is_ours_left ? ours : theirs) + at, sizeof a);                             \
             memcpy(&b, (is_ours_left ? theirs : ours) + at, sizeof b);                             \
-            b = result;                                                                            \
+            b = __VA_ARGS__;                                                                       \
             memcpy(ours + at, &b, sizeof b);                                                       \
         }                                                                                          \
     }
 
-KERNEL(real, sum, a + b)
-KERNEL(real, product, a * b)
-KERNEL(real, min, a < b ? a : b)
-KERNEL(real, max, a > b ? a : b)
-KERNEL(complex_number, sum, a + b)
-KERNEL(complex_number, product, a * b)
-KERNEL(located, min, a.value < b.value || (a.value == b.value && a.index < b.index) ? a : b)
-KERNEL(located, max, a.value > b.value || (a.value == b.value && a.index < b.index) ? a : b)
+#define KERNELS(real)                                                                              \
+    typedef struct { real re, im; } real##_complex;                                                \
+    typedef struct __attribute__((packed)) { real value; int index; } real##_located;              \
+    KERNEL(real, sum, a + b)                                                                       \
+    KERNEL(real, product, a * b)                                                                   \
+    KERNEL(real, min, a < b ? a : b)                                                               \
+    KERNEL(real, max, a > b ? a : b)                                                               \
+    KERNEL(real##_complex, sum, (real##_complex){a.re + b.re, a.im + b.im})                        \
+    KERNEL(real##_complex, product,                                                                \
+           (real##_complex){a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re})                 \
+    KERNEL(real##_located, min,                                                                    \
+           a.value < b.value || (a.value == b.value && a.index < b.index) ? a : b)                 \
+    KERNEL(real##_located, max,                                                                    \
+           a.value > b.value || (a.value == b.value && a.index < b.index) ? a : b)
+
+#define DESCRIPTION(real, digits)                                                                  \
+    {sizeof(real), _Alignof(real), digits,                                                         \
+     {real##_sum, real##_product, real##_min, real##_max, real##_complex_sum,                      \
+      real##_complex_product, real##_located_min, real##_located_max}}
+
+typedef long double extended;
+KERNELS(extended)
+
+#if LDBL_MANT_DIG == 113
+#define QUAD DESCRIPTION(extended, 113)
+#elif defined __SIZEOF_FLOAT128__
+typedef __float128 quad;
+KERNELS(quad)
+#define QUAD DESCRIPTION(quad, 113)
+#else
+#define QUAD {16, 16, 113, {0}}
+#endif
+
+#ifdef __FLT16_MANT_DIG__
+typedef _Float16 half;
+KERNELS(half)
+#define HALF DESCRIPTION(half, 11)
+#else
+#define HALF {2, 2, 11, {0}}
+#endif
+
+const struct description shmlink_floats[3] = {DESCRIPTION(extended, LDBL_MANT_DIG), QUAD, HALF};

@@ -3,22 +3,32 @@
 //! | file | job |
 //! | --- | --- |
 //! | `layout` | where an item's bytes lie |
-//! | `kernels`, `long_double.c` | the predefined operators, for each type of C |
-//! | `handles` | the predefined types, and the table of those that the program has made |
+//! | `cursor`, `copy` | the walk over those bytes, and the loops that pack them |
+//! | `signature` | the walk over their basic types |
+//! | `kernels`, `floats`, `long_double.c` | the predefined operators, for each basic type |
+//! | `predefined` | the types of C, C++ and Fortran |
+//! | `handles` | the table of those, and of the types that the program has made |
 //! | `data` | so many items at an address, and their packing |
 //! | `staging` | packed bytes that the transport borrows |
 //! | `side` | the buffers of a collective call, as one slice |
 
+mod copy;
+mod cursor;
 mod data;
+mod floats;
 mod handles;
 mod kernels;
 mod layout;
+mod predefined;
 mod side;
+mod signature;
 mod staging;
 
+pub use cursor::Cursor;
 pub use data::Data;
 pub use handles::{Contents, Datatype, Pinned};
 pub use kernels::Kernel;
 pub use layout::{Layout, Part};
 pub use side::{Lent, Side};
+pub use signature::Signature;
 pub use staging::Staging;

@@ -3,7 +3,7 @@
 //!
 //! | part | its state | files |
 //! | --- | --- | --- |
-//! | values | | `envelope`, `space`, `message`, `deadline`, `counters`, `interrupt` |
+//! | values | | `envelope`, `space`, `message`, `gapped`, `deadline`, `counters`, `interrupt` |
 //! | requests | `Requests` | `request`, `requests`, `slab`, `orphans` |
 //! | peers | `Peers` | `peer`, `credit`, and `core`, which holds them and the requests |
 //! | sending | `Outbound`, `Impatience` | `outbound`, `lane`, `impatience` |
@@ -27,6 +27,7 @@ mod deadline;
 mod deadlock;
 mod envelope;
 mod fetch;
+mod gapped;
 mod give_up;
 mod handlers;
 mod impatience;
@@ -65,6 +66,7 @@ pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
+pub use gapped::Gapped;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
 pub(crate) use orphans::Orphans;
