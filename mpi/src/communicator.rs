@@ -189,6 +189,12 @@ impl Communicator {
             .unwrap_or((abi::COMM_NULL, abi::ERRORS_ARE_FATAL))
     }
 
+    /// Fails for an intercommunicator.
+    pub fn require_intra(&self) -> Result {
+        require!(self.space.group().rank().is_some(), ERR_COMM, "it is an intercommunicator");
+        Ok(())
+    }
+
     pub fn free_handle(&self) {
         MADE.remove(self.handle.0);
     }

@@ -17,12 +17,12 @@ pub use self::{
 };
 
 /// Spaces at the end of a name do not count.
-fn set_name(of: &Attributes, name: In<c_char>) -> Result {
+pub fn set_name(of: &Attributes, name: In<c_char>) -> Result {
     *lock(&of.name) = name.text()?.trim_ascii_end().to_vec();
     Ok(())
 }
 
-fn get_name(name: &[u8], text: Out<c_char>, len: Out<c_int>) -> Result {
+pub fn get_name(name: &[u8], text: Out<c_char>, len: Out<c_int>) -> Result {
     len.set(text.set_text(name, abi::MAX_OBJECT_NAME)?)
 }
 
@@ -103,17 +103,22 @@ pub fn comm_get_attr(comm: abi::Comm, key: c_int, value: Address, flag: Out<c_in
         abi::APPNUM => &all.application,
         abi::UNIVERSE_SIZE => &all.world.size,
         abi::LASTUSEDCODE => LAST_USED_CODE.as_ptr(),
-        _ => return get(&comm.attributes, (key, Holder::Communicator), value, flag),
+        _ => return get_attribute(&comm.attributes, (key, Holder::Communicator), value, flag),
     };
     value.set(predefined.cast_mut().cast())?;
     flag.set(1)
 }
 
 pub fn type_get_attr(of: abi::Datatype, key: c_int, value: Address, flag: Out<c_int>) -> Result {
-    get(&Datatype::get(of)?.attributes, (key, Holder::Datatype), value, flag)
+    get_attribute(&Datatype::get(of)?.attributes, (key, Holder::Datatype), value, flag)
 }
 
-fn get(of: &Attributes, key: (c_int, Holder), value: Address, flag: Out<c_int>) -> Result {
+pub fn get_attribute(
+    of: &Attributes,
+    key: (c_int, Holder),
+    value: Address,
+    flag: Out<c_int>,
+) -> Result {
     let found = of.get(&Key::get(key.0, key.1)?);
     flag.set(found.map(|found| value.set(found.get())).transpose()?.is_some().into())
 }

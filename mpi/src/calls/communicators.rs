@@ -96,7 +96,7 @@ fn agree_on_number(parent: &Communicator) -> Result<SpaceNumber> {
 }
 
 /// A new message space for the members of `comm`, who all call this.
-pub(super) fn private_space(comm: &Communicator) -> Result<shmlink::Communicator> {
+pub fn private_space(comm: &Communicator) -> Result<shmlink::Communicator> {
     let space = comm.space.numbered(comm.space.group().clone(), agree_on_number(comm)?.0);
     Ok(space.expect("this rank is a member"))
 }

@@ -12,7 +12,7 @@ use crate::{abi, communicator};
 
 static MADE: Serial<Table<Group>> = Serial::new(Table::new(Kind::Group));
 
-pub(super) fn group_of(handle: abi::Group) -> Result<Group> {
+pub fn group_of(handle: abi::Group) -> Result<Group> {
     if handle == abi::GROUP_EMPTY {
         return Ok(communicator::predefined()?.local.include(&[])?);
     }
@@ -20,7 +20,7 @@ pub(super) fn group_of(handle: abi::Group) -> Result<Group> {
     made.ok_or_else(|| error!(ERR_GROUP, "{:#x} is no group, or was freed", handle.0))
 }
 
-pub(super) fn give_group(group: Group, out: Out<abi::Group>) -> Result {
+pub fn give_group(group: Group, out: Out<abi::Group>) -> Result {
     out.set_with(|| match group.size() {
         0 => Ok(abi::GROUP_EMPTY),
         _ => MADE.with(|made| made.insert(group)).map(abi::Group),

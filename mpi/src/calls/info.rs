@@ -16,23 +16,23 @@ static ENVIRONMENT: LazyLock<Info> = LazyLock::new(Info::environment);
 
 /// Keys and their values, oldest first.
 #[derive(Clone, Default)]
-pub(super) struct Info(Vec<(Vec<u8>, Vec<u8>)>);
+pub struct Info(Vec<(Vec<u8>, Vec<u8>)>);
 
 impl Info {
-    pub(super) fn of<T: Into<Vec<u8>>>(pairs: impl IntoIterator<Item = (T, T)>) -> Self {
+    pub fn of<T: Into<Vec<u8>>>(pairs: impl IntoIterator<Item = (T, T)>) -> Self {
         Self(pairs.into_iter().map(|(key, value)| (key.into(), value.into())).collect())
     }
 
-    pub(super) fn create(self) -> Result<abi::Info> {
+    pub fn create(self) -> Result<abi::Info> {
         lock(&MADE).insert(self).map(abi::Info)
     }
 
     /// The argument of another call, which may be `MPI_INFO_NULL`.
-    pub(super) fn hints(handle: abi::Info) -> Result<Self> {
+    pub fn hints(handle: abi::Info) -> Result<Self> {
         if handle == abi::INFO_NULL { Ok(Self::default()) } else { Self::read(handle) }
     }
 
-    pub(super) fn get(&self, key: &[u8]) -> Option<&[u8]> {
+    pub fn get(&self, key: &[u8]) -> Option<&[u8]> {
         self.0.iter().find(|(its, _)| its == key).map(|(_, value)| &value[..])
     }
 

@@ -64,6 +64,7 @@ pub fn cart_create(
     new: Out<abi::Comm>,
 ) -> Result {
     let comm = Communicator::get(comm)?;
+    comm.require_intra()?;
     let (axes, size) = grid(&comm, count, lens, periods)?;
     let members = comm.space.group().include(&Vec::from_iter((0..size as u32).map(Rank)))?;
     derive(&comm, members, Some(axes), new)

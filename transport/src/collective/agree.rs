@@ -1,13 +1,12 @@
 //! The calls that work after a failure, both of which run the [consensus](super::consensus).
 
 use std::pin::pin;
-use std::sync::Arc;
 
 use super::Communicator;
 use super::consensus::{Action, Estimate, script};
-use super::derive::{claim, take_turn};
+use super::derive::new_number;
 use crate::endpoint::{Caller, Driver, block_on};
-use crate::engine::{Condition, Deadline, Envelope, Need, Pattern, Space, Within};
+use crate::engine::{Condition, Deadline, Need, Pattern, Within};
 use crate::{Endpoint, Error, Platform, Rank};
 
 const AGREE: u32 = 1;
@@ -41,39 +40,36 @@ impl Communicator {
     }
 
     pub(crate) async fn run_agree(&self, driver: impl Driver, flags: u64) -> Result<u64, Error> {
-        Ok(self.decide(driver, AGREE, flags).await?.flags)
+        Ok(self.decide(driver, (AGREE, 1), flags).await?.flags)
     }
 
     pub(crate) async fn run_shrink(&self, mut driver: impl Driver) -> Result<Self, Error> {
-        let _turn = take_turn(&mut driver)?;
-        let decided = self.decide(&mut driver, SHRINK, 0).await?;
-        let number = driver.with(|endpoint| claim(endpoint, decided.number.saturating_add(1)))?;
-        let voters = (0..).map(Rank).zip(&decided.voters).filter(|(_, voted)| **voted != 0);
+        let number = driver.with(new_number)?;
+        let Estimate { numbers, .. } = self.decide(&mut driver, (SHRINK, number), 0).await?;
+        let voters = (0..).map(Rank).zip(&numbers).filter(|(_, number)| **number != 0);
         let group = self.group().include(&Vec::from_iter(voters.map(|(rank, _)| rank)))?;
-        let space = self.space.derive(number, self.space.roster.part(group));
+        let survivors = self.part(group, number, |Rank(member)| numbers[member as usize]);
         // The others have taken this member for gone, as when its links have ended.
-        Self::of(Arc::new(space)).ok_or(Error::NoSuchRank { rank: self.rank(), size: self.size() })
+        survivors.ok_or(Error::NoSuchRank { rank: self.rank(), size: self.size() })
     }
 
-    async fn decide(&self, driver: impl Driver, call: u32, flags: u64) -> Result<Estimate, Error> {
+    async fn decide(
+        &self,
+        driver: impl Driver,
+        (call, number): (u32, u32),
+        flags: u64,
+    ) -> Result<Estimate, Error> {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
         caller.driver.check_may_wait()?;
-        let (tag, number) = caller.enter(|Endpoint { engine, registry, .. }, within| {
-            Ok((
-                engine.begin_agreement(within)?.tag(),
-                registry.last_number.max(Space::INTRODUCTIONS),
-            ))
-        })?;
+        let tag = caller.enter(|endpoint, within| endpoint.engine.begin_agreement(within))?.tag();
         let (Rank(own), size) = (self.rank(), self.size());
-        let voters = (0..size).map(|rank| (rank == own).into()).collect();
-        let mut estimate = Estimate { calls: call, flags, number, voters };
+        let numbers = (0..size).map(|rank| if rank == own { number } else { 0 }).collect();
+        let mut estimate = Estimate { calls: call, flags, numbers };
         let mut buffer = estimate.encode();
         for action in script(own, size) {
             match action {
                 Action::Tell(to) => caller.enter(|endpoint, within| {
-                    let to =
-                        Envelope { context: within.context(), peer: within.peer(Rank(to))?, tag };
-                    endpoint.engine.send_piece(to, &estimate.encode())
+                    endpoint.engine.send_piece(within.envelope(Rank(to), tag)?, &estimate.encode())
                 })?,
                 Action::Merge(from) => {
                     let vote = hear(&mut caller, Rank(from), &mut buffer).await?;

@@ -65,10 +65,7 @@ impl<P: Platform> Endpoint<P> {
     }
 
     fn built_in(&self, number: u32, group: Group) -> Communicator {
-        let owner = self.engine.owner;
-        let roster = Roster::new(group);
-        let space =
-            Arc::new(Space { owner, number, roster, calls: 0.into(), block: Default::default() });
+        let space = Arc::new(Space::new(self.engine.owner, number, Roster::new(group)));
         Communicator::of(space).expect("this rank is a member")
     }
 }
@@ -97,7 +94,7 @@ impl Communicator {
     /// The same message space among some members only, for the survivors of a test to meet in.
     #[doc(hidden)]
     pub fn among(&self, group: Group) -> Option<Self> {
-        let part = self.numbered(group, self.space.number)?;
+        let part = self.part(group, self.space.number, |member| self.space.number_at(member))?;
         part.space.calls.store(self.space.calls.load(Relaxed), Relaxed);
         Some(part)
     }
@@ -106,7 +103,19 @@ impl Communicator {
     /// it for nothing else. Numbers are below 2^31 - 1, and this crate counts its own up from 0.
     #[doc(hidden)]
     pub fn numbered(&self, group: Group, number: u32) -> Option<Self> {
-        Self::of(Arc::new(self.space.derive(number, self.space.roster.part(group))))
+        self.part(group, number, |_| number)
+    }
+
+    /// A space among some members, which has `number` here and `number_at` each of these ranks.
+    pub(super) fn part(
+        &self,
+        group: Group,
+        number: u32,
+        number_at: impl Fn(Rank) -> u32,
+    ) -> Option<Self> {
+        let members = group.names().filter_map(|name| self.group().rank_of(name));
+        let roster = self.space.roster.part(group.clone());
+        Self::of(Arc::new(self.space.derive(number, roster, members.map(number_at))))
     }
 
     point_to_point!();

@@ -5,6 +5,7 @@
 //! reports a death only after all that was sent, and never reports one falsely. So all adopt the
 //! estimate of the first member that lives through its turn, and later turns only repeat it.
 
+use crate::element::{decode, encode};
 use crate::layout::Reader;
 
 /// One step of a member. It skips one that would hear from a member which is gone.
@@ -28,29 +29,26 @@ pub(super) struct Estimate {
     /// A bit for each kind of call that a voter is in.
     pub(super) calls: u32,
     pub(super) flags: u64,
-    /// The last number that a voter has given to a message space.
-    pub(super) number: u32,
-    /// 1 for each member whose vote counts, and 0 for the others.
-    pub(super) voters: Vec<u8>,
+    /// Each member's number for a new message space, or 0 if its vote does not count.
+    pub(super) numbers: Vec<u32>,
 }
 
 impl Estimate {
     pub(super) fn merge(&mut self, vote: &Self) {
         self.calls |= vote.calls;
         self.flags &= vote.flags;
-        self.number = self.number.max(vote.number);
-        self.voters.iter_mut().zip(&vote.voters).for_each(|(ours, theirs)| *ours |= theirs);
+        self.numbers.iter_mut().zip(&vote.numbers).for_each(|(ours, theirs)| *ours |= theirs);
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Self { calls, flags, number, voters } = self;
-        [&calls.to_le_bytes()[..], &flags.to_le_bytes(), &number.to_le_bytes(), voters].concat()
+        let Self { calls, flags, numbers } = self;
+        [&calls.to_le_bytes()[..], &flags.to_le_bytes(), &encode(numbers)].concat()
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Option<Self> {
         let mut from = Reader(bytes);
-        let (calls, flags, number) = (from.word()?, from.wide()?, from.word()?);
-        Some(Self { calls, flags, number, voters: from.0.to_vec() })
+        let (calls, flags) = (from.word()?, from.wide()?);
+        Some(Self { calls, flags, numbers: decode(from.0).collect() })
     }
 }
 
@@ -66,8 +64,9 @@ mod tests {
     fn play(scripts: &[Vec<Action>], mut allowances: Vec<u32>) -> Vec<Option<Estimate>> {
         let size = scripts.len();
         let vote = |own: usize| {
-            let voters = (0..size).map(|rank| (rank == own).into()).collect();
-            Estimate { calls: 1, flags: !(1 << own), number: own as u32, voters }
+            let numbers =
+                (0..size).map(|rank| if rank == own { own as u32 + 1 } else { 0 }).collect();
+            Estimate { calls: 1, flags: !(1 << own), numbers }
         };
         let (mut states, mut next) = (Vec::from_iter((0..size).map(vote).map(Some)), vec![0; size]);
         let mut links = BTreeMap::<_, VecDeque<_>>::new();
@@ -118,10 +117,7 @@ mod tests {
                 decided.iter().enumerate().filter_map(|(own, it)| Some((own, it.as_ref()?)));
             let first = decided.iter().flatten().next();
             survivors.all(|(own, it)| {
-                Some(it) == first
-                    && it.voters[own] == 1
-                    && it.flags & 1 << own == 0
-                    && it.number >= own as u32
+                Some(it) == first && it.numbers[own] == own as u32 + 1 && it.flags & 1 << own == 0
             })
         })
     }
@@ -138,7 +134,7 @@ mod tests {
 
     #[test]
     fn an_estimate_keeps_every_call_that_it_has_heard_of() {
-        let vote = |calls| Estimate { calls, flags: 0, number: 0, voters: Vec::new() };
+        let vote = |calls| Estimate { calls, flags: 0, numbers: Vec::new() };
         let mut estimate = vote(1);
         estimate.merge(&vote(2));
         assert_eq!(estimate, vote(3));

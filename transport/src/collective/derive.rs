@@ -1,14 +1,12 @@
 //! New communicators from old.
 
 use std::pin::pin;
-use std::sync::Arc;
 
 use super::Communicator;
 use crate::element::{decode_array, encode};
 use crate::endpoint::{Driver, block_on};
 use crate::engine::Space;
-use crate::job::Roster;
-use crate::schedule::Purpose;
+use crate::schedule::{Collective, Purpose};
 use crate::{Endpoint, Error, Group, Platform, Rank};
 
 impl Communicator {
@@ -59,9 +57,8 @@ impl Communicator {
         block_on(pin!(self.run_split(endpoint, color, key)))
     }
 
-    pub(crate) async fn run_duplicate(&self, mut driver: impl Driver) -> Result<Self, Error> {
-        let _turn = take_turn(&mut driver)?;
-        let same = self.derive(driver, self.space.roster.clone(), Purpose::Duplicate).await?;
+    pub(crate) async fn run_duplicate(&self, driver: impl Driver) -> Result<Self, Error> {
+        let same = self.derive(driver, self.group().clone(), Purpose::Duplicate).await?;
         Ok(same.expect("this process is a member"))
     }
 
@@ -70,10 +67,9 @@ impl Communicator {
         mut driver: impl Driver,
         group: &Group,
     ) -> Result<Option<Self>, Error> {
-        let (_turn, inside) = (take_turn(&mut driver)?, group.intersection(self.group()));
+        let inside = group.intersection(self.group());
         let dissenter = self.find_dissenter(&mut driver, &inside).await?;
-        let roster = self.space.roster.part(inside.clone());
-        let derived = self.derive(driver, roster, Purpose::Restrict).await?;
+        let derived = self.derive(driver, inside.clone(), Purpose::Restrict).await?;
         if let Some(rank) = dissenter {
             let why = format!("rank {rank} is in this member's group, but names a different one");
             return Err(Error::InvalidArgument(why));
@@ -105,7 +101,6 @@ impl Communicator {
         color: u32,
         key: i64,
     ) -> Result<Self, Error> {
-        let _turn = take_turn(&mut driver)?;
         let all = self
             .run_all_gather(&mut driver, (&encode(&[color.into(), key]), Purpose::Split))
             .await?;
@@ -116,35 +111,32 @@ impl Communicator {
         }
         members.sort_unstable();
         let ranks: Vec<_> = members.into_iter().map(|(_, rank)| rank).collect();
-        let roster = self.space.roster.part(self.group().include(&ranks)?);
-        self.derive(driver, roster, Purpose::Split).await?.ok_or_else(|| astray(self.rank()))
+        let group = self.group().include(&ranks)?;
+        self.derive(driver, group, Purpose::Split).await?.ok_or_else(|| astray(self.rank()))
     }
 
+    /// Each member takes a number of its own, and tells the others. That needs no agreement, and so
+    /// any number of threads can make communicators at once.
     async fn derive(
         &self,
-        driver: impl Driver,
-        roster: Roster,
+        mut driver: impl Driver,
+        group: Group,
         purpose: Purpose,
     ) -> Result<Option<Self>, Error> {
-        let number = self.new_number(driver, purpose).await?;
-        Ok(Self::of(Arc::new(self.space.derive(number, roster))))
+        let (own, mut all) = ([driver.with(new_number)?], vec![0; self.size() as usize]);
+        self.run(driver, Collective::all_gather(&own, &mut all).part_of(purpose)).await?;
+        Ok(self.part(group, own[0], |Rank(member)| all[member as usize]))
     }
 
-    async fn new_number(&self, mut driver: impl Driver, purpose: Purpose) -> Result<u32, Error> {
-        let last = driver.with(|endpoint| Ok(endpoint.registry.last_number))?;
-        let mut last = [last.max(Space::INTRODUCTIONS)];
-        self.run_all_reduce(&mut driver, (&mut last, purpose), u32::max).await?;
-        driver.with(|endpoint| claim(endpoint, last[0].saturating_add(1)))
-    }
-
-    /// A number that no member has used, and that none will use again.
+    /// A number for an allocation, which no member has used, and none will use again.
     pub(crate) fn agree_on_number<P: Platform>(
         &self,
         endpoint: &mut Endpoint<P>,
         purpose: Purpose,
     ) -> Result<u32, Error> {
-        let _turn = take_turn(endpoint)?;
-        block_on(pin!(self.new_number(endpoint, purpose)))
+        let mut last = [endpoint.registry.last_number.max(Space::INTRODUCTIONS)];
+        block_on(pin!(self.run_all_reduce(&mut *endpoint, (&mut last, purpose), u32::max)))?;
+        claim(endpoint, last[0].saturating_add(1))
     }
 
     /// Gives every member the first failure among their `outcome`s, if there is one.
@@ -165,12 +157,9 @@ impl Communicator {
     }
 }
 
-/// Two threads that made communicators at once could agree on the same number for both.
-pub(super) fn take_turn(driver: &mut impl Driver) -> Result<Arc<()>, Error> {
-    driver.with(|Endpoint { registry, .. }| match Arc::strong_count(&registry.turn) {
-        1 => Ok(Arc::clone(&registry.turn)),
-        _ => Err(Error::InvalidArgument("another thread is making a communicator".to_owned())),
-    })
+/// This process's number for a new message space.
+pub(super) fn new_number<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<u32, Error> {
+    claim(endpoint, endpoint.registry.last_number.max(Space::INTRODUCTIONS) + 1)
 }
 
 /// Takes `number`, and all below it, out of use.
@@ -192,11 +181,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn communicators_are_made_one_at_a_time_until_the_numbers_run_out() -> Result<(), Error> {
+    fn communicators_are_made_until_the_numbers_run_out() -> Result<(), Error> {
         let end = &mut Endpoint::standalone()?;
-        let turn = take_turn(end)?;
-        assert!(end.world().duplicate(end).is_err());
-        drop(turn);
         claim(end, Space::LAST_NUMBER - 1)?;
         assert_eq!([(); 2].map(|()| end.world().duplicate(end).is_ok()), [true, false]);
         Ok(())

@@ -26,7 +26,7 @@ impl Intercommunicator {
     pub(super) fn new(own: &Space, number: u32, other: Roster, is_parent: bool) -> Self {
         let all =
             if is_parent { own.roster.followed_by(&other) } else { other.followed_by(&own.roster) };
-        let space = |number, roster| Arc::new(own.derive(number, roster));
+        let space = |number, roster| Arc::new(own.derive(number, roster, []));
         Self::of_spaces([space(number, other), space(number + 1, all)])
     }
 

@@ -229,6 +229,7 @@ impl Calls {
         for distance in ring.distances().filter(|&distance| distance >= signalled) {
             let (to, from) = (ring.after(distance)?, ring.after(ring.count - distance)?);
             if distance > signalled {
+                let header = signal_header(within.context_at(ring.member(distance)), position);
                 port.core
                     .tell_now(port.routes, to, header, &pack(0))
                     .map_err(|e| within.error(e))?;
@@ -281,8 +282,9 @@ impl Calls {
             && barrier.failure == Signal::default()
         {
             barrier.failure = failure;
-            let header = signal_header(within.context(), position);
-            for to in ring.distances().filter_map(|distance| ring.after(distance).ok()) {
+            for member in ring.distances().map(|distance| ring.member(distance)) {
+                let Ok(to) = within.peer(member) else { continue };
+                let header = signal_header(within.context_at(member), position);
                 // A neighbour that is out of reach waits for nobody.
                 let _ = port.core.tell_now(port.routes, to, header, &pack(failure.0));
             }
@@ -293,18 +295,19 @@ impl Calls {
         if !position.is_from(failure.origin) {
             *failure = new();
         }
-        let mut audience: Vec<_> = partners.iter().filter_map(|&to| within.peer(to).ok()).collect();
+        let mut audience = partners.to_vec();
         if !std::mem::replace(&mut failure.is_told, true) {
             let both_ways = ring.distances().flat_map(|distance| [distance, ring.count - distance]);
-            audience.extend(both_ways.filter_map(|distance| ring.after(distance).ok()));
+            audience.extend(both_ways.map(|distance| ring.member(distance)));
         }
         audience.sort_unstable();
         audience.dedup();
         let (origin, notice) =
             (failure.origin, write_notice(Rank(ring.own as u32), &failure.error));
         self.pieces.discard(|of| of.context == context && Position(of.tag.0).is_from(origin));
-        for peer in audience {
-            let to = Envelope { context, peer, tag: origin.tag() };
+        for member in audience {
+            let Ok(peer) = within.peer(member) else { continue };
+            let to = Envelope { context: within.inner_context_at(member), peer, tag: origin.tag() };
             let _ = port.core.tell_in_parts(port.routes, to, Kind::NOTICE, &notice);
         }
     }
@@ -338,8 +341,13 @@ impl<'a> Ring<'a> {
     }
 
     #[inline]
-    fn after(&self, places: u64) -> Result<Rank, Error> {
+    fn member(&self, places: u64) -> Rank {
         let at = self.own + places;
-        self.within.peer(Rank(at.checked_sub(self.count).unwrap_or(at) as u32))
+        Rank(at.checked_sub(self.count).unwrap_or(at) as u32)
+    }
+
+    #[inline]
+    fn after(&self, places: u64) -> Result<Rank, Error> {
+        self.within.peer(self.member(places))
     }
 }

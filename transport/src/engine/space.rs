@@ -12,8 +12,10 @@ use crate::{Error, Rank, Tag};
 #[derive(Debug)]
 pub struct Space {
     pub(crate) owner: Owner,
-    /// The same at every member, and at each of them used for nothing else.
+    /// This process's own, which it uses for no other space. Frames carry that of their receiver.
     pub(crate) number: u32,
+    /// What each member's number is above that, wrapping. `None` if all have the same.
+    pub(crate) offsets: Option<Arc<[u32]>>,
     pub(crate) roster: Roster,
     /// The position of its next collective call.
     pub(crate) calls: AtomicU32,
@@ -53,9 +55,28 @@ impl Space {
     /// Each number stands for two contexts, and the last context is that of replies.
     pub(crate) const LAST_NUMBER: u32 = u32::MAX / 2 - 1;
 
-    /// Another space of the same endpoint, whose members are among this one's.
-    pub(crate) fn derive(&self, number: u32, roster: Roster) -> Self {
-        Self { number, roster, calls: 0.into(), block: OnceLock::new(), ..*self }
+    /// A space that has the same number at every member.
+    pub(crate) fn new(owner: Owner, number: u32, roster: Roster) -> Self {
+        Self { owner, number, offsets: None, roster, calls: 0.into(), block: OnceLock::new() }
+    }
+
+    /// Another space of the same endpoint, which has `number` here and `numbers` at its members.
+    pub(crate) fn derive(
+        &self,
+        number: u32,
+        roster: Roster,
+        numbers: impl IntoIterator<Item = u32>,
+    ) -> Self {
+        let offsets = Vec::from_iter(numbers.into_iter().map(|its| its.wrapping_sub(number)));
+        let offsets = offsets.iter().any(|&offset| offset != 0).then(|| offsets.into());
+        Self { offsets, ..Self::new(self.owner, number, roster) }
+    }
+
+    /// The number that it has at `member`.
+    #[inline(always)]
+    pub(crate) fn number_at(&self, Rank(member): Rank) -> u32 {
+        let offset = self.offsets.as_ref().and_then(|all| all.get(member as usize));
+        self.number.wrapping_add(offset.copied().unwrap_or(0))
     }
 }
 
@@ -66,7 +87,7 @@ pub(crate) struct Within<'a>(pub(crate) Option<&'a Arc<Space>>);
 impl Within<'_> {
     pub(crate) const OWN: Within<'static> = Within(None);
 
-    /// For the program's messages, barriers and agreements.
+    /// For the program's messages, barriers and agreements, as they arrive at this process.
     #[inline(always)]
     pub(crate) fn context(self) -> Context {
         Context(self.0.map_or(0, |space| 2 * space.number))
@@ -76,6 +97,18 @@ impl Within<'_> {
     #[inline]
     pub(crate) fn inner_context(self) -> Context {
         Context(self.context().0 + 1)
+    }
+
+    /// The [`context`](Self::context) of `member`, which a frame for it must carry.
+    #[inline(always)]
+    pub(crate) fn context_at(self, member: Rank) -> Context {
+        Context(self.0.map_or(0, |space| space.number_at(member).wrapping_mul(2)))
+    }
+
+    /// Likewise its [`inner_context`](Self::inner_context).
+    #[inline]
+    pub(crate) fn inner_context_at(self, member: Rank) -> Context {
+        Context(self.context_at(member).0 + 1)
     }
 
     /// Fails unless the space belongs to `owner`.
@@ -115,7 +148,7 @@ impl Within<'_> {
 
     #[inline(always)]
     pub(crate) fn envelope(self, to: Rank, tag: Tag) -> Result<Envelope, Error> {
-        Ok(Envelope { context: self.context(), peer: self.peer(to)?, tag })
+        Ok(Envelope { context: self.context_at(to), peer: self.peer(to)?, tag })
     }
 
     #[inline(always)]

@@ -1,7 +1,6 @@
 //! What an endpoint keeps for its communicators.
 
 use std::process::Child;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::Error;
@@ -41,8 +40,6 @@ impl Owner {
 pub(crate) struct Registry {
     /// The highest number that this process has agreed on with others. None is used twice.
     pub(crate) last_number: u32,
-    /// A call that is agreeing on the next holds a clone of this.
-    pub(crate) turn: Arc<()>,
     /// Processes that this one has started itself, and must reap.
     pub(crate) children: Vec<Child>,
 }

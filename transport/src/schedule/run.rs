@@ -320,7 +320,8 @@ impl Run {
                     swap_if_big_endian(&mut buffer[SIGNATURE.end..], lane);
                     bytes = &buffer[if self.sent == 0 { SIGNATURE.start } else { SIGNATURE.end }..];
                 }
-                engine.send_piece(channel, bytes).map_err(|error| within.error(error))?;
+                let to = Envelope { context: within.inner_context_at(Rank(partner)), ..channel };
+                engine.send_piece(to, bytes).map_err(|error| within.error(error))?;
                 self.sent += 1;
                 continue;
             }
