@@ -36,8 +36,7 @@ fn body(function: &Function, all: &[Function]) -> String {
     let comm = comm.map_or("abi::COMM_NULL".to_owned(), |at| format!("abi::Comm(a{at}.0)"));
     match *name {
         // The tool interface has no error handlers.
-        _ if name.starts_with("T_") && !is_supported => "abi::T_ERR_NOT_SUPPORTED".to_owned(),
-        _ if name.starts_with("T_") => format!("code_of({})", call(function, all)),
+        _ if name.starts_with("T_") => format!("code_of(|| {})", call(function, all)),
         _ if !is_supported => format!("guard(\"MPI_{name}\", {comm}, || Err(unsupported()))"),
         _ if name.ends_with("_toint") => "a0.0 as c_int".to_owned(),
         _ if name.ends_with("_fromint") => format!("{}(a0 as usize)", rust_type(result)),
@@ -97,7 +96,7 @@ fn rust_type(c: &str) -> String {
         (_, Some(to)) => format!("{pointer}<{}>", rust_type(to)),
         _ => match bare.strip_prefix("MPI_") {
             Some(name) if HANDLES.contains(&name) || name == "Status" => format!("abi::{name}"),
-            _ if bare.starts_with("MPI_T_") => "Address".to_owned(),
+            _ if bare.starts_with("MPI_T_") => "usize".to_owned(),
             _ => panic!("mpi.h has the unknown type {c}"),
         },
     }

@@ -23,9 +23,14 @@ fn guard(name: &str, comm: abi::Comm, call: impl FnOnce() -> Result) -> c_int {
 }
 
 /// The tool interface only returns its errors.
-#[allow(dead_code)]
-fn code_of(outcome: Result) -> c_int {
-    outcome.map_or_else(|error| error.0.code, |()| abi::SUCCESS)
+fn code_of(call: impl FnOnce() -> Result) -> c_int {
+    match catch_unwind(AssertUnwindSafe(call)).map(|outcome| outcome.map_err(|it| it.0.code)) {
+        Ok(Ok(())) => abi::SUCCESS,
+        // The checks that it shares with the other chapters give their classes.
+        Ok(Err(abi::ERR_ARG)) => abi::T_ERR_INVALID,
+        Ok(Err(code)) if code > abi::T_ERR_CANNOT_INIT => code,
+        Ok(Err(_)) | Err(_) => abi::T_ERR_NOT_ACCESSIBLE,
+    }
 }
 
 fn unsupported() -> Error {

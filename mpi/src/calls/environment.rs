@@ -23,7 +23,7 @@ pub fn init_thread(_: Out<c_int>, _: Argv, level: c_int, provided: Out<c_int>) -
     use abi::{THREAD_FUNNELED, THREAD_MULTIPLE, THREAD_SERIALIZED, THREAD_SINGLE};
     let levels = [THREAD_SINGLE, THREAD_FUNNELED, THREAD_SERIALIZED, THREAD_MULTIPLE];
     require!(levels.contains(&level), ERR_ARG, "{level} is no thread level");
-    provided.set_with(|| start(level).map(|()| level))
+    provided.set_with(|| start(level).and_then(|()| Ok(runtime::running()?.thread_level)))
 }
 
 fn start(level: c_int) -> Result {
@@ -31,7 +31,7 @@ fn start(level: c_int) -> Result {
     let _turn = lock(&STARTING);
     runtime::check_not_started()?;
     streams::buffer_by_line();
-    let endpoint = shmlink::Endpoint::init_with(&shmlink::Config::new().with_mpi_rules())?;
+    let (endpoint, level) = super::tools::start_endpoint(level)?;
     communicator::start(&endpoint);
     runtime::start(endpoint, level);
     Ok(())

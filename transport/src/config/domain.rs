@@ -9,6 +9,21 @@ use std::time::Duration;
 use super::launcher::Launcher;
 use super::typed::{parse_bytes, parse_count, parse_time, show_bytes};
 
+/// What a setting is set to.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum SettingValue {
+    /// A whole number.
+    Count(u32),
+    /// A size.
+    Bytes(u64),
+    /// A time.
+    Time(Duration),
+    /// On or off.
+    Switch(bool),
+    /// Anything else, as text that would set it.
+    Text(String),
+}
+
 /// The values that one setting allows.
 pub(super) trait Domain<T> {
     /// `text` has no space at either end.
@@ -19,6 +34,10 @@ pub(super) trait Domain<T> {
 
     /// A text that parses to `value`.
     fn show(&self, value: &T) -> String;
+
+    fn value(&self, value: &T) -> SettingValue {
+        SettingValue::Text(self.show(value))
+    }
 }
 
 pub(super) struct Count(pub(super) RangeInclusive<u32>);
@@ -34,6 +53,10 @@ impl Domain<u32> for Count {
 
     fn show(&self, count: &u32) -> String {
         count.to_string()
+    }
+
+    fn value(&self, &count: &u32) -> SettingValue {
+        SettingValue::Count(count)
     }
 }
 
@@ -51,6 +74,10 @@ impl<T: TryFrom<u64> + Into<u64> + Copy> Domain<T> for Size {
     fn show(&self, &bytes: &T) -> String {
         show_bytes(bytes.into())
     }
+
+    fn value(&self, &bytes: &T) -> SettingValue {
+        SettingValue::Bytes(bytes.into())
+    }
 }
 
 pub(super) struct Time;
@@ -66,6 +93,10 @@ impl Domain<Duration> for Time {
 
     fn show(&self, &time: &Duration) -> String {
         humantime::format_duration(time).to_string()
+    }
+
+    fn value(&self, &time: &Duration) -> SettingValue {
+        SettingValue::Time(time)
     }
 }
 
@@ -84,6 +115,10 @@ impl Domain<Duration> for TimeWithin {
 
     fn show(&self, time: &Duration) -> String {
         Time.show(time)
+    }
+
+    fn value(&self, &time: &Duration) -> SettingValue {
+        SettingValue::Time(time)
     }
 }
 
@@ -104,6 +139,10 @@ impl Domain<bool> for Switch {
 
     fn show(&self, &is_on: &bool) -> String {
         if is_on { "on" } else { "off" }.to_owned()
+    }
+
+    fn value(&self, &is_on: &bool) -> SettingValue {
+        SettingValue::Switch(is_on)
     }
 }
 

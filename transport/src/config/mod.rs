@@ -12,6 +12,7 @@ use std::path::Path;
 use std::sync::Once;
 use std::time::Duration;
 
+pub use domain::SettingValue;
 pub use launcher::Launcher;
 pub use table::{SETTINGS, Setting, Settings};
 pub use typed::{parse_bytes, parse_count, parse_time, show_bytes};

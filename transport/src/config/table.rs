@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::domain::{
-    Bootstrap, Count, Directory, Domain, File, HostAndPort, Interface, Size, Switch, Time,
-    TimeWithin,
+    Bootstrap, Count, Directory, Domain, File, HostAndPort, Interface, SettingValue, Size, Switch,
+    Time, TimeWithin,
 };
 use super::launcher::Launcher;
 use crate::layout::{Descriptor, Geometry, MAX_WINDOW, Terms};
@@ -21,39 +21,48 @@ pub struct Setting {
     pub allowed: fn() -> String,
     /// Its value, as text that would set it.
     pub show: fn(&Settings) -> String,
+    /// Its value, in its own type.
+    pub value: fn(&Settings) -> SettingValue,
+    /// The name of its group of settings, and what that is about.
+    pub topic: (&'static str, &'static str),
     /// Says whether the text was allowed.
     pub(super) assign: fn(&mut Settings, &str) -> bool,
 }
 
 macro_rules! settings {
-    ($($name:ident: $type:ident $(<$inner:ty>)? = $default:expr, $domain:expr, $meaning:literal;)*) => {
+    ($(
+        [$topic:ident: $about:literal]
+        $($name:ident: $type:ident $(<$inner:ty>)? = $default:expr, $domain:expr, $meaning:literal;)*
+    )*) => {
         /// A value for every setting, each within what its row allows.
         #[derive(Clone, Debug, PartialEq, Eq)]
         #[non_exhaustive]
         pub struct Settings {
-            $(#[doc = $meaning] pub $name: $type $(<$inner>)?,)*
+            $($(#[doc = $meaning] pub $name: $type $(<$inner>)?,)*)*
             /// The size of the job, if [MPI's rules](super::Config::with_mpi_rules) hold.
             pub mpi_ranks: Option<u32>,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($name: $default,)* mpi_ranks: None }
+                Self { $($($name: $default,)*)* mpi_ranks: None }
             }
         }
 
         /// Every setting.
-        pub const SETTINGS: &[Setting] = &[$(Setting {
+        pub const SETTINGS: &[Setting] = &[$($(Setting {
+            topic: (stringify!($topic), $about),
             name: stringify!($name),
             meaning: $meaning,
             allowed: || Domain::<$type $(<$inner>)?>::allowed(&$domain),
             show: |settings| $domain.show(&settings.$name),
+            value: |settings| $domain.value(&settings.$name),
             assign: |settings, text| $domain.parse(text).map(|value| settings.$name = value).is_some(),
-        },)*];
+        },)*)*];
 
         /// Calls `setter!` for each row.
         macro_rules! setters {
-            () => { $(setter!($name: $type, $meaning);)* };
+            () => { $($(setter!($name: $type, $meaning);)*)* };
         }
         pub(super) use setters;
     };
@@ -65,6 +74,7 @@ const GIB: u64 = 1 << 30;
 const TIB: u64 = 1 << 40;
 
 settings! {
+    [links: "FIFOs, fragments and single copies between the processes of a machine."]
     fifo_size: u32 = 232, Count(1..=Geometry::MAX_SLOTS),
         "Slots of 64 bytes in each FIFO that this process writes.";
     fifo_lazy_free: u32 = 48, Count(1..=Geometry::MAX_SLOTS),
@@ -90,6 +100,7 @@ settings! {
     ptracer: bool = false, Switch,
         "Whether this process lets its parent, and all that descend from it, attach to it under Yama.";
 
+    [limits: "Bounds on messages, requests and memory."]
     max_message_size: u64 = 16 * GIB, Size(0..=1024 * TIB),
         "The longest message that this process sends or accepts.";
     max_unmatched: u64 = 64 * MIB, Size(KIB..=1024 * TIB),
@@ -105,6 +116,7 @@ settings! {
     max_heap_memory: u64 = GIB, Size(0..=TIB),
         "Memory for this process's parts of one-sided allocations, and its feeds. Each takes whole pages.";
 
+    [waiting: "How a process waits, and how others find it."]
     spin_time: Duration = Duration::from_micros(50), Time,
         "How long a wait polls before it sleeps.";
     membarrier: bool = true, Switch,
@@ -116,6 +128,7 @@ settings! {
     status: bool = true, Switch,
         "Whether `shmlink status` can see this endpoint, which takes a descriptor and a page of memory.";
 
+    [reliability: "Checksums and the repeating of frames."]
     reliable: bool = false, Switch,
         "Whether frames get checksums and are repeated until acknowledged. A link has it if either end does.";
     reliable_window: u32 = 64, Count(1..=MAX_WINDOW),
@@ -125,6 +138,7 @@ settings! {
     reliable_retries: u32 = 50, Count(0..=1_000_000),
         "Copies of a frame that a peer may take without a word, before it counts as unreachable.";
 
+    [jobs: "How a job starts, and which peers it reaches."]
     bootstrap: Option<Launcher> = None, Bootstrap,
         "The launcher that `init` listens to. With auto, the environment tells.";
     add_procs_cutoff: u32 = 16, Count(0..=u32::MAX),
@@ -140,6 +154,7 @@ settings! {
     latency: u32 = 100, Count(0..=u32::MAX),
         "Decides among transports of equal exclusivity. The lowest wins.";
 
+    [network: "Jobs across machines."]
     rendezvous: Option<String> = None, HostAndPort,
         "Where the ranks of a job across machines meet, unless a PMI launcher tells them of each other. Rank 0 listens there.";
     secret_file: Option<PathBuf> = None, File,
