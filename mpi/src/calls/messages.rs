@@ -1,6 +1,5 @@
 //! Sends, receives and probes.
 
-use std::borrow::Cow;
 use std::ffi::c_int;
 
 use shmlink::{Rank, Raw, RequestId, Tag};
@@ -70,19 +69,35 @@ fn start_send(
     (data, is_synchronous): (&Data, bool),
     state: &mut State,
 ) -> Result {
-    match (to, data.bytes()) {
-        (Some(to), Some(bytes))
-            if !is_synchronous && raw.send_now(&comm.space, to.0, to.1, bytes) =>
-        {
-            state.turn_to(State::Done);
-        }
-        (Some(to), _) => {
-            let id = raw.send(&comm.space, to, data.packed()?, is_synchronous)?;
+    match to {
+        Some(to) if is_synchronous || !send_now((raw, comm), to, data) => {
+            let id = request_send((raw, comm), to, data, is_synchronous)?;
             state.turn_to(State::Running(id, Ending::Sent));
         }
-        (None, _) => state.turn_to(State::Done),
+        _ => state.turn_to(State::Done),
     }
     Ok(())
+}
+
+#[inline(always)]
+fn send_now((raw, comm): (&mut Raw, &Communicator), to: (Rank, Tag), data: &Data) -> bool {
+    match data.bytes() {
+        Some(bytes) => raw.send_now(&comm.space, to.0, to.1, bytes),
+        None => raw.send_gapped_now(&comm.space, to, data),
+    }
+}
+
+#[inline(always)]
+fn request_send(
+    (raw, comm): (&mut Raw, &Communicator),
+    to: (Rank, Tag),
+    data: &Data,
+    is_synchronous: bool,
+) -> Result<RequestId> {
+    Ok(match data.bytes() {
+        Some(bytes) => raw.send(&comm.space, to, bytes.into(), is_synchronous)?,
+        None => raw.send_gapped(&comm.space, to, Box::new(data.clone()), is_synchronous)?,
+    })
 }
 
 #[inline(always)]
@@ -92,19 +107,16 @@ fn start_receive(
     data: &Data,
     state: &mut State,
 ) -> Result {
-    match from {
-        Some(from) => receiving(raw.receive(&comm.space, from, data.bytes_mut())?, data, state),
-        None => state.turn_to(State::Ended(Outcome::FROM_NOBODY)),
-    }
+    let Some(from) = from else {
+        state.turn_to(State::Ended(Outcome::FROM_NOBODY));
+        return Ok(());
+    };
+    let id = match data.bytes_mut() {
+        None => raw.receive_gapped(&comm.space, from, Box::new(data.clone()))?,
+        buffer => raw.receive(&comm.space, from, buffer)?,
+    };
+    state.turn_to(State::Running(id, Ending::Received(data.len())));
     Ok(())
-}
-
-#[inline(always)]
-fn receiving(id: RequestId, data: &Data, state: &mut State) {
-    match data.bytes() {
-        Some(buffer) => state.turn_to(State::Running(id, Ending::Received(buffer.len()))),
-        None => state.turn_to(State::Running(id, Ending::Unpack(data.clone().into()))),
-    }
 }
 
 /// Any form of a send.
@@ -217,29 +229,55 @@ fn recv_any(
     when: When,
 ) -> Result {
     let (from, data) = (source(comm, rank, tag)?, Data::new(buffer, count, datatype)?);
-    match (when, from, data.bytes_mut()) {
-        (When::Now(status), Some(from), Some(buffer)) => recv_now(comm, from, buffer, status),
+    match (when, from) {
+        (When::Now(status), Some(from)) => recv_data_now(comm, from, &data, status),
         _ => when.run(comm, move |raw, comm, state| start_receive((raw, comm), from, &data, state)),
     }
 }
 
 #[inline(always)]
+fn recv_data_now(
+    comm: &Ref<Communicator>,
+    from: (Option<Rank>, Option<Tag>),
+    data: &Data,
+    status: Out<Status>,
+) -> Result {
+    if let Some(buffer) = data.bytes_mut() {
+        return recv_now(comm, from, buffer, status);
+    }
+    When::Now(status).run_once(comm, |raw, comm, state| {
+        let Some(message) = raw.take_arriving_gapped(&comm.space, (from, data)) else {
+            return start_receive((raw, comm), Some(from), data, state);
+        };
+        state.turn_to(State::Received(message, data.len()));
+        Ok(())
+    })
+}
+
+#[inline(always)]
+fn exchange_now(
+    comm: &Communicator,
+    ((to, tag), bytes): ((Rank, Tag), &[u8]),
+    ((from, wanted), buffer): ((Option<Rank>, Option<Tag>), &mut [u8]),
+    status: Out<Status>,
+) -> Result {
+    let room = buffer.len();
+    let message = call!(&comm.space => sendrecv(to, tag, bytes, from, wanted, buffer))?;
+    Outcome::received(message, room).report(status)
+}
+
+/// Starts a receive, and the send that `send` starts, as one operation.
+#[inline(never)]
 fn exchange(
     comm: &Ref<Communicator>,
-    (to, bytes): (Destination, Cow<'static, [u8]>),
+    to: Destination,
+    send: impl FnOnce((&mut Raw, &Communicator), (Rank, Tag)) -> Result<RequestId>,
     (from, data): (Source, &Data),
     when: When,
 ) -> Result {
-    if let (When::Now(status), Some((to, tag)), Some((from, wanted)), Some(buffer)) =
-        (when, to, from, data.bytes_mut())
-    {
-        let bytes = &*bytes;
-        let message = call!(&comm.space => sendrecv(to, tag, bytes, from, wanted, buffer))?;
-        return Outcome::received(message, data.len()).report(status);
-    }
     when.run_once(comm, move |raw, comm, state| {
         start_receive((raw, comm), from, data, state)?;
-        let send = to.map(|to| raw.send(&comm.space, to, bytes, false)).transpose();
+        let send = to.map(|to| send((raw, comm), to)).transpose();
         let send = send.inspect_err(|_| state.give_up(raw, comm))?;
         *state = std::mem::replace(state, State::Inactive).after(Vec::from_iter(send));
         Ok(())
@@ -261,13 +299,21 @@ pub fn sendrecv(
     comm: abi::Comm,
     when: When,
 ) -> Result {
-    let comm = Communicator::get(comm)?;
-    let send =
-        (destination(&comm, to, sent_tag)?, Data::new(sent, sent_count, sent_type)?.packed()?);
-    let (from, data) = (source(&comm, from, tag)?, Data::new(buffer, count, datatype)?);
-    exchange(&comm, send, (from, &data), when)
+    let comm = &Communicator::get(comm)?;
+    let (to, sent) = (destination(comm, to, sent_tag)?, &Data::new(sent, sent_count, sent_type)?);
+    let (from, data) = (source(comm, from, tag)?, &Data::new(buffer, count, datatype)?);
+    if let (When::Now(status), Some(to), Some(from)) = (when, to, from) {
+        if let (Some(bytes), Some(buffer)) = (sent.bytes(), data.bytes_mut()) {
+            return exchange_now(comm, (to, bytes), (from, buffer), status);
+        }
+        if runtime::with(|raw| Ok(send_now((raw, comm), to, sent)))? {
+            return recv_data_now(comm, from, data, status);
+        }
+    }
+    exchange(comm, to, |on, to| request_send(on, to, sent, false), (from, data), when)
 }
 
+/// The message that comes may overtake the one that goes, which is therefore copied.
 pub fn sendrecv_replace(
     buffer: Address,
     count: i64,
@@ -279,10 +325,18 @@ pub fn sendrecv_replace(
     comm: abi::Comm,
     when: When,
 ) -> Result {
-    let (comm, data) = (Communicator::get(comm)?, Data::new(buffer, count, datatype)?);
-    let send = (destination(&comm, to, sent_tag)?, data.to_vec()?.into());
-    let from = source(&comm, from, tag)?;
-    exchange(&comm, send, (from, &data), when)
+    let (comm, data) = (&Communicator::get(comm)?, &Data::new(buffer, count, datatype)?);
+    let (to, from) = (destination(comm, to, sent_tag)?, source(comm, from, tag)?);
+    let copy = if to.is_some() { data.to_vec()? } else { Vec::new() };
+    if let (When::Now(status), Some(to), Some(from), Some(buffer)) =
+        (when, to, from, data.bytes_mut())
+    {
+        return exchange_now(comm, (to, &copy), (from, buffer), status);
+    }
+    let send = |(raw, comm): (&mut Raw, &Communicator), to| {
+        Ok(raw.send(&comm.space, to, copy.into(), false)?)
+    };
+    exchange(comm, to, send, (from, data), when)
 }
 
 /// Says whether there is a message.
@@ -427,8 +481,11 @@ pub fn mrecv(
         let mut matched = MATCHED.lock();
         match matched.get(handle.0) {
             Some(&mut Probed { request: Some(id), .. }) => {
-                raw.receive_matched(id, data.bytes_mut());
-                receiving(id, &data, state);
+                state.turn_to(State::Running(id, Ending::Received(data.len())));
+                match data.bytes_mut() {
+                    None => raw.receive_matched_gapped(id, Box::new(data)),
+                    buffer => raw.receive_matched(id, buffer),
+                }
             }
             Some(Probed { status: Some(status), bytes, .. }) => {
                 data.unpack(&bytes[..status.len()]);

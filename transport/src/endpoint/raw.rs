@@ -8,8 +8,8 @@ use super::plain::MessageSpace;
 use super::request::Request;
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Deadline, Holder, Message, Mode, Probe, Receive, RequestId, Send, Source, Status,
-    Target, Within,
+    Buffer, Deadline, Gapped, Holder, Message, Mode, Packer, Probe, Receive, RequestId, Send,
+    Source, Status, Taker, Target, Within,
 };
 use crate::platform::record::{Header, MpiState};
 use crate::platform::{Host, Linux, Platform};
@@ -44,19 +44,51 @@ impl<P: Platform> Raw<'_, P> {
         self.0.on(space).caller().send_now(to, tag, bytes)
     }
 
+    /// The same for bytes with gaps.
+    pub fn send_gapped_now(
+        &mut self,
+        space: &impl MessageSpace,
+        (to, tag): (Rank, Tag),
+        bytes: &dyn Gapped,
+    ) -> bool {
+        let engine = &mut self.0.engine;
+        let to = within(space).envelope(to, tag);
+        to.is_ok_and(|to| engine.try_enter() && engine.send_gapped_now(to, bytes))
+    }
+
     /// Starts a send.
     pub fn send(
         &mut self,
         space: &impl MessageSpace,
-        (to, tag): (Rank, Tag),
+        to: (Rank, Tag),
         bytes: Cow<'static, [u8]>,
         is_synchronous: bool,
     ) -> Result<RequestId, Error> {
-        let within = within(space);
         let source = match bytes {
             Cow::Borrowed(bytes) => Source::Borrowed(bytes),
             Cow::Owned(bytes) => Source::Owned(bytes),
         };
+        self.send_from(within(space), to, source, is_synchronous)
+    }
+
+    /// The same for bytes with gaps, which are read until the request has ended.
+    pub fn send_gapped(
+        &mut self,
+        space: &impl MessageSpace,
+        to: (Rank, Tag),
+        bytes: Box<dyn Gapped>,
+        is_synchronous: bool,
+    ) -> Result<RequestId, Error> {
+        self.send_from(within(space), to, Source::Gapped(Packer::new(bytes)), is_synchronous)
+    }
+
+    fn send_from(
+        &mut self,
+        within: Within<'_>,
+        (to, tag): (Rank, Tag),
+        source: Source,
+        is_synchronous: bool,
+    ) -> Result<RequestId, Error> {
         let mut send = Send::new(within.envelope(to, tag)?, source, Mode::Nonblocking);
         send.is_synchronous = is_synchronous;
         let engine = &mut self.0.engine;
@@ -72,14 +104,39 @@ impl<P: Platform> Raw<'_, P> {
         from: Wanted,
         buffer: Option<&'static mut [u8]>,
     ) -> Result<RequestId, Error> {
-        let (within, engine) = (within(space), &mut self.0.engine);
+        self.receive_for(
+            within(space),
+            from,
+            #[inline(always)]
+            move || target(buffer),
+        )
+    }
+
+    /// The same into a buffer with gaps.
+    pub fn receive_gapped(
+        &mut self,
+        space: &impl MessageSpace,
+        from: Wanted,
+        buffer: Box<dyn Gapped>,
+    ) -> Result<RequestId, Error> {
+        self.receive_for(within(space), from, move || Target::Buffer(Buffer::Gapped(buffer)))
+    }
+
+    #[inline(always)]
+    fn receive_for(
+        &mut self,
+        within: Within<'_>,
+        from: Wanted,
+        target: impl FnOnce() -> Target,
+    ) -> Result<RequestId, Error> {
+        let engine = &mut self.0.engine;
         let from = within.pattern(from)?;
         engine.enter()?;
         engine.check_room_for_handle()?;
         Ok(engine.receive_with(
             from,
             #[inline(always)]
-            move || (Receive::new(from, within.0, target(buffer), true), Holder::Handle),
+            move || (Receive::new(from, within.0, target(), true), Holder::Handle),
         ))
     }
 
@@ -89,7 +146,26 @@ impl<P: Platform> Raw<'_, P> {
     pub fn take_arriving(
         &mut self,
         space: &impl MessageSpace,
-        (from, buffer): (Wanted, &mut [u8]),
+        wanted: (Wanted, &mut [u8]),
+        may_wait: bool,
+    ) -> Option<Status> {
+        self.take_into(space, wanted, may_wait)
+    }
+
+    /// The same into a buffer with gaps.
+    pub fn take_arriving_gapped(
+        &mut self,
+        space: &impl MessageSpace,
+        wanted: (Wanted, &dyn Gapped),
+    ) -> Option<Status> {
+        self.take_into(space, wanted, true)
+    }
+
+    #[inline(always)]
+    fn take_into(
+        &mut self,
+        space: &impl MessageSpace,
+        (from, buffer): (Wanted, impl Taker<Taken = Status>),
         may_wait: bool,
     ) -> Option<Status> {
         let (within, spins, engine) = (within(space), self.spins(may_wait), &mut self.0.engine);
@@ -133,6 +209,11 @@ impl<P: Platform> Raw<'_, P> {
     #[inline]
     pub fn receive_matched(&mut self, id: RequestId, buffer: Option<&'static mut [u8]>) {
         self.0.engine.receive_matched(id, move || target(buffer), true);
+    }
+
+    /// The same into a buffer with gaps.
+    pub fn receive_matched_gapped(&mut self, id: RequestId, buffer: Box<dyn Gapped>) {
+        self.0.engine.receive_matched(id, move || Target::Buffer(Buffer::Gapped(buffer)), true);
     }
 
     #[inline(always)]

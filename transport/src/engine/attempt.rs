@@ -7,6 +7,7 @@
 use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
+use super::gapped::Gapped;
 use super::message::{Message, Payload, Status};
 use super::peer::Peer;
 use super::request::MessageId;
@@ -70,6 +71,14 @@ impl<H: Host> Engine<H> {
             sent.has_gone().then_some(sent)
         });
         sent.inspect(|_| self.core.frames += 1)
+    }
+
+    /// The same for bytes with gaps.
+    pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
+        [0; 256].get_mut(..bytes.len()).is_some_and(|packed| {
+            bytes.read(0, packed);
+            self.send_now(to, packed)
+        })
     }
 
     /// Gives the loan back if it has not gone.
@@ -329,6 +338,24 @@ impl Taker for &mut [u8] {
     }
 
     #[inline(always)]
+    fn finish((): (), status: Status, _number: u32) -> Status {
+        status
+    }
+}
+
+impl Taker for &dyn Gapped {
+    type Bytes = ();
+    type Taken = Status;
+
+    #[inline]
+    fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
+        (body.len_bytes() <= self.len()).then(|| body.show(&mut |at, piece| self.write(at, piece)))
+    }
+
+    fn take_kept(self, payload: &mut Payload) -> Option<()> {
+        self.take(&mut &**payload, false)
+    }
+
     fn finish((): (), status: Status, _number: u32) -> Status {
         status
     }

@@ -172,7 +172,7 @@ impl Inbox {
         let pulled = self.pull(core, routes, id, Some(receive));
         let is_in_buffer = matches!(self.messages[id].bytes, Bytes::InBuffer);
         if pulled == Pulled::Nothing && is_in_buffer {
-            self.messages[id].unbind(&[]);
+            self.messages[id].bytes = Bytes::none_yet();
             self.hold(core, id);
         }
         pulled == Pulled::All || pulled == Pulled::Spoilt && is_in_buffer
@@ -189,14 +189,18 @@ impl Inbox {
         let (Stage::Claimed { address }, peer) = (stage, envelope.peer) else {
             return Pulled::Nothing;
         };
+        if let Some(Buffer::Gapped(_)) = core.requests.buffer_of(receive) {
+            self.clear(core, id);
+            return Pulled::Nothing;
+        }
         let end = if self.invite(core, routes, id) { Invite::split(len) } else { len };
         let message = &mut self.messages[id];
         let step = if let Bytes::InBuffer = message.bytes { end.max(1) } else { STEP_BYTES };
         let link = routes.bare().and_then(|mesh| mesh.live_link(peer));
         let pulled = link.map_or(Pulled::Nothing, |link| {
             for start in (0..end).step_by(step) {
-                let room =
-                    message.room(start..end.min(start + step), core.requests.buffer_of(receive));
+                let buffer = core.requests.buffer_of(receive).and_then(Buffer::bytes);
+                let room = message.room(start..end.min(start + step), buffer);
                 if room.is_empty() {
                     break;
                 }
@@ -257,7 +261,8 @@ impl Inbox {
     pub(super) fn end_invitation(&mut self, core: &mut Core<impl Host>, id: MessageId) -> bool {
         let message = &mut self.messages[id];
         let Stage::Invited { address, is_read } = message.stage else { return false };
-        let buffer = core.requests.buffer_of(message.receive()).expect("it was invited to that");
+        let buffer = core.requests.buffer_of(message.receive()).and_then(Buffer::bytes);
+        let buffer = buffer.expect("it was invited to that");
         core.host.conceal(address, &mut buffer[Invite::split(message.len)..message.len]);
         core.peers.meet(message.envelope.peer).inbound.invitations -= 1;
         (message.stage, self.fetches.is_due) = (Stage::Cleared, true);

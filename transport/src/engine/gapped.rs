@@ -1,4 +1,7 @@
-//! Bytes that do not lie in one piece.
+//! Bytes that do not lie in one piece. They are packed and unpacked frame by frame, so that both ends
+//! work at once, and no single copy is made to or from them.
+
+use std::ops::Range;
 
 /// Bytes with gaps between them, which are numbered from 0 as if they were packed.
 ///
@@ -14,4 +17,36 @@ pub trait Gapped: Send + Sync {
 
     /// Replaces those from `offset` on.
     fn write(&self, offset: usize, from: &[u8]);
+}
+
+/// The bytes of such a send.
+pub(crate) struct Packer {
+    pub(super) bytes: Box<dyn Gapped>,
+    /// The body of the next frame and where that starts, which are kept while it finds no room.
+    staged: (Vec<u8>, Option<usize>),
+}
+
+impl Packer {
+    /// The longest frame within a machine. The receiver is idle until the first has been packed.
+    pub(super) const MAX_LOCAL_BYTES: usize = 16 << 10;
+    /// A longer message lets the frames of its receiver in between its own.
+    pub(super) const MAX_BURST_BYTES: usize = 256 << 10;
+
+    pub(crate) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {
+        Box::new(Self { bytes, staged: Default::default() })
+    }
+
+    pub(super) fn stage(&mut self, range: Range<usize>) -> &[u8] {
+        let (body, start) = &mut self.staged;
+        if start.replace(range.start) != Some(range.start) || body.len() != range.len() {
+            body.resize(range.len(), 0);
+            self.bytes.read(range.start, body);
+        }
+        body
+    }
+
+    /// The request may stay long after its last frame.
+    pub(super) fn release(&mut self) {
+        self.staged = Default::default();
+    }
 }

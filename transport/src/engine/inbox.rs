@@ -13,11 +13,11 @@ use super::handlers::Handled;
 use super::incoming::{Bytes, Fetches, Incoming, Owner, Stage};
 use super::matching::{Order, Posted, Unexpected};
 use super::message::{AlignedBytes, Message, Payload, Status};
-use super::request::{MessageId, Probe, Receive, RequestId, Target};
+use super::request::{Buffer, MessageId, Probe, Receive, RequestId, Start, Target};
 use super::slab::Slab;
 use crate::layout::{Kind, Traits};
 use crate::link::{Body, ProtocolError};
-use crate::platform::{Host, copy_bytes};
+use crate::platform::Host;
 use crate::{Error, Rank, SystemError, Tag};
 
 pub(super) const NO_LOAN: ProtocolError = ProtocolError("a lent message that is in no loan");
@@ -204,7 +204,10 @@ impl Inbox {
                     status,
                     #[inline(always)]
                     |receive| {
-                        body.copy_to(receive.target.buffer()?.get_mut(..len)?);
+                        match receive.target.buffer()? {
+                            Buffer::Borrowed(bytes) => body.copy_to(bytes.get_mut(..len)?),
+                            other => (len <= other.len()).then(|| other.fill(0, body))?,
+                        }
                         receive.place = (order, number);
                         Some(())
                     },
@@ -317,11 +320,7 @@ impl Inbox {
         let mut outcome = Ok(status);
         match (&mut message.bytes, &mut receive.target) {
             (Bytes::Lost(error), _) => outcome = Err((*error).into()),
-            (Bytes::Own(payload), Target::Buffer(buffer)) => {
-                let (buffer, len) = (buffer.bytes(), status.len);
-                let len = len.min(buffer.len());
-                copy_bytes(&payload[..len], &mut buffer[..len]);
-            }
+            (Bytes::Own(payload), Target::Buffer(buffer)) => buffer.write(0, payload),
             (Bytes::Own(payload), target) => {
                 let kept = Message::new(status, message.number, std::mem::take(payload));
                 *target = Target::Message(Some(Box::new(kept)));
@@ -447,10 +446,10 @@ impl Inbox {
         let bytes = match (receive.message, receive.target) {
             (Some(id), _) => return self.place(core, id, false),
             (_, Target::Message(Some(message))) => Bytes::Own(message.payload),
-            (_, mut target) => match target.buffer().and_then(|buffer| buffer.get(..of.len)) {
-                Some(mut bytes) => Payload::copy_of(&mut bytes).into(),
-                None => return,
-            },
+            (_, Target::Buffer(buffer)) if of.len <= buffer.len() => {
+                Payload::copy_of(&mut Start(buffer, of.len)).into()
+            }
+            _ => return,
         };
         let envelope = Envelope { context: receive.pattern.context, peer: of.source, tag: of.tag };
         let id = self.add(core, Incoming::new(envelope, of.len, receive.place, bytes));

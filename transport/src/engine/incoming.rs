@@ -9,10 +9,9 @@ use super::credit::{Cost, ReceiveCredit};
 use super::envelope::Envelope;
 use super::matching::Order;
 use super::message::{AlignedBytes, Payload, Status};
-use super::request::{MessageId, Receive, RequestId};
+use super::request::{Buffer, MessageId, Receive, RequestId};
 use crate::layout::Traits;
 use crate::link::Body;
-use crate::platform::copy_bytes;
 use crate::{Rank, SystemError};
 
 pub(super) struct Inbound {
@@ -224,22 +223,21 @@ impl Incoming {
     }
 
     /// From now on its bytes go to `buffer`.
-    pub(super) fn bind(&mut self, buffer: &mut [u8]) {
+    pub(super) fn bind(&mut self, buffer: &mut Buffer) {
         if let Bytes::Own(payload) = &self.bytes {
-            let len = payload.len().min(buffer.len());
-            copy_bytes(&payload[..len], &mut buffer[..len]);
+            buffer.write(0, payload);
             self.bytes = Bytes::InBuffer;
         }
     }
 
     /// The inverse of [`bind`](Self::bind), so that a receive which gives up loses nothing.
-    pub(super) fn unbind(&mut self, buffer: &[u8]) {
+    pub(super) fn unbind(&mut self, buffer: &mut Buffer) {
         if let Bytes::InBuffer = self.bytes {
             let arrived = if let Stage::Streaming { arrived } = self.stage { arrived } else { 0 };
             self.bytes = Bytes::none_yet();
-            match (buffer.get(..arrived), self.room(0..arrived, None)) {
-                (Some(kept), room) if room.len() == arrived => room.copy_from_slice(kept),
-                _ => self.bytes = Bytes::Lost(SystemError::out_of_memory("hold a message")),
+            let room = self.room(0..arrived, None);
+            if room.len() < arrived || buffer.read(room).is_none() {
+                self.bytes = Bytes::Lost(SystemError::out_of_memory("hold a message"));
             }
         }
     }

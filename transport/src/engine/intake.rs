@@ -143,15 +143,12 @@ impl<H: Host> Intake<'_, H> {
         if more > message.len - arrived || message.traits.has(Traits::LENT) {
             return Err(STRAY);
         }
-        match message.room(arrived..arrived + more, self.core.requests.buffer_of(message.receive()))
-        {
-            [] => {}
-            room if room.len() == more => body.copy_to(room),
-            room => {
-                let mut part = vec![0; more];
-                body.copy_to(&mut part);
-                room.copy_from_slice(&part[..room.len()]);
-            }
+        match (&message.bytes, self.core.requests.buffer_of(message.receive())) {
+            (Bytes::InBuffer, Some(buffer)) => buffer.fill(arrived, body),
+            _ => match message.room(arrived..arrived + more, None) {
+                [] => {}
+                room => body.copy_to(room),
+            },
         }
         message.stage = Stage::Streaming { arrived: arrived + more };
         if arrived + more == message.len {

@@ -1,8 +1,10 @@
 //! The way to one peer that is up.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use super::request::Shown;
+use super::gapped::Packer;
+use super::request::{Send, Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
 use crate::link::Link;
@@ -41,22 +43,64 @@ impl<H: Host> Lane<'_, H> {
         self.count(sent)
     }
 
+    /// The same for some bytes of `source`.
+    #[inline]
+    pub(super) fn send_part(
+        &mut self,
+        header: Header,
+        (source, range): (&mut Source, Range<usize>),
+        token: Option<Token>,
+    ) -> Result<Sent, Stop> {
+        self.send(header, source.bytes(range), token)
+    }
+
     /// Sends the bytes after the first `sent`, in at least one frame. `token` goes with the last.
     pub(super) fn send_parts(
         &mut self,
         header: Header,
-        (bytes, sent): (&[u8], &mut usize),
+        (source, sent): (&mut Source, &mut usize),
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
-        let max_body = self.routes.max_body_bytes(self.route, self.peer);
+        let (len, most) = (source.len(), self.max_body_bytes(source));
+        let takes_turns = matches!(source, Source::Gapped(_)) && len > Packer::MAX_BURST_BYTES;
+        let first = *sent;
+        self.in_parts((sent, len), most, |lane, range| {
+            // What the peer has packed for this process is best taken while it is in the cache.
+            let has_news = |link: &mut Link<H>| link.has_news();
+            if takes_turns
+                && range.start > first
+                && lane.routes.hot_link(lane.peer).is_some_and(has_news)
+            {
+                return Err(Stop::Blocked);
+            }
+            let token = token.filter(|_| range.end == len);
+            lane.send_part(header, (source, range), token)
+        })
+    }
+
+    /// Gives `send` the bytes from `sent` to `len`, in at least one range, none above `most` or a frame.
+    pub(super) fn in_parts(
+        &mut self,
+        (sent, len): (&mut usize, usize),
+        most: usize,
+        mut send: impl FnMut(&mut Self, Range<usize>) -> Result<Sent, Stop>,
+    ) -> Result<Sent, Stop> {
+        let most = most.min(self.routes.max_body_bytes(self.route, self.peer));
         loop {
-            let end = bytes.len().min(*sent + max_body);
-            let is_last = end == bytes.len();
-            let outcome = self.send(header, &bytes[*sent..end], token.filter(|_| is_last))?;
+            let end = len.min(*sent + most);
+            let outcome = send(self, *sent..end)?;
             *sent = end;
-            if is_last {
+            if end == len {
                 return Ok(outcome);
             }
+        }
+    }
+
+    fn max_body_bytes(&mut self, source: &Source) -> usize {
+        let most = self.routes.max_body_bytes(self.route, self.peer);
+        match (source, self.route) {
+            (Source::Gapped(_), Route::SHARED_MEMORY) => most.min(Packer::MAX_LOCAL_BYTES),
+            _ => most,
         }
     }
 
@@ -75,9 +119,9 @@ impl<H: Host> Lane<'_, H> {
         self.count(sent)
     }
 
-    /// The longest message that goes in one frame, given whether it could be shown instead.
-    pub(super) fn max_whole_bytes(&mut self, may_show: bool) -> usize {
-        let most = self.routes.max_body_bytes(self.route, self.peer);
+    /// The longest that a message like this can be, and go in one frame.
+    pub(super) fn max_whole_bytes(&mut self, send: &Send) -> usize {
+        let (most, may_show) = (self.max_body_bytes(&send.source), send.may_show());
         self.min_shown_bytes().filter(|_| may_show).map_or(most, |least| most.min(least - 1))
     }
 

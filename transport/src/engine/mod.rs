@@ -58,7 +58,7 @@ mod state;
 mod submit;
 mod wait;
 
-pub(crate) use attempt::{Keep, Miss};
+pub(crate) use attempt::{Keep, Miss, Taker};
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
@@ -67,6 +67,7 @@ pub(crate) use deadline::Deadline;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
 pub use gapped::Gapped;
+pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
 pub(crate) use orphans::Orphans;

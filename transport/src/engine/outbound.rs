@@ -206,6 +206,9 @@ impl Outbound {
     /// A send needs its bytes no more.
     fn let_pass(&mut self, host: &impl Host, id: RequestId, send: &mut Send) {
         send.conceal(host);
+        if let Source::Gapped(packer) = &mut send.source {
+            packer.release();
+        }
         self.stream.take_if(|stream| stream.0 == id);
         self.ahead.take_if(|&mut ahead| ahead == id);
         self.unsent -= u64::from(!send.has_gone());
@@ -217,7 +220,11 @@ impl Outbound {
         while let Some((header, control)) = self.control.front_mut() {
             let sent = match control {
                 Control::Value(value) => lane.send(*header, &pack(*value), None),
-                Control::Bytes(bytes, sent) => lane.send_parts(*header, (bytes, sent), None),
+                Control::Bytes(bytes, sent) => {
+                    let send =
+                        |lane: &mut Lane<'_, H>, range| lane.send(*header, &bytes[range], None);
+                    lane.in_parts((sent, bytes.len()), usize::MAX, send)
+                }
             };
             // The other frames belong to no call that could fail, and so are tried again.
             match sent {
@@ -279,11 +286,11 @@ impl Outbound {
                 books.counters.sending(lane.host, to, len);
                 let is_try = send.mode == Mode::Try;
                 let has_credit = self.credit.covers(cost) || is_try && self.credit.is_fresh();
-                let is_whole = is_lent || len <= lane.max_whole_bytes(send.may_show());
+                let is_whole = is_lent || len <= lane.max_whole_bytes(send);
                 let sent = match (has_credit && is_whole && !send.is_synchronous, loan) {
                     (true, Some(loan)) => lane.lend(to.header(Kind::LENT), loan)?,
                     (true, None) => {
-                        lane.send(to.header(Kind::WHOLE), send.source.bytes(), token)?
+                        lane.send_part(to.header(Kind::WHOLE), (&mut send.source, 0..len), token)?
                     }
                     (false, _) if is_try => return Err(Stop::Blocked),
                     (false, _) => {
@@ -298,7 +305,7 @@ impl Outbound {
                 sent
             }
             (SendStage::Invited { address, is_pulled }, _) => {
-                let share = &send.source.bytes()[Invite::split(len)..];
+                let share = send.source.bytes(Invite::split(len)..len);
                 if address != 0 && !lane.write(address, share) {
                     lane.host.note(Note::SingleCopyFailed(to.peer));
                     self.clear(id, send);
@@ -327,7 +334,7 @@ impl Outbound {
             (_, Some((_, sent_bytes))) => match loan {
                 Some(loan) => lane.lend(to.header(Kind::LENT), loan)?,
                 None => {
-                    let bytes = (send.source.bytes(), sent_bytes);
+                    let bytes = (&mut send.source, sent_bytes);
                     lane.send_parts(Header::of(Kind::PART), bytes, token)?
                 }
             },
@@ -346,7 +353,7 @@ impl Outbound {
         let len = send.source.len();
         let cost = if is_lent { Cost::LENT } else { Cost::of(len) };
         if send.shown.is_none() && send.may_show() && self.announceable > 0 {
-            send.shown = lane.show(send.source.bytes());
+            send.shown = lane.show(send.source.bytes(0..len));
         }
         let (address, epoch) = send.shown.map_or((0, 0), |shown| (shown.address, shown.epoch));
         let follows = address == 0 && self.credit.covers(cost);

@@ -6,10 +6,12 @@ use std::sync::Arc;
 use slotmap::{Key, KeyData, new_key_type};
 
 use super::envelope::{Context, Envelope, Pattern};
+use super::gapped::{Gapped, Packer};
 use super::matching::Order;
 use super::message::{Message, Status};
 use super::space::{Space, Within};
-use crate::platform::{Host, Instant, Wait};
+use crate::link::Body;
+use crate::platform::{Host, Instant, Wait, copy_bytes};
 use crate::{Error, Loan, Rank, SystemError};
 
 new_key_type! {
@@ -36,19 +38,30 @@ pub(crate) enum Source {
     Borrowed(&'static [u8]),
     Owned(Vec<u8>),
     Loan(Arc<Loan>),
+    /// What they stand for is borrowed likewise.
+    Gapped(Box<Packer>),
 }
 
 impl Source {
-    pub(super) fn bytes(&self) -> &[u8] {
+    /// Those in `range`, which is at most a frame long if there are gaps.
+    #[inline]
+    pub(super) fn bytes(&mut self, range: std::ops::Range<usize>) -> &[u8] {
         match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
-            Self::Loan(loan) => loan,
+            Self::Borrowed(bytes) => &bytes[range],
+            Self::Owned(bytes) => &bytes[range],
+            Self::Loan(loan) => &loan[range],
+            Self::Gapped(packer) => packer.stage(range),
         }
     }
 
+    #[inline]
     pub(super) fn len(&self) -> usize {
-        if let Self::Loan(loan) = self { loan.len_bytes() } else { self.bytes().len() }
+        match self {
+            Self::Borrowed(bytes) => bytes.len(),
+            Self::Owned(bytes) => bytes.len(),
+            Self::Loan(loan) => loan.len_bytes(),
+            Self::Gapped(packer) => packer.bytes.len(),
+        }
     }
 
     /// Bytes of its own, which are copied unless they are in a `Vec` already.
@@ -61,9 +74,9 @@ impl Source {
         Ok(Self::Owned(copy))
     }
 
-    /// Ends any borrowing. `false` if there is no memory for that.
+    /// Ends any borrowing. `false` if there is no memory for that, or there are gaps.
     pub(super) fn keep(&mut self) -> bool {
-        let Self::Borrowed(bytes) = *self else { return true };
+        let Self::Borrowed(bytes) = *self else { return !matches!(self, Self::Gapped(_)) };
         Self::owning(bytes.into()).map(|owned| *self = owned).is_ok()
     }
 }
@@ -159,7 +172,7 @@ impl Send {
     pub(super) fn may_show(&self) -> bool {
         !self.is_timed
             && !matches!(self.mode, Mode::Try | Mode::Acknowledged)
-            && !matches!(self.source, Source::Loan(_))
+            && matches!(self.source, Source::Borrowed(_) | Source::Owned(_))
     }
 
     pub(super) fn conceal(&mut self, host: &impl Host) {
@@ -172,15 +185,72 @@ pub(crate) enum Buffer {
     /// It lasts only until the request is collected, whatever the type says.
     Borrowed(&'static mut [u8]),
     Owned(Vec<u8>),
+    /// What it stands for is borrowed likewise.
+    Gapped(Box<dyn Gapped>),
 }
 
 impl Buffer {
+    /// `None` if it has gaps.
     #[inline(always)]
-    pub(super) fn bytes(&mut self) -> &mut [u8] {
+    pub(super) fn bytes(&mut self) -> Option<&mut [u8]> {
         match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Owned(bytes) => bytes,
+            Self::Borrowed(bytes) => Some(bytes),
+            Self::Owned(bytes) => Some(bytes),
+            Self::Gapped(_) => None,
         }
+    }
+
+    #[inline]
+    pub(super) fn len(&self) -> usize {
+        match self {
+            Self::Borrowed(bytes) => bytes.len(),
+            Self::Owned(bytes) => bytes.len(),
+            Self::Gapped(bytes) => bytes.len(),
+        }
+    }
+
+    /// Stores as much of `from` as there is room for after `offset`.
+    #[inline]
+    pub(super) fn write(&mut self, offset: usize, from: &[u8]) {
+        let from = &from[..from.len().min(self.len().saturating_sub(offset))];
+        match self {
+            _ if from.is_empty() => {}
+            Self::Borrowed(bytes) => copy_bytes(from, &mut bytes[offset..][..from.len()]),
+            Self::Owned(bytes) => copy_bytes(from, &mut bytes[offset..][..from.len()]),
+            Self::Gapped(bytes) => bytes.write(offset, from),
+        }
+    }
+
+    /// The same for the body of a frame.
+    #[inline(never)]
+    pub(super) fn fill(&mut self, offset: usize, body: &mut (impl Body + ?Sized)) {
+        let range = offset..offset + body.len_bytes();
+        if let Some(room) = self.bytes().and_then(|bytes| bytes.get_mut(range)) {
+            body.copy_to(room);
+        } else if offset < self.len() {
+            body.show(&mut |at, piece| self.write(offset + at, piece));
+        }
+    }
+
+    /// Copies its first bytes back out, if it has so many.
+    pub(super) fn read(&mut self, into: &mut [u8]) -> Option<()> {
+        match self {
+            Self::Gapped(bytes) => (into.len() <= bytes.len()).then(|| bytes.read(0, into)),
+            _ => self.bytes()?.get(..into.len()).map(|bytes| into.copy_from_slice(bytes)),
+        }
+    }
+}
+
+/// The first so many bytes of a buffer.
+pub(super) struct Start(pub(super) Buffer, pub(super) usize);
+
+impl Body for Start {
+    fn len_bytes(&self) -> usize {
+        self.1
+    }
+
+    fn copy_to(&mut self, into: &mut [u8]) {
+        self.0.read(into);
     }
 }
 
@@ -193,18 +263,14 @@ pub(crate) enum Target {
 
 impl Target {
     #[inline]
-    pub(super) fn buffer(&mut self) -> Option<&mut [u8]> {
-        if let Self::Buffer(buffer) = self { Some(buffer.bytes()) } else { None }
+    pub(super) fn buffer(&mut self) -> Option<&mut Buffer> {
+        if let Self::Buffer(buffer) = self { Some(buffer) } else { None }
     }
 
     /// The length of that buffer.
     #[inline]
     pub(super) fn room(&self) -> Option<usize> {
-        match self {
-            Self::Buffer(Buffer::Borrowed(bytes)) => Some(bytes.len()),
-            Self::Buffer(Buffer::Owned(bytes)) => Some(bytes.len()),
-            _ => None,
-        }
+        if let Self::Buffer(buffer) = self { Some(buffer.len()) } else { None }
     }
 }
 

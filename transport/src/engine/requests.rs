@@ -160,7 +160,7 @@ impl Requests {
         }
     }
 
-    pub(super) fn buffer_of(&mut self, receive: Option<RequestId>) -> Option<&mut [u8]> {
+    pub(super) fn buffer_of(&mut self, receive: Option<RequestId>) -> Option<&mut Buffer> {
         self.receive(receive?).target.buffer()
     }
 

@@ -64,6 +64,17 @@ pub trait Body {
     /// Copies it all out. `into` has exactly its length.
     fn copy_to(&mut self, into: &mut [u8]);
 
+    /// Shows it to `take` instead, in pieces that each come with their offset.
+    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
+        let (len, mut short, mut long) = (self.len_bytes(), [0; 512], Vec::new());
+        let bytes = short.get_mut(..len).unwrap_or_else(|| {
+            long.resize(len, 0);
+            &mut long
+        });
+        self.copy_to(bytes);
+        take(0, bytes);
+    }
+
     /// Keeps it where it is instead, if it is a loan.
     fn lease(&mut self) -> Option<Lease> {
         None
@@ -77,6 +88,10 @@ impl Body for &[u8] {
 
     fn copy_to(&mut self, into: &mut [u8]) {
         into.copy_from_slice(self);
+    }
+
+    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
+        take(0, self);
     }
 }
 

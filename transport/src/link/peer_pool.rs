@@ -176,6 +176,15 @@ impl<H: Host> Body for Pooled<'_, H> {
         self.piece.memory.read(self.at, into);
     }
 
+    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
+        let mut room = [0; 4096];
+        for offset in (0..self.len).step_by(room.len()) {
+            let piece = &mut room[..(self.len - offset).min(4096)];
+            self.piece.memory.read(self.at + offset, piece);
+            take(offset, piece);
+        }
+    }
+
     #[inline]
     fn lease(&mut self) -> Option<Lease> {
         (self.is_loan && !self.is_leased).then(|| {

@@ -7,6 +7,7 @@ mod attempts;
 mod board;
 mod calls;
 mod flow;
+mod gapped;
 mod growth;
 mod late;
 mod matching;
