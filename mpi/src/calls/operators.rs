@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use crate::abi;
 use crate::args::{Address, Out};
 use crate::datatype::Data;
-use crate::error::{Result, error};
+use crate::error::{Result, error, with_room};
 use crate::operator::{Function, Reduction, UserOperator};
 
 fn create(function: Option<Function>, commutes: c_int, op: Out<abi::Op>) -> Result {
@@ -46,13 +46,22 @@ pub fn reduce_local(
     op: abi::Op,
 ) -> Result {
     let (lower, upper) = (Data::new(lower, count, datatype)?, Data::new(upper, count, datatype)?);
-    let (reduction, lower) = (Reduction::new(op, &upper.of)?, lower.packed()?);
-    if let Some(upper) = upper.bytes_mut() {
-        reduction.apply(&lower, upper);
-    } else {
-        let mut packed = upper.to_vec()?;
-        reduction.apply(&lower, &mut packed);
-        upper.unpack(&packed);
+    let (reduction, size) = (Reduction::new(op, &upper.of)?, upper.of.layout.size.max(1));
+    if let (Some(lower), Some(upper)) = (lower.bytes(), upper.bytes_mut()) {
+        reduction.apply(lower, upper);
+        return Ok(());
+    }
+    // Items with gaps are packed a few at a time.
+    let most = (16usize << 10).next_multiple_of(size).min(upper.len());
+    let mut room = with_room(2 * most)?;
+    for offset in (0..upper.len()).step_by(most) {
+        let len = most.min(upper.len() - offset);
+        room.resize(2 * len, 0);
+        let (theirs, ours) = room.split_at_mut(len);
+        lower.pack_at(offset, theirs);
+        upper.pack_at(offset, ours);
+        reduction.apply(theirs, ours);
+        upper.unpack_at(offset, ours);
     }
     Ok(())
 }

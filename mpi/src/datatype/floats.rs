@@ -3,6 +3,7 @@
 
 use super::kernels::Kernel;
 use crate::abi::{self, Op};
+use crate::error::{Result, require};
 
 type Function = unsafe extern "C" fn(*const u8, *mut u8, len: usize, is_ours_left: bool);
 
@@ -19,6 +20,7 @@ pub struct Float {
 unsafe extern "C" {
     /// Long double, and IEEE's formats of 128 and of 16 bits.
     safe static shmlink_floats: [Float; 3];
+    fn shmlink_convert_long_double(from: *const u8, to: *mut u8, is_widening: bool) -> bool;
 }
 
 pub const LONG_DOUBLE: usize = 0;
@@ -27,6 +29,19 @@ pub const HALF: usize = 2;
 
 pub fn get(which: usize) -> &'static Float {
     &shmlink_floats[which]
+}
+
+/// Converts long doubles to IEEE's format of 128 bits, or else back, in this machine's byte order.
+pub fn convert(from: &[u8], to: &mut [u8], is_widening: bool) -> Result {
+    let (narrow, wide) = (get(LONG_DOUBLE).size, get(QUAD).size);
+    let lens = if is_widening { (narrow, wide) } else { (wide, narrow) };
+    for (from, to) in from.chunks_exact(lens.0).zip(to.chunks_exact_mut(lens.1)) {
+        // SAFETY: each has the length of its format.
+        let is_done =
+            unsafe { shmlink_convert_long_double(from.as_ptr(), to.as_mut_ptr(), is_widening) };
+        require!(is_done, ERR_CONVERSION, "the library's C compiler had no float of 128 bits");
+    }
+    Ok(())
 }
 
 fn kernel<const WHICH: usize, const FUNCTION: usize>() -> Option<Kernel> {

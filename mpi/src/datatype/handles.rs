@@ -147,6 +147,19 @@ impl Datatype {
         Ok(handle)
     }
 
+    /// Whether it is predefined, with or without a name, so that the program cannot free it.
+    pub fn is_permanent(&self) -> bool {
+        use abi::*;
+        let combiners = [
+            COMBINER_NAMED,
+            COMBINER_F90_INTEGER,
+            COMBINER_F90_REAL,
+            COMBINER_F90_COMPLEX,
+            COMBINER_VALUE_INDEX,
+        ];
+        combiners.contains(&self.contents.combiner)
+    }
+
     pub fn free_handle(&self) -> Result {
         match self.pins.fetch_or(FREED, Ordering::Relaxed) {
             0 => MADE.remove(self.handle.0),
@@ -161,7 +174,7 @@ fn predefine() -> [Option<Box<Datatype>>; 256] {
     for predefined::Definition { handle, name, layout, kernels } in predefined::all() {
         let size = if layout.bounds.end == layout.size as isize { layout.size as u8 } else { 0 };
         BASIC_SIZES[handle.0 - abi::DATATYPE_NULL.0].store(size, Ordering::Relaxed);
-        let attributes = Attributes::named(&format!("MPI_{}", name.trim_start_matches('_')));
+        let attributes = Attributes::named(&format!("MPI_{name}"));
         let contents = Contents { combiner: abi::COMBINER_NAMED, numbers: vec![], types: vec![] };
         let is_committed = true.into();
         let pins = 0.into();

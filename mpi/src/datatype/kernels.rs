@@ -12,8 +12,24 @@ pub type Kernel = fn(theirs: &[u8], ours: &mut [u8], is_ours_left: bool);
 /// The operators that a type has.
 pub type Kernels = fn(Op) -> Option<Kernel>;
 
+/// Runs the loop with the widest vectors that pay. They round as single operations do.
 #[inline(always)]
 fn each<T: Pod>(theirs: &[u8], ours: &mut [u8], combine: impl Fn(T, T) -> T) {
+    #[cfg(target_arch = "x86_64")]
+    if ours.len() >= 128 && is_x86_feature_detected!("avx2") {
+        #[target_feature(enable = "avx2")]
+        fn wide<T: Pod>(theirs: &[u8], ours: &mut [u8], combine: impl Fn(T, T) -> T) {
+            in_turn(theirs, ours, combine);
+        }
+        #[allow(unsafe_code)]
+        // SAFETY: the processor has these instructions.
+        return unsafe { wide(theirs, ours, combine) };
+    }
+    in_turn(theirs, ours, combine);
+}
+
+#[inline(always)]
+fn in_turn<T: Pod>(theirs: &[u8], ours: &mut [u8], combine: impl Fn(T, T) -> T) {
     for (a, b) in theirs.chunks_exact(size_of::<T>()).zip(ours.chunks_exact_mut(size_of::<T>())) {
         b.copy_from_slice(bytes_of(&combine(pod_read_unaligned(a), pod_read_unaligned(b))));
     }
@@ -21,6 +37,9 @@ fn each<T: Pod>(theirs: &[u8], ours: &mut [u8], combine: impl Fn(T, T) -> T) {
 
 /// The order matters even to the predefined operators, where a float is NaN or a zero has a sign.
 macro_rules! kernel {
+    (either way $combine:expr) => {
+        |theirs, ours, _| each(theirs, ours, $combine)
+    };
     ($combine:expr) => {
         |theirs, ours, is_ours_left| match is_ours_left {
             true => each(theirs, ours, |theirs, ours| $combine(ours, theirs)),
@@ -66,23 +85,23 @@ pub fn complex<T: Arithmetic + Sub<Output = T>>(op: Op) -> Option<Kernel> {
 
 pub fn logical<T: Pod + PartialEq + From<bool>>(op: Op) -> Option<Kernel> {
     fn truths<T: Pod + PartialEq + From<bool>>(
-        combine: fn(bool, bool) -> bool,
+        combine: impl Fn(bool, bool) -> bool,
     ) -> impl Fn(T, T) -> T {
         move |a, b| combine(a != T::zeroed(), b != T::zeroed()).into()
     }
     Some(match op {
-        abi::LAND => kernel!(truths::<T>(bool::bitand)),
-        abi::LOR => kernel!(truths::<T>(bool::bitor)),
-        abi::LXOR => kernel!(truths::<T>(bool::bitxor)),
+        abi::LAND => kernel!(either way truths::<T>(bool::bitand)),
+        abi::LOR => kernel!(either way truths::<T>(bool::bitor)),
+        abi::LXOR => kernel!(either way truths::<T>(bool::bitxor)),
         _ => return None,
     })
 }
 
 pub fn bitwise<T: Bits>(op: Op) -> Option<Kernel> {
     Some(match op {
-        abi::BAND => kernel!(T::bitand),
-        abi::BOR => kernel!(T::bitor),
-        abi::BXOR => kernel!(T::bitxor),
+        abi::BAND => kernel!(either way T::bitand),
+        abi::BOR => kernel!(either way T::bitor),
+        abi::BXOR => kernel!(either way T::bitxor),
         _ => return None,
     })
 }

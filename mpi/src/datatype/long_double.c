@@ -45,6 +45,7 @@ typedef long double extended;
 KERNELS(extended)
 
 #if LDBL_MANT_DIG == 113
+typedef extended quad;
 #define QUAD DESCRIPTION(extended, 113)
 #elif defined __SIZEOF_FLOAT128__
 typedef __float128 quad;
@@ -52,6 +53,7 @@ KERNELS(quad)
 #define QUAD DESCRIPTION(quad, 113)
 #else
 #define QUAD {16, 16, 113, {0}}
+#define LACKS_QUAD
 #endif
 
 #ifdef __FLT16_MANT_DIG__
@@ -63,3 +65,26 @@ KERNELS(half)
 #endif
 
 const struct description shmlink_floats[3] = {DESCRIPTION(extended, LDBL_MANT_DIG), QUAD, HALF};
+
+/* Converts one long double to IEEE's format of 128 bits, or back, if the compiler has that. */
+_Bool shmlink_convert_long_double(const char *from, char *to, _Bool is_widening) {
+#ifdef LACKS_QUAD
+    (void)from, (void)to, (void)is_widening;
+    return 0;
+#else
+    extended narrow;
+    quad wide;
+    if (is_widening) {
+        memcpy(&narrow, from, sizeof narrow);
+        wide = narrow;
+        memcpy(to, &wide, sizeof wide);
+    } else {
+        memcpy(&wide, from, sizeof wide);
+        narrow = (extended)wide;
+        /* On x86 the rest is padding, which has no value. */
+        memset(to, 0, sizeof narrow);
+        memcpy(to, &narrow, LDBL_MANT_DIG == 64 ? 10 : sizeof narrow);
+    }
+    return 1;
+#endif
+}

@@ -6,15 +6,17 @@
 //! | `cursor`, `copy` | the walk over those bytes, and the loops that pack them |
 //! | `signature` | the walk over their basic types |
 //! | `kernels`, `floats`, `long_double.c` | the predefined operators, for each basic type |
-//! | `predefined` | the types of C, C++ and Fortran |
+//! | `predefined`, `unnamed` | the types of C, C++ and Fortran |
 //! | `handles` | the table of those, and of the types that the program has made |
 //! | `data` | so many items at an address, and their packing |
+//! | `external` | their conversion to and from `external32` |
 //! | `staging` | packed bytes that the transport borrows |
 //! | `side` | the buffers of a collective call, as one slice |
 
 mod copy;
 mod cursor;
 mod data;
+mod external;
 mod floats;
 mod handles;
 mod kernels;
@@ -23,9 +25,11 @@ mod predefined;
 mod side;
 mod signature;
 mod staging;
+pub mod unnamed;
 
 pub use cursor::Cursor;
 pub use data::Data;
+pub use external::External;
 pub use handles::{Contents, Datatype, Pinned};
 pub use kernels::Kernel;
 pub use layout::{Layout, Part};

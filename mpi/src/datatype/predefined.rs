@@ -12,18 +12,45 @@ use crate::abi;
 
 pub struct Definition {
     pub handle: abi::Datatype,
-    /// That of the constant in `abi`.
+    /// Without `MPI_`.
     pub name: &'static str,
     pub layout: Arc<Layout>,
     pub kernels: Kernels,
 }
 
+/// The pairs that have names, with the types of their values and their indices.
+pub const PAIRS: [(abi::Datatype, &str, abi::Datatype, abi::Datatype, Kernels); 9] = {
+    use abi::*;
+    use kernels::located;
+    [
+        (FLOAT_INT, "FLOAT_INT", FLOAT, INT, located::<f32, c_int>),
+        (DOUBLE_INT, "DOUBLE_INT", DOUBLE, INT, located::<f64, c_int>),
+        (LONG_INT, "LONG_INT", LONG, INT, located::<c_long, c_int>),
+        (_2INT, "2INT", INT, INT, located::<c_int, c_int>),
+        (SHORT_INT, "SHORT_INT", SHORT, INT, located::<c_short, c_int>),
+        (
+            LONG_DOUBLE_INT,
+            "LONG_DOUBLE_INT",
+            LONG_DOUBLE,
+            INT,
+            floats::located::<{ floats::LONG_DOUBLE }>,
+        ),
+        (_2REAL, "2REAL", REAL, REAL, located::<f32, f32>),
+        (
+            _2DOUBLE_PRECISION,
+            "2DOUBLE_PRECISION",
+            DOUBLE_PRECISION,
+            DOUBLE_PRECISION,
+            located::<f64, f64>,
+        ),
+        (_2INTEGER, "2INTEGER", INTEGER, INTEGER, located::<i32, i32>),
+    ]
+};
+
 /// A value and its index, as C lays them out.
-fn pair(handle: abi::Datatype, value: &Arc<Layout>, index: &Arc<Layout>) -> Layout {
+pub fn pair(value: &Arc<Layout>, index: &Arc<Layout>) -> Layout {
     let index = Part::block(value.size.next_multiple_of(index.align) as i64, 1, index);
-    let mut pair = Layout::new(vec![Part::block(0, 1, value), index]).expect("it is small");
-    pair.predefined = Some(handle);
-    pair.padded()
+    Layout::new(vec![Part::block(0, 1, value), index]).expect("it is small").padded()
 }
 
 pub fn all() -> Vec<Definition> {
@@ -72,22 +99,11 @@ pub fn all() -> Vec<Definition> {
     float!(complex 2: C_LONG_DOUBLE_COMPLEX LONG_DOUBLE, CXX_LONG_DOUBLE_COMPLEX LONG_DOUBLE);
     float!(complex 2: COMPLEX32 QUAD, COMPLEX4 HALF);
 
-    macro_rules! pairs {
-        ($($name:ident($value:ident, $index:ident) $kernels:expr;)*) => {$({
-            let of = |handle| &all.iter().find(|it| it.handle == handle).expect("it is basic").layout;
-            add!($name, pair(abi::$name, of(abi::$value), of(abi::$index)), $kernels);
-        })*};
-    }
-    pairs! {
-        FLOAT_INT(FLOAT, INT) kernels::located::<f32, c_int>;
-        DOUBLE_INT(DOUBLE, INT) kernels::located::<f64, c_int>;
-        LONG_INT(LONG, INT) kernels::located::<c_long, c_int>;
-        _2INT(INT, INT) kernels::located::<c_int, c_int>;
-        SHORT_INT(SHORT, INT) kernels::located::<c_short, c_int>;
-        LONG_DOUBLE_INT(LONG_DOUBLE, INT) floats::located::<LONG_DOUBLE>;
-        _2REAL(REAL, REAL) kernels::located::<f32, f32>;
-        _2DOUBLE_PRECISION(DOUBLE_PRECISION, DOUBLE_PRECISION) kernels::located::<f64, f64>;
-        _2INTEGER(INTEGER, INTEGER) kernels::located::<i32, i32>;
+    for (handle, name, value, index, kernels) in PAIRS {
+        let of = |basic| &all.iter().find(|it| it.handle == basic).expect("it is basic").layout;
+        let mut layout = pair(of(value), of(index));
+        layout.predefined = Some(handle);
+        all.push(Definition { handle, name, layout: layout.into(), kernels });
     }
     all
 }

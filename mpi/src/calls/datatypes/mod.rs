@@ -1,4 +1,7 @@
-//! Making datatypes, asking about them, and packing.
+//! Making datatypes, and asking about them.
+
+mod arrays;
+mod fortran;
 
 use std::ffi::c_int;
 use std::sync::Arc;
@@ -6,9 +9,11 @@ use std::sync::atomic::Ordering;
 
 use crate::abi;
 use crate::args::{Address, In, Number, Numbers, Out, Width};
-use crate::communicator::Communicator;
-use crate::datatype::{Contents, Data, Datatype, Layout, Part};
+use crate::datatype::{Contents, Datatype, Layout, Part};
 use crate::error::{self, Result, error, require};
+
+pub use arrays::*;
+pub use fortran::*;
 
 type New = Out<abi::Datatype>;
 
@@ -145,34 +150,6 @@ pub fn type_create_struct(
     arguments.create(Layout::new(parts)?.padded(), new)
 }
 
-/// A row of the subarray is a block within a row of the array, and a plane is a block of rows.
-pub fn type_create_subarray(
-    axes: c_int,
-    sizes: Numbers,
-    lens: Numbers,
-    starts: Numbers,
-    order: c_int,
-    old: abi::Datatype,
-    new: New,
-) -> Result {
-    require!(axes > 0, ERR_ARG, "an array cannot have {axes} dimensions");
-    require!(matches!(order, abi::ORDER_C | abi::ORDER_FORTRAN), ERR_ARG, "{order} is no order");
-    let mut arguments = Arguments::of(abi::COMBINER_SUBARRAY);
-    let axes = arguments.count(axes.into())?;
-    let [sizes, lens, starts] = [sizes, lens, starts].map(|array| arguments.numbers(array, axes));
-    let (sizes, lens, starts, mut layout) = (sizes?, lens?, starts?, arguments.layout(old)?);
-    arguments.number(order);
-    for inner in 0..axes {
-        let axis = if order == abi::ORDER_C { axes - 1 - inner } else { inner };
-        let (size, len, start) = (sizes[axis], lens[axis], starts[axis]);
-        let fits = size > 0 && (0..=size).contains(&len) && (0..=size - len).contains(&start);
-        require!(fits, ERR_ARG, "{len} items from {start} on do not fit a dimension of {size}");
-        let part = Part::block(scaled(start, &layout)?, block_len(len)?, &layout);
-        layout = Arc::new(Layout::new(vec![part])?.resized(0, scaled(size, &layout)?)?);
-    }
-    new.set_with(|| Datatype::create(layout, arguments.0))
-}
-
 pub fn type_create_resized(old: abi::Datatype, lower: Number, extent: Number, new: New) -> Result {
     let mut arguments = Arguments::of(abi::COMBINER_RESIZED);
     let layout = Layout::new(vec![Part::block(0, 1, &arguments.layout(old)?)])?;
@@ -198,7 +175,7 @@ pub fn type_commit(datatype: Out<abi::Datatype>) -> Result {
 
 pub fn type_free(handle: Out<abi::Datatype>) -> Result {
     let datatype = Datatype::get(handle.get()?)?;
-    require!(!datatype.is_predefined(), ERR_TYPE, "a predefined datatype cannot be freed");
+    require!(!datatype.is_permanent(), ERR_TYPE, "a predefined datatype cannot be freed");
     datatype.attributes.delete_all(datatype.handle.0)?;
     datatype.free_handle()?;
     handle.set(abi::DATATYPE_NULL)
@@ -302,7 +279,7 @@ pub fn type_get_contents_c(
     addresses.fill(of(Width::Aint).map(|value| value as isize))?;
     counts.fill(of(Width::Count))?;
     contents.types.iter().enumerate().try_for_each(|(index, old)| {
-        types.at(index).set_with(|| match old.is_predefined() {
+        types.at(index).set_with(|| match old.is_permanent() {
             true => Ok(old.handle),
             false => Datatype::create(Arc::clone(&old.layout), old.contents.clone()),
         })
@@ -319,52 +296,4 @@ pub fn aint_add(base: isize, offset: isize) -> isize {
 
 pub fn aint_diff(a: isize, b: isize) -> isize {
     a.wrapping_sub(b)
-}
-
-pub fn pack_size(count: i64, datatype: abi::Datatype, comm: abi::Comm, size: Numbers) -> Result {
-    Communicator::get(comm)?;
-    let len = error::count(count)?.checked_mul(Datatype::get(datatype)?.layout.size);
-    size.set(len.and_then(|len| len.try_into().ok()).unwrap_or(abi::UNDEFINED.into()))
-}
-
-/// The bytes of a packed buffer that `data` takes from `position` on, which then moves past them.
-fn next_bytes(data: &Data, (buffer, len): (Address, i64), position: Numbers) -> Result<Data> {
-    let (at, needed) = (position.read(1)?[0].value, data.len() as i64);
-    require!((0..=len).contains(&at), ERR_ARG, "a buffer of {len} bytes has no position {at}");
-    require!(
-        needed <= len - at,
-        ERR_TRUNCATE,
-        "{needed} bytes exceed the {} that are left",
-        len - at
-    );
-    let bytes = Data::at(buffer, at as isize, needed, Datatype::get(abi::PACKED)?)?;
-    position.set(at + needed).map(|()| bytes)
-}
-
-pub fn pack(
-    items: Address,
-    count: i64,
-    datatype: abi::Datatype,
-    buffer: Address,
-    len: i64,
-    position: Numbers,
-    comm: abi::Comm,
-) -> Result {
-    let data = Communicator::get(comm).and(Data::new(items, count, datatype))?;
-    data.pack(next_bytes(&data, (buffer, len), position)?.bytes_mut().expect("bytes have no gaps"));
-    Ok(())
-}
-
-pub fn unpack(
-    buffer: Address,
-    len: i64,
-    position: Numbers,
-    items: Address,
-    count: i64,
-    datatype: abi::Datatype,
-    comm: abi::Comm,
-) -> Result {
-    let data = Communicator::get(comm).and(Data::new(items, count, datatype))?;
-    data.unpack(next_bytes(&data, (buffer, len), position)?.bytes().expect("bytes have no gaps"));
-    Ok(())
 }
