@@ -41,18 +41,8 @@ fn body(function: &Function, all: &[Function]) -> String {
         _ if name.ends_with("_toint") => "a0.0 as c_int".to_owned(),
         _ if name.ends_with("_fromint") => format!("{}(a0 as usize)", rust_type(result)),
         _ if *result != "int" => call(function, all),
-        _ if can_learn(function, all) => {
-            let call = call(function, all);
-            format!("guard(\"MPI_{name}\", {comm}, || {call}.inspect(|()| unpack_freed()))")
-        }
         _ => format!("guard(\"MPI_{name}\", {comm}, || {})", call(function, all)),
     }
-}
-
-/// Whether a program can learn from this call that a message has been received.
-fn can_learn(function: &Function, all: &[Function]) -> bool {
-    let parts = ["Wait", "Test", "Request_get_status", "Probe", "probe"];
-    parts.iter().any(|part| function.name.contains(part)) || call(function, all).contains("Now(")
 }
 
 fn call(&Function { name, ref arguments, .. }: &Function, all: &[Function]) -> String {
@@ -63,7 +53,8 @@ fn call(&Function { name, ref arguments, .. }: &Function, all: &[Function]) -> S
         started.is_some_and(|other| other.arguments.last() == Some(&"MPI_Request *"))
     };
     let last = arguments.len().saturating_sub(1);
-    let (name, own, when) = match (name.strip_prefix('i'), name.strip_suffix("_init")) {
+    let persistent = name.strip_suffix("_init").filter(|_| arguments[last] == "MPI_Request *");
+    let (name, own, when) = match (name.strip_prefix('i'), persistent) {
         (Some(family), _) if is_family(family) => (family, last, format!("When::Start(a{last})")),
         (_, Some(family)) => {
             let hints = usize::from(arguments[last - 1] == "MPI_Info");

@@ -67,6 +67,11 @@ impl<T: Copy> In<T> {
         Ok(self.slice(1)?[0])
     }
 
+    /// For the constants that are passed in place of an array.
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     /// An element of the array, which is null if the array is.
     #[inline(always)]
     pub fn at(self, index: usize) -> Self {

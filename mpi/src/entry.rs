@@ -7,7 +7,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::args::{Address, In, Out};
 use crate::error::{Error, Result, error};
-use crate::request::{When, unpack_freed};
+use crate::request::When;
 use crate::{abi, calls, handlers};
 
 include!(concat!(env!("OUT_DIR"), "/entries.rs"));

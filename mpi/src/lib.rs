@@ -10,7 +10,8 @@
 //! | `table`, `sync` | from handles to objects, and their locks |
 //! | `runtime` | the process's endpoint, for one thread or for many |
 //! | `streams` | the buffers of C's output |
-//! | `attributes`, `datatype`, `operator`, `communicator`, `operation`, `request` | the objects |
+//! | `attributes`, `datatype`, `operator`, `communicator`, `topology`, `session` | the objects |
+//! | `operation`, `exchange`, `generalized`, `request` | what is under way, and the handles on it |
 //! | `handlers` | error codes, and what happens when one is raised |
 //! | `calls` | a safe function for each of MPI's |
 //! | `entry` | the exported symbols, which the build makes from `include/mpi.h` |
@@ -33,7 +34,9 @@ mod communicator;
 mod datatype;
 mod entry;
 mod error;
+mod exchange;
 mod file;
+mod generalized;
 mod handlers;
 mod operation;
 mod operator;
@@ -43,4 +46,5 @@ mod session;
 mod streams;
 mod sync;
 mod table;
+mod topology;
 mod window;

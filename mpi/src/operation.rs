@@ -5,8 +5,9 @@ use shmlink::{Raw, RequestId, Scope};
 use crate::abi::Status;
 use crate::args::Out;
 use crate::communicator::Communicator;
-use crate::datatype::Data;
 use crate::error::{Error, Result, error};
+use crate::exchange::Exchange;
+use crate::generalized::Callbacks;
 use crate::runtime;
 
 /// How an operation has ended. One that was truncated has both a status and an error.
@@ -46,12 +47,14 @@ pub enum Ending {
     Sent,
     /// To check that the message had room in so many bytes.
     Received(usize),
-    /// To unpack the message, which is in the request.
-    Unpack(Box<Data>),
     /// The last step of a collective call. It owns any buffers that the transport borrows.
     Collective(Box<dyn FnOnce() + Send>),
     /// This was one of several sends, which all come before the rest of the operation.
     Then(Box<Rest>),
+    /// This was one of the sends and receives of an exchange.
+    Exchange(Box<Exchange>),
+    /// The program has declared it complete, and is now to be asked for its status.
+    Generalized(Box<Callbacks>),
 }
 
 pub struct Rest {
@@ -70,6 +73,8 @@ pub enum State {
     /// It has ended with a message, for which it had so much room.
     Received(shmlink::Status, usize),
     Ended(Outcome),
+    /// A generalized request that is complete.
+    Declared(Box<Callbacks>),
 }
 
 impl State {
@@ -143,17 +148,15 @@ impl State {
     fn end_step(&mut self, raw: &mut Raw, comm: &Communicator) {
         let Self::Running(id, ending) = std::mem::replace(self, Self::Inactive) else { return };
         let mut outcome = Outcome::EMPTY;
-        match (raw.collect(&comm.space, id), ending) {
+        match (raw.collect(&comm.space, id).map(|(status, _)| status), ending) {
             (sent, Ending::Then(mut rest)) => {
                 rest.first_failure = rest.first_failure.and(sent.map(drop).map_err(Error::from));
                 return *self = Self::go_on(rest, raw, comm);
             }
+            (ended, Ending::Exchange(exchange)) => return *self = exchange.take(ended),
+            (_, Ending::Generalized(callbacks)) => return *self = Self::Declared(callbacks),
             (Ok(_), Ending::Sent) => {}
-            (Ok((it, _)), Ending::Received(room)) => outcome = Outcome::received(it, room),
-            (Ok((it, kept)), Ending::Unpack(data)) => {
-                data.unpack(&kept.expect("it had no buffer"));
-                outcome = Outcome::received(it, data.len());
-            }
+            (Ok(it), Ending::Received(room)) => outcome = Outcome::received(it, room),
             (Ok(_), Ending::Collective(last_step)) => last_step(),
             (Err(shmlink::Error::Cancelled), _) => outcome.status.is_cancelled = 1,
             (Err(error), _) => outcome.result = Err(error.into()),
@@ -193,7 +196,9 @@ impl State {
         match self {
             &Self::Received(message, room) => Outcome::received(message, room).report(status),
             Self::Ended(outcome) => outcome.clone().report(status),
-            Self::Inactive | Self::Running(..) | Self::Done => Outcome::EMPTY.report(status),
+            Self::Inactive | Self::Running(..) | Self::Done | Self::Declared(_) => {
+                Outcome::EMPTY.report(status)
+            }
         }
     }
 

@@ -1,13 +1,12 @@
 //! The requests by which the program holds operations.
 
-use std::sync::atomic::{AtomicBool, Ordering};
-
 use shmlink::{Raw, RequestId};
 
 use crate::abi::{self, Status};
 use crate::args::Out;
 use crate::communicator::Communicator;
 use crate::error::{Error, Result, error, require};
+use crate::generalized::Callbacks;
 use crate::operation::{Ending, State};
 use crate::runtime;
 use crate::sync::{Locked, Ref, Serial};
@@ -22,9 +21,6 @@ static REQUESTS: Serial<Requests> = Serial::new(Requests {
     freed_at_last_sweep: 0,
     calls: 0,
 });
-
-/// One of those that the program has freed is a receive that has yet to be unpacked.
-static OWES_UNPACKING: AtomicBool = AtomicBool::new(false);
 
 pub struct Requests {
     table: Table<Request>,
@@ -55,19 +51,6 @@ fn unknown(handle: abi::Request) -> Error {
 #[inline(always)]
 pub fn requests() -> Locked<'static, Requests> {
     REQUESTS.lock()
-}
-
-/// No wait will do that, so it comes before the program could learn that the message is there.
-#[inline(always)]
-pub fn unpack_freed() {
-    #[cold]
-    fn sweep() {
-        // Within an operator the endpoint is busy, and the outer call sees to it.
-        _ = runtime::with(|raw| Ok(requests().sweep(raw)));
-    }
-    if OWES_UNPACKING.load(Ordering::Relaxed) {
-        sweep();
-    }
 }
 
 impl Requests {
@@ -116,17 +99,25 @@ impl Requests {
         }
     }
 
-    /// Frees a handle. Its operation goes on.
-    pub fn free(&mut self, raw: &mut Raw, handle: abi::Request) -> Result {
+    /// Frees a handle. Its operation goes on. Gives the callbacks of a generalized request that is over.
+    pub fn free(&mut self, raw: &mut Raw, handle: abi::Request) -> Result<Option<Callbacks>> {
         require!(handle != abi::REQUEST_NULL, ERR_REQUEST, "the request is MPI_REQUEST_NULL");
-        let Some(request) = self.get(handle)? else { return Ok(()) };
+        let Some(request) = self.get(handle)? else { return Ok(None) };
+        if let Some((callbacks, is_complete)) = request.callbacks(raw) {
+            callbacks.is_freed = true;
+            let over = is_complete.then_some(*callbacks);
+            if is_complete {
+                request.advance(raw);
+                self.remove(handle);
+            }
+            return Ok(over);
+        }
         request.check_not_collective("freed")?;
-        let must_unpack = request.must_unpack();
         self.freed.extend(self.table.remove(handle.0));
-        if must_unpack || self.freed.len() > 2 * self.freed_at_last_sweep {
+        if self.freed.len() > 2 * self.freed_at_last_sweep {
             self.sweep(raw);
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Forgets the freed ones that have ended, and gives one whose message is on its way.
@@ -138,7 +129,6 @@ impl Requests {
             running.is_some()
         });
         self.freed_at_last_sweep = self.freed.len();
-        OWES_UNPACKING.store(self.freed.iter().any(Request::must_unpack), Ordering::Relaxed);
         coming
     }
 }
@@ -148,6 +138,15 @@ impl Request {
     #[inline(always)]
     pub fn advance(&mut self, raw: &mut Raw) -> Option<RequestId> {
         self.state.advance(raw, &self.comm, false)
+    }
+
+    /// Those of a generalized request, and whether it is complete.
+    pub fn callbacks(&mut self, raw: &Raw) -> Option<(&mut Callbacks, bool)> {
+        match &mut self.state {
+            State::Running(id, Ending::Generalized(it)) => Some((it, raw.has_ended(*id))),
+            State::Declared(it) => Some((it, true)),
+            _ => None,
+        }
     }
 
     pub fn is_persistent(&self) -> bool {
@@ -169,13 +168,14 @@ impl Request {
         self.state.main().map_or(Ok(()), |(id, _)| Ok(raw.cancel(id)?))
     }
 
-    fn must_unpack(&self) -> bool {
-        matches!(self.state.main(), Some((_, Ending::Unpack(_))))
-    }
-
     fn check_not_collective(&self, verb: &str) -> Result {
-        let Some((_, Ending::Collective(_))) = self.state.main() else { return Ok(()) };
-        let why = error!(ERR_REQUEST, "a collective operation cannot be {verb} while it is active");
+        let Some((_, Ending::Collective(_) | Ending::Exchange(_))) = self.state.main() else {
+            return Ok(());
+        };
+        let why = error!(
+            ERR_REQUEST,
+            "a collective or partitioned operation cannot be {verb} while it is active"
+        );
         Err(self.comm.claim(why))
     }
 }

@@ -4,13 +4,12 @@ use std::cell::{RefCell, RefMut};
 use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::ThreadId;
 use std::time::Duration;
 
-use shmlink::{Endpoint, Raw, RequestId, SharedEndpoint};
+use shmlink::{Access, Endpoint, Raw, RequestId, SharedEndpoint};
 
 use crate::abi;
-use crate::error::{Error, Result, error, require};
+use crate::error::{Error, Result, error};
 use crate::sync::stop_locking;
 
 /// It has an endpoint only below `MPI_THREAD_MULTIPLE`.
@@ -27,19 +26,18 @@ static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 
 pub struct Started {
     pub thread_level: c_int,
-    pub main_thread: ThreadId,
     pub rank: u32,
 }
 
 pub fn start(endpoint: Endpoint, thread_level: c_int) {
-    let (main_thread, rank) = (std::thread::current().id(), endpoint.rank().0);
+    let rank = endpoint.rank().0;
     if thread_level == abi::THREAD_MULTIPLE {
         SHARED.get_or_init(|| endpoint.share());
     } else {
         PLAIN.0.replace(Some(endpoint));
         stop_locking();
     }
-    STARTED.get_or_init(|| Started { thread_level, main_thread, rank });
+    STARTED.get_or_init(|| Started { thread_level, rank });
 }
 
 pub fn finalize() -> Result {
@@ -147,6 +145,26 @@ pub fn with<T>(act: impl FnOnce(&mut Raw) -> Result<T>) -> Result<T> {
     }
 }
 
+/// Runs a call of the transport's that has many steps, and may wait.
+pub fn access<T>(act: impl FnOnce(&mut Access) -> Result<T, shmlink::Error>) -> Result<T> {
+    match shared() {
+        Some(shared) => Ok(act(&mut Access::Shared(shared))?),
+        None => Ok(act(&mut Access::Plain(&mut *plain()?))?),
+    }
+}
+
+/// The same for a collective call with `arguments` that only its leader has. If they are wrong, the
+/// leader takes part all the same, so that the others hear of it.
+pub fn led<A, T>(
+    arguments: Option<Result<A>>,
+    act: impl FnOnce(&mut Access, Result<A, shmlink::Error>) -> Result<T, shmlink::Error>,
+) -> Result<T> {
+    let mistake = arguments.as_ref().and_then(|it| it.as_ref().err().cloned());
+    let arguments = arguments.map_or(Err(String::new()), |it| it.map_err(|error| error.0.why));
+    let outcome = access(|access| act(access, arguments.map_err(shmlink::Error::InvalidArgument)));
+    outcome.map_err(|error| mistake.unwrap_or(error))
+}
+
 /// Waits until one of the transport's requests has ended, or only looks whether one could.
 pub fn wait(any_of: &[RequestId], may_wait: bool) -> Result {
     match shared() {
@@ -161,11 +179,6 @@ pub fn none_yet<T>(error: shmlink::Error) -> Result<Option<T>, shmlink::Error> {
         shmlink::Error::WouldBlock | shmlink::Error::Timeout => Ok(None),
         error => Err(error),
     }
-}
-
-pub fn check_not_started() -> Result {
-    require!(started().is_none(), ERR_OTHER, "a process can initialize MPI only once");
-    Ok(())
 }
 
 /// For a rank that is about to abort because a peer is gone. A launcher knows better why that is, and

@@ -85,4 +85,6 @@ pub use schedule::{Collective, Datum, Operator, op};
 pub use sharing::{AsyncEndpoint, Task};
 pub use sharing::{ProgressThread, SharedEndpoint, Thread};
 #[doc(hidden)]
+pub use {collective::Program, collective::tag_of, sharing::Access};
+#[doc(hidden)]
 pub use {endpoint::Raw, engine::Gapped, engine::RequestId};

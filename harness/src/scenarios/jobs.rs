@@ -79,7 +79,7 @@ pub(super) fn two_jobs<P: Platform>(player: &mut Player<P>) -> Played {
     let (parents, endpoint) = (size / 2, &mut player.endpoint);
     let side = endpoint.world().split(endpoint, (me < parents).into(), 0)?;
     let other = if me < parents {
-        side.meet_children(endpoint, &name, size - parents, |_| Ok(()))?
+        side.meet_children(endpoint, &name, size - parents)?
     } else {
         side.meet_parents(endpoint, &name)?
     };

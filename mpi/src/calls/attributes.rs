@@ -101,7 +101,7 @@ pub fn comm_get_attr(comm: abi::Comm, key: c_int, value: Address, flag: Out<c_in
         abi::HOST => &abi::PROC_NULL,
         abi::WTIME_IS_GLOBAL => &0,
         abi::APPNUM => &all.application,
-        abi::UNIVERSE_SIZE => &all.world.size,
+        abi::UNIVERSE_SIZE => &all.universe_size,
         abi::LASTUSEDCODE => LAST_USED_CODE.as_ptr(),
         _ => return get_attribute(&comm.attributes, (key, Holder::Communicator), value, flag),
     };

@@ -8,7 +8,6 @@ use std::sync::Mutex;
 use shmlink::{Raw, RequestId};
 
 use super::messages::destination;
-use crate::abi;
 use crate::args::{Address, Numbers, Out};
 use crate::communicator::{Communicator, predefined};
 use crate::datatype::Data;
@@ -16,10 +15,27 @@ use crate::error::{Error, Result, error, require};
 use crate::operation::State;
 use crate::request::When;
 use crate::sync::lock;
+use crate::{abi, session};
 
-/// By communicator. The process's own is under [`PROCESS`].
-static ATTACHED: Mutex<BTreeMap<abi::Comm, Buffer>> = Mutex::new(BTreeMap::new());
-const PROCESS: abi::Comm = abi::COMM_NULL;
+static ATTACHED: Mutex<BTreeMap<Owner, Buffer>> = Mutex::new(BTreeMap::new());
+
+/// What a buffer can be attached to. A send takes the first of these that has one.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Owner {
+    Communicator(abi::Comm),
+    Session(abi::Session),
+    Process,
+}
+
+impl Owner {
+    fn communicator(handle: abi::Comm) -> Result<Self> {
+        Communicator::get(handle).map(|_| Self::Communicator(handle))
+    }
+
+    fn session(handle: abi::Session) -> Result<Self> {
+        session::check(handle).map(|_| Self::Session(handle))
+    }
+}
 
 struct Buffer {
     address: Address,
@@ -67,7 +83,9 @@ pub fn bsend(
             return Ok(());
         };
         let mut attached = lock(&ATTACHED);
-        let owner = if attached.contains_key(&comm.handle) { comm.handle } else { PROCESS };
+        let owners = [Owner::Communicator(comm.handle), Owner::Session(comm.session)];
+        let owner =
+            owners.into_iter().find(|it| attached.contains_key(it)).unwrap_or(Owner::Process);
         let buffer = attached.get_mut(&owner).ok_or_else(none_attached)?;
         buffer.sweep(raw, comm, data.len())?;
         let (len, room) = (data.len(), buffer.room());
@@ -87,7 +105,7 @@ fn none_attached() -> Error {
     error!(ERR_BUFFER, "no buffer is attached")
 }
 
-fn attach(owner: abi::Comm, address: Address, len: i64) -> Result {
+fn attach(owner: Owner, address: Address, len: i64) -> Result {
     let len = if address == Address::AUTOMATIC { Ok(0) } else { usize::try_from(len) };
     let len = len.map_err(|_| error!(ERR_ARG, "the size is negative"))?;
     require!(address != Address::NULL || len == 0, ERR_BUFFER, "the buffer is null");
@@ -98,18 +116,18 @@ fn attach(owner: abi::Comm, address: Address, len: i64) -> Result {
 }
 
 /// An operation that ends when the buffer's messages have gone.
-fn flushing(owner: abi::Comm) -> State {
+fn flushing(owner: Owner) -> State {
     let mut attached = lock(&ATTACHED);
     let Some(buffer) = attached.get_mut(&owner) else { return State::Done };
     buffer.used = 0;
     State::Done.after(buffer.sends.drain(..).map(|(id, _)| id).collect())
 }
 
-fn flush(owner: abi::Comm) -> Result {
+fn flush(owner: Owner) -> Result {
     flushing(owner).finish(&predefined()?.world, Out::IGNORED)
 }
 
-fn start_flush(owner: abi::Comm, comm: abi::Comm, request: Out<abi::Request>) -> Result {
+fn start_flush(owner: Owner, comm: abi::Comm, request: Out<abi::Request>) -> Result {
     When::Start(request).run_once(&Communicator::get(comm)?, |_, _, state| {
         *state = flushing(owner);
         Ok(())
@@ -117,12 +135,12 @@ fn start_flush(owner: abi::Comm, comm: abi::Comm, request: Out<abi::Request>) ->
 }
 
 /// Gives the buffer's address and length, which are null and 0 if there is none.
-pub(super) fn detach(owner: abi::Comm) -> Result<(Address, usize)> {
+pub(super) fn detach(owner: Owner) -> Result<(Address, usize)> {
     flush(owner)?;
     Ok(lock(&ATTACHED).remove(&owner).map_or((Address::NULL, 0), |it| (it.address, it.len)))
 }
 
-fn give_back(owner: abi::Comm, address: Address, len: Numbers) -> Result {
+fn give_back(owner: Owner, address: Address, len: Numbers) -> Result {
     address.set(Address::NULL.get()).and(len.set(0))?;
     let buffer = detach(owner)?;
     address.set(buffer.0.get()).and(len.set(buffer.1 as i64))
@@ -134,33 +152,49 @@ pub(super) fn flush_all_buffers() -> Result {
 }
 
 pub fn buffer_attach(address: Address, len: i64) -> Result {
-    attach(PROCESS, address, len)
+    attach(Owner::Process, address, len)
 }
 
 pub fn comm_attach_buffer(comm: abi::Comm, address: Address, len: i64) -> Result {
-    attach(Communicator::get(comm)?.handle, address, len)
+    attach(Owner::communicator(comm)?, address, len)
 }
 
 pub fn buffer_detach(address: Address, len: Numbers) -> Result {
-    give_back(PROCESS, address, len)
+    give_back(Owner::Process, address, len)
 }
 
 pub fn comm_detach_buffer(comm: abi::Comm, address: Address, len: Numbers) -> Result {
-    give_back(Communicator::get(comm)?.handle, address, len)
+    give_back(Owner::communicator(comm)?, address, len)
 }
 
 pub fn buffer_flush() -> Result {
-    flush(PROCESS)
+    flush(Owner::Process)
 }
 
 pub fn comm_flush_buffer(comm: abi::Comm) -> Result {
-    flush(Communicator::get(comm)?.handle)
+    flush(Owner::communicator(comm)?)
 }
 
 pub fn buffer_iflush(request: Out<abi::Request>) -> Result {
-    start_flush(PROCESS, abi::COMM_SELF, request)
+    start_flush(Owner::Process, abi::COMM_SELF, request)
 }
 
 pub fn comm_iflush_buffer(comm: abi::Comm, request: Out<abi::Request>) -> Result {
-    start_flush(comm, comm, request)
+    start_flush(Owner::Communicator(comm), comm, request)
+}
+
+pub fn session_attach_buffer(session: abi::Session, address: Address, len: i64) -> Result {
+    attach(Owner::session(session)?, address, len)
+}
+
+pub fn session_detach_buffer(session: abi::Session, address: Address, len: Numbers) -> Result {
+    give_back(Owner::session(session)?, address, len)
+}
+
+pub fn session_flush_buffer(session: abi::Session) -> Result {
+    flush(Owner::session(session)?)
+}
+
+pub fn session_iflush_buffer(session: abi::Session, request: Out<abi::Request>) -> Result {
+    start_flush(Owner::session(session)?, abi::COMM_SELF, request)
 }

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use shmlink::{Collective, Operator, Rank};
 
+use super::between;
 use super::communicators::private_space;
 use crate::abi;
 use crate::args::{Address, In, Numbers};
@@ -113,10 +114,10 @@ fn root_of(comm: &Communicator, root: c_int) -> Result<(Rank, bool)> {
 
 /// A buffer as the program describes it. It is checked only at the ranks where it has a meaning.
 #[derive(Clone, Copy)]
-struct Given(Address, Shape);
+pub(super) struct Given(pub(super) Address, pub(super) Shape);
 
 #[derive(Clone, Copy)]
-enum Shape {
+pub(super) enum Shape {
     /// So many items.
     One(i64, abi::Datatype),
     /// So many items for each rank.
@@ -136,18 +137,39 @@ impl Given {
 
     #[inline(always)]
     fn side(self, comm: &Communicator) -> Result<Side> {
+        self.side_among(comm.size as usize)
+    }
+
+    /// A block for each of `size` ranks. They are all the same if there is only one.
+    pub(super) fn blocks(self, size: usize) -> Result<Vec<Data>> {
+        match self.1 {
+            _ if size == 0 => Ok(Vec::new()),
+            One(count, datatype) => Ok(vec![Data::new(self.0, count, datatype)?; size]),
+            Equal(count, datatype) => {
+                let Data { of, .. } =
+                    Data::new(self.0, count.saturating_mul(size as i64), datatype)?;
+                let stride = of.layout.extent().wrapping_mul(count as isize);
+                let block = |at| Data::at(self.0, stride.wrapping_mul(at), count, of.clone());
+                (0..size as isize).map(block).collect()
+            }
+            _ => Ok(self.side_among(size)?.parts().to_vec()),
+        }
+    }
+
+    #[inline(always)]
+    fn side_among(self, size: usize) -> Result<Side> {
         let whole = |count, datatype| Data::new(self.0, count, datatype).map(Side::Whole);
         match self.1 {
             One(count, datatype) => whole(count, datatype),
-            Equal(count, datatype) => whole(count.saturating_mul(comm.size.into()), datatype),
+            Equal(count, datatype) => whole(count.saturating_mul(size as i64), datatype),
             Varying(counts, places, datatype) => {
                 let of = Datatype::committed(datatype);
                 let unit = of.as_ref().map_or(0, |of| of.layout.extent());
-                self.parts(comm, (counts, places), unit, |_| of.clone())
+                self.parts(size, (counts, places), unit, |_| of.clone())
             }
             Mixed(counts, places, types) => {
-                let types = types.slice(comm.size as usize)?;
-                self.parts(comm, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
+                let types = types.slice(size)?;
+                self.parts(size, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
             }
         }
     }
@@ -159,15 +181,15 @@ impl Given {
 
     fn parts(
         self,
-        comm: &Communicator,
+        size: usize,
         (counts, places): (Numbers, Option<Numbers>),
         unit: isize,
         type_of: impl Fn(usize) -> Result<Ref<Datatype>>,
     ) -> Result<Side> {
         require!(!self.is_in_place(), ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
-        let places = places.map(|places| places.read(comm.size as usize)).transpose()?;
+        let places = places.map(|places| places.read(size)).transpose()?;
         let (mut parts, mut next) = (Vec::new(), 0i64);
-        for (rank, count) in counts.read(comm.size as usize)?.into_iter().enumerate() {
+        for (rank, count) in counts.read(size)?.into_iter().enumerate() {
             let place = places.as_ref().map_or(next, |places| places[rank].value);
             let offset = isize::try_from(place).ok().and_then(|place| place.checked_mul(unit));
             let offset = offset.ok_or_else(|| error!(ERR_ARG, "{place} is not a displacement"))?;
@@ -197,6 +219,7 @@ fn varying<O: Operator<u8>>(
 pub fn barrier(comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     match when {
+        _ if comm.is_inter() => between::barrier(&comm, when),
         When::Now(_) => call!(&comm.space => barrier()),
         _ => Call::new(comm, None, Side::Nothing).run(when, |_| Collective::barrier()),
     }
@@ -211,6 +234,10 @@ pub fn bcast(
     when: When,
 ) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        let given = Given(buffer, One(count, datatype));
+        return between::scatter(given, given, root, &comm, when);
+    }
     let ((root, is_root), data) = (root_of(&comm, root)?, Data::new(buffer, count, datatype)?);
     let call = Call { is_output_written: !is_root, ..Call::new(comm, None, Side::Whole(data)) };
     call.run(when, move |it| Collective::broadcast(root, it.output))
@@ -218,6 +245,9 @@ pub fn bcast(
 
 fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        return between::gather(own, all, root, &comm, when);
+    }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
     let (input, output) = match is_root {
         true => (own.unless_in_place(&comm)?, all.side(&comm)?),
@@ -230,6 +260,9 @@ fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) 
 
 fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        return between::scatter(all, own, root, &comm, when);
+    }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
     let (input, output) = match is_root {
         true if own.is_in_place() => (None, all.side(&comm)?),
@@ -243,6 +276,9 @@ fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When)
 
 fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        return between::all_to_all(own, all, &comm, when);
+    }
     let (input, output, varies) = (own.unless_in_place(&comm)?, all.side(&comm)?, all.varies());
     Call::new(comm, input, output).run(when, move |it| {
         varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
@@ -251,6 +287,9 @@ fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result 
 
 fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        return between::all_to_all(sent, received, &comm, when);
+    }
     let (input, output) = (sent.unless_in_place(&comm)?, received.side(&comm)?);
     let varies = received.varies();
     Call::new(comm, input, output).run(when, move |it| match it.input {
@@ -267,7 +306,7 @@ macro_rules! moves {
         $from:ident($($a:ident: $a_type:ty),*), $to:ident($($b:ident: $b_type:ty),*) $(, $root:ident)?
     );)*) => {$(
         pub fn $name(
-            from: Address, $($a: $a_type,)* to: Address, $($b: $b_type,)* $($root: c_int,)?
+            from: Address, $($a: $a_type,)* to: Address, $($b: $b_type,)* $($root: std::ffi::c_int,)?
             comm: abi::Comm, when: When,
         ) -> Result {
             let (from, to) = (Given(from, $from($($a.into()),*)), Given(to, $to($($b.into()),*)));
@@ -275,6 +314,8 @@ macro_rules! moves {
         }
     )*};
 }
+
+pub(super) use moves;
 
 type Type = abi::Datatype;
 
@@ -322,20 +363,42 @@ pub fn reduce(
     when: When,
 ) -> Result {
     let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        let [input, output] = [input, output].map(|it| Given(it, One(count, datatype)));
+        return between::reduce(input, output, op, root, &comm, when);
+    }
     let (root, is_root) = root_of(&comm, root)?;
     require!(is_root || input != Address::IN_PLACE, ERR_BUFFER, "only the root reduces in place");
     let (call, op) = reduction(comm, (input, output), (count, datatype, op), is_root)?;
     call.run(when, move |it| either!(it, reduce | reduce_in_place(root; op.clone())))
 }
 
+fn allreduce_between(
+    (input, output): (Address, Address),
+    (count, datatype, op): (i64, Type, abi::Op),
+    comm: &Ref<Communicator>,
+    when: When,
+) -> Result {
+    let (input, output) = (Data::new(input, count, datatype)?, Data::new(output, count, datatype)?);
+    between::all_reduce(input, (output, 0), op, comm, when)
+}
+
+/// A scan has no meaning between two groups.
+fn scan_between<A, B>(_: A, _: B, comm: &Communicator, _: When) -> Result {
+    comm.require_intra()
+}
+
 /// Writes reductions that give a result to each rank from `first` on.
 macro_rules! reductions {
-    ($($name:ident = $call:ident | $in_place:ident, first: $first:literal;)*) => {$(
+    ($($name:ident = $call:ident | $in_place:ident, first: $first:literal, $between:ident;)*) => {$(
         pub fn $name(
             input: Address, output: Address, count: i64, datatype: Type, op: abi::Op,
             comm: abi::Comm, when: When,
         ) -> Result {
             let comm = Communicator::get(comm)?;
+            if comm.is_inter() {
+                return $between((input, output), (count, datatype, op), &comm, when);
+            }
             let gets_result = comm.rank >= $first;
             let (call, op) = reduction(comm, (input, output), (count, datatype, op), gets_result)?;
             call.run(when, move |it| either!(it, $call | $in_place(; op.clone())))
@@ -344,9 +407,9 @@ macro_rules! reductions {
 }
 
 reductions! {
-    allreduce_any = all_reduce | all_reduce_in_place, first: 0;
-    scan = scan | scan_in_place, first: 0;
-    exscan = exclusive_scan | exclusive_scan_in_place, first: 1;
+    allreduce_any = all_reduce | all_reduce_in_place, first: 0, allreduce_between;
+    scan = scan | scan_in_place, first: 0, scan_between;
+    exscan = exclusive_scan | exclusive_scan_in_place, first: 1, scan_between;
 }
 
 #[inline(always)]
@@ -368,7 +431,11 @@ pub fn allreduce(
     if from.is_none() && input != Address::IN_PLACE {
         return allreduce_any(input, output, count, datatype, op, comm, when);
     }
-    let (comm, op) = (Communicator::get(comm)?, Reduction::new(op, &Datatype::get(datatype)?)?);
+    let comm = Communicator::get(comm)?;
+    if comm.is_inter() {
+        return allreduce_between((input, output), (count, datatype, op), &comm, when);
+    }
+    let op = Reduction::new(op, &Datatype::get(datatype)?)?;
     let call = match from {
         Some(from) => Collective::all_reduce(from.bytes(), into.bytes_mut(), op),
         None => Collective::all_reduce_in_place(into.bytes_mut(), op),
@@ -383,6 +450,13 @@ fn reduce_scatter_any(
     comm: Ref<Communicator>,
     when: When,
 ) -> Result {
+    if comm.is_inter() {
+        let blocks = Given(input, all).blocks(comm.size as usize)?;
+        let items = |end| blocks[..end as usize].iter().map(|it| it.count).sum::<usize>();
+        let input = Data::new(input, items(comm.size) as i64, datatype)?;
+        let output = (Data::new(output, own, datatype)?, items(comm.rank));
+        return between::all_reduce(input, output, op, &comm, when);
+    }
     let (input, op) = (Given(input, all), Reduction::new(op, &Datatype::get(datatype)?)?);
     let output = Given(output, if input.is_in_place() { all } else { One(own, datatype) });
     let (varies, input, output) =

@@ -1,21 +1,25 @@
 //! Making communicators, and asking about them.
 
 use std::ffi::c_int;
+use std::sync::Arc;
 
 use shmlink::{Collective, Group, Rank};
 
-use super::buffered::detach;
-use super::groups::{compare, give_group, group_of};
+use super::buffered::{Owner, detach};
+use super::groups::{compare, give_group_in, group_of};
 use super::info::Info;
 use super::messages::tag_of;
+use super::sessions::set_named;
 use crate::abi;
 use crate::args::Out;
-use crate::communicator::{self, Axis, Communicator, Draft, SpaceNumber};
+use crate::communicator::{self, Communicator, Draft, Heritage, Lane};
 use crate::datatype::Staging;
 use crate::error::{Result, error, require};
 use crate::operation::{Ending, State};
 use crate::request::When;
-use crate::runtime::call;
+use crate::runtime::{self, call};
+use crate::sync::Ref;
+use crate::topology::Topology;
 
 type New = Out<abi::Comm>;
 
@@ -28,21 +32,15 @@ pub fn comm_size(comm: abi::Comm, size: Out<c_int>) -> Result {
 }
 
 pub fn comm_group(comm: abi::Comm, group: Out<abi::Group>) -> Result {
-    give_group(Communicator::local(comm)?.space.group().clone(), group)
+    let comm = Communicator::local(comm)?;
+    give_group_in(comm.session, comm.group().clone(), group)
 }
 
 pub fn comm_compare(a: abi::Comm, b: abi::Comm, result: Out<c_int>) -> Result {
-    let groups =
-        compare(Communicator::local(a)?.space.group(), Communicator::local(b)?.space.group());
-    result.set(if groups == abi::IDENT && a != b { abi::CONGRUENT } else { groups })
-}
-
-pub fn comm_test_inter(comm: abi::Comm, flag: Out<c_int>) -> Result {
-    Communicator::inspect(comm, |_| 0).and_then(|is_inter| flag.set(is_inter))
-}
-
-pub fn comm_get_parent(parent: New) -> Result {
-    communicator::predefined().and_then(|_| parent.set(abi::COMM_NULL))
+    let (is_same, a, b) = (a == b, Communicator::local(a)?, Communicator::local(b)?);
+    let sides = [compare(a.group(), b.group()), compare(a.space.group(), b.space.group())];
+    let worst = [abi::UNEQUAL, abi::SIMILAR].into_iter().find(|it| sides.contains(it));
+    result.set(worst.unwrap_or(if is_same { abi::IDENT } else { abi::CONGRUENT }))
 }
 
 /// No hint is used, and so none is kept.
@@ -56,78 +54,52 @@ pub fn comm_get_info(comm: abi::Comm, hints: Out<abi::Info>) -> Result {
 }
 
 pub fn comm_free(handle: New) -> Result {
-    let comm = Communicator::local(handle.get()?)?;
+    free(&Communicator::local(handle.get()?)?, handle, || Ok(()))
+}
+
+/// The handle is freed even if `last_use` fails.
+pub(super) fn free(comm: &Ref<Communicator>, handle: New, last_use: impl Fn() -> Result) -> Result {
     let free = || {
         require!(!comm.is_predefined(), ERR_COMM, "a predefined one cannot be freed");
         comm.attributes.delete_all(comm.handle.0)?;
-        detach(comm.handle)?;
+        detach(Owner::Communicator(comm.handle))?;
+        let used = last_use();
         comm.free_handle();
-        handle.set(abi::COMM_NULL)
+        handle.set(abi::COMM_NULL).and(used)
     };
     free().map_err(|error| comm.claim(error))
 }
 
-/// The number that the first rank of a new communicator tells the others.
-fn proposal(is_first: bool) -> Result<[u8; 4]> {
-    Ok(if is_first { SpaceNumber::fresh()?.0 } else { 0 }.to_le_bytes())
+/// A new message space for the members of `comm`, on whichever side, who all call this.
+pub fn private_space(comm: &Communicator) -> Result<shmlink::Communicator> {
+    let space = runtime::access(|access| access.derive(comm.all(), comm.all().group().clone()))?;
+    Ok(space.expect("this rank is a member"))
 }
 
-fn number_in(bytes: &[u8]) -> SpaceNumber {
-    SpaceNumber(u32::from_le_bytes(bytes.try_into().expect("a proposal has four bytes")))
-}
-
+/// Gives the program a communicator of some members of `parent`. In an intercommunicator, that takes
+/// some on each side.
 fn give(
     parent: &Communicator,
-    (group, number): (Group, SpaceNumber),
-    axes: Option<Vec<Axis>>,
+    made: Option<shmlink::Communicator>,
+    heritage: Heritage,
     new: New,
 ) -> Result {
-    new.set_with(|| match group.rank() {
-        Some(_) => Ok(Draft::new(parent, group, axes)?.finish(number)),
-        None => Ok(abi::COMM_NULL),
+    new.set(match made.filter(|it| it.group().intersection(parent.space.group()).size() > 0) {
+        Some(made) => Communicator::create(parent.sides_of(made), heritage)?,
+        None => abi::COMM_NULL,
     })
-}
-
-fn agree_on_number(parent: &Communicator) -> Result<SpaceNumber> {
-    let mut number = proposal(parent.rank == 0)?;
-    let call = Collective::broadcast(Rank(0), &mut number);
-    call!(&parent.space => run(call))?;
-    Ok(number_in(&number))
-}
-
-/// A new message space for the members of `comm`, who all call this.
-pub fn private_space(comm: &Communicator) -> Result<shmlink::Communicator> {
-    let space = comm.space.numbered(comm.space.group().clone(), agree_on_number(comm)?.0);
-    Ok(space.expect("this rank is a member"))
 }
 
 /// All of `parent` call it, with groups that are equal or have nobody in common.
 pub(super) fn derive(
     parent: &Communicator,
     group: Group,
-    axes: Option<Vec<Axis>>,
+    topology: Option<Topology>,
     new: New,
 ) -> Result {
-    give(parent, (group, agree_on_number(parent)?), axes, new)
-}
-
-fn duplicate(comm: abi::Comm, hints: abi::Info, new: New, when: When) -> Result {
-    let parent = Communicator::get(comm)?;
-    Info::hints(hints).and(new.check())?;
-    let duplicate = || {
-        let number = Staging::from(proposal(parent.rank == 0)?.to_vec());
-        let draft = Draft::new(&parent, parent.space.group().clone(), parent.axes.clone())?;
-        let handle = draft.comm().handle;
-        parent.attributes.copy(comm.0, (&draft.comm().attributes, handle.0))?;
-        when.run_once(&parent, |raw, _, state| {
-            let tell = Collective::broadcast(Rank(0), number.lend());
-            let told = State::start(raw, &parent.space, |it| it.start(tell))?;
-            let last_step = move || _ = draft.finish(number_in(&number));
-            *state = State::Running(told, Ending::Collective(Box::new(last_step)));
-            new.set(handle)
-        })
-    };
-    duplicate().inspect_err(|_| _ = new.set(abi::COMM_NULL))
+    new.check()?;
+    let made = runtime::access(|access| access.derive(&parent.space, group))?;
+    give(parent, made, Heritage { topology: topology.map(Arc::new), ..parent.heritage() }, new)
 }
 
 pub fn comm_dup(comm: abi::Comm, new: New) -> Result {
@@ -135,7 +107,13 @@ pub fn comm_dup(comm: abi::Comm, new: New) -> Result {
 }
 
 pub fn comm_dup_with_info(comm: abi::Comm, hints: abi::Info, new: New) -> Result {
-    duplicate(comm, hints, new, When::Now(Out::IGNORED))
+    let parent = Communicator::get(comm)?;
+    Info::hints(hints).and(new.set(abi::COMM_NULL))?;
+    let heritage = Heritage { topology: parent.topology.clone(), ..parent.heritage() };
+    let handle = Communicator::create(parent.sides_of(private_space(&parent)?), heritage)?;
+    let copy = Communicator::get(handle)?;
+    let copied = parent.attributes.copy(comm.0, (&copy.attributes, handle.0));
+    copied.inspect_err(|_| copy.free_handle()).and_then(|()| new.set(handle))
 }
 
 pub fn comm_idup(comm: abi::Comm, new: New, request: Out<abi::Request>) -> Result {
@@ -148,68 +126,107 @@ pub fn comm_idup_with_info(
     new: New,
     request: Out<abi::Request>,
 ) -> Result {
-    duplicate(comm, hints, new, When::Start(request))
+    let parent = Communicator::get(comm)?;
+    Info::hints(hints).and(request.check()).and(new.set(abi::COMM_NULL))?;
+    let (draft, all) = (Draft::new(&parent)?, parent.all().clone());
+    let handle = draft.comm().handle;
+    parent.attributes.copy(comm.0, (&draft.comm().attributes, handle.0))?;
+    When::Start(request).run_once(&parent, |raw, _, state| {
+        let numbers = Staging::from(raw.new_number()?.to_le_bytes().repeat(all.size() as usize));
+        let gather = Collective::all_gather_in_place(numbers.lend());
+        let gathered = State::start(raw, &all, |scope| scope.start(gather))?;
+        let last_step = move || {
+            let numbers =
+                Vec::from_iter(numbers.as_chunks().0.iter().map(|&it| u32::from_le_bytes(it)));
+            draft.finish(all.numbered(all.group().clone(), &numbers).expect("it is a member"));
+        };
+        *state = State::Running(gathered, Ending::Collective(Box::new(last_step)));
+        new.set(handle)
+    })
 }
 
 fn subgroup_of(comm: &Communicator, group: abi::Group) -> Result<Group> {
     let group = group_of(group)?;
-    let outside = group.difference(comm.space.group()).size();
+    let outside = group.difference(comm.group()).size();
     require!(outside == 0, ERR_GROUP, "{outside} of the group's ranks are not in the communicator");
     Ok(group)
 }
 
-pub fn comm_create(comm: abi::Comm, group: abi::Group, new: New) -> Result {
-    let comm = Communicator::get(comm)?;
-    derive(&comm, subgroup_of(&comm, group)?, None, new)
+pub fn comm_create(handle: abi::Comm, group: abi::Group, new: New) -> Result {
+    let comm = Communicator::get(handle)?;
+    let group = subgroup_of(&comm, group)?;
+    match group.rank() {
+        _ if !comm.is_inter() => derive(&comm, group, None, new),
+        Some(Rank(rank)) => comm_split(handle, 0, rank as c_int, new),
+        None => comm_split(handle, abi::UNDEFINED, 0, new),
+    }
 }
 
 /// Only the group's members call it, so they cannot use a collective call of `comm`.
 pub fn comm_create_group(comm: abi::Comm, group: abi::Group, tag: c_int, new: New) -> Result {
     let comm = Communicator::get(comm)?;
+    comm.require_intra().and(new.check())?;
     let (group, tag) = (subgroup_of(&comm, group)?, tag_of(tag)?);
-    let Some(members) = comm.aside.among(group.clone()) else { return new.set(abi::COMM_NULL) };
-    let mut number = proposal(members.rank() == Rank(0))?;
-    let (first, bytes) = (Rank(0), &mut number[..]);
-    if members.rank() == first {
-        let bytes = &*bytes;
-        (1..members.size()).map(Rank).try_for_each(|to| call!(&members => send(to, tag, bytes)))?;
-    } else {
-        call!(&members => recv_into(first, tag, bytes))?;
-    }
-    give(&comm, (group, number_in(&number)), None, new)
+    let members = comm.lane(Lane::Meetings).among(group);
+    let made = members.map(|it| runtime::access(|access| access.renumber(&it, tag))).transpose()?;
+    give(&comm, made, comm.heritage(), new)
+}
+
+/// A communicator of the members, on whichever side, that have this `color`. They are in the order of
+/// their keys, which may hold only within each side.
+pub(super) fn split(
+    comm: &Communicator,
+    color: c_int,
+    key: c_int,
+    keeps_sides: bool,
+) -> Result<Option<shmlink::Communicator>> {
+    let (all, number) = (comm.all(), runtime::with(|raw| Ok(raw.new_number()?))?);
+    let is_second = keeps_sides && all.group().translate(Rank(0), comm.group()).is_none();
+    let own = [color, is_second.into(), key, number.cast_signed()];
+    let mut each = vec![[0; 4]; all.size() as usize];
+    let call = Collective::all_gather(&own, each.as_flattened_mut());
+    call!(all => run(call))?;
+
+    let is_member = |rank: &Rank| color != abi::UNDEFINED && each[rank.0 as usize][0] == color;
+    let mut ranks: Vec<_> = (0..all.size()).map(Rank).filter(is_member).collect();
+    ranks.sort_by_key(|rank| &each[rank.0 as usize][1..3]);
+    let numbers = Vec::from_iter(each.iter().map(|its| its[3].cast_unsigned()));
+    Ok(all.numbered(all.group().include(&ranks)?, &numbers))
 }
 
 pub fn comm_split(comm: abi::Comm, color: c_int, key: c_int, new: New) -> Result {
     let comm = Communicator::get(comm)?;
     require!(color >= 0 || color == abi::UNDEFINED, ERR_ARG, "the color {color} is negative");
-    let own = [color, key, c_int::from_le_bytes(proposal(comm.rank == 0)?)];
-    let mut all = vec![[0; 3]; comm.size as usize];
-    let call = Collective::all_gather(&own, all.as_flattened_mut());
-    call!(&comm.space => run(call))?;
-
-    let is_member = |rank: &Rank| color != abi::UNDEFINED && all[rank.0 as usize][0] == color;
-    let mut ranks: Vec<_> = (0..comm.space.size()).map(Rank).filter(is_member).collect();
-    ranks.sort_by_key(|rank| all[rank.0 as usize][1]);
-    give(&comm, (comm.space.group().include(&ranks)?, SpaceNumber(all[0][2] as u32)), None, new)
+    new.check()?;
+    give(&comm, split(&comm, color, key, true)?, comm.heritage(), new)
 }
 
-/// The one resource that it knows is a machine's memory.
+/// The resources that it knows are a machine's memory, and the process sets.
 pub fn comm_split_type(
-    comm: abi::Comm,
+    handle: abi::Comm,
     kind: c_int,
     key: c_int,
     hints: abi::Info,
     new: New,
 ) -> Result {
-    let (hints, all) = (Info::hints(hints)?, communicator::predefined()?);
-    let is_by_machine = match kind {
-        abi::COMM_TYPE_SHARED => true,
-        abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED => {
-            hints.get(b"mpi_hw_resource_type") == Some(b"mpi_shared_memory")
+    let (comm, hints, all) =
+        (Communicator::get(handle)?, Info::hints(hints)?, communicator::predefined()?);
+    let names_memory = hints.get(b"mpi_hw_resource_type") == Some(b"mpi_shared_memory");
+    let set = hints.get(b"mpi_pset_name").and_then(|name| set_named(name).ok());
+    let part = match kind {
+        abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_RESOURCE_GUIDED if names_memory => {
+            Some(&all.local)
         }
-        abi::COMM_TYPE_HW_UNGUIDED | abi::UNDEFINED => false,
+        abi::COMM_TYPE_SHARED => Some(&all.local),
+        abi::COMM_TYPE_RESOURCE_GUIDED => set,
+        abi::COMM_TYPE_HW_GUIDED | abi::COMM_TYPE_HW_UNGUIDED | abi::UNDEFINED => None,
         _ => return Err(error!(ERR_ARG, "{kind} is no type of split")),
     };
-    let first = all.local.translate(Rank(0), all.world.space.group()).filter(|_| is_by_machine);
-    comm_split(comm, first.map_or(abi::UNDEFINED, |rank| rank.0 as c_int), key, new)
+    let members = comm.all().group();
+    let color = part.map(|part| match std::ptr::eq(part, &all.local) && comm.spans_jobs() {
+        // Jobs meet only within a machine.
+        true => Some(Rank(0)),
+        false => members.intersection(part).translate(Rank(0), members),
+    });
+    comm_split(handle, color.flatten().map_or(abi::UNDEFINED, |rank| rank.0 as c_int), key, new)
 }

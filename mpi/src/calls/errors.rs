@@ -26,12 +26,16 @@ pub fn comm_get_errhandler(comm: abi::Comm, handler: Out<abi::Errhandler>) -> Re
 }
 
 pub fn comm_call_errhandler(comm: abi::Comm, code: c_int) -> Result {
-    Communicator::local(comm)?;
+    Communicator::local(comm).and_then(|_| Err(raised(code)))
+}
+
+/// An error that the program raises itself.
+pub fn raised(code: c_int) -> Error {
     let text = handlers::describe(code).unwrap_or_default();
     let mut raised =
         Error::new(code, format_args!("the program raised it: {}", text.escape_ascii()));
     raised.0.is_asked_for = true;
-    Err(raised)
+    raised
 }
 
 pub fn errhandler_free(handler: Out<abi::Errhandler>) -> Result {

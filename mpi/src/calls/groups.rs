@@ -10,20 +10,29 @@ use crate::sync::Serial;
 use crate::table::{Kind, Table};
 use crate::{abi, communicator};
 
-static MADE: Serial<Table<Group>> = Serial::new(Table::new(Kind::Group));
+/// Each with the session that it stems from, or `MPI_SESSION_NULL`.
+static MADE: Serial<Table<(Group, abi::Session)>> = Serial::new(Table::new(Kind::Group));
 
 pub fn group_of(handle: abi::Group) -> Result<Group> {
     if handle == abi::GROUP_EMPTY {
         return Ok(communicator::predefined()?.local.include(&[])?);
     }
-    let made = MADE.with(|made| made.get(handle.0).cloned());
+    let made = MADE.with(|made| made.get(handle.0).map(|(group, _)| group.clone()));
     made.ok_or_else(|| error!(ERR_GROUP, "{:#x} is no group, or was freed", handle.0))
 }
 
+pub(super) fn session_of(handle: abi::Group) -> abi::Session {
+    MADE.with(|made| made.get(handle.0).map_or(abi::SESSION_NULL, |it| it.1))
+}
+
 pub fn give_group(group: Group, out: Out<abi::Group>) -> Result {
+    give_group_in(abi::SESSION_NULL, group, out)
+}
+
+pub(super) fn give_group_in(session: abi::Session, group: Group, out: Out<abi::Group>) -> Result {
     out.set_with(|| match group.size() {
         0 => Ok(abi::GROUP_EMPTY),
-        _ => MADE.with(|made| made.insert(group)).map(abi::Group),
+        _ => MADE.with(|made| made.insert((group, session))).map(abi::Group),
     })
 }
 
@@ -98,24 +107,28 @@ pub fn group_translate_ranks(
 }
 
 pub fn group_union(a: abi::Group, b: abi::Group, new: Out<abi::Group>) -> Result {
-    give_group(group_of(a)?.union(&group_of(b)?), new)
+    give_group_in(
+        session_of(if a == abi::GROUP_EMPTY { b } else { a }),
+        group_of(a)?.union(&group_of(b)?),
+        new,
+    )
 }
 
 pub fn group_intersection(a: abi::Group, b: abi::Group, new: Out<abi::Group>) -> Result {
-    give_group(group_of(a)?.intersection(&group_of(b)?), new)
+    give_group_in(session_of(a), group_of(a)?.intersection(&group_of(b)?), new)
 }
 
 pub fn group_difference(a: abi::Group, b: abi::Group, new: Out<abi::Group>) -> Result {
-    give_group(group_of(a)?.difference(&group_of(b)?), new)
+    give_group_in(session_of(a), group_of(a)?.difference(&group_of(b)?), new)
 }
 
 pub fn group_incl(group: abi::Group, len: c_int, ranks: In<c_int>, new: Out<abi::Group>) -> Result {
-    give_group(listed(&group_of(group)?, len, ranks)?, new)
+    give_group_in(session_of(group), listed(&group_of(group)?, len, ranks)?, new)
 }
 
 pub fn group_excl(group: abi::Group, len: c_int, ranks: In<c_int>, new: Out<abi::Group>) -> Result {
-    let group = group_of(group)?;
-    give_group(group.difference(&listed(&group, len, ranks)?), new)
+    let (session, group) = (session_of(group), group_of(group)?);
+    give_group_in(session, group.difference(&listed(&group, len, ranks)?), new)
 }
 
 pub fn group_range_incl(
@@ -124,7 +137,7 @@ pub fn group_range_incl(
     ranges: In<[c_int; 3]>,
     new: Out<abi::Group>,
 ) -> Result {
-    give_group(ranged(&group_of(group)?, len, ranges)?, new)
+    give_group_in(session_of(group), ranged(&group_of(group)?, len, ranges)?, new)
 }
 
 pub fn group_range_excl(
@@ -133,8 +146,8 @@ pub fn group_range_excl(
     ranges: In<[c_int; 3]>,
     new: Out<abi::Group>,
 ) -> Result {
-    let group = group_of(group)?;
-    give_group(group.difference(&ranged(&group, len, ranges)?), new)
+    let (session, group) = (session_of(group), group_of(group)?);
+    give_group_in(session, group.difference(&ranged(&group, len, ranges)?), new)
 }
 
 pub fn group_free(group: Out<abi::Group>) -> Result {

@@ -1,5 +1,6 @@
 //! Waits and tests. Each is one of three calls, on one request or many: for all, any or some.
 
+use std::cell::Cell;
 use std::ffi::c_int;
 
 use shmlink::{Raw, RequestId};
@@ -8,6 +9,7 @@ use crate::abi::{self, REQUEST_NULL, Status};
 use crate::args::{In, Out};
 use crate::communicator::Communicator;
 use crate::error::{self, Error, Result, require};
+use crate::generalized::Callbacks;
 use crate::operation::State;
 use crate::request::{DONE, Request, Requests, requests};
 use crate::runtime::{self, with_raw};
@@ -22,7 +24,12 @@ struct List {
     /// The program's array, unless the call only looks.
     completes: Option<Handles>,
     may_wait: bool,
+    /// The generalized requests that it has collected, whose callbacks run once it holds no lock.
+    declared: Cell<Option<Box<Declared>>>,
 }
+
+/// One of those, with its index and its status, and the one before it.
+struct Declared(Callbacks, usize, Out<Status>, Option<Box<Declared>>);
 
 /// What a look at a list has come to.
 enum Step {
@@ -50,7 +57,7 @@ impl List {
     #[inline(always)]
     fn to_look(count: c_int, handles: In<abi::Request>) -> Result<Self> {
         let len = handles.slice(error::count(count)?)?.len();
-        Ok(Self { handles, len, completes: None, may_wait: false })
+        Ok(Self { handles, len, completes: None, may_wait: false, declared: None.into() })
     }
 
     /// `index` is below the length.
@@ -115,6 +122,9 @@ impl List {
                 if let Some(id) = request.state.advance(raw, &request.comm, self.may_wait) {
                     return Ok(Step::awaiting(id, request));
                 }
+                if let State::Declared(callbacks) = &request.state {
+                    self.defer(**callbacks, index, status);
+                }
                 result = request.state.report(status).map_err(|error| request.comm.claim(error));
                 match self.completes {
                     Some(_) if request.is_persistent() => {
@@ -128,6 +138,47 @@ impl List {
         }
         self.completes.inspect(|handles| _ = handles.at(index).set(REQUEST_NULL));
         Ok(Step::Return(result))
+    }
+
+    #[cold]
+    fn defer(&self, callbacks: Callbacks, index: usize, status: Out<Status>) {
+        self.declared.set(Some(Declared(callbacks, index, status, self.declared.take()).into()));
+    }
+
+    /// Ends a call that has come to `result`. One for many requests gives `statuses` and their number.
+    #[inline(always)]
+    fn conclude(&self, result: Result, statuses: Option<(Out<Status>, usize)>) -> Result {
+        match self.declared.take() {
+            Some(last) => self.call_back(last, result, statuses),
+            None => result,
+        }
+    }
+
+    #[cold]
+    fn call_back(
+        &self,
+        last: Box<Declared>,
+        mut result: Result,
+        statuses: Option<(Out<Status>, usize)>,
+    ) -> Result {
+        let mut all = vec![last];
+        while let Some(earlier) = all.last_mut().and_then(|it| it.3.take()) {
+            all.push(earlier);
+        }
+        for Declared(callbacks, index, status, _) in all.into_iter().rev().map(|it| *it) {
+            let queried = callbacks.query(status);
+            let Err(error) = queried.and(self.completes.map_or(Ok(()), |_| callbacks.free()))
+            else {
+                continue;
+            };
+            let Some((statuses, count)) = statuses else { return result.and(Err(error)) };
+            if result.is_ok() {
+                (0..count).for_each(|at| statuses.at(at).report_error(abi::SUCCESS));
+                result = Err(in_status(index, &error));
+            }
+            status.report_error(error.0.code);
+        }
+        result
     }
 
     /// Collects those at `indices`, from `progress` on. Statuses get error codes only if one has failed.
@@ -162,14 +213,17 @@ impl List {
             status.report(Status::EMPTY);
             return handles.set(REQUEST_NULL);
         }
-        self.run(flag, |raw, requests| self.collect((raw, requests), 0, status))
+        self.conclude(
+            self.run(flag, |raw, requests| self.collect((raw, requests), 0, status)),
+            None,
+        )
     }
 
     /// A wait collects each as it ends, and a test all or none.
     #[inline(always)]
     fn all(&self, statuses: Out<Status>, flag: Option<Out<c_int>>) -> Result {
         let mut progress = (0, None);
-        self.run(flag, |raw, requests| {
+        let result = self.run(flag, |raw, requests| {
             if progress.0 == 0 {
                 requests.check(self.handles.slice(self.len)?)?;
             }
@@ -181,7 +235,8 @@ impl List {
                 }
             }
             self.collect_each((raw, requests), (self.len, |at| at), statuses, &mut progress)
-        })
+        });
+        self.conclude(result, Some((statuses, self.len)))
     }
 
     /// Calls `collect` with up to `most` that have ended, or with none if none is active.
@@ -222,22 +277,24 @@ impl List {
 
     fn any(&self, index: Out<c_int>, status: Out<Status>, flag: Option<Out<c_int>>) -> Result {
         index.set(abi::UNDEFINED)?;
-        self.when_some(1, flag, |parts, ended| match *ended {
+        let result = self.when_some(1, flag, |parts, ended| match *ended {
             [at] => index.set(at as c_int).and_then(|()| self.collect(parts, at, status)),
             _ => {
                 status.report_nothing();
                 Ok(Step::Return(Ok(())))
             }
-        })
+        });
+        self.conclude(result, None)
     }
 
     fn some(&self, count: Out<c_int>, indices: Out<c_int>, statuses: Out<Status>) -> Result {
         count.set(0)?;
-        self.when_some(usize::MAX, None, |parts, ended| {
+        let result = self.when_some(usize::MAX, None, |parts, ended| {
             count.set(if ended.is_empty() { abi::UNDEFINED } else { ended.len() as c_int })?;
             indices.fill(ended.iter().map(|&index| index as c_int))?;
             self.collect_each(parts, (ended.len(), |at| ended[at]), statuses, &mut (0, None))
-        })
+        });
+        self.conclude(result, Some((statuses, count.get()?.max(0) as usize)))
     }
 }
 
@@ -364,13 +421,21 @@ pub fn startall(count: c_int, handles: Handles) -> Result {
 pub fn cancel(request: Handles) -> Result {
     let handle = request.get()?;
     require!(handle != REQUEST_NULL, ERR_REQUEST, "the request is MPI_REQUEST_NULL");
-    runtime::with(|raw| requests().get(handle)?.map_or(Ok(()), |it| it.cancel(raw)))
+    let generalized = runtime::with(|raw| {
+        let mut requests = requests();
+        let Some(request) = requests.get(handle)? else { return Ok(None) };
+        match request.callbacks(raw) {
+            Some((callbacks, is_complete)) => Ok(Some((*callbacks, is_complete))),
+            None => request.cancel(raw).map(|()| None),
+        }
+    });
+    generalized?.map_or(Ok(()), |(callbacks, is_complete)| callbacks.cancel(is_complete))
 }
 
 pub fn request_free(request: Handles) -> Result {
     let handle = request.get()?;
-    runtime::with(|raw| requests().free(raw, handle))?;
-    request.set(REQUEST_NULL)
+    let over = runtime::with(|raw| requests().free(raw, handle))?;
+    request.set(REQUEST_NULL).and(over.map_or(Ok(()), |callbacks| callbacks.free()))
 }
 
 /// Lets the receives that the program has freed get all of their messages, which have been sent.

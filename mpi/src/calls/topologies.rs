@@ -7,11 +7,19 @@ use shmlink::Rank;
 use super::communicators::derive;
 use crate::abi;
 use crate::args::{In, Out};
-use crate::communicator::{Axis, Communicator};
+use crate::communicator::Communicator;
 use crate::error::{Result, error, require};
+use crate::topology::{Axis, Topology, coordinates, rank_at, shifted};
+
+pub(super) fn topology_of(comm: &Communicator) -> Result<&Topology> {
+    comm.topology.as_deref().ok_or_else(|| error!(ERR_TOPOLOGY, "the communicator has no topology"))
+}
 
 fn axes_of(comm: &Communicator) -> Result<&[Axis]> {
-    comm.axes.as_deref().ok_or_else(|| error!(ERR_TOPOLOGY, "the communicator has no topology"))
+    match topology_of(comm)? {
+        Topology::Grid(axes) => Ok(axes),
+        _ => Err(error!(ERR_TOPOLOGY, "the communicator's topology is not Cartesian")),
+    }
 }
 
 fn dimensions(count: c_int) -> Result<usize> {
@@ -25,6 +33,7 @@ fn grid(
     lens: In<c_int>,
     periods: In<c_int>,
 ) -> Result<(Vec<Axis>, c_int)> {
+    comm.require_intra()?;
     let (lens, periods) = (lens.slice(dimensions(count)?)?, periods.slice(dimensions(count)?)?);
     require!(lens.iter().all(|&len| len > 0), ERR_DIMS, "the dimensions {lens:?} must be positive");
     let size = lens.iter().try_fold(1, |size: c_int, &len| size.checked_mul(len));
@@ -32,22 +41,6 @@ fn grid(
     let axes =
         lens.iter().zip(periods).map(|(&len, &period)| Axis { len, is_periodic: period != 0 });
     Ok((axes.collect(), size.filter(|&size| size <= comm.size).ok_or_else(too_big)?))
-}
-
-fn coordinates(axes: &[Axis], mut rank: c_int) -> Vec<c_int> {
-    let mut all = vec![0; axes.len()];
-    for (at, axis) in all.iter_mut().zip(axes).rev() {
-        (*at, rank) = (rank % axis.len, rank / axis.len);
-    }
-    all
-}
-
-/// `None` beyond the end of an axis that is not periodic.
-fn rank_at(axes: &[Axis], coordinates: impl IntoIterator<Item = i64>) -> Option<c_int> {
-    axes.iter().zip(coordinates).try_fold(0, |rank, (axis, at)| {
-        let within = at.rem_euclid(axis.len.into());
-        (axis.is_periodic || within == at).then_some(rank * axis.len + within as c_int)
-    })
 }
 
 fn check_room(axes: &[Axis], room: c_int) -> Result {
@@ -64,10 +57,9 @@ pub fn cart_create(
     new: Out<abi::Comm>,
 ) -> Result {
     let comm = Communicator::get(comm)?;
-    comm.require_intra()?;
     let (axes, size) = grid(&comm, count, lens, periods)?;
     let members = comm.space.group().include(&Vec::from_iter((0..size as u32).map(Rank)))?;
-    derive(&comm, members, Some(axes), new)
+    derive(&comm, members, Some(Topology::Grid(axes)), new)
 }
 
 pub fn cart_map(
@@ -95,11 +87,16 @@ pub fn cart_sub(comm: abi::Comm, remain: In<c_int>, new: Out<abi::Comm>) -> Resu
     };
     let ranks: Vec<_> = (0..comm.size).filter(is_member).map(|rank| Rank(rank as u32)).collect();
     let kept = axes.iter().zip(remain).filter(|&(_, &remains)| remains != 0).map(|(&axis, _)| axis);
-    derive(&comm, comm.space.group().include(&ranks)?, Some(kept.collect()), new)
+    derive(&comm, comm.space.group().include(&ranks)?, Some(Topology::Grid(kept.collect())), new)
 }
 
 pub fn topo_test(comm: abi::Comm, kind: Out<c_int>) -> Result {
-    kind.set(if Communicator::get(comm)?.axes.is_some() { abi::CART } else { abi::UNDEFINED })
+    kind.set(match Communicator::local(comm)?.topology.as_deref() {
+        Some(Topology::Grid(_)) => abi::CART,
+        Some(Topology::Graph { .. }) => abi::GRAPH,
+        Some(Topology::Distributed { .. }) => abi::DIST_GRAPH,
+        None => abi::UNDEFINED,
+    })
 }
 
 pub fn cartdim_get(comm: abi::Comm, count: Out<c_int>) -> Result {
@@ -146,11 +143,7 @@ pub fn cart_shift(
     let comm = Communicator::get(comm)?;
     let axes = axes_of(&comm)?;
     require!((axis as usize) < axes.len(), ERR_ARG, "there is no axis {axis} among {}", axes.len());
-    let neighbour = |steps: i64| {
-        let mut at = Vec::from_iter(coordinates(axes, comm.rank).into_iter().map(i64::from));
-        at[axis as usize] += steps;
-        rank_at(axes, at).unwrap_or(abi::PROC_NULL)
-    };
+    let neighbour = |steps| shifted(axes, comm.rank, axis as usize, steps);
     source.set(neighbour(-i64::from(steps))).and(destination.set(neighbour(steps.into())))
 }
 

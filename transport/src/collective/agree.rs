@@ -50,7 +50,7 @@ impl Communicator {
         let group = self.group().include(&Vec::from_iter(voters.map(|(rank, _)| rank)))?;
         let survivors = self.part(group, number, |Rank(member)| numbers[member as usize]);
         // The others have taken this member for gone, as when its links have ended.
-        survivors.ok_or(Error::NoSuchRank { rank: self.rank(), size: self.size() })
+        Self::of(survivors).ok_or(Error::NoSuchRank { rank: self.rank(), size: self.size() })
     }
 
     async fn decide(

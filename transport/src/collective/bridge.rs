@@ -1,186 +1,175 @@
-//! How two jobs meet. Each parent listens on a name of its own, and each child calls them all.
+//! How two groups come to share a message space, whatever jobs their processes are of.
 //!
-//! ```text
-//! child                                    parent
-//!   its rank, its job's size, a number ──▶
-//!                                      ◀──   its rank, its side's size, a number
-//! ```
-//!
-//! Each side has agreed on a number that is new to all of it. The higher is new to both.
+//! Each member takes a number. The two leaders swap the identities and the numbers of their sides,
+//! and each tells its own. Then the processes of different jobs [meet](super::kinship) in pairs.
 
-use std::collections::BTreeMap;
-use std::pin::pin;
-use std::time::Duration;
+use std::sync::Arc;
 
-use super::derive::claim;
-use super::{Communicator, Intercommunicator};
+use super::kinship::Meeting;
+use super::{Communicator, Intercommunicator, port};
 use crate::element::{decode, encode};
-use crate::endpoint::{Kind, block_on};
-use crate::engine::{Context, Deadline, Envelope, Pattern, Space};
-use crate::job::Roster;
+use crate::endpoint::{Driver, block};
+use crate::job::{Identity, JobId, Name};
 use crate::schedule::Purpose;
-use crate::{Cause, Endpoint, Error, Message, Platform, Rank, Tag};
+use crate::{Endpoint, Error, Group, Platform, Rank};
 
-const FROM_CHILD: Context = Context(2 * Space::INTRODUCTIONS);
-const FROM_PARENT: Context = Context(2 * Space::INTRODUCTIONS + 1);
-/// How often a parent that waits asks whether the children are still on their way.
-const CHECK_PERIOD: Duration = Duration::from_millis(50);
+/// The members of one side in order, each with its number for the new space.
+type Side = Vec<(Identity, u32)>;
 
-#[derive(Clone, Copy)]
-struct Introduction {
-    rank: u32,
-    size: u32,
-    number: u32,
+fn write(side: &Side) -> Vec<u8> {
+    let words = |&((job, rank), number): &(Identity, u32)| [job.0, rank.0.into(), number.into()];
+    encode(&Vec::from_iter(side.iter().flat_map(words)))
 }
 
-impl Introduction {
-    fn of<P: Platform>(side: &Communicator, endpoint: &mut Endpoint<P>) -> Result<Self, Error> {
-        let number = side.agree_on_number(endpoint, Purpose::Spawn)?;
-        Ok(Self { rank: side.rank().0, size: side.size(), number })
-    }
-
-    /// Takes in what a process of the other side has said.
-    fn meet(&mut self, other: Self) {
-        self.number = self.number.max(other.number);
-    }
-
-    fn send<P: Platform>(self, endpoint: &mut Endpoint<P>, to: Envelope) -> Result<(), Error> {
-        endpoint.engine.relate(to.peer);
-        let bytes = encode(&[self.rank, self.size, self.number]);
-        let deadline = Deadline::After(endpoint.engine.settings().join_timeout);
-        block_on(pin!(endpoint.caller().send_to(to, bytes.into(), (Kind::Standard, deadline))))
-            .map(drop)
-    }
-
-    fn read(message: &Message) -> Result<Self, Error> {
-        let cause = Cause::Corrupt("an introduction that makes no sense");
-        match Vec::from_iter(decode(message))[..] {
-            [rank, size, number] if rank < size => Ok(Self { rank, size, number }),
-            _ => Err(Error::PeerGone { rank: message.source(), cause }),
+fn read(bytes: &[u8]) -> Option<Side> {
+    let words = Vec::<u64>::from_iter(decode(bytes));
+    let member = |words: &[u64]| match *words {
+        [job, rank, number] => {
+            let rank = u32::try_from(rank).ok().filter(|&rank| rank < crate::job::MAX_RANKS)?;
+            Some(((JobId(job), Rank(rank)), number.try_into().ok()?))
         }
-    }
+        _ => None,
+    };
+    words.chunks(3).map(member).collect::<Option<Side>>().filter(|side| !side.is_empty())
 }
 
-/// Sets a meeting's messages apart from those left over from one that failed.
-fn tag_of(name: &str) -> Tag {
-    Tag(crc32c::crc32c(name.as_bytes()))
-}
-
-fn listener_name(name: &str, parent: u32) -> String {
-    format!("parent {parent} of {name}")
+/// Where a side stands in the communicator of both.
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    First,
+    Second,
+    /// That of the lower identity is first.
+    ByIdentity,
 }
 
 impl Communicator {
-    /// The parents' part: waits until all `count` children have [called](Self::meet_parents) `name`.
-    /// Meanwhile it asks `check` now and then whether a missing child can still come.
+    /// All members call it. The `leader` runs `swap`, which gives these bytes to the other side's leader,
+    /// and gives back what that has in return. If it fails, every member hears why.
+    pub(super) fn bridge<D: Driver>(
+        &self,
+        driver: &mut D,
+        (leader, place): (Rank, Place),
+        swap: impl FnOnce(&mut D, &[u8]) -> Result<Vec<u8>, Error>,
+    ) -> Result<Intercommunicator, Error> {
+        let meeting = Meeting::begin(driver)?;
+        let met = self.swap_sides(driver, leader, swap).and_then(|(ours, theirs)| {
+            let is_first = match place {
+                Place::ByIdentity => ours[0].0 < theirs[0].0,
+                _ => matches!(place, Place::First),
+            };
+            let all = if is_first { [&ours[..], &theirs] } else { [&theirs[..], &ours] }.concat();
+            let group = driver.with(|endpoint| group_of(endpoint, &all))?;
+            let remote = group.difference(self.group());
+            meeting.link(driver, &remote)?;
+            let roster = driver.with(|endpoint| {
+                Ok(endpoint.registry.relatives.roster(remote.clone())?.with(&self.space.roster))
+            })?;
+            let (own, numbers) = (ours[self.rank().0 as usize].1, all.iter().map(|it| it.1));
+            let both = Self::of(Arc::new(self.space.derive(own, roster.part(group), numbers)));
+            Ok(both.expect("this process is on its own side").divide(remote))
+        });
+        driver.with(|endpoint| {
+            meeting.end(endpoint);
+            met
+        })
+    }
+
+    fn swap_sides<D: Driver>(
+        &self,
+        driver: &mut D,
+        leader: Rank,
+        swap: impl FnOnce(&mut D, &[u8]) -> Result<Vec<u8>, Error>,
+    ) -> Result<(Side, Side), Error> {
+        let numbers = block!(self.gather_numbers(&mut *driver, Purpose::Spawn))?;
+        let ours: Side = driver.with(|Endpoint { job, registry, .. }| {
+            let identity = |name| registry.relatives.identity(job.id, name);
+            Ok(self.group().names().map(identity).zip(numbers).collect())
+        })?;
+        let swapped = if self.rank() == leader { swap(driver, &write(&ours)) } else { Ok(vec![]) };
+        let mut theirs = self.agree_on_outcome(driver, swapped)?;
+        block!(self.run_broadcast(driver, leader, &mut theirs))?;
+        let why = "the other side's leader has sent something else than a list of processes";
+        Ok((ours, read(&theirs).ok_or_else(|| Error::InvalidArgument(why.to_owned()))?))
+    }
+
+    /// Fails at every member unless all are on one machine, as links between jobs need.
+    pub(super) fn check_one_machine(&self, driver: &mut impl Driver) -> Result<(), Error> {
+        driver.with(|endpoint| {
+            let locals = endpoint.job().local_ranks();
+            let mut own_job = self.group().names().filter(|name| name.job == Name::OWN_JOB);
+            let why = "jobs meet only within one machine, and this communicator spans several";
+            let is_here = own_job.all(|name| locals.binary_search(&name.rank).is_ok());
+            is_here.then_some(()).ok_or_else(|| Error::InvalidArgument(why.to_owned()))
+        })
+    }
+
+    /// The parents' part, once `root` has opened the port `name`: waits until all `count` children have
+    /// [called](Self::meet_parents). Meanwhile `root` asks `check` now and then whether they still can.
+    pub(super) fn await_children<D: Driver>(
+        &self,
+        driver: &mut D,
+        (root, name, count): (Rank, &str, u32),
+        mut check: impl FnMut() -> Result<(), Error>,
+    ) -> Result<Intercommunicator, Error> {
+        self.bridge(driver, (root, Place::First), |driver, own| {
+            let waited = driver.with(|endpoint| Ok(endpoint.engine.settings().join_timeout))?;
+            let until = driver.with(|endpoint| Ok(endpoint.now() + waited))?;
+            let theirs = port::accept(driver, (name, own), |driver| {
+                if driver.with(|endpoint| Ok(endpoint.now()))? < until {
+                    return check();
+                }
+                Err(Error::Spawn(format!(
+                    "not all of {count} children have called Endpoint::init after {waited:?} \
+                     (join_timeout)"
+                )))
+            })?;
+            match read(&theirs).map_or(0, |side| side.len()) {
+                size if size == count as usize => Ok(theirs),
+                size => Err(Error::Spawn(format!("{count} children formed a job of {size}"))),
+            }
+        })
+    }
+
+    /// The parents' part of a spawn whose children something else starts.
     #[doc(hidden)]
     pub fn meet_children<P: Platform>(
         &self,
         endpoint: &mut Endpoint<P>,
         name: &str,
         count: u32,
-        mut check: impl FnMut(Rank) -> Result<(), Error>,
     ) -> Result<Intercommunicator, Error> {
-        let mut own = Introduction::of(self, endpoint)?;
-        let (listener, mut children) = (listener_name(name, own.rank), BTreeMap::new());
-        let opened = endpoint.engine.listen(&listener);
-        let mut met = self.agree_on_outcome(endpoint, opened);
-        // Children call the first parent first, and only it can tell that they will never come.
-        for is_turn in [own.rank == 0, own.rank > 0] {
-            met = met.and_then(|()| {
-                let count = if is_turn { count } else { 0 };
-                let outcome =
-                    greet(endpoint, tag_of(name), &mut own, count, &mut children, &mut check);
-                self.agree_on_outcome(endpoint, outcome)
-            });
-        }
-        endpoint.engine.stop_listening(&listener);
-        self.finish(endpoint, met.map(|()| own), children.into_values().collect(), true)
+        let is_root = self.rank() == Rank(0);
+        let opened = if is_root { port::open(endpoint, name) } else { Ok(()) };
+        self.agree_on_outcome(endpoint, opened)?;
+        let met = self.await_children(endpoint, (Rank(0), name, count), || Ok(()));
+        if is_root { port::close(endpoint, name).and(met) } else { met }
     }
 
-    /// The children's part.
+    /// The children's part. Their job is known by `name` from now on.
     #[doc(hidden)]
     pub fn meet_parents<P: Platform>(
         &self,
         endpoint: &mut Endpoint<P>,
         name: &str,
     ) -> Result<Intercommunicator, Error> {
-        let (own, mut parents) = (Introduction::of(self, endpoint)?, Vec::new());
-        let mut call = |parent| {
-            let peer = endpoint.connect(&listener_name(name, parent))?;
-            parents.push(peer);
-            own.send(endpoint, Envelope { context: FROM_CHILD, peer, tag: tag_of(name) })?;
-            let answer = Pattern { context: FROM_PARENT, source: Some(peer), tag: None };
-            let deadline = Deadline::After(endpoint.engine.settings().join_timeout);
-            Introduction::read(&block_on(pin!(endpoint.caller().recv_from(answer, deadline)))?)
-        };
-        let met = call(0).and_then(|first| {
-            let mut all = own;
-            all.meet(first);
-            (1..first.size).try_for_each(|parent| call(parent).map(|next| all.meet(next)))?;
-            Ok(all)
-        });
-        self.finish(endpoint, met, parents, false)
-    }
-
-    fn finish<P: Platform>(
-        &self,
-        endpoint: &mut Endpoint<P>,
-        met: Result<Introduction, Error>,
-        others: Vec<Rank>,
-        is_parent: bool,
-    ) -> Result<Intercommunicator, Error> {
-        match met.and_then(|met| claim(endpoint, met.number.saturating_add(1)).map(|_| met)) {
-            Ok(Introduction { number, .. }) => {
-                // The number is new to this endpoint, so it can stand for the other job too.
-                let others = Roster::of_other_job(number, &others, endpoint.rank());
-                Ok(Intercommunicator::new(&self.space, number, others, is_parent))
-            }
-            Err(error) => {
-                others.into_iter().try_for_each(|r| endpoint.disconnect(r)).and(Err(error))
-            }
-        }
+        endpoint.job.id = JobId::of(name);
+        let until = endpoint.now() + endpoint.engine.settings().join_timeout;
+        let check = |it: &mut Endpoint<P>| (it.now() < until).then_some(()).ok_or(Error::Timeout);
+        self.bridge(endpoint, (Rank(0), Place::Second), |it, own| {
+            port::call(it, (name, own), check)
+        })
     }
 }
 
-/// Answers children until there are `count` of them.
-fn greet<P: Platform>(
-    endpoint: &mut Endpoint<P>,
-    tag: Tag,
-    own: &mut Introduction,
-    count: u32,
-    children: &mut BTreeMap<u32, Rank>,
-    check: &mut impl FnMut(Rank) -> Result<(), Error>,
-) -> Result<(), Error> {
-    let waited = endpoint.engine.settings().join_timeout;
-    let deadline = endpoint.now() + waited;
-    let calls = Pattern { context: FROM_CHILD, source: None, tag: Some(tag) };
-    while children.len() < count as usize {
-        match endpoint.await_arrival(calls, Deadline::After(CHECK_PERIOD)) {
-            Ok(message) => {
-                let (child, peer) = (Introduction::read(&message)?, message.source());
-                if child.size != count || children.insert(child.rank, peer).is_some() {
-                    let size = child.size;
-                    return Err(Error::Spawn(format!("{count} children formed a job of {size}")));
-                }
-                own.meet(child);
-                own.send(endpoint, Envelope { context: FROM_PARENT, peer, tag })?;
-            }
-            Err(Error::Timeout) if endpoint.now() < deadline => {
-                let mut missing = (0..count).filter(|rank| !children.contains_key(rank));
-                missing.try_for_each(|rank| check(Rank(rank)))?;
-            }
-            Err(Error::Timeout) => {
-                return Err(Error::Spawn(format!(
-                    "{} of {count} children have called Endpoint::init after {waited:?} \
-                     (join_timeout)",
-                    children.len()
-                )));
-            }
-            Err(error) => return Err(error),
-        }
+fn group_of<P: Platform>(endpoint: &mut Endpoint<P>, all: &Side) -> Result<Group, Error> {
+    let (own, size, job) = (endpoint.rank(), endpoint.size(), endpoint.job.id);
+    if let Some(&((_, rank), _)) = all.iter().find(|((its, rank), _)| *its == job && rank.0 >= size)
+    {
+        return Err(Error::NoSuchRank { rank, size });
     }
-    Ok(())
+    let names = all.iter().map(|member| endpoint.registry.relatives.name(job, member.0));
+    let why = "a process is on both sides of the intercommunicator";
+    Group::of_names(names, own).ok_or_else(|| Error::InvalidArgument(why.to_owned()))
 }
 
 #[cfg(test)]
@@ -188,25 +177,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_meeting_has_the_highest_number() {
-        let side = |number| Introduction { rank: 0, size: 1, number };
-        for (ours, theirs) in [(3, 5), (5, 3)] {
-            let mut all = side(ours);
-            all.meet(side(theirs));
-            assert_eq!(all.number, 5);
+    fn a_side_has_three_words_for_each_member_and_at_least_one_member() {
+        let side = vec![((JobId(u64::MAX), Rank(3)), 9), ((JobId(1), Rank(0)), 4)];
+        assert_eq!(read(&write(&side)), Some(side));
+        for words in [&[][..], &[1, 2], &[1, 1 << 32, 3], &[1, 2, 1 << 32]] {
+            assert_eq!(read(&encode::<u64>(words)), None, "{words:?}");
         }
-    }
-
-    #[test]
-    fn an_introduction_has_three_words_and_a_rank_within_its_size() -> Result<(), Error> {
-        let mut end = Endpoint::standalone()?;
-        let mut read = |words: &[u32]| {
-            end.send(Rank(0), tag_of("123456789"), &encode(words))?;
-            let message = end.recv(Rank(0), Tag(0xe306_9283))?;
-            Introduction::read(&message).map(|it| it.number)
-        };
-        assert_eq!(read(&[1, 2, 9])?, 9);
-        assert!(read(&[2, 2, 9]).is_err() && read(&[1, 2]).is_err());
-        Ok(())
     }
 }

@@ -104,7 +104,7 @@ impl Communicator {
     }
 
     /// Fails the next call at the other members, which this one cannot make.
-    fn back_out(&self, driver: &mut impl Driver, error: Error) -> Error {
+    pub(super) fn back_out(&self, driver: &mut impl Driver, error: Error) -> Error {
         let within = Within(Some(&self.space));
         let _ = driver.with(|Endpoint { engine, .. }| {
             let (position, all) =

@@ -40,7 +40,7 @@ use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 #[derive(Clone)]
 pub struct Communicator {
     pub(crate) space: Arc<Space>,
-    rank: Rank,
+    pub(super) rank: Rank,
 }
 
 impl<P: Platform> Endpoint<P> {
@@ -94,16 +94,24 @@ impl Communicator {
     /// The same message space among some members only, for the survivors of a test to meet in.
     #[doc(hidden)]
     pub fn among(&self, group: Group) -> Option<Self> {
-        let part = self.part(group, self.space.number, |member| self.space.number_at(member))?;
+        let part = Self::of(self.part(group, self.space.number, |it| self.space.number_at(it)))?;
         part.space.calls.store(self.space.calls.load(Relaxed), Relaxed);
         Some(part)
     }
 
-    /// The message space `number` among some members, who have agreed on it by themselves and use
-    /// it for nothing else. Numbers are below 2^31 - 1, and this crate counts its own up from 0.
+    /// A new space among some members, for which each member of this one has taken a
+    /// [number](crate::Raw::new_number). `None` if this process is not among them.
     #[doc(hidden)]
-    pub fn numbered(&self, group: Group, number: u32) -> Option<Self> {
-        self.part(group, number, |_| number)
+    pub fn numbered(&self, group: Group, numbers: &[u32]) -> Option<Self> {
+        let number_at = |Rank(member)| numbers[member as usize];
+        Self::of(self.part(group, number_at(self.rank), number_at))
+    }
+
+    /// The same members in a further space that needs no agreement. A binding has the lanes 1 to 3. Each
+    /// call counts collective calls anew, so only one result of it may be used for those.
+    #[doc(hidden)]
+    pub fn lane(&self, lane: u32) -> Self {
+        Self { space: Arc::new(self.space.lane(lane)), rank: self.rank }
     }
 
     /// A space among some members, which has `number` here and `number_at` each of these ranks.
@@ -112,10 +120,10 @@ impl Communicator {
         group: Group,
         number: u32,
         number_at: impl Fn(Rank) -> u32,
-    ) -> Option<Self> {
+    ) -> Arc<Space> {
         let members = group.names().filter_map(|name| self.group().rank_of(name));
         let roster = self.space.roster.part(group.clone());
-        Self::of(Arc::new(self.space.derive(number, roster, members.map(number_at))))
+        Arc::new(self.space.derive(number, roster, members.map(number_at)))
     }
 
     point_to_point!();

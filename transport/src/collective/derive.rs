@@ -115,17 +115,26 @@ impl Communicator {
         self.derive(driver, group, Purpose::Split).await?.ok_or_else(|| astray(self.rank()))
     }
 
-    /// Each member takes a number of its own, and tells the others. That needs no agreement, and so
-    /// any number of threads can make communicators at once.
-    async fn derive(
+    pub(super) async fn derive(
         &self,
-        mut driver: impl Driver,
+        driver: impl Driver,
         group: Group,
         purpose: Purpose,
     ) -> Result<Option<Self>, Error> {
-        let (own, mut all) = ([driver.with(new_number)?], vec![0; self.size() as usize]);
+        Ok(self.numbered(group, &self.gather_numbers(driver, purpose).await?))
+    }
+
+    /// Each member takes a number of its own, and tells the others. That needs no agreement, and so
+    /// any number of threads can make communicators at once.
+    pub(super) async fn gather_numbers(
+        &self,
+        mut driver: impl Driver,
+        purpose: Purpose,
+    ) -> Result<Vec<u32>, Error> {
+        let number = driver.with(new_number).map_err(|error| self.back_out(&mut driver, error))?;
+        let (own, mut all) = ([number], vec![0; self.size() as usize]);
         self.run(driver, Collective::all_gather(&own, &mut all).part_of(purpose)).await?;
-        Ok(self.part(group, own[0], |Rank(member)| all[member as usize]))
+        Ok(all)
     }
 
     /// A number for an allocation, which no member has used, and none will use again.
@@ -140,19 +149,19 @@ impl Communicator {
     }
 
     /// Gives every member the first failure among their `outcome`s, if there is one.
-    pub(crate) fn agree_on_outcome<T, P: Platform>(
+    pub(crate) fn agree_on_outcome<T>(
         &self,
-        endpoint: &mut Endpoint<P>,
+        driver: &mut impl Driver,
         outcome: Result<T, Error>,
     ) -> Result<T, Error> {
         let reason = outcome.as_ref().err().map(Error::to_string).unwrap_or_default();
         let mut first = [if outcome.is_err() { self.rank().0 } else { u32::MAX }];
-        self.all_reduce(endpoint, &mut first, u32::min)?;
+        block_on(pin!(self.run_all_reduce(&mut *driver, (&mut first, Purpose::None), u32::min)))?;
         let (rank, mut reason) = (Rank(first[0]), reason.into_bytes());
         if rank.0 == u32::MAX {
             return outcome;
         }
-        self.broadcast(endpoint, rank, &mut reason)?;
+        block_on(pin!(self.run_broadcast(driver, rank, &mut reason)))?;
         outcome.and(Err(Error::Abandoned { rank, reason: String::from_utf8_lossy(&reason).into() }))
     }
 }
@@ -163,10 +172,11 @@ pub(super) fn new_number<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<u32,
 }
 
 /// Takes `number`, and all below it, out of use.
-pub(super) fn claim<P: Platform>(endpoint: &mut Endpoint<P>, number: u32) -> Result<u32, Error> {
+fn claim<P: Platform>(endpoint: &mut Endpoint<P>, number: u32) -> Result<u32, Error> {
     if number > Space::LAST_NUMBER {
-        let text = "a process can make only 2^31 communicators and allocations";
-        return Err(Error::InvalidArgument(text.to_owned()));
+        let most = Space::LAST_NUMBER;
+        let text = format!("a process can make only {most} communicators and allocations");
+        return Err(Error::InvalidArgument(text));
     }
     endpoint.registry.last_number = endpoint.registry.last_number.max(number);
     Ok(number)

@@ -8,7 +8,6 @@ use super::Communicator;
 use super::shorthand::point_to_point;
 use crate::endpoint::{HasSpace, MessageSpace};
 use crate::engine::Space;
-use crate::job::Roster;
 use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 
 /// The way between a job and one that it has [spawned](Communicator::spawn). Every rank in its
@@ -17,17 +16,24 @@ use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 pub struct Intercommunicator {
     /// Its roster is the other side.
     space: Arc<Space>,
-    /// The parents and then the children, in the space after this one's.
+    /// The parents and then the children, in the last lane of that space.
     both: Communicator,
 }
 
+impl Communicator {
+    /// Turns a new communicator into the way to `remote`, a part of it that lacks this process.
+    #[doc(hidden)]
+    pub fn divide(self, remote: Group) -> Intercommunicator {
+        let space = self.part(remote, self.space.number, |member| self.space.number_at(member));
+        Intercommunicator { space, both: self.lane(Space::LANES - 1) }
+    }
+}
+
 impl Intercommunicator {
-    /// It takes `number`, and the one after.
-    pub(super) fn new(own: &Space, number: u32, other: Roster, is_parent: bool) -> Self {
-        let all =
-            if is_parent { own.roster.followed_by(&other) } else { other.followed_by(&own.roster) };
-        let space = |number, roster| Arc::new(own.derive(number, roster, []));
-        Self::of_spaces([space(number, other), space(number + 1, all)])
+    /// Its sends and receives as those of a communicator, which takes no collective call.
+    #[doc(hidden)]
+    pub fn messages(&self) -> Communicator {
+        Communicator { space: Arc::clone(&self.space), rank: self.both.rank }
     }
 
     pub(super) fn of_spaces([space, both]: [Arc<Space>; 2]) -> Self {
@@ -68,6 +74,7 @@ impl Intercommunicator {
             Err(error) => return Err(error),
         }
         let others = &self.space.roster;
+        others.group.names().for_each(|name| _ = endpoint.registry.relatives.peers.remove(&name));
         (0..others.group.size()).try_for_each(|at| endpoint.disconnect(others.peer(Rank(at))?))
     }
 }

@@ -6,10 +6,13 @@
 //! | `bytes` | a communicator's own collective calls |
 //! | `derive` | new communicators from old |
 //! | `consensus`, `agree` | how survivors come to one view |
-//! | `bridge`, `spawn` | how two jobs meet, and how one starts the other |
+//! | `bridge`, `port`, `kinship` | how two groups meet: as sides, their leaders by a name, and in pairs |
+//! | `spawn` | how one job starts another |
+//! | `binding` | the further ways to a communicator that MPI has |
 //! | `init` | start-up under a launcher, which may include meeting a parent |
 
 mod agree;
+mod binding;
 mod bridge;
 mod bytes;
 mod communicator;
@@ -17,9 +20,13 @@ mod consensus;
 mod derive;
 mod init;
 mod inter;
+mod kinship;
+mod port;
 mod shorthand;
 mod spawn;
 
 pub use communicator::Communicator;
 pub(crate) use derive::astray;
 pub use inter::Intercommunicator;
+pub use port::tag_of;
+pub use spawn::Program;

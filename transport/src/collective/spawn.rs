@@ -2,16 +2,18 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::{self, Path, PathBuf};
+use std::path::{self, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use rustix::fs::{Access, access};
 
-use super::{Communicator, Intercommunicator};
+use super::{Communicator, Intercommunicator, port};
 use crate::config::Variable;
+use crate::endpoint::{Driver, block};
 use crate::job::{Variables, start_up_error};
 use crate::platform::Host;
-use crate::{Endpoint, Error, Platform, Rank};
+use crate::schedule::Purpose;
+use crate::{Endpoint, Error, Linux, Platform, Rank};
 
 /// The longest word that every PMI server carries whole.
 const MAX_WORD_BYTES: usize = 900;
@@ -49,25 +51,81 @@ impl Communicator {
         args: impl IntoIterator<Item = impl AsRef<OsStr>>,
         count: u32,
     ) -> Result<Intercommunicator, Error> {
-        let mut plan = format!("{count}-{:016x}", endpoint.engine.host().nonce()).into_bytes();
-        self.broadcast(endpoint, Rank(0), &mut plan)?;
-        let name = String::from_utf8_lossy(&plan);
-        let count = name.split('-').next().and_then(|count| count.parse().ok());
-        let count = count.ok_or_else(|| super::astray(Rank(0)))?;
-        let room = endpoint.check_room_for_peers(count);
-        self.agree_on_outcome(endpoint, room)?;
+        self.spawn_all(endpoint, Rank(0), Ok(vec![Program::new(program, args, count)]))
+    }
 
-        let mut children = Unmet(Vec::new());
-        let args: Vec<OsString> = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
-        let started = match self.rank() {
-            Rank(0) => start(endpoint, program.as_ref(), &args, count, &name, &mut children),
-            _ => Ok(()),
+    pub(super) fn spawn_all(
+        &self,
+        driver: &mut impl Driver<Platform = Linux>,
+        root: Rank,
+        programs: Result<Vec<Program>, Error>,
+    ) -> Result<Intercommunicator, Error> {
+        self.check_one_machine(driver).map_err(|error| Error::Spawn(error.to_string()))?;
+        let is_root = self.rank() == root;
+        let counts = programs.iter().flatten().filter(|_| is_root).map(|program| program.count);
+        let mut count = [counts.fold(0, u32::saturating_add)];
+        block!(self.run_all_reduce(&mut *driver, (&mut count, Purpose::Spawn), u32::max))?;
+        let room = driver.with(|endpoint| endpoint.check_room_for_peers(count[0]));
+        self.agree_on_outcome(driver, room)?;
+
+        let nonce = driver.with(|endpoint| Ok(endpoint.engine.host().nonce()))?;
+        let (name, mut children) = (format!("spawn-{nonce:016x}"), Unmet(Vec::new()));
+        let started = match is_root {
+            true => port::open(driver, &name).and(programs).and_then(|programs| {
+                driver.with(|endpoint| start(endpoint, &programs, (count[0], &name), &mut children))
+            }),
+            false => Ok(()),
         };
-        self.agree_on_outcome(endpoint, started)?;
-        let met = self.meet_children(endpoint, &name, count, |rank| children.check(rank))?;
-        endpoint.registry.reap();
-        endpoint.registry.children.append(&mut children.0);
-        Ok(met)
+        let met = self.agree_on_outcome(driver, started).and_then(|()| {
+            self.await_children(driver, (root, &name, count[0]), || children.check())
+        });
+        let closed = if is_root { port::close(driver, &name) } else { Ok(()) };
+        let met = met.and_then(|met| closed.map(|()| met))?;
+        driver.with(|Endpoint { registry, .. }| {
+            registry.reap();
+            registry.children.append(&mut children.0);
+            Ok(met)
+        })
+    }
+}
+
+/// One of the programs of a new job.
+pub struct Program {
+    name: OsString,
+    args: Vec<OsString>,
+    count: u32,
+    /// Where it is looked for, in order.
+    pub folders: Vec<PathBuf>,
+    /// Where it runs.
+    pub directory: PathBuf,
+}
+
+impl Program {
+    /// It is looked for as a shell would, and runs in this process's directory.
+    pub fn new(
+        name: impl AsRef<OsStr>,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        count: u32,
+    ) -> Self {
+        let name = name.as_ref().to_owned();
+        let folders = match name.as_encoded_bytes().contains(&b'/') {
+            true => vec![PathBuf::new()],
+            false => env::var_os("PATH").iter().flat_map(env::split_paths).collect(),
+        };
+        let args = args.into_iter().map(|arg| arg.as_ref().to_owned()).collect();
+        Self { name, args, count, folders, directory: PathBuf::from(".") }
+    }
+
+    /// Its file and its directory. Hydra ends the whole job over one that it cannot find.
+    fn locate(&self) -> Result<[PathBuf; 2], Error> {
+        let Self { name, directory, .. } = self;
+        let can_run = |path: &PathBuf| path.is_file() && access(path, Access::EXEC_OK).is_ok();
+        let path = self.folders.iter().map(|folder| folder.join(name)).find(can_run);
+        let path = path.and_then(|path| path::absolute(path).ok());
+        let path = path.ok_or_else(|| format!("{name:?} is no program that this user can run"));
+        let found = path::absolute(directory).ok().filter(|path| path.is_dir());
+        let found = found.ok_or_else(|| format!("{directory:?} is no directory"));
+        Ok([path.map_err(Error::Spawn)?, found.map_err(Error::Spawn)?])
     }
 }
 
@@ -97,13 +155,14 @@ pub(crate) fn meet_parent<P: Platform>(
 struct Unmet(Vec<Child>);
 
 impl Unmet {
-    fn check(&mut self, rank: Rank) -> Result<(), Error> {
-        match self.0.get_mut(rank.0 as usize).map(Child::try_wait) {
-            Some(Ok(Some(status))) => {
-                Err(Error::Spawn(format!("child {rank} ended ({status}) before its job was up")))
+    fn check(&mut self) -> Result<(), Error> {
+        for (rank, child) in self.0.iter_mut().enumerate() {
+            if let Ok(Some(status)) = child.try_wait() {
+                let why = format!("child {rank} ended ({status}) before its job was up");
+                return Err(Error::Spawn(why));
             }
-            _ => Ok(()),
         }
+        Ok(())
     }
 }
 
@@ -116,39 +175,40 @@ impl Drop for Unmet {
 
 fn start(
     endpoint: &mut Endpoint,
-    program: &OsStr,
-    args: &[OsString],
-    count: u32,
-    name: &str,
+    programs: &[Program],
+    (size, name): (u32, &str),
     children: &mut Unmet,
 ) -> Result<(), Error> {
-    // Hydra ends the whole job over a program that it cannot find.
-    let path = locate(program)
-        .ok_or_else(|| Error::Spawn(format!("{program:?} is no program that this user can run")))?;
-    if count == 0 {
+    let places = programs.iter().map(Program::locate).collect::<Result<Vec<_>, _>>()?;
+    if size == 0 {
         return Err(Error::Spawn("a job needs at least one rank".to_owned()));
     }
     // A launcher that has other machines might choose one of those.
     let is_on_one_machine = endpoint.job().local_ranks().len() == endpoint.size() as usize;
-    let directory = env::current_dir().unwrap_or_default();
-    let words = [directory.as_os_str(), path.as_os_str()].into_iter();
-    let words: Option<Vec<_>> =
-        words.chain(args.iter().map(OsString::as_os_str)).map(plain).collect();
-    if let (Some(launcher), Some(words), true) =
-        (&mut endpoint.listeners.launcher, words, is_on_one_machine)
-        && launcher.spawn(&words[1..], words[0], count, name).map_err(as_spawn_error)?
+    let request = programs.iter().zip(&places).map(|(program, [path, directory])| {
+        let words = [path.as_os_str()].into_iter().chain(program.args.iter().map(AsRef::as_ref));
+        let count = Some(program.count).filter(|&count| count > 0)?;
+        Some((count, plain(directory.as_os_str())?, words.map(plain).collect::<Option<_>>()?))
+    });
+    if let (Some(launcher), Some(request), true) =
+        (&mut endpoint.listeners.launcher, request.collect::<Option<Vec<_>>>(), is_on_one_machine)
+        && launcher.spawn(&request, name).map_err(as_spawn_error)?
     {
         return Ok(());
     }
-    for rank in 0..count {
-        let mut command = Command::new(&path);
-        command.args(args).stdin(Stdio::null());
+    for (application, (program, [path, directory])) in programs.iter().zip(&places).enumerate() {
+        let mut command = Command::new(path);
+        command.args(&program.args).current_dir(directory).stdin(Stdio::null());
         for variable in Variable::all().iter().filter(|v| v.setting == Some("bootstrap")) {
             command.env_remove(&variable.name);
         }
-        command.env(Variables::SPAWN_PARENT, name).env(Variables::SPAWN_RANK, rank.to_string());
-        let child = command.env(Variables::SPAWN_SIZE, count.to_string()).spawn();
-        children.0.push(child.map_err(|error| Error::Spawn(format!("{program:?}: {error}")))?);
+        command.env(Variables::SPAWN_PARENT, name).env(Variables::SPAWN_SIZE, size.to_string());
+        command.env(Variables::SPAWN_APPLICATION, application.to_string());
+        for _ in 0..program.count {
+            let child = command.env(Variables::SPAWN_RANK, children.0.len().to_string()).spawn();
+            let failure = |error| Error::Spawn(format!("{:?}: {error}", program.name));
+            children.0.push(child.map_err(failure)?);
+        }
     }
     Ok(())
 }
@@ -161,18 +221,6 @@ fn as_spawn_error(error: Error) -> Error {
 fn plain(word: &OsStr) -> Option<&str> {
     let is_plain = |c: char| c.is_ascii_graphic() && c != '=' && c != '\\';
     word.to_str().filter(|w| (1..=MAX_WORD_BYTES).contains(&w.len()) && w.chars().all(is_plain))
-}
-
-/// Finds a program as a shell does.
-fn locate(program: &OsStr) -> Option<PathBuf> {
-    let folders: Vec<_> = if program.as_encoded_bytes().contains(&b'/') {
-        vec![PathBuf::new()]
-    } else {
-        env::split_paths(&env::var_os("PATH")?).collect()
-    };
-    let can_run = |path: &Path| path.is_file() && access(path, Access::EXEC_OK).is_ok();
-    let mut paths = folders.into_iter().map(|folder| folder.join(program));
-    path::absolute(paths.find(|path| can_run(path))?).ok()
 }
 
 #[cfg(test)]

@@ -30,7 +30,7 @@ mod state;
 pub use callbacks::Responder;
 pub(crate) use caller::{Caller, Kind};
 pub(crate) use calls::{endpoint_calls, message_calls};
-pub(crate) use driver::{Driver, block, block_on};
+pub(crate) use driver::{Driver, EngineOf, block, block_on};
 pub(crate) use plain::sealed::HasSpace;
 pub use plain::{MessageSpace, On};
 pub use raw::Raw;

@@ -2,7 +2,7 @@
 
 use super::peer::Standing;
 use super::state::Engine;
-use crate::platform::{Address, Host};
+use crate::platform::{Address, Dialed, Host};
 use crate::route::Look;
 use crate::{Cause, Error, Rank};
 
@@ -15,6 +15,15 @@ impl<H: Host> Engine<H> {
             name: name.to_owned(),
             holder: self.host().holder_of(&address),
         })
+    }
+
+    /// Whether any process takes calls at `name`.
+    pub(crate) fn has_listener(&self, name: &str) -> Result<bool, Error> {
+        Ok(!matches!(self.host().dial(&Address::of_listener(name))?, Dialed::Absent))
+    }
+
+    pub(crate) fn is_linked(&self, peer: Rank) -> bool {
+        self.core.peers.get(peer).is_some_and(|peer| peer.standing == Standing::Up)
     }
 
     pub(crate) fn stop_listening(&mut self, name: &str) {

@@ -1,6 +1,6 @@
 //! What start-up reports to the program.
 
-use super::{Launcher, Seat};
+use super::{JobId, Launcher, Seat};
 use crate::link::Roll;
 use crate::{Rank, Tag};
 
@@ -16,6 +16,7 @@ use crate::{Rank, Tag};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Job {
     name: String,
+    pub(crate) id: JobId,
     launcher: Launcher,
     application: u32,
     locals: Vec<Rank>,
@@ -34,12 +35,16 @@ impl Job {
     #[doc(hidden)]
     pub fn joined(roll: &Roll) -> Self {
         let (name, locals) = (roll.job.clone(), roll.locals.clone());
-        Self { name, launcher: Launcher::Program, application: 0, locals }
+        Self { id: JobId::of(&name), name, launcher: Launcher::Program, application: 0, locals }
     }
 
     /// Adds what the launcher said.
     #[doc(hidden)]
     pub fn adopt(&mut self, seat: Seat) {
+        // The name by which its ranks met has a secret, which differs from machine to machine.
+        if self.locals.len() < seat.size as usize {
+            self.id = JobId::of(&seat.job);
+        }
         (self.name, self.launcher, self.application) = (seat.job, seat.launcher, seat.application);
     }
 

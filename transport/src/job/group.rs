@@ -55,6 +55,14 @@ impl Group {
         Self::new(own, std::iter::once(first..first + u64::from(size)))
     }
 
+    /// These processes, as rank `own` of its own job sees them. `None` if one comes twice.
+    pub(crate) fn of_names(names: impl Iterator<Item = Name>, own: Rank) -> Option<Self> {
+        let parts = names.map(Name::pack).map(|Sentinel(one)| one..one + 1);
+        let group = Self::new(Name { job: Name::OWN_JOB, rank: own }.pack(), parts);
+        let is_apart = |runs: &[Run]| runs[0].sentinels().end <= runs[1].first;
+        group.by_name.windows(2).all(is_apart).then_some(group)
+    }
+
     /// `parts` do not overlap.
     fn new(own: Sentinel, parts: impl IntoIterator<Item = Range<u64>>) -> Self {
         let mut runs = Vec::<Run>::new();
@@ -164,6 +172,14 @@ impl Group {
         let Sentinel(sentinel) = name.pack();
         let run = self.runs_from(sentinel).first()?;
         Some(Rank(run.rank + sentinel.checked_sub(run.first)? as u32))
+    }
+
+    /// The members that are not of this process's job.
+    #[doc(hidden)]
+    pub fn of_other_jobs(&self) -> impl Iterator<Item = Name> {
+        let Sentinel(first) = Name { job: Name::OWN_JOB + 1, rank: Rank(0) }.pack();
+        let runs = self.runs_from(first).iter();
+        runs.flat_map(Run::sentinels).map(|sentinel| Sentinel(sentinel).unpack())
     }
 
     /// The members, in order.

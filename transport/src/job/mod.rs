@@ -10,6 +10,8 @@
 //! | `facts` | what start-up reports to the program |
 //! | `name`, `group` | processes of any job, and ordered sets of them |
 //! | `roster`, `registry` | the tables of one communicator, and of all |
+//! | `relatives` | the processes of other jobs that this one has met |
+//! | `listing` | values that any process of the machine can look up by name |
 
 mod bootstrap;
 mod card;
@@ -18,10 +20,12 @@ mod environment;
 mod facts;
 mod group;
 mod launcher;
+mod listing;
 mod name;
 mod platform;
 pub mod pmi;
 mod registry;
+mod relatives;
 #[cfg_attr(not(feature = "ucx"), path = "local_only.rs")]
 mod remote;
 mod roster;
@@ -34,9 +38,11 @@ pub use contact::{Contact, is_launched, is_watched, place};
 pub use environment::Environment;
 pub use facts::{Job, ThreadLevel};
 pub use group::Group;
+pub use listing::Listing;
 pub use name::{Name, Sentinel};
 pub use platform::{AsyncPlatform, Platform};
 pub(crate) use registry::{Owner, Registry};
+pub(crate) use relatives::{Identity, JobId, Relatives};
 pub use remote::Remote;
 pub(crate) use roster::Roster;
 pub use start::{Start, linux_host};

@@ -5,7 +5,7 @@ use crate::Rank;
 /// A process, whether or not this one has ever dealt with it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Name {
-    /// [`OWN_JOB`](Self::OWN_JOB), or this endpoint's number for a parent or a child job.
+    /// [`OWN_JOB`](Self::OWN_JOB), or this endpoint's number for another job.
     pub job: u32,
     /// Its rank in that job.
     pub rank: Rank,

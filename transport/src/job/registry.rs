@@ -1,8 +1,10 @@
 //! What an endpoint keeps for its communicators.
 
+use std::collections::BTreeSet;
 use std::process::Child;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::Relatives;
 use crate::Error;
 
 /// Ties a handle to the endpoint that made it. No two endpoints of a process have the same.
@@ -38,8 +40,11 @@ impl Owner {
 
 #[derive(Default)]
 pub(crate) struct Registry {
-    /// The highest number that this process has agreed on with others. None is used twice.
+    /// The highest number that this process has given a space or an allocation. None is used twice.
     pub(crate) last_number: u32,
+    pub(crate) relatives: Relatives,
+    /// The names at which other jobs can ask to meet this one.
+    pub(crate) ports: BTreeSet<String>,
     /// Processes that this one has started itself, and must reap.
     pub(crate) children: Vec<Child>,
 }

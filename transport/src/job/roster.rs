@@ -33,10 +33,8 @@ impl Roster {
         Self::of(group, Arc::default())
     }
 
-    /// Of another job, whose ranks are these `peers` of the endpoint that has the rank `own`.
-    pub(crate) fn of_other_job(job: u32, peers: &[Rank], own: Rank) -> Self {
-        let group = Group::of_job(job, peers.len() as u32, own);
-        let by_name: BTreeMap<_, _> = group.names().zip(peers.iter().copied()).collect();
+    /// Of a group whose members from other jobs are these peers of the endpoint.
+    pub(super) fn with_peers(group: Group, by_name: BTreeMap<Name, Rank>) -> Self {
         let by_rank = by_name.iter().map(|(&name, &rank)| (rank, name)).collect();
         Self::of(group, Arc::new(DynamicPeers { by_name, by_rank }))
     }
@@ -47,7 +45,7 @@ impl Roster {
     }
 
     /// These members, and then those of `other`.
-    pub(crate) fn followed_by(&self, other: &Self) -> Self {
+    pub(crate) fn with(&self, other: &Self) -> Self {
         let mut dynamic_peers = DynamicPeers::clone(&self.dynamic_peers);
         dynamic_peers.by_name.extend(&other.dynamic_peers.by_name);
         dynamic_peers.by_rank.extend(&other.dynamic_peers.by_rank);

@@ -20,6 +20,8 @@ impl Variables {
     pub const SPAWN_RANK: &str = launcher::JOB_RANK;
     /// The size of its job.
     pub const SPAWN_SIZE: &str = "SHMLINK_JOB_SIZE";
+    /// Which of the job's programs it runs.
+    pub const SPAWN_APPLICATION: &str = "SHMLINK_JOB_APPLICATION";
 
     pub(super) fn read(launcher: Launcher, env: &Environment) -> Result<Self, Error> {
         let seat =
@@ -28,7 +30,8 @@ impl Variables {
             Launcher::Spawn => {
                 let parent = env.text(Self::SPAWN_PARENT)?;
                 let seat = seat("spawned", Self::SPAWN_RANK, Self::SPAWN_SIZE)?;
-                let seat = Seat { parent: Some(parent.to_owned()), ..seat };
+                let application = env.number_or(Self::SPAWN_APPLICATION, 0)?;
+                let seat = Seat { parent: Some(parent.to_owned()), application, ..seat };
                 Ok(Self { seat, secret: parent.to_owned(), local: None })
             }
             Launcher::Manual => {

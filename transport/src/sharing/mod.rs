@@ -11,8 +11,10 @@
 //! | `calls` | what both front ends have besides an endpoint's calls |
 //! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
 //! | `tasks` | calls that wait as async tasks |
+//! | `access` | a plain or a shared endpoint, for the MPI library |
 //! | `thread`, `task` | the program's own threads and tasks, and their time, on any platform |
 
+mod access;
 mod blocking;
 mod calls;
 mod handle;
@@ -24,6 +26,7 @@ mod task;
 mod tasks;
 mod thread;
 
+pub use access::Access;
 pub use blocking::SharedEndpoint;
 pub use progress::ProgressThread;
 #[cfg(feature = "tokio")]

@@ -234,7 +234,7 @@ fn slurm_is_not_asked_to_spawn() {
         let greeting = answers()[..5].join("\n").replace("appnum=-1", application);
         writeln!(&theirs, "{greeting}\ncmd=spawn_result rc=0\ncmd=finalize_ack").unwrap();
         let mut client = Client::greet(ours, Greeting::Id(7), PATIENT).unwrap();
-        assert_eq!(client.spawn(&["true"], "/", 1, "parent"), Ok(is_asked));
+        assert_eq!(client.spawn(&[(1, "/", vec!["true"])], "parent"), Ok(is_asked));
     }
 }
 

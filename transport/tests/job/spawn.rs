@@ -85,7 +85,7 @@ fn children_that_never_turn_up_are_ended() {
     let path = file.path().to_owned();
     job(1, "join_timeout=300ms", move |_, end| {
         let words = ["-c".as_ref(), r#"echo $$ >"$0"; exec sleep 100"#.as_ref(), path.as_os_str()];
-        assert_fails(end.world().spawn(end, "sh", words, 1), "0 of 1 children have called");
+        assert_fails(end.world().spawn(end, "sh", words, 1), "not all of 1 children have called");
         Ok(())
     });
     // The file is empty if the child was ended before it could write.

@@ -177,27 +177,31 @@ impl Client {
         let _ = self.ask(&Line::new("abort").with("exitcode", status).to_string(), "abort");
     }
 
-    /// Asks for `count` processes that run `words`, in `directory`, and find `parent` in their
-    /// key-value space. Says whether the launcher has agreed.
+    /// Asks for a job whose processes find `parent` in their key-value space. Each program is a
+    /// count, a directory and the words to run there. Says whether the launcher has agreed.
     pub fn spawn(
         &mut self,
-        words: &[&str],
-        directory: &str,
-        count: u32,
+        programs: &[(u32, &str, Vec<&str>)],
         parent: &str,
     ) -> Result<bool, Error> {
         if self.is_slurm {
             return Ok(false);
         }
-        let (program, args) = words.split_first().unwrap_or((&"", &[]));
-        let mut request =
-            format!("mcmd=spawn\nnprocs={count}\nexecname={program}\ntotspawns=1\nspawnssofar=1\n");
-        request.extend(args.iter().zip(1..).map(|(arg, number)| format!("arg{number}={arg}\n")));
-        request += &format!(
-            "argcnt={}\npreput_num=1\npreput_key_0={PARENT_KEY}\npreput_val_0={parent}\n\
-             info_num=1\ninfo_key_0=wdir\ninfo_val_0={directory}\nendcmd",
-            args.len()
-        );
+        let block = |((count, directory, words), place): (&(u32, &str, Vec<&str>), usize)| {
+            let ((program, args), total) =
+                (words.split_first().unwrap_or((&"", &[])), programs.len());
+            let mut block = format!(
+                "mcmd=spawn\nnprocs={count}\nexecname={program}\ntotspawns={total}\nspawnssofar={place}\n"
+            );
+            block.extend(args.iter().zip(1..).map(|(arg, number)| format!("arg{number}={arg}\n")));
+            block
+                + &format!(
+                    "argcnt={}\npreput_num=1\npreput_key_0={PARENT_KEY}\npreput_val_0={parent}\n\
+                 info_num=1\ninfo_key_0=wdir\ninfo_val_0={directory}\nendcmd",
+                    args.len()
+                )
+        };
+        let request = Vec::from_iter(programs.iter().zip(1..).map(block)).join("\n");
         Ok(self.ask(&request, "spawn_result")?.is_success())
     }
 }

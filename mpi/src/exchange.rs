@@ -1,0 +1,118 @@
+//! An operation that is a set of sends and receives, which all start at once.
+//!
+//! Ranks start their collective calls in the same order, and messages do not overtake each other. So
+//! one tag serves all exchanges of a communicator but the persistent ones.
+
+use shmlink::{Rank, Raw, RequestId, Tag};
+
+use crate::communicator::{Communicator, Lane};
+use crate::datatype::Data;
+use crate::error::{Error, Result, require};
+use crate::operation::{Ending, Outcome, State};
+use crate::request::When;
+use crate::sync::{Ref, lock};
+
+pub struct Exchange {
+    /// The requests, each receive with the length that its message must have. The last is running.
+    parts: Vec<(RequestId, Option<usize>)>,
+    pub outcome: Outcome,
+    /// It runs if all has gone well, and owns any buffers that the transport borrows.
+    pub last_step: Option<Box<dyn FnOnce() + Send>>,
+}
+
+/// An exchange while its sends and receives are started.
+pub struct Starting<'a, 'r> {
+    raw: &'a mut Raw<'r>,
+    channel: (&'a shmlink::Communicator, Tag),
+    pub exchange: Exchange,
+}
+
+impl Starting<'_, '_> {
+    pub fn send(&mut self, to: Rank, data: &Data) -> Result {
+        let (raw, (space, tag)) = (&mut *self.raw, self.channel);
+        let id = match data.bytes() {
+            Some(bytes) if raw.send_now(space, to, tag, bytes) => return Ok(()),
+            Some(bytes) => raw.send(space, (to, tag), bytes.into(), false)?,
+            None if raw.send_gapped_now(space, (to, tag), data) => return Ok(()),
+            None => raw.send_gapped(space, (to, tag), Box::new(data.clone()), false)?,
+        };
+        self.exchange.parts.push((id, None));
+        Ok(())
+    }
+
+    pub fn receive(&mut self, from: Rank, data: &Data) -> Result {
+        if let Some(buffer) = data.bytes_mut() {
+            return self.receive_bytes(from, buffer);
+        }
+        let (space, tag) = self.channel;
+        let id = self.raw.receive_gapped(space, (Some(from), Some(tag)), Box::new(data.clone()))?;
+        self.exchange.parts.push((id, Some(data.len())));
+        Ok(())
+    }
+
+    pub fn receive_bytes(&mut self, from: Rank, buffer: &'static mut [u8]) -> Result {
+        let ((space, tag), len) = (self.channel, buffer.len());
+        let id = self.raw.receive(space, (Some(from), Some(tag)), Some(buffer))?;
+        self.exchange.parts.push((id, Some(len)));
+        Ok(())
+    }
+}
+
+impl Exchange {
+    /// Starts what `plan` asks for. If that fails, what has been started is given up.
+    pub fn start(
+        (raw, comm): (&mut Raw, &Communicator),
+        (lane, tag): (Lane, Tag),
+        plan: impl FnOnce(&mut Starting) -> Result,
+    ) -> Result<State> {
+        let exchange = Self { parts: Vec::new(), outcome: Outcome::EMPTY, last_step: None };
+        let mut starting = Starting { raw, channel: (comm.lane(lane), tag), exchange };
+        let planned = plan(&mut starting);
+        let mut exchange = Box::new(starting.exchange);
+        exchange.outcome.result = planned.clone();
+        exchange.parts.reverse();
+        let mut state = exchange.go_on();
+        planned.inspect_err(|_| state.give_up(raw, comm)).map(|()| state)
+    }
+
+    /// Runs, starts or keeps a collective call.
+    pub fn run(
+        comm: &Ref<Communicator>,
+        when: When,
+        plan: impl Fn(&mut Starting) -> Result + Send + 'static,
+    ) -> Result {
+        let mut tag = Tag(0);
+        if let When::Persist(_) = when {
+            let count = &mut lock(&comm.tags).persistent_exchanges;
+            *count = count.wrapping_add(1).max(1);
+            tag = Tag(*count);
+        }
+        when.run(comm, move |raw, comm, state| {
+            *state = Self::start((raw, comm), (Lane::Exchanges, tag), &plan)?;
+            Ok(())
+        })
+    }
+
+    /// Takes the end of the request that was running, and gives the next state.
+    pub fn take(mut self: Box<Self>, ended: Result<shmlink::Status, shmlink::Error>) -> State {
+        let (_, room) = self.parts.pop().expect("it was running");
+        let result = ended.map_err(Error::from).and_then(|status| {
+            let Some(room) = room else { return Ok(()) };
+            Outcome::received(status, room).result?;
+            let (len, source) = (status.len(), status.source());
+            require!(len == room, ERR_ARG, "rank {source} sent {len} bytes where {room} are due");
+            Ok(())
+        });
+        self.outcome.result = std::mem::replace(&mut self.outcome.result, Ok(())).and(result);
+        self.go_on()
+    }
+
+    fn go_on(self: Box<Self>) -> State {
+        if let Some(&(next, _)) = self.parts.last() {
+            return State::Running(next, Ending::Exchange(self));
+        }
+        let Self { outcome, last_step, .. } = *self;
+        last_step.filter(|_| outcome.result.is_ok()).into_iter().for_each(|step| step());
+        State::Ended(outcome)
+    }
+}
