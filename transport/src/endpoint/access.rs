@@ -4,10 +4,9 @@ use std::marker::PhantomData;
 use std::task::Poll;
 
 use super::callbacks::assert_not_forked;
-use super::driver::Driver;
 use super::state::Endpoint;
-use crate::engine::{Deadline, Engine, Window};
-use crate::layout::{Header, Kind, RmaRequest};
+use crate::engine::{Await, Deadline, Engine, OwnPart, Serve};
+use crate::layout::Extent;
 use crate::link::Cells;
 use crate::platform::{Access, Host, Platform, Wait};
 use crate::route::{Look, Route};
@@ -26,6 +25,19 @@ impl<P: Platform> Endpoint<P> {
         count: usize,
     ) -> Result<(Cells<P::Memory>, Option<u64>), Error> {
         let len = (count.max(1) as u64).saturating_mul(size_of::<T>() as u64);
+        let (memory, offset) = self.open_memory(number, len, |memory, piece| {
+            Box::new(OwnPart::<T, _> { cells: Cells(memory), piece, element: PhantomData })
+        })?;
+        Ok((Cells(memory), offset))
+    }
+
+    /// The same for `len` bytes, on which the result of `server` carries out requests.
+    pub(crate) fn open_memory(
+        &mut self,
+        number: u32,
+        len: u64,
+        server: impl FnOnce(P::Memory, Option<Extent>) -> Box<dyn Serve>,
+    ) -> Result<(P::Memory, Option<u64>), Error> {
         let (total, limit) = (
             self.engine.windows.open_bytes.saturating_add(spent_on(len)),
             self.engine.settings().max_heap_memory,
@@ -43,13 +55,9 @@ impl<P: Platform> Endpoint<P> {
                 (self.engine.host().map(&segment, 0, len, Access::Write)?.ok_or(too_big)?, None)
             }
         };
-        let cells = Cells(memory);
         self.engine.windows.open_bytes = total;
-        self.engine.windows.open.insert(
-            number,
-            Box::new(Window::<T, _> { cells: cells.clone(), piece, element: PhantomData }),
-        );
-        Ok((cells, piece.map(|piece| piece.offset)))
+        self.engine.windows.open.insert(number, server(memory.clone(), piece));
+        Ok((memory, piece.map(|piece| piece.offset)))
     }
 
     pub(crate) fn close_window(&mut self, number: u32) {
@@ -61,6 +69,13 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
+    /// Whether the route to `peer` is bare shared memory, as far as is known before the link is up.
+    /// This starts the link.
+    pub(crate) fn may_map(&mut self, peer: Rank) -> Result<bool, Error> {
+        Ok(self.engine.reach(peer)? == Route::SHARED_MEMORY
+            && self.engine.routes.bare().is_some_and(|mesh| !mesh.is_reliable(peer)))
+    }
+
     /// Maps `len` bytes of a peer's one-sided memory. `None` if the route to it is not bare shared memory.
     #[cold]
     pub(crate) fn map_window(
@@ -69,11 +84,11 @@ impl<P: Platform> Endpoint<P> {
         offset: u64,
         len: usize,
     ) -> Result<Option<Cells<P::Memory>>, Error> {
-        if self.engine.reach(peer)? != Route::SHARED_MEMORY || self.engine.routes.bare().is_none() {
+        if !self.may_map(peer)? {
             return Ok(None);
         }
         self.prepare(peer)?;
-        if self.engine.routes.bare().is_some_and(|mesh| mesh.is_reliable(peer)) {
+        if !self.may_map(peer)? {
             return Ok(None);
         }
         let link = self.engine.routes.bare().and_then(|mesh| mesh.live_link(peer));
@@ -112,77 +127,23 @@ impl<P: Platform> Endpoint<P> {
     /// The error for a peer whose link is ending, once its last frames are in.
     #[cold]
     fn departure_of(&mut self, peer: Rank) -> Error {
-        let never = self.wait_until(Wait::Link(peer), Deadline::Never, |engine, _| {
-            engine.route(peer)?;
-            Poll::<Result<std::convert::Infallible, _>>::Pending
-        });
-        let Err(error) = never;
-        error
+        self.await_access(&Await::Departure(peer)).expect_err("that wait can only fail")
     }
 
-    /// The most bytes of cells that one put to `peer` can carry, once earlier puts have gone.
-    pub(crate) fn room_for_cells(&mut self, peer: Rank) -> Result<usize, Error> {
-        self.engine.reach(peer)?;
-        self.await_room(peer)?;
-        Ok((self.engine.max_body_bytes(peer)? - RmaRequest::CELLS_AT)
-            .min(RmaRequest::MAX_ANSWER_BYTES))
-    }
-
-    /// Sends a request, and waits for its answer of `answer_len` bytes. With none, it waits until the
-    /// request has gone.
-    pub(crate) fn request(
-        &mut self,
-        peer: Rank,
-        number: u32,
-        request: RmaRequest<'_>,
-        answer_len: usize,
-    ) -> Result<Vec<u8>, Error> {
-        self.engine.reach(peer)?;
-        let (tag, body) = request.encode();
-        if answer_len == 0 {
-            self.engine.windows.unquiet.insert(peer, number);
-        } else {
-            self.check_may_wait()?;
-            self.engine.windows.awaited = Some((peer, answer_len, Vec::new()));
-        }
-        self.engine.send_rma(peer, Header { kind: Kind::REQUEST, context: number, tag }, body);
-        if answer_len == 0 {
-            // Under a lock the rest of a put is queued, since a part of it may have gone.
-            let waited = if self.engine.is_shared { Ok(()) } else { self.await_room(peer) };
-            return waited.map(|()| Vec::new());
-        }
-        self.wait_until(Wait::Answer(peer), Deadline::Never, |engine, _| {
-            match engine.windows.awaited.take_if(|(_, len, bytes)| bytes.len() == *len) {
-                Some((.., answer)) => Poll::Ready(Ok(answer)),
-                None => engine.has_unsent_rma(peer).map(|_| Poll::Pending)?,
-            }
-        })
-    }
-
-    /// Waits until the requests to `peer` have gone.
-    fn await_room(&mut self, peer: Rank) -> Result<(), Error> {
-        if !self.engine.has_unsent_rma(peer)? {
+    /// Waits for what a one-sided call needs. Under a shared endpoint's lock it only looks.
+    pub(crate) fn await_access(&mut self, awaited: &Await) -> Result<(), Error> {
+        if self.engine.test_access(awaited)? {
             return Ok(());
         }
-        self.wait_until(Wait::Room(peer), Deadline::Never, |engine, _| {
-            if engine.has_unsent_rma(peer)? { Poll::Pending } else { Poll::Ready(Ok(())) }
+        let what = match *awaited {
+            Await::Link(peer) | Await::Departure(peer) => Wait::Link(peer),
+            Await::Room(peer) => Wait::Room(peer),
+            Await::Turn(peer) | Await::Answer(peer) => Wait::Answer(peer),
+            Await::Cells(..) => Wait::Cell,
+        };
+        self.wait_until(what, Deadline::Never, |engine, _| {
+            if engine.test_access(awaited)? { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
-    }
-
-    /// Waits until every put is done, or its target is gone.
-    pub(crate) fn quiet(&mut self) -> Result<(), Error> {
-        self.engine.enter()?;
-        Cells::<P::Memory>::quiet();
-        if !self.engine.windows.unquiet.is_empty() {
-            self.check_may_wait()?;
-        }
-        while let Some((peer, number)) = self.engine.windows.unquiet.pop_first() {
-            match self.request(peer, number, RmaRequest::Quiet, 1) {
-                Ok(_) | Err(Error::PeerGone { .. }) => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
     }
 
     /// Carries out the requests that have arrived.

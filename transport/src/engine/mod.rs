@@ -14,6 +14,7 @@
 //! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
 //! | the interface | | `attempt`, `submit`, `give_up`, `collective`, `connect` |
 
+mod access;
 mod attempt;
 mod awaited;
 mod calls;
@@ -77,7 +78,7 @@ pub(crate) use request::{
     Buffer, Condition, Contents, Finished, Mode, Need, Probe, Receive, Send, Source, Target,
 };
 pub(crate) use requests::{Completion, Holder};
-pub(crate) use rma::Window;
+pub(crate) use rma::{Await, OwnPart, Serve};
 pub use space::Space;
 pub(crate) use space::{Position, Within};
 pub(crate) use state::Engine;

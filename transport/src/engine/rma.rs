@@ -1,36 +1,37 @@
 //! This rank's one-sided memory, as peers reach it by frames.
 //!
 //! A request is carried out as it arrives, so it is done before any later message of its sender
-//! is received. Requests and answers take no credit. They need none, since a rank waits for each
-//! answer before it asks again.
+//! is received. Requests and answers take no credit. They need none, since a rank waits for a
+//! peer's answer before it asks that peer again.
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
+use super::request::RequestId;
 use crate::element::{decode, encode};
 use crate::layout::{Extent, Header, RmaRequest};
 use crate::link::{Body, Cells, ProtocolError};
-use crate::platform::{Memory, Width};
+use crate::platform::{Memory, Update, Width};
 use crate::{Cause, Element, Rank};
 
 /// This rank's part of an allocation.
-pub(crate) struct Window<T, M> {
+pub(crate) struct OwnPart<T, M> {
     pub(crate) cells: Cells<M>,
     pub(crate) element: PhantomData<T>,
     /// Its place in the segment, if peers can map it.
     pub(crate) piece: Option<Extent>,
 }
 
-/// A window of any type, on any platform.
+/// Memory of any type, on any platform.
 pub(crate) trait Serve: Send {
-    /// Gives the answer, which for a put is empty. `None` if the request does not fit the window.
+    /// Gives the answer, which for a put is empty. `None` if the request does not fit the memory.
     fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>>;
 
     /// Its length in bytes, and its place in the segment.
     fn room(&self) -> (usize, Option<Extent>);
 }
 
-impl<T: Element, M: Memory> Serve for Window<T, M> {
+impl<T: Element, M: Memory> Serve for OwnPart<T, M> {
     fn serve(&self, request: RmaRequest<'_>) -> Option<Vec<u8>> {
         let (cells, size) = (&self.cells, size_of::<T>());
         let holds = |index: usize, count| {
@@ -47,6 +48,8 @@ impl<T: Element, M: Memory> Serve for Window<T, M> {
             RmaRequest::Get(index, count)
                 if holds(index, count) && count <= RmaRequest::MAX_ANSWER_BYTES / size =>
             {
+                // Nor need the peer wait for a quiet between its put and its get.
+                Cells::<M>::quiet();
                 let mut values = vec![T::default(); count];
                 cells.get(index, &mut values);
                 encode(&values)
@@ -58,7 +61,11 @@ impl<T: Element, M: Memory> Serve for Window<T, M> {
                 Cells::<M>::quiet();
                 vec![0]
             }
-            RmaRequest::Put(..) | RmaRequest::Get(..) | RmaRequest::Update(..) => return None,
+            RmaRequest::Bump(index, step) if holds(index, 1) && is_atomic => {
+                cells.update::<T>(index, Update::Add(step));
+                Vec::new()
+            }
+            _ => return None,
         })
     }
 
@@ -67,19 +74,52 @@ impl<T: Element, M: Memory> Serve for Window<T, M> {
     }
 }
 
+/// What a one-sided call waits for. Each fails if the peer is gone.
+pub enum Await {
+    /// The link to the peer.
+    Link(Rank),
+    /// No other thread waits for an answer of the peer's.
+    Turn(Rank),
+    /// The requests to the peer have gone.
+    Room(Rank),
+    /// All of the peer's answer.
+    Answer(Rank),
+    /// Nothing but the error for a peer whose link is ending, once its last frames are in.
+    Departure(Rank),
+    /// A test of this rank's own cells, which these peers could make true.
+    Cells(Box<dyn Fn() -> bool + Send>, Vec<Rank>),
+}
+
 #[derive(Default)]
 pub(crate) struct Windows {
     /// By the numbers of their allocations.
     pub(crate) open: BTreeMap<u32, Box<dyn Serve>>,
     pub(crate) open_bytes: u64,
-    /// The answer that this rank waits for: from whom, how long, and what has come of it.
-    pub(crate) awaited: Option<(Rank, usize, Vec<u8>)>,
+    /// The answers that this rank waits for: how long each is, and what has come of it.
+    pub(super) awaited: BTreeMap<Rank, (usize, Vec<u8>)>,
+    /// What the threads of a shared endpoint wait for, each with the request that stands for it.
+    pub(super) waits: Vec<(RequestId, Await)>,
+    /// Counts the calls that a program could repeat while it polls memory.
+    pub(crate) polls: u32,
     /// The peers that may not have carried out all puts, each with the allocation of the last.
     pub(crate) unquiet: BTreeMap<Rank, u32>,
+    /// The complement of the last [free number](Self::free_number).
+    taken: u32,
     body: Vec<u8>,
 }
 
 impl Windows {
+    /// A number for memory that this rank opens by itself. Those that ranks agree on for their
+    /// allocations come from the other end of the range.
+    pub(crate) fn free_number(&mut self) -> u32 {
+        loop {
+            self.taken = (self.taken + 1) % (1 << 31);
+            if !self.open.contains_key(&!self.taken) {
+                return !self.taken;
+            }
+        }
+    }
+
     /// Carries out a peer's request, and gives the answer.
     #[cold]
     pub(crate) fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
@@ -98,8 +138,8 @@ impl Windows {
     /// Takes the next part of an answer.
     #[cold]
     pub(crate) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), ProtocolError> {
-        match &mut self.awaited {
-            Some((from, len, bytes)) if *from == peer && body.len_bytes() <= *len - bytes.len() => {
+        match self.awaited.get_mut(&peer) {
+            Some((len, bytes)) if body.len_bytes() <= *len - bytes.len() => {
                 let start = bytes.len();
                 bytes.resize(start + body.len_bytes(), 0);
                 body.copy_to(&mut bytes[start..]);
@@ -115,7 +155,7 @@ mod tests {
     use super::*;
     use crate::layout::Kind;
     use crate::platform::linux::LinuxHost;
-    use crate::platform::{Access, Host, Update};
+    use crate::platform::{Access, Host};
 
     #[test]
     fn a_request_that_does_not_fit_is_nonsense_and_so_is_an_answer_to_none() {
@@ -126,7 +166,7 @@ mod tests {
         let mut windows = Windows::default();
         windows
             .open
-            .insert(5, Box::new(Window::<u32, _> { cells, piece: None, element: PhantomData }));
+            .insert(5, Box::new(OwnPart::<u32, _> { cells, piece: None, element: PhantomData }));
         let mut serve = |context, (tag, body): (u32, Vec<u8>)| {
             windows.serve(Header { kind: Kind::REQUEST, context, tag }, &mut &body[..]).ok()
         };
@@ -137,14 +177,16 @@ mod tests {
             RmaRequest::Get(1, usize::MAX).encode(),
             RmaRequest::Update(2, Update::Add(1)).encode(),
             (4, vec![0; 23]),
-            (6, vec![0; 24]),
+            RmaRequest::Bump(2, 1).encode(),
+            (7, vec![0; 24]),
+            (10, vec![0; 24]),
         ] {
             assert_eq!(serve(5, unsound), None);
         }
         assert_eq!(serve(6, RmaRequest::Quiet.encode()), None);
         assert_eq!(serve(5, RmaRequest::Get(0, 2).encode()), Some(vec![0; 8]));
 
-        windows.awaited = Some((Rank(1), 1, Vec::new()));
+        windows.awaited.insert(Rank(1), (1, Vec::new()));
         let mut hear = |peer| windows.hear(Rank(peer), &mut &[0][..]).is_ok();
         assert_eq!([hear(2), hear(1), hear(1)], [false, true, false]);
     }
@@ -153,7 +195,7 @@ mod tests {
     fn a_put_or_a_get_moves_at_most_one_answers_worth() {
         const MOST: usize = RmaRequest::MAX_ANSWER_BYTES;
         let (_, memory) = LinuxHost::new(None).unwrap().create_sealed(2 * MOST).unwrap();
-        let window = Window::<u32, _> { cells: Cells(memory), piece: None, element: PhantomData };
+        let window = OwnPart::<u32, _> { cells: Cells(memory), piece: None, element: PhantomData };
         let mut windows = Windows::default();
         windows.open.insert(0, Box::new(window));
         for (len, is_served) in [(MOST, true), (MOST + 4, false)] {

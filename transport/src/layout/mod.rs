@@ -15,7 +15,7 @@ mod ready;
 mod slot;
 mod ticket;
 
-pub use access::RmaRequest;
+pub use access::{ByteRequest, Reply, RmaRequest, Run};
 pub use batch::Batch;
 pub use cursor::Cursor;
 pub use extent::Extent;

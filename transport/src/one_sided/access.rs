@@ -2,11 +2,12 @@
 
 use std::marker::PhantomData;
 
+use super::origin::{Origin, request, room_in_frame};
 use crate::element::{decode, encode};
 use crate::layout::RmaRequest;
 use crate::link::Cells;
 use crate::platform::Update;
-use crate::{Element, Endpoint, Error, Platform, Rank};
+use crate::{Element, Error, Platform, Rank};
 
 pub(super) trait Access<P: Platform> {
     type Outcome;
@@ -20,7 +21,7 @@ pub(super) trait Access<P: Platform> {
     /// `number` is that of the allocation.
     fn by_frames(
         self,
-        endpoint: &mut Endpoint<P>,
+        origin: &mut impl Origin<P>,
         peer: Rank,
         number: u32,
         index: usize,
@@ -44,14 +45,14 @@ impl<T: Element, P: Platform> Access<P> for Put<'_, T> {
 
     fn by_frames(
         self,
-        endpoint: &mut Endpoint<P>,
+        origin: &mut impl Origin<P>,
         peer: Rank,
         number: u32,
         index: usize,
     ) -> Result<(), Error> {
-        let most = endpoint.room_for_cells(peer)? / T::WIDTH.bytes();
+        let most = (room_in_frame(origin, peer)? - RmaRequest::CELLS_AT) / T::WIDTH.bytes();
         for (values, index) in self.0.chunks(most).zip((index..).step_by(most)) {
-            endpoint.request(peer, number, RmaRequest::Put(index, &encode(values)), 0)?;
+            request(origin, (peer, number), RmaRequest::Put(index, &encode(values)).encode(), 0)?;
         }
         Ok(())
     }
@@ -74,7 +75,7 @@ impl<T: Element, P: Platform> Access<P> for Get<'_, T> {
 
     fn by_frames(
         self,
-        endpoint: &mut Endpoint<P>,
+        origin: &mut impl Origin<P>,
         peer: Rank,
         number: u32,
         index: usize,
@@ -82,7 +83,7 @@ impl<T: Element, P: Platform> Access<P> for Get<'_, T> {
         let most = RmaRequest::MAX_ANSWER_BYTES / T::WIDTH.bytes();
         for (values, index) in self.0.chunks_mut(most).zip((index..).step_by(most)) {
             let get = RmaRequest::Get(index, values.len());
-            let answer = endpoint.request(peer, number, get, size_of_val(values))?;
+            let answer = request(origin, (peer, number), get.encode(), size_of_val(values))?;
             values.iter_mut().zip(decode(&answer)).for_each(|(value, got)| *value = got);
         }
         Ok(())
@@ -106,13 +107,13 @@ impl<T: Element, P: Platform> Access<P> for Change<T> {
 
     fn by_frames(
         self,
-        endpoint: &mut Endpoint<P>,
+        origin: &mut impl Origin<P>,
         peer: Rank,
         number: u32,
         index: usize,
     ) -> Result<T, Error> {
         let answer =
-            endpoint.request(peer, number, RmaRequest::Update(index, self.0), size_of::<T>())?;
+            request(origin, (peer, number), RmaRequest::Update(index, self.0).encode(), size_of::<T>())?;
         Ok(decode(&answer).next().expect("the answer has the length that was asked for"))
     }
 }

@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use super::access::{Access, Change, Get, Put};
+use super::origin::quiet_all;
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
 use crate::engine::{Deadline, Engine, Within};
@@ -82,7 +83,7 @@ impl<T: Element, P: Platform> Allocation<T, P> {
 
     /// If this fails, other members may go on using the memory, and so it stays.
     pub(super) fn free(self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        endpoint.quiet()?;
+        quiet_all(endpoint)?;
         let mut extremes = [self.number, !self.number];
         self.members.all_reduce(endpoint, &mut extremes, u32::max)?;
         if extremes[0] != !extremes[1] {

@@ -128,9 +128,7 @@ impl<P: Platform> Feed<P> {
             return Err(Error::InvalidArgument(why));
         };
         endpoint.engine.routes.bare().ok_or_else(needs_shared_memory)?;
-        // The numbers that ranks agree on for their allocations come from the other end of the range.
-        let is_free = |number: &u32| !endpoint.engine.windows.open.contains_key(number);
-        let (number, shape) = ((0..=u32::MAX).rfind(is_free).unwrap_or(0), Shape { kept, max_len });
+        let (number, shape) = (endpoint.engine.windows.free_number(), Shape { kept, max_len });
         let (cells, offset) = endpoint.open_window::<u8>(number, shape.len_bytes())?;
         let (owner, offset) = (endpoint.engine.owner, offset.ok_or_else(needs_shared_memory)?);
         Ok(Self { owner, cells, offset, shape, count: 0, subscribers: Vec::new() })

@@ -2,6 +2,7 @@
 
 use super::allocation::Allocation;
 use super::{Array, Atomics, Region};
+use super::origin::quiet_all;
 use crate::link::Cells;
 use crate::{Communicator, Element, Endpoint, Error, Integer, Platform};
 
@@ -110,7 +111,7 @@ impl Heap {
     ///
     /// Only those of every call. A write to a member that has since left counts as done.
     pub fn quiet<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        endpoint.quiet()
+        quiet_all(endpoint)
     }
 
     /// Waits until every member has called this. Each then sees all that any wrote before.
@@ -119,7 +120,7 @@ impl Heap {
     ///
     /// Those of [`Communicator::barrier`].
     pub fn barrier<P: Platform>(&self, endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-        endpoint.quiet()?;
+        quiet_all(endpoint)?;
         self.members.barrier(endpoint)
     }
 }

@@ -8,6 +8,8 @@
 //! | `feed` | the latest frames of one publisher, in memory that its subscribers read |
 //! | `allocation` | what they share: the way to each member's part |
 //! | `access` | each kind of access, by a mapping and by frames |
+//! | `origin` | requests and their answers, from an endpoint that may be shared |
+//! | `window` | memory of any layout, with locks and accumulates, as in MPI |
 //!
 //! The ordering of cells is in `link::cells`, and the frames are served in `engine::rma`.
 
@@ -17,7 +19,9 @@ mod array;
 mod atomics;
 mod feed;
 mod heap;
+mod origin;
 mod region;
+pub mod window;
 
 pub use array::Array;
 pub use atomics::Atomics;

@@ -135,6 +135,7 @@ impl<P: Platform> Hub<P> {
         let (any_of, by, now) = (waiter.any_of, waiter.backoff.deadline, engine.host().now());
         let mut attempt = |engine: &mut Engine<_>, is_thorough| {
             listeners.run(engine);
+            engine.end_access_waits();
             if is_thorough && !engine.has_ended(any_of) {
                 engine.diagnose(any_of, by)?;
             }
@@ -202,6 +203,7 @@ impl<P: Platform> Hub<P> {
     #[inline]
     pub(super) fn tidy(&mut self) -> Vec<Waker> {
         let engine = &mut self.endpoint.engine;
+        engine.end_access_waits();
         let mut due = engine.take_wakers();
         match self.poller {
             Poller::None => {

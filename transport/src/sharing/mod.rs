@@ -10,6 +10,7 @@
 //! | `handle` | the lock |
 //! | `calls` | what both front ends have besides an endpoint's calls |
 //! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
+//! | `one_sided` | the waits of one-sided calls |
 //! | `tasks` | calls that wait as async tasks |
 //! | `access` | a plain or a shared endpoint, for the MPI library |
 //! | `thread`, `task` | the program's own threads and tasks, and their time, on any platform |
@@ -19,6 +20,7 @@ mod blocking;
 mod calls;
 mod handle;
 mod hub;
+mod one_sided;
 mod progress;
 #[cfg(feature = "tokio")]
 mod task;

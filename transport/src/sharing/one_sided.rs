@@ -1,0 +1,34 @@
+//! One-sided calls on a shared endpoint, which wait without its lock.
+
+use super::blocking::SharedEndpoint;
+use crate::engine::Await;
+use crate::one_sided::window::Origin;
+use crate::{Communicator, Endpoint, Error, Platform};
+
+impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
+    const IS_SHARED: bool = true;
+
+    #[inline]
+    fn visit<T>(
+        &mut self,
+        act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.handle().visit(|hub| act(&mut hub.endpoint))?
+    }
+
+    fn wait_for(&mut self, awaited: Await) -> Result<(), Error> {
+        let Some(id) = self.visit(|endpoint| endpoint.engine.expect_access(awaited))? else {
+            return Ok(());
+        };
+        let waited = self.wait_raw(&[id], true);
+        self.visit(|endpoint| endpoint.engine.finish(id, waited).outcome.map(drop))
+    }
+
+    fn barrier_of(&mut self, members: &Communicator) -> Result<(), Error> {
+        self.on(members).barrier()
+    }
+
+    fn gather_from(&mut self, members: &Communicator, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        self.on(members).all_gather(own)
+    }
+}
