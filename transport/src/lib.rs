@@ -78,9 +78,9 @@ pub use error::{Cause, Error, ErrorKind};
 pub use ids::{Rank, Tag};
 pub use job::{AsyncPlatform, Group, Job, Platform, ThreadLevel};
 pub use link::Loan;
-pub use one_sided::{Array, Atomic, Atomics, Feed, Frame, Heap, Payload, Region, Subscription};
 #[doc(hidden)]
 pub use one_sided::window;
+pub use one_sided::{Array, Atomic, Atomics, Feed, Frame, Heap, Payload, Region, Subscription};
 pub use platform::{Instant, Linux, SystemError};
 pub use schedule::{Collective, Datum, Operator, op};
 #[cfg(feature = "tokio")]

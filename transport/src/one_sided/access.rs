@@ -112,8 +112,12 @@ impl<T: Element, P: Platform> Access<P> for Change<T> {
         number: u32,
         index: usize,
     ) -> Result<T, Error> {
-        let answer =
-            request(origin, (peer, number), RmaRequest::Update(index, self.0).encode(), size_of::<T>())?;
+        let answer = request(
+            origin,
+            (peer, number),
+            RmaRequest::Update(index, self.0).encode(),
+            size_of::<T>(),
+        )?;
         Ok(decode(&answer).next().expect("the answer has the length that was asked for"))
     }
 }

@@ -1,8 +1,8 @@
 //! Allocation, and the calls that order accesses.
 
 use super::allocation::Allocation;
-use super::{Array, Atomics, Region};
 use super::origin::quiet_all;
+use super::{Array, Atomics, Region};
 use crate::link::Cells;
 use crate::{Communicator, Element, Endpoint, Error, Integer, Platform};
 

@@ -96,7 +96,10 @@ pub(super) fn request<P: Platform, O: Origin<P>>(
 
 /// Waits until `peer` has carried out every request so far. The request names an allocation of its,
 /// which must be open.
-pub(super) fn quiet<P: Platform>(origin: &mut impl Origin<P>, to @ (peer, _): (Rank, u32)) -> Result<(), Error> {
+pub(super) fn quiet<P: Platform>(
+    origin: &mut impl Origin<P>,
+    to @ (peer, _): (Rank, u32),
+) -> Result<(), Error> {
     if origin.visit(|endpoint| Ok(!endpoint.engine.windows.unquiet.contains_key(&peer)))? {
         return Ok(());
     }

@@ -1,1 +1,9 @@
-//! Windows.
+//! One-sided communication.
+
+mod accesses;
+mod epochs;
+mod objects;
+
+pub use accesses::*;
+pub use epochs::*;
+pub use objects::*;

@@ -118,16 +118,18 @@ impl Accumulator {
             let was = match self.effect {
                 Effect::Keep => load(),
                 Effect::Replace => update(Update::Swap(cell(done))),
-                Effect::CompareSwap => {
-                    update(Update::CompareSwap { expected: cell(2 * done), new: cell(2 * done + N) })
-                }
+                Effect::CompareSwap => update(Update::CompareSwap {
+                    expected: cell(2 * done),
+                    new: cell(2 * done + N),
+                }),
                 Effect::Add(_) if cfg!(target_endian = "little") => update(Update::Add(cell(done))),
                 Effect::Add(kernel) | Effect::Combine(kernel) => {
                     let mut expected = load();
                     loop {
                         let mut new = expected.to_le_bytes();
                         kernel(&operand[done..done + N], &mut new[..N], true);
-                        match update(Update::CompareSwap { expected, new: u64::from_le_bytes(new) }) {
+                        match update(Update::CompareSwap { expected, new: u64::from_le_bytes(new) })
+                        {
                             found if found == expected => break found,
                             found => expected = found,
                         }

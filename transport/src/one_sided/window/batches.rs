@@ -38,7 +38,8 @@ impl<'a> Batches<'a> {
         for run in self.runs {
             let Some(left) = room.checked_sub(limits.per_run) else { break };
             let rest = run.len - std::mem::take(&mut skipped);
-            let fits = left.checked_div(limits.per_byte).unwrap_or(usize::MAX).min(limits.len - len);
+            let fits =
+                left.checked_div(limits.per_byte).unwrap_or(usize::MAX).min(limits.len - len);
             len += rest.min(fits);
             if rest >= fits {
                 break;
@@ -70,8 +71,10 @@ mod tests {
     fn batches_have_every_byte_once_in_whole_elements_and_within_their_limits() {
         let runs = [(0, 2), (4, 6), (12, 4), (20, 60), (90, 1), (92, 5)];
         let runs = runs.map(|(offset, len)| Run { offset, len });
-        let bytes = |runs: &[Run]| Vec::from_iter(runs.iter().flat_map(|it| it.offset..it.offset + it.len));
-        for (room, len, per_byte) in (44..120).flat_map(|it| [(it, 6, 0), (it, 40, 1), (it, 99, 2)]) {
+        let bytes =
+            |runs: &[Run]| Vec::from_iter(runs.iter().flat_map(|it| it.offset..it.offset + it.len));
+        for (room, len, per_byte) in (44..120).flat_map(|it| [(it, 6, 0), (it, 40, 1), (it, 99, 2)])
+        {
             let (mut batches, mut seen) = (Batches::new(&runs), Vec::new());
             let limits = Limits { len, room, per_run: 16, per_byte, unit: 6 };
             while let Some((batch, place)) = batches.next(limits) {

@@ -168,7 +168,8 @@ mod tests {
     #[test]
     fn a_request_is_nonsense_unless_its_lengths_agree_and_is_refused_outside_the_data() {
         let (_, memory) = LinuxHost::new(None).unwrap().create_sealed(16).unwrap();
-        let swap = |code| (code == 1).then_some(Accumulator { code, unit: 3, effect: Effect::Replace });
+        let swap =
+            |code| (code == 1).then_some(Accumulator { code, unit: 3, effect: Effect::Replace });
         let data = Mapped { memory, has_wide_atomics: true };
         let server: Server<_, crate::platform::linux::Mapping> =
             Server { data, accumulators: swap, room: (16, None), platform: PhantomData };

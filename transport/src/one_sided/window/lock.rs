@@ -210,19 +210,34 @@ impl<P: Platform> Lock<'_, P> {
 }
 
 impl<P: Platform> Window<P> {
-    fn lock_of<'a>(&'a self, target: &'a Part<P::Memory>, which: usize, mode: LockMode) -> Lock<'a, P> {
+    fn lock_of<'a>(
+        &'a self,
+        target: &'a Part<P::Memory>,
+        which: usize,
+        mode: LockMode,
+    ) -> Lock<'a, P> {
         Lock { window: self, target, first_cell: self.block().lock(which), mode }
     }
 
     /// Waits for the lock of a member's data. It fails, and so does every later try, if it would wait
     /// while a member that holds the lock or waits for it is gone.
-    pub fn lock(&self, origin: &mut impl Origin<P>, member: Rank, mode: LockMode) -> Result<(), Error> {
+    pub fn lock(
+        &self,
+        origin: &mut impl Origin<P>,
+        member: Rank,
+        mode: LockMode,
+    ) -> Result<(), Error> {
         let lock = self.lock_of(self.part(member)?, PROGRAMS, mode);
         lock.acquire(origin).map_err(|error| self.translate(error))
     }
 
     /// Completes this rank's accesses to that data, and releases the lock, which it holds in this `mode`.
-    pub fn unlock(&self, origin: &mut impl Origin<P>, member: Rank, mode: LockMode) -> Result<(), Error> {
+    pub fn unlock(
+        &self,
+        origin: &mut impl Origin<P>,
+        member: Rank,
+        mode: LockMode,
+    ) -> Result<(), Error> {
         let part = self.part(member)?;
         // A release that goes as a frame follows the accesses anyway.
         let flushed = match part.control_at.offset {
@@ -246,7 +261,8 @@ impl<P: Platform> Window<P> {
             origin.wait_for(Await::Cells(Box::new(move || !is_taken.load(Relaxed)), Vec::new()))?;
         }
         let lock = self.lock_of(target, ACCUMULATES, LockMode::Exclusive);
-        let outcome = lock.acquire(origin).and_then(|()| accumulate(origin).and(lock.release(origin)));
+        let outcome =
+            lock.acquire(origin).and_then(|()| accumulate(origin).and(lock.release(origin)));
         target.is_accumulating.store(false, Release);
         // The end of a visit wakes the next of those threads.
         outcome.and(origin.visit(|_| Ok(())))

@@ -36,7 +36,9 @@ fn exchange<P: Platform, const N: usize>(
     own?;
     let read = |(rank, card): (Rank, Vec<u8>)| match card.split_first() {
         Some((0, numbers)) => decode_array(numbers).ok_or_else(|| astray(rank)),
-        Some((_, why)) => Err(Error::Abandoned { rank, reason: String::from_utf8_lossy(why).into() }),
+        Some((_, why)) => {
+            Err(Error::Abandoned { rank, reason: String::from_utf8_lossy(why).into() })
+        }
         None => Err(astray(rank)),
     };
     (0..).map(Rank).zip(cards?).map(read).collect()
@@ -118,17 +120,18 @@ impl<P: Platform> Window<P> {
         };
         let plan = Plan::agree(origin, members, (flavor, own))?;
         let numbers = origin.visit(|it| Ok([(); 2].map(|()| it.engine.windows.free_number())))?;
-        let made = Self::open(origin, members, (&plan, numbers), accumulators).and_then(|mut window| {
-            let attached = match flavor {
-                // SAFETY: the caller's promise.
-                Flavor::Created => unsafe { window.attach_range(origin, own) },
-                _ => Ok(()),
-            };
-            let linked = attached.and_then(|()| window.link(origin, &plan));
-            let cards = exchange(origin, members, linked.map(|is_direct| [is_direct.into()]))?;
-            window.is_direct = cards.iter().all(|&[is_direct]| is_direct != 0);
-            Ok(window)
-        });
+        let made =
+            Self::open(origin, members, (&plan, numbers), accumulators).and_then(|mut window| {
+                let attached = match flavor {
+                    // SAFETY: the caller's promise.
+                    Flavor::Created => unsafe { window.attach_range(origin, own) },
+                    _ => Ok(()),
+                };
+                let linked = attached.and_then(|()| window.link(origin, &plan));
+                let cards = exchange(origin, members, linked.map(|is_direct| [is_direct.into()]))?;
+                window.is_direct = cards.iter().all(|&[is_direct]| is_direct != 0);
+                Ok(window)
+            });
         made.inspect_err(|_| _ = Self::close(origin, numbers))
     }
 
@@ -149,9 +152,14 @@ impl<P: Platform> Window<P> {
                 endpoint.engine.windows.open.insert(data_number, server);
                 return Ok((control, (None, None)));
             };
-            let (memory, offset) = endpoint.open_memory(data_number, len as u64, |memory, piece| {
-                server::<P::Memory>(Mapped { memory, has_wide_atomics }, accumulators, (len, piece))
-            })?;
+            let (memory, offset) =
+                endpoint.open_memory(data_number, len as u64, |memory, piece| {
+                    server::<P::Memory>(
+                        Mapped { memory, has_wide_atomics },
+                        accumulators,
+                        (len, piece),
+                    )
+                })?;
             Ok((control, (Some(Mapped { memory, has_wide_atomics }), offset)))
         });
         let card = opened.as_ref().map_err(Error::clone).map(|((_, control), (_, data))| {
@@ -181,7 +189,8 @@ impl<P: Platform> Window<P> {
                 is_accumulating,
             });
         }
-        let (members, parts, (is_direct, has_sent)) = (members.clone(), parts.into(), Default::default());
+        let (members, parts, (is_direct, has_sent)) =
+            (members.clone(), parts.into(), Default::default());
         Ok(Self { members, flavor, parts, control, private, has_wide_atomics, is_direct, has_sent })
     }
 
@@ -192,7 +201,8 @@ impl<P: Platform> Window<P> {
         let is_near = |endpoint: &mut Endpoint<P>, peer| {
             Ok(endpoint.engine.route(peer)? == Route::SHARED_MEMORY && endpoint.may_map(peer)?)
         };
-        let (needs_copy, mut is_direct) = (matches!(self.flavor, Flavor::Created | Flavor::Dynamic), true);
+        let (needs_copy, mut is_direct) =
+            (matches!(self.flavor, Flavor::Created | Flavor::Dynamic), true);
         let mut link = || {
             for part in self.parts.iter().filter(|part| !part.is_own) {
                 origin.visit(|endpoint| is_near(endpoint, part.peer))?;
@@ -215,7 +225,8 @@ impl<P: Platform> Window<P> {
             let memory = match (first.data.get(), data_at.offset, plan.allocated_by(0)) {
                 (Some(own), ..) if is_direct => own.memory.clone(),
                 (None, Some(offset), Some(len)) if is_direct => {
-                    Self::map(origin, (*peer, offset), len).map_err(|error| self.translate(error))?
+                    Self::map(origin, (*peer, offset), len)
+                        .map_err(|error| self.translate(error))?
                 }
                 _ => {
                     let why = "a shared window needs plain shared memory between all its members";

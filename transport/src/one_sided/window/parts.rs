@@ -1,9 +1,9 @@
 //! The window, and the way to each member's data and control block.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock};
 
 use super::data::Mapped;
 use super::private::{Private, SLOTS};
@@ -144,7 +144,10 @@ impl<P: Platform> Window<P> {
                 Ok(engine.owner == self.members.space.owner
                     && engine.try_enter()
                     && (part.is_own
-                        || engine.routes.bare().is_some_and(|it| it.live_link(part.peer).is_some())))
+                        || engine
+                            .routes
+                            .bare()
+                            .is_some_and(|it| it.live_link(part.peer).is_some())))
             },
         );
         matches!(is_there, Ok(true))

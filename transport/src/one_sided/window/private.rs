@@ -57,7 +57,8 @@ impl Private {
         }
         let before = ranges.attached.range(..end).next_back();
         before.is_none_or(|(start, (len, _))| start + len <= range.offset).then_some(())?;
-        let slot = Some(ranges.slots.trailing_ones() as usize).filter(|&it| wants_slot && it < SLOTS);
+        let slot =
+            Some(ranges.slots.trailing_ones() as usize).filter(|&it| wants_slot && it < SLOTS);
         ranges.slots |= slot.map_or(0, |slot| 1 << slot);
         ranges.attached.insert(range.offset, (range.len, slot));
         Some(slot)

@@ -25,7 +25,8 @@ pub enum Signal {
 #[cold]
 fn take_turn<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
     let is_crowded = endpoint.engine.pace.is_crowded;
-    endpoint.engine.windows.polls = if is_crowded { POLLS_PER_CROWDED_TURN } else { POLLS_PER_TURN };
+    endpoint.engine.windows.polls =
+        if is_crowded { POLLS_PER_CROWDED_TURN } else { POLLS_PER_TURN };
     endpoint.progress()?;
     if is_crowded {
         endpoint.engine.host().yield_core();
@@ -73,7 +74,11 @@ impl<P: Platform> Window<P> {
     }
 
     #[inline(never)]
-    pub(super) fn quiet(&self, origin: &mut impl Origin<P>, part: &Part<P::Memory>) -> Result<(), Error> {
+    pub(super) fn quiet(
+        &self,
+        origin: &mut impl Origin<P>,
+        part: &Part<P::Memory>,
+    ) -> Result<(), Error> {
         quiet(origin, (part.peer, part.control_at.number))
     }
 
@@ -104,7 +109,12 @@ impl<P: Platform> Window<P> {
     }
 
     /// Sends a signal. A member that takes it sees all that this rank has done to its data before.
-    pub fn signal(&self, origin: &mut impl Origin<P>, signal: Signal, to: Rank) -> Result<(), Error> {
+    pub fn signal(
+        &self,
+        origin: &mut impl Origin<P>,
+        signal: Signal,
+        to: Rank,
+    ) -> Result<(), Error> {
         let cell = (self.part(to)?, self.block().signals(signal as usize, self.own()));
         self.bump(origin, cell, true).map_err(|error| self.translate(error))
     }

@@ -81,7 +81,12 @@ impl<P: Platform> Window<P> {
 
     /// Copies the target's bytes, packed.
     #[inline(always)]
-    pub fn get(&self, origin: &mut impl Origin<P>, from: Target<'_>, into: &mut [u8]) -> Result<(), Error> {
+    pub fn get(
+        &self,
+        origin: &mut impl Origin<P>,
+        from: Target<'_>,
+        into: &mut [u8],
+    ) -> Result<(), Error> {
         let (from @ (part, runs), len) = self.reach(from)?;
         match part.data.get() {
             _ if len != into.len() => Err(mismatch(len, into.len())),
@@ -129,7 +134,9 @@ impl<P: Platform> Window<P> {
             return Ok(());
         }
         if part.is_own {
-            return self.check_attached(to).map(|()| self.private.scatter((part.start, runs), from));
+            return self
+                .check_attached(to)
+                .map(|()| self.private.scatter((part.start, runs), from));
         }
         let is_short = attends && from.len() <= SHORT_PUT_BYTES && self.flavor == Flavor::Created;
         let write = |link: &mut Link<P::Host>, address, place| {
@@ -153,7 +160,9 @@ impl<P: Platform> Window<P> {
             return Ok(());
         }
         if part.is_own {
-            return self.check_attached(from).map(|()| self.private.gather((part.start, runs), into));
+            return self
+                .check_attached(from)
+                .map(|()| self.private.gather((part.start, runs), into));
         }
         let read = |link: &mut Link<P::Host>, address, place| {
             link.peer_memory().is_some_and(|memory| memory.can_read())
@@ -227,7 +236,8 @@ impl<P: Platform> Window<P> {
     }
 
     fn check_attached(&self, (part, runs): Reach<'_, P::Memory>) -> Result<(), Error> {
-        let is_held = |run: &Run| self.private.holds(Run { offset: part.start + run.offset, ..*run });
+        let is_held =
+            |run: &Run| self.private.holds(Run { offset: part.start + run.offset, ..*run });
         runs.iter().find(|run| !is_held(run)).map_or(Ok(()), |&run| Err(unattached(&[run])))
     }
 
@@ -250,7 +260,8 @@ impl<P: Platform> Window<P> {
         let has_all = |slot| {
             let mut cells = [0u32; Block::SLOT_CELLS];
             control.get(Block::slot(slot), &mut cells);
-            let [start, len] = [0, 2].map(|at| u64::from(cells[at]) | u64::from(cells[at + 1]) << 32);
+            let [start, len] =
+                [0, 2].map(|at| u64::from(cells[at]) | u64::from(cells[at + 1]) << 32);
             start <= first as u64 && end as u64 <= start.saturating_add(len)
         };
         if !(0..SLOTS).any(has_all) {
@@ -296,7 +307,11 @@ impl<P: Platform> Window<P> {
             };
             let Some((runs, place)) = batches.next(limits) else {
                 let len = ByteRequest::RUNS_AT + 2 * ByteRequest::RUN_BYTES + per_byte * unit;
-                return Err(Error::TooLong { len: len as u64, limit: room as u64, setting: "max_frag_size" });
+                return Err(Error::TooLong {
+                    len: len as u64,
+                    limit: room as u64,
+                    setting: "max_frag_size",
+                });
             };
             done = place.end;
             let operand = &operand[per_byte * place.start..per_byte * place.end];
@@ -306,7 +321,8 @@ impl<P: Platform> Window<P> {
             if answer_len == 0 {
                 self.has_sent.store(true, Relaxed);
             }
-            match request(origin, (part.peer, part.data_at.number), frame, answer_len)?.split_last() {
+            match request(origin, (part.peer, part.data_at.number), frame, answer_len)?.split_last()
+            {
                 Some((0, bytes)) => old.copy_from_slice(bytes),
                 Some(_) => return Err(unattached(runs)),
                 None => {}
