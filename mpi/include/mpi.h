@@ -1402,6 +1402,40 @@ SHMLINK_CALL(int, Win_wait, (MPI_Win))
 
 #undef SHMLINK_CALL
 
+/* Fortran has the same values. These are no part of the ABI, so they add no symbol to a program. */
+typedef int MPI_Fint;
+#define MPI_Comm_c2f MPI_Comm_toint
+#define MPI_Comm_f2c MPI_Comm_fromint
+#define MPI_Errhandler_c2f MPI_Errhandler_toint
+#define MPI_Errhandler_f2c MPI_Errhandler_fromint
+#define MPI_File_c2f MPI_File_toint
+#define MPI_File_f2c MPI_File_fromint
+#define MPI_Group_c2f MPI_Group_toint
+#define MPI_Group_f2c MPI_Group_fromint
+#define MPI_Info_c2f MPI_Info_toint
+#define MPI_Info_f2c MPI_Info_fromint
+#define MPI_Message_c2f MPI_Message_toint
+#define MPI_Message_f2c MPI_Message_fromint
+#define MPI_Op_c2f MPI_Op_toint
+#define MPI_Op_f2c MPI_Op_fromint
+#define MPI_Request_c2f MPI_Request_toint
+#define MPI_Request_f2c MPI_Request_fromint
+#define MPI_Session_c2f MPI_Session_toint
+#define MPI_Session_f2c MPI_Session_fromint
+#define MPI_Type_c2f MPI_Type_toint
+#define MPI_Type_f2c MPI_Type_fromint
+#define MPI_Win_c2f MPI_Win_toint
+#define MPI_Win_f2c MPI_Win_fromint
+#define MPI_Status_c2f(status, integers) shmlink_copy_status((const int *)(status), integers)
+#define MPI_Status_f2c(integers, status) shmlink_copy_status(integers, (int *)(status))
+
+static __inline__ int shmlink_copy_status(const int *from, int *to) {
+    int at;
+    if (!from || !to) return MPI_ERR_ARG;
+    for (at = 0; at < MPI_F_STATUS_SIZE; at++) to[at] = from[at];
+    return MPI_SUCCESS;
+}
+
 #ifdef __cplusplus
 }
 #endif

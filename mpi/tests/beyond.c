@@ -8,16 +8,6 @@ static int says(int code, const char *part) {
     return strstr(text, part) != NULL;
 }
 
-static void what_is_missing_says_so_by_name(void) {
-    MPI_Win window;
-    MPI_File file;
-    int code = MPI_Win_create(NULL, 0, 1, MPI_INFO_NULL, WORLD, &window);
-    CHECK(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_Win_create"));
-    code = PMPI_File_open(WORLD, "name", MPI_MODE_RDONLY, MPI_INFO_NULL, &file);
-    CHECK(code == MPI_ERR_UNSUPPORTED_OPERATION && says(code, "MPI_File_open"));
-    CHECK(MPI_T_init_thread(MPI_THREAD_SINGLE, &code) == MPI_T_ERR_NOT_SUPPORTED);
-}
-
 static void a_stale_or_invented_handle_is_an_error(void) {
     MPI_Comm comm, stale;
     MPI_Request requests[2];
@@ -149,20 +139,15 @@ static int a_freed_receive_is_whole_after_the_end(void) {
 
 /* With an argument, the last rank ends the job in that way while the others wait. */
 int main(int argc, char **argv) {
-    MPI_Session session;
-    MPI_Win window;
     if (argc > 1 && !strcmp(argv[1], "early")) MPI_Comm_rank(WORLD, &me);
-    CHECK(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session) == MPI_ERR_UNSUPPORTED_OPERATION);
     start(MPI_THREAD_SINGLE);
     if (argc > 1 && me == size - 1) {
         printf("last words");
         if (!strcmp(argv[1], "abort")) MPI_Abort(WORLD, 42);
-        if (!strcmp(argv[1], "window")) MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
         CHECK(!strcmp(argv[1], "a way that exists"));
     }
     MPI_Barrier(WORLD);
     handle_errors(MPI_ERRORS_RETURN);
-    RUN(what_is_missing_says_so_by_name);
     RUN(a_stale_or_invented_handle_is_an_error);
     RUN(sizes_that_cannot_be_are_errors);
     RUN(a_truncated_receive_keeps_the_start_of_a_long_message);

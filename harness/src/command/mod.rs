@@ -36,6 +36,7 @@ enum Command {
     },
     Perf(perf::Args),
     Launch(launch::Args),
+    Mpiexec(launch::mpiexec::Args),
     Status(status::Args),
     Info(info::Args),
 }
@@ -47,6 +48,7 @@ pub fn main() -> ExitCode {
         Command::List { what } => Ok(list::run(what)),
         Command::Perf(args) => perf::run(&args),
         Command::Launch(args) => return launch::run(args),
+        Command::Mpiexec(args) => return launch::mpiexec::run(args),
         Command::Status(args) => status::run(&args),
         Command::Info(args) => info::run(&args),
     };

@@ -21,13 +21,24 @@ pub(super) struct Lines {
     held_since: Instant,
     is_redraw: bool,
     has_ended: bool,
+    /// It goes before each line.
+    label: String,
+    is_within_line: bool,
 }
 
 impl Lines {
-    pub(super) fn new(pipe: PipeReader) -> io::Result<Self> {
+    pub(super) fn new(pipe: PipeReader, label: String) -> io::Result<Self> {
         ioctl_fionbio(&pipe, true)?;
-        let held_since = Instant::now();
-        Ok(Self { pipe, held: Vec::new(), held_since, is_redraw: false, has_ended: false })
+        let (held, held_since) = (Vec::new(), Instant::now());
+        Ok(Self {
+            pipe,
+            held,
+            held_since,
+            is_redraw: false,
+            has_ended: false,
+            label,
+            is_within_line: false,
+        })
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -67,13 +78,28 @@ impl Lines {
         if is_due || self.has_ended || self.held.len() >= LONGEST_LINE_BYTES {
             ready.append(&mut self.held);
         }
-        Ok(ready)
+        Ok(self.labelled(ready))
+    }
+
+    fn labelled(&mut self, text: Vec<u8>) -> Vec<u8> {
+        if self.label.is_empty() {
+            return text;
+        }
+        let mut labelled = Vec::new();
+        for line in text.split_inclusive(|&byte| byte == b'\n') {
+            if !std::mem::replace(&mut self.is_within_line, !line.ends_with(b"\n")) {
+                labelled.extend_from_slice(self.label.as_bytes());
+            }
+            labelled.extend_from_slice(line);
+        }
+        labelled
     }
 
     /// Gives all that has been printed so far, even if some daemon keeps the pipe open.
     pub(super) fn drain(mut self) -> io::Result<Vec<u8>> {
         (&self.pipe).take(ioctl_fionread(&self.pipe)?).read_to_end(&mut self.held)?;
-        Ok(self.held)
+        let rest = std::mem::take(&mut self.held);
+        Ok(self.labelled(rest))
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! | file | job |
 //! | --- | --- |
-//! | `program` | what to run |
+//! | `mpiexec` | the same launcher, with the options of other MPIs |
+//! | `program`, `placement` | what to run, and on which processors |
 //! | `process`, `starter`, `descriptors` | starting ranks, and seeing them end |
 //! | `lines`, `forwarder`, `output` | what the ranks print, from their pipes to the user |
 //! | `signals` | what the user sends the ranks |
@@ -14,7 +15,9 @@ mod descriptors;
 mod finish;
 mod forwarder;
 mod lines;
+pub mod mpiexec;
 mod output;
+mod placement;
 mod process;
 mod program;
 mod server;
@@ -26,6 +29,8 @@ mod supervisor;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use placement::{Level, Topology};
+use program::Program;
 use supervisor::{Policy, Supervisor};
 
 use crate::console::Stream;
@@ -40,6 +45,17 @@ pub struct Args {
     #[arg(short = 'n', long = "ranks", value_name = "N", value_parser = program::parse_count)]
     count: u32,
 
+    #[command(flatten)]
+    common: Common,
+
+    /// The program and its arguments; `: -n M OTHER [ARG]...` adds a program
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    words: Vec<OsString>,
+}
+
+// The options that `mpiexec` has too.
+#[derive(Clone, Debug, clap::Args)]
+struct Common {
     /// Let the other ranks go on when one fails
     #[arg(long)]
     keep_going: bool,
@@ -51,21 +67,29 @@ pub struct Args {
     /// Seconds, or a time with its unit, between asking ranks to end and killing them
     #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = program::parse_grace)]
     grace: std::time::Duration,
+}
 
-    /// The program and its arguments; `: -n M OTHER [ARG]...` adds a program
-    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
-    words: Vec<OsString>,
+impl Common {
+    fn policy(&self) -> Result<Policy, String> {
+        let pinned = self.pin.then(Topology::of_process).transpose()?;
+        let cpus = pinned.map(|it| it.places(None, Some(Level::Thread.into()), Level::Thread));
+        let (keep_going, grace, cpus) = (self.keep_going, self.grace, cpus.unwrap_or_default());
+        Ok(Policy { keep_going, grace, cpus, ..Policy::default() })
+    }
 }
 
 /// Runs the job to its end.
 pub fn run(args: Args) -> ExitCode {
-    let policy = Policy { keep_going: args.keep_going, pin: args.pin, grace: args.grace };
-    match program::parse_all(args.count, &args.words) {
-        Ok(programs) => Supervisor::new(policy, program::total(&programs))
-            .and_then(|supervisor| supervisor.run(&programs))
-            .map_or_else(|error| fail(error, Exit::NoVerdict), ExitCode::from),
-        Err(why) => fail(why, Exit::WrongUsage),
+    match (args.common.policy(), program::parse_all(args.count, &args.words)) {
+        (Ok(policy), Ok(programs)) => supervise(policy, &programs),
+        (Err(why), _) | (_, Err(why)) => fail(why, Exit::WrongUsage),
     }
+}
+
+fn supervise(policy: Policy, programs: &[Program]) -> ExitCode {
+    Supervisor::new(policy, program::total(programs))
+        .and_then(|supervisor| supervisor.run(programs))
+        .map_or_else(|error| fail(error, Exit::NoVerdict), ExitCode::from)
 }
 
 fn fail(why: impl std::fmt::Display, exit: Exit) -> ExitCode {

@@ -27,32 +27,51 @@ pub(super) enum Loss {
     WriteFailed,
 }
 
+/// What each line of a rank's output starts with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Labels {
+    #[default]
+    None,
+    Rank,
+    RankAndStream,
+}
+
 /// No call waits for a reader.
 pub(super) struct Output {
     /// `None` if both streams lead to one file. A rank then has one pipe, which keeps their order.
     out: Option<Mailbox>,
     err: Mailbox,
     writers: Writers,
+    labels: Labels,
 }
 
 impl Output {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(labels: Labels) -> io::Result<Self> {
         let (ended, alive) = io::pipe()?;
         let mut writers = Writers { threads: Vec::new(), ended };
         let err = writers.start(Stream::Err, None, &alive)?;
         let out = (!Stream::are_one()).then(|| writers.start(Stream::Out, Some(&err), &alive));
-        Ok(Self { out: out.transpose()?, err, writers })
+        Ok(Self { out: out.transpose()?, err, writers, labels })
     }
 
     /// A standard output and a standard error for one rank.
-    pub(super) fn pipes(&self) -> io::Result<(PipeWriter, PipeWriter)> {
-        let pipe_to = |mailbox: &Mailbox| {
+    pub(super) fn pipes(&self, job: usize, rank: u32) -> io::Result<(PipeWriter, PipeWriter)> {
+        let pipe_to = |mailbox: &Mailbox, stream: &str| -> io::Result<PipeWriter> {
+            let label = match self.labels {
+                Labels::None => String::new(),
+                Labels::Rank => format!("[{rank}] "),
+                Labels::RankAndStream => format!("[{},{rank}]<{stream}>: ", job + 1),
+            };
             let (reader, writer) = io::pipe()?;
-            mailbox.send(Order::Forward(Lines::new(reader)?));
+            mailbox.send(Order::Forward(Lines::new(reader, label)?));
             Ok(writer)
         };
-        let err = pipe_to(&self.err)?;
-        Ok((self.out.as_ref().map_or_else(|| err.try_clone(), pipe_to)?, err))
+        let err = pipe_to(&self.err, "stderr")?;
+        let out = match &self.out {
+            None if self.labels != Labels::RankAndStream => err.try_clone(),
+            out => pipe_to(out.as_ref().unwrap_or(&self.err), "stdout"),
+        };
+        Ok((out?, err))
     }
 
     pub(super) fn complain(&self, what: impl Display) {

@@ -17,20 +17,21 @@ use shmlink::job::Launcher;
 use shmlink::platform::linux::Tether;
 
 use super::output::Output;
-use super::program::Program;
+use super::program::{Program, Variable};
 use crate::stat::Stat;
 
 /// What a rank is told.
-pub(super) struct Place {
+pub(super) struct Place<'a> {
     /// 0 for the launcher's own job, and more for a spawned one.
     pub(super) job: usize,
     pub(super) rank: u32,
     pub(super) size: u32,
-    /// Which of the allowed cores it gets, counting round and round.
-    pub(super) core: Option<usize>,
+    /// The processors that it is pinned to.
+    pub(super) cpus: Option<&'a [usize]>,
+    pub(super) variables: &'a [Variable],
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Place<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.job {
             0 => write!(f, "rank {}", self.rank),
@@ -57,7 +58,7 @@ impl Process {
     ) -> io::Result<(Self, UnixStream)> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_nonblocking(true)?;
-        let (out, err) = output.pipes()?;
+        let (out, err) = output.pipes(place.job, place.rank)?;
         let has_input = place.job == 0 && place.rank == 0;
         let no_input = (!has_input).then(|| File::open("/dev/null")).transpose()?;
         let mut descriptors = vec![
@@ -67,7 +68,7 @@ impl Process {
         ];
         descriptors.extend(no_input.as_ref().map(|null| (null.as_fd(), raw_stdin())));
         let command = command(program, place, &theirs);
-        let (pid, tether) = on_core(place.core, || Tether::vfork(&command, &descriptors))?;
+        let (pid, tether) = on_cpus(place.cpus, || Tether::vfork(&command, &descriptors))?;
         let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         Ok((Self { pid, pidfd, is_reaped: false, _tether: tether }, ours))
     }
@@ -118,6 +119,7 @@ fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
     if let Some(directory) = &program.directory {
         command.current_dir(directory);
     }
+    command.envs(place.variables.iter().chain(&program.variables).cloned());
     // Whatever started the launcher must not pass for the ranks' own launcher.
     for outer in Launcher::DETECTED.into_iter().take_while(|&other| other != Launcher::Pmi) {
         outer.markers().iter().for_each(|marker| _ = command.env_remove(marker));
@@ -125,8 +127,15 @@ fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
     command.env_remove("PMI_PORT").env_remove("PMI_ID");
     command.env("PMI_FD", socket.as_raw_fd().to_string());
     command.env("PMI_RANK", place.rank.to_string()).env("PMI_SIZE", place.size.to_string());
+    for name in ["MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_NODE_RANK"] {
+        command.env(name, place.rank.to_string());
+    }
+    for name in ["MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LOCAL_SIZE"] {
+        command.env(name, place.size.to_string());
+    }
     // Python would hold back whole lines from a pipe, and lose them if the rank is killed.
-    if std::env::var_os("PYTHONUNBUFFERED").is_none() {
+    let is_given = command.get_envs().any(|(name, _)| name == "PYTHONUNBUFFERED");
+    if !is_given && std::env::var_os("PYTHONUNBUFFERED").is_none() {
         command.env("PYTHONUNBUFFERED", "1");
     }
     command.env("PMI_SPAWNED", if place.job > 0 { "1" } else { "0" });
@@ -134,13 +143,12 @@ fn command(program: &Program, place: &Place, socket: &UnixStream) -> Command {
 }
 
 /// A child inherits its cores, so it is pinned from its first instruction.
-fn on_core<T>(core: Option<usize>, start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
-    let Some(core) = core else { return start() };
+fn on_cpus<T>(cpus: Option<&[usize]>, start: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    let Some(cpus) = cpus else { return start() };
     let allowed = sched_getaffinity(None)?;
-    let cores: Vec<_> = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).collect();
-    let mut one = CpuSet::new();
-    one.set(cores[core % cores.len()]);
-    sched_setaffinity(None, &one)?;
+    let mut own = CpuSet::new();
+    cpus.iter().for_each(|&cpu| own.set(cpu));
+    sched_setaffinity(None, &own)?;
     let started = start();
     sched_setaffinity(None, &allowed)?;
     started

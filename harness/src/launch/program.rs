@@ -13,14 +13,19 @@ pub(super) const MAX_RANKS: u32 = 1 << 16;
 
 const LONGEST_GRACE: Duration = Duration::from_secs(86_400);
 
+/// A name in the environment, and its value.
+pub(super) type Variable = (OsString, OsString);
+
 /// One program of a job.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Program {
     pub(super) count: u32,
     pub(super) path: OsString,
     pub(super) args: Vec<OsString>,
     /// Where it runs, if not where the launcher does.
     pub(super) directory: Option<PathBuf>,
+    /// They override those of the whole job.
+    pub(super) variables: Vec<Variable>,
 }
 
 pub(super) fn parse_count(text: &str) -> Result<u32, String> {
@@ -29,10 +34,18 @@ pub(super) fn parse_count(text: &str) -> Result<u32, String> {
 }
 
 /// A number without a unit is in seconds.
-pub(super) fn parse_grace(text: &str) -> Result<Duration, String> {
+fn parse_seconds(text: &str) -> Option<Duration> {
     let seconds = text.trim().trim_end_matches('s').trim_end().parse().ok();
     let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    let time = time.or_else(|| parse_time(text)).filter(|&time| time <= LONGEST_GRACE);
+    time.or_else(|| parse_time(text))
+}
+
+pub(super) fn parse_timeout(text: &str) -> Result<Duration, String> {
+    parse_seconds(text).ok_or_else(|| "it must be a time, such as 60 or 500ms".into())
+}
+
+pub(super) fn parse_grace(text: &str) -> Result<Duration, String> {
+    let time = parse_seconds(text).filter(|&time| time <= LONGEST_GRACE);
     time.ok_or_else(|| "it must be from 0 to 86400 seconds, such as 2, 0.5 or 500ms".into())
 }
 
@@ -42,7 +55,8 @@ pub(super) fn parse_all(count: u32, words: &[OsString]) -> Result<Vec<Program>, 
     for part in words.split(|word| word == ":") {
         let (count, part) = if programs.is_empty() { (count, part) } else { split_count(part)? };
         let (path, args) = part.split_first().ok_or("a program is missing beside `:`")?;
-        programs.push(Program { count, path: path.clone(), args: args.to_vec(), directory: None });
+        let (path, args) = (path.clone(), args.to_vec());
+        programs.push(Program { count, path, args, ..Program::default() });
     }
     parse_count(&total(&programs).to_string())?;
     Ok(programs)

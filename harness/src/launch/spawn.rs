@@ -48,6 +48,7 @@ impl Spawn {
             path: text("execname")?.into(),
             args: args.collect::<Result<_, _>>()?,
             directory: directory.map(|(_, path)| path.into()),
+            variables: Vec::new(),
         });
         Ok(number("spawnssofar") >= number("totspawns"))
     }

@@ -10,6 +10,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use rustix::event::Timespec;
@@ -20,9 +21,9 @@ use shmlink::job::pmi::MAX_LINE_BYTES;
 
 use super::descriptors::make_room;
 use super::finish::{Interruption, finish};
-use super::output::Output;
+use super::output::{Labels, Output};
 use super::process::{Ending, Place, Process};
-use super::program::{self, Program};
+use super::program::{self, Program, Variable};
 use super::server::{Action, Id, Server};
 use super::signals::{self, Signals};
 use super::starter::Starter;
@@ -32,9 +33,18 @@ use crate::status::Lookout;
 /// In epoll. Rank `id` has `2 * id` for its socket, and the next for its end.
 const SIGNALS: u64 = u64::MAX;
 
+/// `ETIMEDOUT`, with which Open MPI's launcher ends too.
+const TIMED_OUT: u8 = 110;
+
+#[derive(Default)]
 pub(super) struct Policy {
     pub(super) keep_going: bool,
-    pub(super) pin: bool,
+    /// The processors that the ranks are pinned to, in turn.
+    pub(super) cpus: Vec<Vec<usize>>,
+    /// Every rank gets them, also one that is spawned.
+    pub(super) variables: Vec<Variable>,
+    pub(super) labels: Labels,
+    pub(super) timeout: Option<Duration>,
     pub(super) grace: Duration,
 }
 
@@ -66,7 +76,7 @@ struct Failure {
 }
 
 pub(super) struct Supervisor {
-    policy: Policy,
+    policy: Rc<Policy>,
     epoll: OwnedFd,
     signals: Signals,
     output: Output,
@@ -79,6 +89,7 @@ pub(super) struct Supervisor {
     /// A rank has failed after it finalized. The others have until then to finalize too.
     finalize_by: Option<Instant>,
     kill_at: Option<Instant>,
+    time_out_at: Option<Instant>,
     /// The ranks that were exiting when the latest events came have their places in the order.
     knows_the_dying: bool,
     lookout: Lookout,
@@ -90,10 +101,9 @@ impl Supervisor {
     pub(super) fn new(policy: Policy, ranks: u64) -> io::Result<Self> {
         make_room(ranks)?;
         let supervisor = Self {
-            policy,
             epoll: epoll::create(CreateFlags::CLOEXEC)?,
             signals: signals::catch()?,
-            output: Output::new()?,
+            output: Output::new(policy.labels)?,
             starter: Starter::new(ranks)?,
             server: Server::default(),
             ranks: BTreeMap::new(),
@@ -105,6 +115,8 @@ impl Supervisor {
             knows_the_dying: false,
             lookout: Lookout::new(),
             interruption: None,
+            time_out_at: policy.timeout.and_then(|timeout| Instant::now().checked_add(timeout)),
+            policy: Rc::new(policy),
         };
         supervisor.watch(supervisor.signals.get_read(), SIGNALS)?;
         Ok(supervisor)
@@ -143,6 +155,11 @@ impl Supervisor {
             {
                 self.end_job();
             }
+            if self.time_out_at.take_if(|at| *at <= now).is_some() && self.kill_at.is_none() {
+                let text = "the job has reached its time limit".to_owned();
+                self.record(Failure { left: 0, status: TIMED_OUT, text });
+                self.end_job();
+            }
             if self.kill_at.take_if(|at| *at <= now).is_some() {
                 self.kill_all();
             }
@@ -159,7 +176,8 @@ impl Supervisor {
 
     /// Events come in the order in which they happened.
     fn wait(&self) -> io::Result<Vec<u64>> {
-        let due = [self.finalize_by, self.kill_at, self.lookout.due()].into_iter().flatten().min();
+        let due = [self.finalize_by, self.kill_at, self.time_out_at, self.lookout.due()];
+        let due = due.into_iter().flatten().min();
         let left = due.map(|at| at.saturating_duration_since(Instant::now()));
         let left = left.and_then(|left| Timespec::try_from(left).ok());
         match epoll::wait(&self.epoll, &mut [MaybeUninit::uninit(); 256], left.as_ref()) {
@@ -174,13 +192,15 @@ impl Supervisor {
         let size = program::total(programs);
         make_room(self.ranks.len() as u64 + size)?;
         let (first, job) = (self.started, self.server.add_job(size as u32, values));
+        let policy = Rc::clone(&self.policy);
         let outcome = programs.iter().enumerate().try_for_each(|(application, program)| {
             let ids = self.started..self.started + program.count as usize;
             self.started = ids.end;
             let places = Vec::from_iter(ids.map(|id| {
-                let (rank, core) = ((id - first) as u32, self.policy.pin.then_some(id));
+                let rank = (id - first) as u32;
+                let cpus = id.checked_rem(policy.cpus.len()).map(|turn| &*policy.cpus[turn]);
                 self.server.add_client(id, job, rank, application);
-                Place { job, rank, size: size as u32, core }
+                Place { job, rank, size: size as u32, cpus, variables: &policy.variables }
             }));
             places
                 .chunks(Starter::BATCH)

@@ -1,0 +1,23 @@
+/* What only Open MPI's interface has. */
+#include "layer.h"
+
+#define PREDEFINED(prefix)                                                                                \
+    EXPORT int prefix##NULL_COPY_FN(void *holder, int key, void *state, void *value, void **copy, int *flag) { \
+        return *flag = 0, MPI_SUCCESS;                                                                    \
+    }                                                                                                     \
+    EXPORT int prefix##DUP_FN(void *holder, int key, void *state, void *value, void **copy, int *flag) {  \
+        return *copy = value, *flag = 1, MPI_SUCCESS;                                                     \
+    }                                                                                                     \
+    EXPORT int prefix##NULL_DELETE_FN(void) { return MPI_SUCCESS; }
+PREDEFINED(OMPI_C_MPI_)
+PREDEFINED(OMPI_C_MPI_COMM_)
+PREDEFINED(OMPI_C_MPI_TYPE_)
+PREDEFINED(OMPI_C_MPI_WIN_)
+
+/* Handles that the standard does not have. A program that names them loads, and one that uses them gets an error. */
+EXPORT void *ompi_mpi_lb, *ompi_mpi_ub, *ompi_mpi_2cplex, *ompi_mpi_2dblcplex, *ompi_mpi_errors_throw_exceptions;
+
+/* Open MPI 4's own library for C++ works on this one, but for callbacks, which need these. */
+EXPORT int ompi_errcode_intern_lastused;
+EXPORT void *ompi_errcodes_intern[15], *ompi_registered_datareps[8];
+LACKS(ompi_attr_create_keyval) LACKS(ompi_errhandler_create) LACKS(ompi_errhandler_invoke) LACKS(ompi_op_set_cxx_callback)
