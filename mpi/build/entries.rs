@@ -7,7 +7,8 @@
 use crate::header::{Function, HANDLES};
 
 /// The forms for large counts whose arguments differ by more than their width.
-const OWN_BODY: [&str; 3] = ["Op_create_c", "Type_get_contents_c", "Type_get_envelope_c"];
+const OWN_BODY: [&str; 4] =
+    ["Op_create_c", "Register_datarep_c", "Type_get_contents_c", "Type_get_envelope_c"];
 
 pub fn entries(all: &[Function]) -> String {
     let mut code = String::new();

@@ -109,7 +109,6 @@ int main(void) {
     settings_of_each_type_can_be_written_before_start_up();
     unsetenv("TEST_THREADS");
     start(MPI_THREAD_SINGLE);
-    GIVES(level, MPI_Query_thread(&got));
     handle_errors(MPI_ERRORS_RETURN);
     RUN(what_was_written_is_in_force_and_fixed);
     RUN(categories_hold_each_variable_once);

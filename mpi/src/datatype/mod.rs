@@ -12,6 +12,7 @@
 //! | `external` | their conversion to and from `external32` |
 //! | `staging` | packed bytes that the transport borrows |
 //! | `side` | the buffers of a collective call, as one slice |
+//! | `stored` | the order of the data, and its layout in a file |
 
 mod copy;
 mod cursor;
@@ -25,6 +26,7 @@ mod predefined;
 mod side;
 mod signature;
 mod staging;
+mod stored;
 pub mod unnamed;
 
 pub use cursor::Cursor;
@@ -36,3 +38,4 @@ pub use layout::{Layout, Part};
 pub use side::{Lent, Side};
 pub use signature::Signature;
 pub use staging::Staging;
+pub use stored::Order;
