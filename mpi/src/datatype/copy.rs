@@ -76,8 +76,9 @@ unsafe fn copy<const IS_PACKING: bool>(spread: Runs, packed: *mut u8, len: usize
 /// The program's bytes may be padding, which has no value.
 type Bytes<const LEN: usize> = MaybeUninit<[u8; LEN]>;
 
-/// Four runs are read before any is written, so that the packed side can take them as one vector.
-///
+/// Runs that span more than this are unlikely to be in the nearest cache.
+const NEAR_BYTES: usize = 32 << 10;
+
 /// # Safety
 ///
 /// Both sides have `count` runs of `LEN` bytes.
@@ -87,13 +88,27 @@ unsafe fn exactly<const LEN: usize>((from, to): (Runs, Runs), count: usize) {
     let read = |run| unsafe { from.at(run).cast::<Bytes<LEN>>().read() };
     // SAFETY: likewise.
     let write = |run, bytes| unsafe { to.at(run).cast::<Bytes<LEN>>().write(bytes) };
-    let mut run = 0;
-    while count - run >= 4 {
+    // All are read before any is written, so that the packed side can move them as vectors.
+    let four = |run| {
         let four = [read(run), read(run + 1), read(run + 2), read(run + 3)];
         write(run, four[0]);
         write(run + 1, four[1]);
         write(run + 2, four[2]);
         write(run + 3, four[3]);
+    };
+    let mut run = 0;
+    if count.saturating_mul(from.1.unsigned_abs().max(to.1.unsigned_abs())) > NEAR_BYTES {
+        // A processor fetches ahead along each of the halves, and so waits for more lines at once.
+        let half = count / 8 * 4;
+        while run < half {
+            four(run);
+            four(half + run);
+            run += 4;
+        }
+        run += half;
+    }
+    while count - run >= 4 {
+        four(run);
         run += 4;
     }
     (run..count).for_each(|run| write(run, read(run)));
