@@ -303,11 +303,11 @@ pub fn sendrecv(
     let (to, sent) = (destination(comm, to, sent_tag)?, &Data::new(sent, sent_count, sent_type)?);
     let (from, data) = (source(comm, from, tag)?, &Data::new(buffer, count, datatype)?);
     if let (When::Now(status), Some(to), Some(from)) = (when, to, from) {
+        if with_raw!(|raw| Result::Ok(send_now((raw, comm), to, sent)))? {
+            return recv_data_now(comm, from, data, status);
+        }
         if let (Some(bytes), Some(buffer)) = (sent.bytes(), data.bytes_mut()) {
             return exchange_now(comm, (to, bytes), (from, buffer), status);
-        }
-        if runtime::with(|raw| Ok(send_now((raw, comm), to, sent)))? {
-            return recv_data_now(comm, from, data, status);
         }
     }
     exchange(comm, to, |on, to| request_send(on, to, sent, false), (from, data), when)

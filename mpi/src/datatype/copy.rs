@@ -1,9 +1,10 @@
 //! The loops that copy between runs and packed bytes.
 #![allow(unsafe_code)]
 
+use std::hint::black_box;
 use std::mem::MaybeUninit;
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Lattice, Stripe};
 
 /// The first of some runs, and the bytes from each to the next.
 #[derive(Clone, Copy)]
@@ -32,12 +33,65 @@ pub unsafe fn transfer<const IS_PACKING: bool>(
     mut packed: *mut u8,
     mut len: usize,
 ) {
-    while let Some(stripe) = cursor.next_stripe(len) {
-        let spread = Runs(pointer(stripe.start), stripe.stride);
-        // SAFETY: the stripe is the cursor's, and has at most `len` bytes.
-        unsafe { copy::<IS_PACKING>(spread, packed, stripe.len, stripe.count) };
-        let copied = stripe.len * stripe.count;
+    while len > 0 {
+        // SAFETY: the runs are the cursor's, and have at most `len` bytes.
+        let copied = unsafe {
+            if let Some(lattice) = cursor.next_lattice(len) {
+                copy_lattice::<IS_PACKING>(&lattice, packed);
+                lattice.len * lattice.count
+            } else if let Some(stripe) = cursor.next_stripe(len) {
+                copy_stripe::<IS_PACKING>(stripe, packed);
+                stripe.len * stripe.count
+            } else {
+                return;
+            }
+        };
         (packed, len) = (packed.wrapping_add(copied), len - copied);
+    }
+}
+
+/// # Safety
+///
+/// As for [`transfer`], and `packed` has the bytes of all the runs.
+#[inline(always)]
+unsafe fn copy_stripe<const IS_PACKING: bool>(stripe: Stripe, packed: *mut u8) {
+    let (spread, Stripe { len, count, .. }) = (Runs(pointer(stripe.start), stripe.stride), stripe);
+    // SAFETY: each arm copies `len` bytes of each run.
+    unsafe {
+        match len {
+            1 => exactly::<u8, IS_PACKING>(spread, packed.cast(), count),
+            2 => exactly::<u16, IS_PACKING>(spread, packed.cast(), count),
+            4 => exactly::<u32, IS_PACKING>(spread, packed.cast(), count),
+            8 => exactly::<u64, IS_PACKING>(spread, packed.cast(), count),
+            16 => exactly::<[u64; 2], IS_PACKING>(spread, packed.cast(), count),
+            _ => copy::<IS_PACKING>(spread, Runs(packed, len as isize), len, count),
+        }
+    }
+}
+
+/// Structures are copied a field at a time, in as many of them as stay in the cache meanwhile.
+///
+/// # Safety
+///
+/// As for [`copy_stripe`].
+#[inline(never)]
+unsafe fn copy_lattice<const IS_PACKING: bool>(lattice: &Lattice, packed: *mut u8) {
+    const MAX_TOGETHER: usize = 32;
+    let &Lattice { base, runs, len, stride, count } = lattice;
+    let (spread, packed) = (Runs(pointer(base), stride), Runs(packed, len as isize));
+    let each_run = |first: usize, items: usize| {
+        let (item, mut next) = (spread.at(first), packed.at(first));
+        for &(offset, len) in runs {
+            let spread = Runs(item.wrapping_offset(offset), stride);
+            // SAFETY: it is given only items below `count`.
+            unsafe { copy::<IS_PACKING>(spread, Runs(next, packed.1), len, items) };
+            next = next.wrapping_add(len);
+        }
+    };
+    if count < 4 || len > 256 {
+        (0..count).for_each(|item| each_run(item, 1));
+    } else {
+        (0..count).step_by(MAX_TOGETHER).for_each(|at| each_run(at, MAX_TOGETHER.min(count - at)));
     }
 }
 
@@ -45,30 +99,20 @@ pub unsafe fn transfer<const IS_PACKING: bool>(
 ///
 /// # Safety
 ///
-/// Both sides have `count` runs of `len` bytes.
+/// Both sides have `count` runs of `len` bytes, which is not 0.
 #[inline(always)]
-unsafe fn copy<const IS_PACKING: bool>(spread: Runs, packed: *mut u8, len: usize, count: usize) {
-    let ends = |len: usize| match IS_PACKING {
-        true => (spread, Runs(packed, len as isize)),
-        false => (Runs(packed, len as isize), spread),
-    };
+unsafe fn copy<const IS_PACKING: bool>(spread: Runs, packed: Runs, len: usize, count: usize) {
+    let ends @ (from, to) = if IS_PACKING { (spread, packed) } else { (packed, spread) };
     // SAFETY: each arm copies `len` bytes of each run.
     unsafe {
         match len {
-            1 => exactly::<1>(ends(1), count),
-            2 => exactly::<2>(ends(2), count),
-            4 => exactly::<4>(ends(4), count),
-            8 => exactly::<8>(ends(8), count),
-            16 => exactly::<16>(ends(16), count),
-            3 => by_ends::<2>(ends(len), len, count),
-            5..8 => by_ends::<4>(ends(len), len, count),
-            9..16 => by_ends::<8>(ends(len), len, count),
-            17..=32 => by_ends::<16>(ends(len), len, count),
-            33..=64 => by_ends::<32>(ends(len), len, count),
-            _ => {
-                let (from, to) = ends(len);
-                (0..count).for_each(|run| from.at(run).copy_to(to.at(run), len));
-            }
+            8..=16 => by_ends::<8>(ends, len, count),
+            4..8 => by_ends::<4>(ends, len, count),
+            17..=32 => by_ends::<16>(ends, len, count),
+            33..=64 => by_ends::<32>(ends, len, count),
+            2..4 => by_ends::<2>(ends, len, count),
+            1 => by_ends::<1>(ends, len, count),
+            _ => (0..count).for_each(|run| from.at(run).copy_to(to.at(run), len)),
         }
     }
 }
@@ -76,42 +120,105 @@ unsafe fn copy<const IS_PACKING: bool>(spread: Runs, packed: *mut u8, len: usize
 /// The program's bytes may be padding, which has no value.
 type Bytes<const LEN: usize> = MaybeUninit<[u8; LEN]>;
 
-/// Runs that span more than this are unlikely to be in the nearest cache.
-const NEAR_BYTES: usize = 32 << 10;
+/// Copies runs that are as long as a `T`.
+///
+/// # Safety
+///
+/// Both sides have `count` of them.
+#[inline(always)]
+unsafe fn exactly<T, const IS_PACKING: bool>(
+    spread: Runs,
+    packed: *mut MaybeUninit<T>,
+    count: usize,
+) {
+    let done = count / 16 * 16;
+    // SAFETY: each run is below `count`.
+    unsafe {
+        if done > 0 {
+            in_sixteens::<T, IS_PACKING>(spread, packed.cast(), count / 16);
+        }
+        for run in done..count {
+            let (spread, packed) = (spread.at(run).cast::<MaybeUninit<T>>(), packed.add(run));
+            let (from, to) = if IS_PACKING { (spread, packed) } else { (packed, spread) };
+            to.write_unaligned(from.read_unaligned());
+        }
+    }
+}
 
 /// # Safety
 ///
-/// Both sides have `count` runs of `LEN` bytes.
-#[inline(always)]
-unsafe fn exactly<const LEN: usize>((from, to): (Runs, Runs), count: usize) {
-    // SAFETY: it is given only runs below `count`.
-    let read = |run| unsafe { from.at(run).cast::<Bytes<LEN>>().read() };
-    // SAFETY: likewise.
-    let write = |run, bytes| unsafe { to.at(run).cast::<Bytes<LEN>>().write(bytes) };
-    // All are read before any is written, so that the packed side can move them as vectors.
-    let four = |run| {
-        let four = [read(run), read(run + 1), read(run + 2), read(run + 3)];
-        write(run, four[0]);
-        write(run + 1, four[1]);
-        write(run + 2, four[2]);
-        write(run + 3, four[3]);
-    };
-    let mut run = 0;
-    if count.saturating_mul(from.1.unsigned_abs().max(to.1.unsigned_abs())) > NEAR_BYTES {
-        // A processor fetches ahead along each of the halves, and so waits for more lines at once.
-        let half = count / 8 * 4;
-        while run < half {
-            four(run);
-            four(half + run);
-            run += 4;
+/// Both sides have 16 times `steps` runs that are as long as a `T`.
+#[inline(never)]
+unsafe fn in_sixteens<T, const IS_PACKING: bool>(
+    spread: Runs,
+    packed: *mut [MaybeUninit<T>; 4],
+    steps: usize,
+) {
+    /// Runs that span more than this are unlikely to be in the nearest cache.
+    const NEAR_BYTES: usize = 32 << 10;
+    // Otherwise the compiler finds each run from the last, in a chain of additions that sets the pace.
+    let (firsts, stride) =
+        black_box(([0, 1, 2, 3].map(|run| spread.at(run)), spread.1.wrapping_mul(4)));
+    let four = |index: usize| {
+        let offset = stride.wrapping_mul(index as isize);
+        let runs = firsts.map(|first| first.wrapping_offset(offset).cast::<MaybeUninit<T>>());
+        // SAFETY: it is given only four runs that both sides have.
+        unsafe {
+            if IS_PACKING {
+                gather(runs, packed.add(index))
+            } else {
+                scatter(packed.add(index), runs)
+            }
         }
-        run += half;
+    };
+    if (4 * steps).saturating_mul(stride.unsigned_abs()) <= NEAR_BYTES {
+        return (0..4 * steps).for_each(four);
     }
-    while count - run >= 4 {
-        four(run);
-        run += 4;
+    // A processor fetches ahead along each quarter, and so waits for more lines at a time.
+    for step in 0..steps {
+        (0..4).for_each(|quarter| four(quarter * steps + step));
     }
-    (run..count).for_each(|run| write(run, read(run)));
+}
+
+/// Stores to lines that a peer has read wait in a queue, so they are made as wide as can be.
+///
+/// # Safety
+///
+/// All the pointers are valid, though perhaps not aligned.
+#[inline(always)]
+unsafe fn gather<T>(runs: [*mut MaybeUninit<T>; 4], packed: *mut [MaybeUninit<T>; 4]) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has these instructions, and each arm moves four `T`s.
+    unsafe {
+        use std::arch::x86_64::*;
+        let vectors = packed.cast::<__m128i>();
+        if size_of::<T>() == 8 {
+            let [a, b, c, d] = runs.map(|run| _mm_loadu_si64(run.cast()));
+            _mm_storeu_si128(vectors, _mm_unpacklo_epi64(a, b));
+            return _mm_storeu_si128(vectors.add(1), _mm_unpacklo_epi64(c, d));
+        } else if size_of::<T>() == 4 {
+            let [a, b, c, d] = runs.map(|run| _mm_loadu_si32(run.cast()));
+            let halves = (_mm_unpacklo_epi32(a, b), _mm_unpacklo_epi32(c, d));
+            return _mm_storeu_si128(vectors, _mm_unpacklo_epi64(halves.0, halves.1));
+        }
+    }
+    // SAFETY: the caller's promise.
+    unsafe { packed.write_unaligned(runs.map(|run| run.read_unaligned())) }
+}
+
+/// # Safety
+///
+/// As for [`gather`].
+#[inline(always)]
+unsafe fn scatter<T>(packed: *mut [MaybeUninit<T>; 4], runs: [*mut MaybeUninit<T>; 4]) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [a, b, c, d] = packed.read_unaligned();
+        runs[0].write_unaligned(a);
+        runs[1].write_unaligned(b);
+        runs[2].write_unaligned(c);
+        runs[3].write_unaligned(d);
+    }
 }
 
 /// Copies the first and the last `HALF` bytes of each run.

@@ -24,6 +24,15 @@ impl Stripe {
     }
 }
 
+/// The same `runs`, which have `len` bytes in all, in `count` items that are `stride` bytes apart.
+pub struct Lattice<'a> {
+    pub base: isize,
+    pub runs: &'a [(isize, usize)],
+    pub len: usize,
+    pub stride: isize,
+    pub count: usize,
+}
+
 #[inline(always)]
 fn step(from: isize, times: usize, stride: isize) -> isize {
     from.wrapping_add((times as isize).wrapping_mul(stride))
@@ -125,6 +134,37 @@ impl<'a> Cursor<'a> {
             level.end_part();
         }
         Some((of, base, part.len))
+    }
+
+    /// Takes the next runs all at once, up to `most` bytes, if their layout has a list of them.
+    #[inline(always)]
+    pub(super) fn next_lattice(&mut self, most: usize) -> Option<Lattice<'a>> {
+        let level @ &mut Level { of, base, part, .. } = &mut self.level;
+        if self.stripe.count > 0 || level.count == 0 || level.block > 0 || of.runs.is_empty() {
+            return None;
+        }
+        let (stride, start) = (of.extent(), of.packed_start(part));
+        if most >= of.size - start {
+            let count = if part == 0 { level.count.min(most / of.size) } else { 1 };
+            (level.base, level.count, level.part) =
+                (step(base, count, stride), level.count - count, 0);
+            return Some(Lattice {
+                base,
+                runs: &of.runs[part..],
+                len: of.size - start,
+                stride,
+                count,
+            });
+        }
+        let (end, spare) = of.part_at(start + most);
+        level.part = end;
+        (end > part).then(|| Lattice {
+            base,
+            runs: &of.runs[part..end],
+            len: most - spare,
+            stride,
+            count: 1,
+        })
     }
 
     /// Where the next byte lies, unless there is none.

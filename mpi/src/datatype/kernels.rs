@@ -2,6 +2,7 @@
 
 use std::num::Wrapping;
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Sub};
+use std::sync::atomic::{Ordering, compiler_fence};
 
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
@@ -35,15 +36,28 @@ fn in_turn<T: Pod>(theirs: &[u8], ours: &mut [u8], combine: impl Fn(T, T) -> T) 
     }
 }
 
+/// The same as [`each`] where the result is one of two floats. The fence keeps the compiler from
+/// storing only those that change, by a mask, which takes five times as long on AMD's processors.
+#[inline(always)]
+fn choosing<T: Pod>(theirs: &[u8], ours: &mut [u8], choose: impl Fn(T, T) -> T) {
+    let (blocks, rest) = ours.split_at_mut(ours.len() - ours.len() % size_of::<[T; 16]>());
+    in_turn(&theirs[blocks.len()..], rest, &choose);
+    each(theirs, blocks, |a: [T; 16], b: [T; 16]| {
+        let chosen = std::array::from_fn(|at| choose(a[at], b[at]));
+        compiler_fence(Ordering::SeqCst);
+        chosen
+    });
+}
+
 /// The order matters even to the predefined operators, where a float is NaN or a zero has a sign.
 macro_rules! kernel {
     (either way $combine:expr) => {
         |theirs, ours, _| each(theirs, ours, $combine)
     };
-    ($combine:expr) => {
+    ($loop:ident, $combine:expr) => {
         |theirs, ours, is_ours_left| match is_ours_left {
-            true => each(theirs, ours, |theirs, ours| $combine(ours, theirs)),
-            false => each(theirs, ours, $combine),
+            true => $loop(theirs, ours, |theirs, ours| $combine(ours, theirs)),
+            false => $loop(theirs, ours, $combine),
         }
     };
 }
@@ -58,19 +72,25 @@ pub fn none(_: Op) -> Option<Kernel> {
     None
 }
 
-pub fn integer<T: Bits + PartialEq + From<bool>>(op: Op) -> Option<Kernel>
+pub fn integer<T: Bits + Ord + From<bool>>(op: Op) -> Option<Kernel>
 where
     Wrapping<T>: Arithmetic,
 {
-    real::<Wrapping<T>>(op).or(logical::<T>(op)).or(bitwise::<T>(op))
+    Some(match op {
+        abi::SUM => kernel!(either way Wrapping::<T>::add),
+        abi::PROD => kernel!(either way Wrapping::<T>::mul),
+        abi::MIN => kernel!(either way T::min),
+        abi::MAX => kernel!(either way T::max),
+        _ => return logical::<T>(op).or(bitwise::<T>(op)),
+    })
 }
 
 pub fn real<T: Arithmetic>(op: Op) -> Option<Kernel> {
     Some(match op {
-        abi::SUM => kernel!(T::add),
-        abi::PROD => kernel!(T::mul),
-        abi::MIN => kernel!(|a: T, b: T| if a < b { a } else { b }),
-        abi::MAX => kernel!(|a: T, b: T| if a > b { a } else { b }),
+        abi::SUM => kernel!(each, T::add),
+        abi::PROD => kernel!(each, T::mul),
+        abi::MIN => kernel!(choosing, |a: T, b: T| if a < b { a } else { b }),
+        abi::MAX => kernel!(choosing, |a: T, b: T| if a > b { a } else { b }),
         _ => return None,
     })
 }
@@ -78,7 +98,9 @@ pub fn real<T: Arithmetic>(op: Op) -> Option<Kernel> {
 pub fn complex<T: Arithmetic + Sub<Output = T>>(op: Op) -> Option<Kernel> {
     match op {
         abi::SUM => real::<T>(op),
-        abi::PROD => Some(kernel!(|[a, b]: [T; 2], [c, d]: [T; 2]| [a * c - b * d, a * d + b * c])),
+        abi::PROD => {
+            Some(kernel!(each, |[a, b]: [T; 2], [c, d]: [T; 2]| [a * c - b * d, a * d + b * c]))
+        }
         _ => None,
     }
 }

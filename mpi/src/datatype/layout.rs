@@ -60,6 +60,8 @@ pub struct Layout {
     parts: Parts,
     /// Where each of them starts in a packed item.
     packed_starts: Vec<usize>,
+    /// The offset and the length of each of them, if each is one run and the whole is not.
+    pub(super) runs: Vec<(isize, usize)>,
 }
 
 /// Dropping them takes no stack, however deeply the types are nested.
@@ -104,6 +106,7 @@ impl Layout {
             is_one_run: true,
             parts: Parts::default(),
             packed_starts: Vec::new(),
+            runs: Vec::new(),
         }
     }
 
@@ -141,6 +144,12 @@ impl Layout {
             let first = field(&parts.first()?.of)?;
             parts.iter().all(|part| field(&part.of) == Some(first)).then_some(first)
         };
+        if !new.is_one_run && parts.iter().all(Part::is_one_run) {
+            let start =
+                |part: &Part| (part.offset as isize).wrapping_add(part.of.true_bounds.start);
+            new.runs =
+                parts.iter().map(|it| (start(it), it.blocks * it.len * it.of.size)).collect();
+        }
         Some(Self {
             element: common(|of| of.element),
             predefined: common(|of| of.predefined),
@@ -196,6 +205,11 @@ impl Layout {
     #[inline]
     pub(super) fn parts(&self) -> &[Part] {
         &self.parts.0
+    }
+
+    /// Where a part starts in a packed item.
+    pub(super) fn packed_start(&self, part: usize) -> usize {
+        self.packed_starts[part]
     }
 
     /// The part that holds a byte of a packed item, and how far into that part it is.
