@@ -8,6 +8,7 @@ pub mod network;
 pub mod operations;
 pub mod pmi;
 pub mod reliable;
+pub mod ring;
 pub mod scribble;
 pub mod settings;
 
@@ -79,5 +80,5 @@ mod the_corpus_passes {
             }
         )*};
     }
-    targets!(card, greeting, mirror, network, operations, pmi, reliable, scribble, settings);
+    targets!(card, greeting, mirror, network, operations, pmi, reliable, ring, scribble, settings);
 }

@@ -92,14 +92,20 @@ impl Reduction {
 impl shmlink::Operator<u8> for Reduction {
     #[inline]
     fn combine(&mut self, ours: &mut [u8], theirs: &mut [u8], is_ours_left: bool) {
+        if !self.try_combine(ours, theirs, is_ours_left) {
+            self.apply(ours, theirs);
+            ours.copy_from_slice(theirs);
+        }
+    }
+
+    #[inline]
+    fn try_combine(&mut self, ours: &mut [u8], theirs: &[u8], is_ours_left: bool) -> bool {
         match self.0 {
             Method::Predefined(kernel) => kernel(theirs, ours, is_ours_left),
-            Method::User(_) if is_ours_left => {
-                self.apply(ours, theirs);
-                ours.copy_from_slice(theirs);
-            }
+            Method::User(_) if is_ours_left => return false,
             Method::User(_) => self.apply(theirs, ours),
         }
+        true
     }
 
     #[inline]

@@ -151,10 +151,7 @@ fn a_short_call_takes_at_most_one_round_more_than_the_logarithm() {
         let (rounds, log) =
             (measure(size, size as usize, CALLS).0, size.next_power_of_two().ilog2());
         println!("{size} ranks take {rounds:?} rounds");
-        assert!(
-            rounds.iter().all(|rounds| (log - 1..=log + 1).contains(rounds)),
-            "{size}: {rounds:?}"
-        );
+        assert!(rounds.iter().all(|rounds| (1..=log + 1).contains(rounds)), "{size}: {rounds:?}");
     }
 }
 

@@ -259,7 +259,6 @@ fn every_call(mut end: Endpoint<Sim>) -> Result<Vec<Vec<u32>>, Error> {
 
 #[test]
 fn collective_calls_give_the_bits_that_they_give_on_one_machine() {
-    // Blocks of 2, 4 and 8, whole and cut short, in numbers that are powers of two and are not.
     for (ranks, machines) in [(4, 2), (5, 2), (7, 2), (11, 3), (12, 2), (15, 2), (10, 5), (14, 7)] {
         let [near, far] = [1, machines].map(|machines| {
             let run = Simulation::new(ranks).machines(machines).run(0, every_call);
@@ -281,8 +280,8 @@ fn of_1024_ranks_on_64_machines_only_the_leaders_use_the_network_for_short_calls
         end.finalize()
     });
     assert!(run.outcomes.iter().all(|outcome| matches!(outcome, Outcome::Returned(Ok(())))));
-    // Each leader has one partner in each of the 6 rounds.
-    assert_eq!(count(&run, "network-link-up"), 64 * 6);
+    // Eight leaders each have seven children and seven peers, and each link has two ends.
+    assert_eq!(count(&run, "network-link-up"), 8 * (2 * 7 + 7));
 }
 
 #[test]
@@ -293,6 +292,7 @@ fn members_on_several_machines_that_disagree_or_die_leave_nobody_waiting() {
                 true => end.run(Collective::scan(&[1], &mut [0], op::Sum)),
                 false => end.run(Collective::all_reduce(&[1], &mut [0], op::Sum)),
             };
+            let outcome = outcome.and_then(|()| end.run(Collective::barrier()));
             assert!(outcome.unwrap_err().to_string().contains("different collective calls"));
             end.barrier()
         });

@@ -19,6 +19,7 @@ mod reference;
 mod regions;
 mod regressions;
 mod requests;
+mod rings;
 mod routes;
 mod seq_cst;
 mod sharing;

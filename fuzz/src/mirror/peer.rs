@@ -45,7 +45,7 @@ impl Lie {
         match self {
             Self::Drop => return Vec::new(),
             Self::Repeat => return vec![(header, body); 2],
-            Self::Kind(kind) => header.kind = Kind(kind % 32),
+            Self::Kind(kind) => header.kind = Kind(kind % 40),
             Self::Context(ink) => header.context = ink.over(header.context),
             Self::Tag(ink) => header.tag = ink.over(header.tag),
             Self::Word(index, ink) => {

@@ -93,7 +93,7 @@ impl<P: Platform> Player<P> {
 
     fn meet_survivors(&mut self) -> Result<(), Error> {
         let world = self.endpoint.world();
-        let survivors = world.among(world.group().exclude(self.plan.kill.as_slice())?);
+        let survivors = world.lane(1).among(world.group().exclude(self.plan.kill.as_slice())?);
         survivors.map_or(Ok(()), |survivors| survivors.barrier(&mut self.endpoint))
     }
 

@@ -37,6 +37,15 @@ impl Sim {
         World::with(|world| world.run.steps).unwrap_or(0)
     }
 
+    /// Runs `act`, and counts the cache lines of shared memory that this rank reads or writes meanwhile.
+    #[doc(hidden)]
+    pub fn count_lines<T>(act: impl FnOnce() -> T) -> (T, usize) {
+        World::with(|world| world.lines.insert(world.rank(), Default::default()));
+        let outcome = act();
+        let lines = World::with(|world| world.lines.remove(&world.rank())).flatten();
+        (outcome, lines.map_or(0, |lines| lines.len()))
+    }
+
     /// The caller's rank in the simulation. Its endpoint has the same, unless it is
     /// [standalone](crate::Simulation::standalone) or was [restarted alone](crate::Simulation::restart_alone).
     ///

@@ -189,6 +189,15 @@ impl World {
         value
     }
 
+    fn count_lines(&mut self, region: &Region, bytes: Range<usize>) {
+        if !self.lines.is_empty()
+            && let Some(lines) = self.lines.get_mut(&self.rank())
+        {
+            let touched = bytes.start / Slot::LEN..bytes.end.div_ceil(Slot::LEN);
+            lines.extend(touched.map(|line| (region.id, line)));
+        }
+    }
+
     fn fails_spuriously(&mut self) -> bool {
         let Self { chooser, picker, me, .. } = self;
         let by_chance = |rng: &mut _| Chance::SPURIOUS_FAILURE.comes_up(rng).into();
@@ -312,6 +321,7 @@ impl Checker for Sim {
         within(region, |world| {
             let ordering = world.pass(site);
             let value = world.load(Spot::word(region, at), ordering);
+            world.count_lines(region, at..at + 4);
             world.log_step(|| Step::Load(site, value as u32));
             value
         }) as u32
@@ -335,6 +345,7 @@ impl Checker for Sim {
             if region.run != world.kernel.run {
                 return;
             }
+            world.count_lines(region, at..at + 4);
             world.log_writing(&value.to_le_bytes());
             if world.kernel.is_private(region, world.process()) {
                 return region.bytes.set_word(at, value);
@@ -377,6 +388,7 @@ impl Checker for Sim {
             }
             let (rank, step, after) =
                 (world.rank(), world.run.steps, world.threads[world.me.0].last_site);
+            world.count_lines(region, range.clone());
             let (offset, location) = (range.start, of.map(|elements| elements.location));
             let later = Touch { rank, is_write, after, location, step, offset, len: range.len() };
             if let Some(location) = location {

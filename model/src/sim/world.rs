@@ -93,6 +93,8 @@ pub(super) struct World {
     pub(super) kernel: Kernel<Stamp>,
     pub(super) words: Words,
     pub(super) shadow: Shadow,
+    /// For each rank that is counting them, the cache lines that it has touched, each with its region.
+    pub(super) lines: std::collections::BTreeMap<Rank, std::collections::BTreeSet<(usize, usize)>>,
     pub(super) chooser: Chooser,
     pub(super) picker: Picker,
     pub(super) noise: NoiseProfile,
@@ -136,6 +138,7 @@ impl World {
             kernel: Kernel::new(rules.ranks as usize),
             words: Words::default(),
             shadow: Shadow::default(),
+            lines: Default::default(),
             chooser: Chooser::new(rng, case.script.as_deref(), rules.records),
             picker,
             noise,

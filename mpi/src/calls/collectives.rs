@@ -1,4 +1,4 @@
-//! Collective calls, which the transport makes on packed bytes.
+//! Collective calls, which the transport makes on bytes.
 
 use std::ffi::c_int;
 use std::ops::Range;
@@ -26,8 +26,6 @@ struct Call {
     /// `None` if the call is in place.
     input: Option<Side>,
     output: Side,
-    /// Not so the buffer of a root that only sends.
-    is_output_written: bool,
 }
 
 /// Its two sides, for the transport.
@@ -59,7 +57,7 @@ macro_rules! either {
 impl Call {
     #[inline(always)]
     fn new(comm: Ref<Communicator>, input: Option<Side>, output: Side) -> Self {
-        Self { comm, input, output, is_output_written: true }
+        Self { comm, input, output }
     }
 
     #[inline(always)]
@@ -68,23 +66,21 @@ impl Call {
         Ok((self.input.as_ref().map(|input| input.lend(Some(&output))).transpose()?, output))
     }
 
-    fn results(&self) -> &[Data] {
-        if self.is_output_written { self.output.parts() } else { &[] }
-    }
-
     #[inline(always)]
     fn run<O: Operator<u8> + Send + 'static>(
         self,
         when: When,
         describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
     ) -> Result {
+        let describe = move |lent: &(Option<Lent>, Lent)| {
+            describe(Buffers::of(lent))
+                .with_gaps(lent.0.as_ref().and_then(Lent::gapped), lent.1.gapped())
+        };
         let space = match when {
             When::Now(_) => {
                 let lent = self.lend()?;
-                let call = describe(Buffers::of(&lent));
-                call!(&self.comm.space => run(call))?;
-                lent.1.unpack(self.results());
-                return Ok(());
+                let call = describe(&lent);
+                return call!(&self.comm.space => run(call));
             }
             When::Start(_) => None,
             // Ranks may start their persistent calls in different orders.
@@ -92,13 +88,8 @@ impl Call {
         };
         when.run(&self.comm.clone(), move |raw, comm, state| {
             let (lent, space) = (self.lend()?, space.as_ref().unwrap_or(&comm.space));
-            let request =
-                State::start(raw, space, |scope| scope.start(describe(Buffers::of(&lent))))?;
-            let results = if lent.1.is_packed() { self.results().to_vec() } else { Vec::new() };
-            let last_step = move || {
-                let (_input, output) = &lent;
-                output.unpack(&results);
-            };
+            let request = State::start(raw, space, |scope| scope.start(describe(&lent)))?;
+            let last_step = move || drop(lent);
             *state = State::Running(request, Ending::Collective(Box::new(last_step)));
             Ok(())
         })
@@ -238,8 +229,8 @@ pub fn bcast(
         let given = Given(buffer, One(count, datatype));
         return between::scatter(given, given, root, &comm, when);
     }
-    let ((root, is_root), data) = (root_of(&comm, root)?, Data::new(buffer, count, datatype)?);
-    let call = Call { is_output_written: !is_root, ..Call::new(comm, None, Side::Whole(data)) };
+    let ((root, _), data) = (root_of(&comm, root)?, Data::new(buffer, count, datatype)?);
+    let call = Call::new(comm, None, Side::Whole(data));
     call.run(when, move |it| Collective::broadcast(root, it.output))
 }
 
@@ -269,7 +260,7 @@ fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When)
         true => (Some(all.side(&comm)?), own.side(&comm)?),
         false => (Some(Side::Nothing), own.side(&comm)?),
     };
-    Call { is_output_written: input.is_some(), comm, input, output }.run(when, move |it| {
+    Call::new(comm, input, output).run(when, move |it| {
         varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent)
     })
 }

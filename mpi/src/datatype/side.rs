@@ -1,11 +1,13 @@
-//! One side of a collective call: the program's buffers, as the one slice that the transport takes.
+//! One side of a collective call: the program's buffers, as the one run of bytes that the transport takes.
 #![allow(unsafe_code)]
 
 use std::ops::Range;
 
+use shmlink::Gapped;
+
 use super::data::Data;
 use super::staging::Staging;
-use crate::error::{Result, with_room};
+use crate::error::{Result, error, with_room};
 
 pub enum Side {
     /// This rank has no such buffer.
@@ -15,12 +17,49 @@ pub enum Side {
     Parts(Vec<Data>),
 }
 
-/// The bytes of a side. They are where the program has them, unless they had to be packed.
+/// The bytes of a side, for the transport.
 pub struct Lent {
+    /// Empty if they have gaps.
     addresses: Range<usize>,
     /// Where each part lies among them.
     ranges: Vec<Range<usize>>,
-    staging: Option<Staging>,
+    gapped: Option<Box<Joined>>,
+    _copy: Option<Staging>,
+}
+
+/// Parts that count as one run of bytes, each with its end in that.
+struct Joined(Vec<(usize, Data)>);
+
+impl Joined {
+    /// Each part that has any of `len` bytes from `offset` on, where they start in it, and which they are.
+    fn shares(
+        &self,
+        offset: usize,
+        len: usize,
+    ) -> impl Iterator<Item = (&Data, usize, Range<usize>)> {
+        let parts = self.0[self.0.partition_point(|part| part.0 <= offset)..].iter();
+        parts.map_while(move |(end, part)| {
+            let (start, from) = (end - part.len(), offset.max(end - part.len()));
+            (start < offset + len)
+                .then(|| (part, from - start, from - offset..len.min(end - offset)))
+        })
+    }
+}
+
+impl Gapped for Joined {
+    fn len(&self) -> usize {
+        self.0.last().map_or(0, |part| part.0)
+    }
+
+    fn read(&self, offset: usize, into: &mut [u8]) {
+        self.shares(offset, into.len())
+            .for_each(|(part, at, share)| part.pack_at(at, &mut into[share]));
+    }
+
+    fn write(&self, offset: usize, from: &[u8]) {
+        self.shares(offset, from.len())
+            .for_each(|(part, at, share)| part.unpack_at(at, &from[share]));
+    }
 }
 
 impl Side {
@@ -32,13 +71,16 @@ impl Side {
         }
     }
 
-    /// Packs it if it has gaps, or lies among the bytes of `other`.
+    /// Copies it only if it lies among the bytes of `other`.
     #[inline(always)]
     pub fn lend(&self, other: Option<&Lent>) -> Result<Lent> {
         let is_apart = |Lent { addresses: ours, .. }: &Lent| {
             other.is_none_or(|it| ours.end <= it.addresses.start || it.addresses.end <= ours.start)
         };
-        self.in_place().filter(is_apart).map_or_else(|| self.packed(), Ok)
+        match self.in_place() {
+            Some(lent) if is_apart(&lent) => Ok(lent),
+            contiguous => self.joined(contiguous.is_some()),
+        }
     }
 
     #[inline(always)]
@@ -48,18 +90,31 @@ impl Side {
             Self::Whole(data) => (addresses_of(data.bytes()?), Vec::new()),
             Self::Parts(parts) => span(parts)?,
         };
-        Some(Lent { addresses, ranges, staging: None })
+        Some(Lent { addresses, ranges, gapped: None, _copy: None })
     }
 
-    fn packed(&self) -> Result<Lent> {
-        let len = self.parts().iter().fold(0usize, |len, part| len.saturating_add(part.len()));
-        let mut bytes = with_room(len)?;
-        let append = |part: &Data| {
-            part.append_to(&mut bytes);
-            bytes.len() - part.len()..bytes.len()
-        };
-        let (ranges, staging) = (self.parts().iter().map(append).collect(), Staging::from(bytes));
-        Ok(Lent { addresses: addresses_of(staging.lend()), ranges, staging: Some(staging) })
+    fn joined(&self, is_copied: bool) -> Result<Lent> {
+        let (mut ranges, mut end) = (Vec::new(), 0usize);
+        for part in self.parts() {
+            let next = end.checked_add(part.len());
+            let next =
+                next.ok_or_else(|| error!(ERR_COUNT, "the parts exceed the address space"))?;
+            ranges.push(std::mem::replace(&mut end, next)..next);
+        }
+        if !is_copied {
+            let joined =
+                Joined(ranges.iter().map(|it| it.end).zip(self.parts().to_vec()).collect());
+            return Ok(Lent {
+                addresses: addresses_of(&[]),
+                ranges,
+                gapped: Some(joined.into()),
+                _copy: None,
+            });
+        }
+        let mut bytes = with_room(end)?;
+        self.parts().iter().for_each(|part| part.append_to(&mut bytes));
+        let copy = Staging::from(bytes);
+        Ok(Lent { addresses: addresses_of(copy.lend()), ranges, gapped: None, _copy: Some(copy) })
     }
 }
 
@@ -89,7 +144,7 @@ impl Lent {
     #[inline]
     pub fn bytes(&self) -> &'static [u8] {
         let start = std::ptr::with_exposed_provenance(self.addresses.start);
-        // SAFETY: they are the staging, or the program's. The transport leaves the holes between
+        // SAFETY: they are the copy, or the program's. The transport leaves the holes between
         // the parts alone.
         unsafe { std::slice::from_raw_parts(start, self.addresses.len()) }
     }
@@ -107,15 +162,9 @@ impl Lent {
         unsafe { &*std::ptr::from_ref(self.ranges.as_slice()) }
     }
 
-    pub fn is_packed(&self) -> bool {
-        self.staging.is_some()
-    }
-
-    /// Stores the results in the `parts` that it was lent from, unless they are there already.
     #[inline]
-    pub fn unpack(&self, parts: &[Data]) {
-        if let Some(staging) = &self.staging {
-            parts.iter().zip(&self.ranges).for_each(|(part, at)| part.unpack(&staging[at.clone()]));
-        }
+    pub fn gapped(&self) -> Option<&'static dyn Gapped> {
+        // SAFETY: the box never changes, and its contents stay where they are when it moves.
+        self.gapped.as_deref().map(|joined| unsafe { &*std::ptr::from_ref(joined) } as _)
     }
 }

@@ -6,7 +6,7 @@ use super::Communicator;
 use super::consensus::{Action, Estimate, script};
 use super::derive::new_number;
 use crate::endpoint::{Caller, Driver, block_on};
-use crate::engine::{Condition, Deadline, Need, Pattern, Within};
+use crate::engine::{Ballot, Condition, Deadline, Within};
 use crate::{Endpoint, Error, Platform, Rank};
 
 const AGREE: u32 = 1;
@@ -61,33 +61,28 @@ impl Communicator {
     ) -> Result<Estimate, Error> {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
         caller.driver.check_may_wait()?;
-        let tag = caller.enter(|endpoint, within| endpoint.engine.begin_agreement(within))?.tag();
+        caller.enter(|endpoint, within| endpoint.engine.begin_agreement(within))?;
         let (Rank(own), size) = (self.rank(), self.size());
         let numbers = (0..size).map(|rank| if rank == own { number } else { 0 }).collect();
         let mut estimate = Estimate { calls: call, flags, numbers };
-        let mut buffer = estimate.encode();
         for action in script(own, size) {
             match action {
                 Action::Tell(to) => caller.enter(|endpoint, within| {
-                    endpoint.engine.send_piece(within.envelope(Rank(to), tag)?, &estimate.encode())
+                    endpoint.engine.send_vote(within, Rank(to), &estimate.encode())
                 })?,
                 Action::Merge(from) => {
-                    let vote = hear(&mut caller, Rank(from), &mut buffer).await?;
+                    let vote = hear(&mut caller, Rank(from), size).await?;
                     vote.iter().for_each(|vote| estimate.merge(vote));
                 }
                 Action::Adopt(from) => {
-                    estimate =
-                        hear(&mut caller, Rank(from), &mut buffer).await?.unwrap_or(estimate);
+                    estimate = hear(&mut caller, Rank(from), size).await?.unwrap_or(estimate);
                 }
             }
         }
         for rank in 0..size {
-            wait(&mut caller, Rank(rank), None).await?;
+            wait(&mut caller, Rank(rank), false).await?;
         }
-        caller.enter(|endpoint, within| {
-            endpoint.engine.end_agreement(within);
-            Ok(())
-        })?;
+        caller.enter(|endpoint, within| endpoint.engine.end_agreement(within))?;
         if estimate.calls != call {
             let why = "the members are in different collective calls: agree and shrink";
             return Err(Error::InvalidArgument(why.to_owned()));
@@ -100,25 +95,27 @@ impl Communicator {
 async fn hear<D: Driver>(
     caller: &mut Caller<'_, D>,
     from: Rank,
-    buffer: &mut [u8],
+    size: u32,
 ) -> Result<Option<Estimate>, Error> {
-    let (context, source) = (caller.within.context(), Some(caller.within.peer(from)?));
-    let pattern = Pattern { context, source, tag: None };
-    match wait(caller, from, Some(pattern)).await {
+    match wait(caller, from, true).await {
         Err(Error::PeerGone { .. }) => return Ok(None),
         outcome => outcome?,
     }
-    let taken = caller.enter(|endpoint, _| Ok(endpoint.engine.take_next_piece(pattern, buffer)))?;
-    Ok(Estimate::decode(buffer).filter(|_| taken == Some(buffer.len())))
+    let vote = caller.enter(|endpoint, within| {
+        Ok(endpoint.engine.take_vote((within, within.peer(from)?), Estimate::decode))
+    })?;
+    Ok(vote.filter(|vote| vote.numbers.len() == size as usize))
 }
 
-/// Waits for a piece from `member`, or with `None` until those for it have gone.
+/// Waits for the next vote of `member`, or else until those for it have gone.
 async fn wait<D: Driver>(
     caller: &mut Caller<'_, D>,
     member: Rank,
-    piece: Option<Pattern>,
+    is_vote: bool,
 ) -> Result<(), Error> {
     let (space, peer) = (caller.within.0.cloned(), caller.within.peer(member)?);
-    let need = Need { space, peer, piece, is_background: false };
-    caller.expect(Condition::Piece(need), Deadline::Never).await.map(drop)
+    caller
+        .expect(Condition::Ballot(Ballot { space, peer, is_vote }), Deadline::Never)
+        .await
+        .map(drop)
 }

@@ -8,7 +8,7 @@ use super::spawn::Program;
 use super::{Communicator, Intercommunicator, kinship, port};
 use crate::element::{decode, encode};
 use crate::endpoint::{Caller, Driver, block};
-use crate::engine::{Deadline, Space, Within};
+use crate::engine::{Deadline, Holder, Space, Within};
 use crate::platform::Host;
 use crate::schedule::Purpose;
 use crate::{Access, Error, Group, Platform, Rank, Raw, RequestId, Tag};
@@ -152,7 +152,7 @@ impl<P: Platform> Raw<'_, P> {
     pub fn open_event(&mut self) -> Result<RequestId, Error> {
         let engine = &mut self.0.engine;
         engine.enter().and_then(|()| engine.check_room_for_handle())?;
-        Ok(engine.open_collective())
+        Ok(engine.open_collective(Holder::Handle))
     }
 
     /// Ends such a request, unless it has ended.

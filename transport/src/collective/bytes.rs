@@ -106,12 +106,7 @@ impl Communicator {
     /// Fails the next call at the other members, which this one cannot make.
     pub(super) fn back_out(&self, driver: &mut impl Driver, error: Error) -> Error {
         let within = Within(Some(&self.space));
-        let _ = driver.with(|Endpoint { engine, .. }| {
-            let (position, all) =
-                (engine.begin_call(within), Vec::from_iter((0..self.size()).map(Rank)));
-            engine.give_up(within, (position, &error), &all);
-            Ok(())
-        });
+        let _ = driver.with(|endpoint| endpoint.engine.back_out(within, &error));
         error
     }
 

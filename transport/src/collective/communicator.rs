@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use super::shorthand::point_to_point;
@@ -91,12 +90,10 @@ impl Communicator {
         &self.space.roster.group
     }
 
-    /// The same message space among some members only, for the survivors of a test to meet in.
+    /// The same message space among some members only. Its collective calls must be the space's only ones.
     #[doc(hidden)]
     pub fn among(&self, group: Group) -> Option<Self> {
-        let part = Self::of(self.part(group, self.space.number, |it| self.space.number_at(it)))?;
-        part.space.calls.store(self.space.calls.load(Relaxed), Relaxed);
-        Some(part)
+        Self::of(self.part(group, self.space.number, |it| self.space.number_at(it)))
     }
 
     /// A new space among some members, for which each member of this one has taken a
@@ -107,8 +104,8 @@ impl Communicator {
         Self::of(self.part(group, number_at(self.rank), number_at))
     }
 
-    /// The same members in a further space that needs no agreement. A binding has the lanes 1 to 3. Each
-    /// call counts collective calls anew, so only one result of it may be used for those.
+    /// The same members in a further space that needs no agreement. A binding has the lanes 1 to 3. Only
+    /// one result of this may be used for collective calls, which are counted for as long as that lives.
     #[doc(hidden)]
     pub fn lane(&self, lane: u32) -> Self {
         Self { space: Arc::new(self.space.lane(lane)), rank: self.rank }

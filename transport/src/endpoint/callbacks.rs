@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Completion, Context, Engine, Envelope, Event, Message};
+use crate::engine::{Completion, Context, Engine, Envelope, Event, Message, RequestId};
 use crate::job::pmi;
 use crate::layout::Farewell;
 use crate::platform::Host;
@@ -37,10 +37,14 @@ impl Listeners {
         }
     }
 
-    /// Moves on the non-blocking collective calls, and runs no callback.
-    pub(super) fn run_collectives(&mut self, engine: &mut Engine<impl Host>) {
+    /// Moves on the non-blocking collective calls, and runs no callback. See [`Runs::advance`].
+    pub(super) fn run_collectives(
+        &mut self,
+        engine: &mut Engine<impl Host>,
+        awaited: Option<(RequestId, u32)>,
+    ) {
         let guard = CloseOnPanic(self, engine);
-        guard.0.runs.advance(guard.1);
+        guard.0.runs.advance(guard.1, awaited);
         std::mem::forget(guard);
     }
 
@@ -49,7 +53,7 @@ impl Listeners {
         while let Some(event) = guard.1.next_event() {
             guard.0.count += u64::from(!matches!(event, Event::Collectives));
             match event {
-                Event::Collectives => guard.0.runs.advance(guard.1),
+                Event::Collectives => guard.0.runs.advance(guard.1, None),
                 Event::Completed(done, outcome) => done(outcome),
                 Event::Up(rank) => guard.0.on_up.iter_mut().for_each(|f| f(rank)),
                 Event::Message(message) => {

@@ -4,8 +4,11 @@ use super::caller::Caller;
 use super::driver::Driver;
 use super::state::Endpoint;
 use crate::Error;
-use crate::engine::{Condition, Deadline, Within};
-use crate::schedule::{Call, Kernel, Run};
+use crate::engine::{Condition, Deadline, Holder, Need, RequestId, TeamId};
+use crate::schedule::{Call, Collective, Kernel, Run};
+
+/// A call that has begun, and what it needs before it can go on.
+pub(crate) type Waiting = (Box<Run>, Need);
 
 /// A call that has begun. If it is cancelled or panics, the other members hear that it has failed.
 struct Running<'c, 'a, D: Driver> {
@@ -21,20 +24,20 @@ impl<D: Driver> Running<'_, '_, D> {
         work: (&mut Call<'_>, &mut dyn Kernel),
         failure: Option<Error>,
         deadline: Deadline,
-    ) -> Result<(), Error> {
-        let (within, run) = (self.caller.within, &mut self.run);
+    ) -> Result<Option<Need>, Error> {
+        let run = &mut self.run;
         self.caller.driver.with(
             #[inline(always)]
             |Endpoint { engine, listeners, .. }| {
-                let Some(ongoing) = run else { return Ok(()) };
-                let has_ended = match failure {
-                    None => ongoing.advance(engine, within, work, engine.spins_for_piece(deadline)),
-                    Some(error) => Err(ongoing.give_up(engine, within, error)),
+                let Some(ongoing) = run else { return Ok(None) };
+                let need = match failure {
+                    None => ongoing.advance(engine, work, engine.spins_for_call(deadline)),
+                    Some(error) => Err(ongoing.give_up(engine, error)),
                 };
-                if let Some(run) = run.take_if(|_| !matches!(has_ended, Ok(false))) {
+                if let Some(run) = run.take_if(|_| !matches!(need, Ok(Some(_)))) {
                     listeners.runs.recycle(run);
                 }
-                has_ended.map(drop)
+                need
             },
         )
     }
@@ -44,35 +47,75 @@ impl<D: Driver> Drop for Running<'_, '_, D> {
     #[inline]
     fn drop(&mut self) {
         if let Some(mut run) = self.run.take() {
-            let space = self.caller.within.0.cloned();
-            self.caller.driver.clean_up(move |engine| {
-                run.give_up(engine, Within(space.as_ref()), Error::Cancelled);
-            });
+            self.caller.driver.clean_up(move |engine| _ = run.give_up(engine, Error::Cancelled));
+        }
+    }
+}
+
+/// The request of a barrier, which goes on by itself. If its caller gives up, it is left for the next.
+pub(crate) struct Barrier(TeamId, RequestId);
+
+struct Awaiting<'c, 'a, D: Driver>(&'c mut Caller<'a, D>, Option<Barrier>);
+
+impl<D: Driver> Drop for Awaiting<'_, '_, D> {
+    fn drop(&mut self) {
+        if let Some(Barrier(team, id)) = self.1.take() {
+            self.0.driver.clean_up(move |engine| engine.leave_barrier(team, id));
         }
     }
 }
 
 impl<D: Driver> Caller<'_, D> {
-    /// Goes through a barrier as far as that takes no wait. `Ok(false)` if that is not all the way.
+    /// Goes through a barrier as far as that takes no wait, and gives what is left of it.
     #[inline(always)]
-    pub(crate) fn barrier_now(&mut self, deadline: Deadline) -> Result<bool, Error> {
+    pub(crate) fn barrier_now(&mut self, deadline: Deadline) -> Result<Option<Barrier>, Error> {
         let (allowed, within) = (self.driver.allowed(deadline), self.within);
         self.driver.with(
             #[inline(always)]
-            |Endpoint { engine, .. }| {
+            |Endpoint { engine, listeners, .. }| {
                 within.check(engine.owner)?;
                 engine.enter()?;
-                Ok(engine.try_barrier(within, allowed)?.is_ready())
+                let team = engine.team(within)?;
+                if let Some(id) = engine.resume_barrier(team) {
+                    return Ok(Some(Barrier(team, id)));
+                }
+                let Collective { mut call, mut kernel } = Collective::lasting_barrier();
+                let mut run = listeners.runs.begin(engine, (within, &call), false)?;
+                match run.advance(engine, (&mut call, &mut kernel), engine.spins_for_call(allowed))
+                {
+                    Ok(Some(_)) => {
+                        let id = listeners.runs.adopt(
+                            engine,
+                            (run, (call, Box::new(kernel))),
+                            Holder::Call,
+                        );
+                        listeners.run_collectives(engine, None);
+                        Ok(Some(Barrier(team, id)))
+                    }
+                    ended => {
+                        listeners.runs.recycle(run);
+                        ended.map(|_| None)
+                    }
+                }
             },
         )
     }
 
-    pub(crate) async fn finish_barrier(&mut self, deadline: Deadline) -> Result<(), Error> {
-        self.expect(Condition::Barrier(self.within.0.cloned()), deadline).await.map(drop)
+    pub(crate) async fn finish_barrier(
+        &mut self,
+        barrier: Barrier,
+        by: Deadline,
+    ) -> Result<(), Error> {
+        let id = barrier.1;
+        let mut awaiting = Awaiting(self, Some(barrier));
+        awaiting.0.driver.until_any(&[id], by).await?;
+        awaiting.1 = None;
+        awaiting.0.driver.with(|endpoint| endpoint.engine.finish(id, Ok(())).outcome.map(drop))
     }
 
     pub(crate) async fn barrier(&mut self, deadline: Deadline) -> Result<(), Error> {
-        if self.barrier_now(deadline)? { Ok(()) } else { self.finish_barrier(deadline).await }
+        let Some(barrier) = self.barrier_now(deadline)? else { return Ok(()) };
+        self.finish_barrier(barrier, deadline).await
     }
 
     /// Begins a collective call, and gives what is left of it if it has to wait. Like an
@@ -83,7 +126,7 @@ impl<D: Driver> Caller<'_, D> {
         call: &mut Call<'_>,
         kernel: &mut impl Kernel,
         deadline: Deadline,
-    ) -> Result<Option<Box<Run>>, Error> {
+    ) -> Result<Option<Waiting>, Error> {
         let within = self.within;
         if within.0.is_none_or(|space| space.roster.group.size() > 1) {
             self.driver.check_may_wait()?;
@@ -93,27 +136,28 @@ impl<D: Driver> Caller<'_, D> {
             |Endpoint { engine, listeners, .. }| {
                 within.check(engine.owner)?;
                 engine.enter()?;
-                listeners.runs.begin(engine, within, call)
+                // A future can be forgotten, and its buffers with it.
+                listeners.runs.begin(engine, (within, call), D::BLOCKS)
             },
         )?;
         let mut running = Running { run: Some(run), caller: self };
-        running.advance((call, kernel), None, deadline)?;
-        Ok(running.run.take())
+        let Some(need) = running.advance((call, kernel), None, deadline)? else { return Ok(None) };
+        Ok(running.run.take().map(|run| (run, need)))
     }
 
     pub(crate) async fn finish_run(
         &mut self,
-        run: Box<Run>,
+        (run, need): Waiting,
         (call, kernel): (&mut Call<'_>, &mut impl Kernel),
         mut deadline: Deadline,
     ) -> Result<(), Error> {
-        let mut running = Running { run: Some(run), caller: self };
+        let (mut running, mut next) = (Running { run: Some(run), caller: self }, Some(need));
         if let Deadline::After(_) = deadline {
             running.caller.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
         }
-        while let Some(need) = running.run.as_ref().map(|run| run.need(running.caller.within)) {
-            let waited = running.caller.expect(Condition::Piece(need), deadline).await;
-            running.advance((call, kernel), waited.err(), deadline)?;
+        while let Some(need) = next {
+            let waited = running.caller.expect(Condition::Call(need), deadline).await;
+            next = running.advance((call, kernel), waited.err(), deadline)?;
         }
         Ok(())
     }

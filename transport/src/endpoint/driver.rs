@@ -91,8 +91,7 @@ impl<P: Platform> Driver for Endpoint<P> {
     #[inline]
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
         let deadline = self.allowed(deadline);
-        let spun = self.engine.spin_until(any_of, self.engine.spins(deadline));
-        if spun.is_ok() || self.engine.has_ended(any_of) {
+        if self.spin_until(any_of, self.engine.spins(deadline)) || self.engine.has_ended(any_of) {
             return Ok(());
         }
         self.engine.check_open()?;

@@ -264,7 +264,7 @@ impl<P: Platform> Raw<'_, P> {
     #[inline]
     pub fn spin(&mut self, id: RequestId) -> bool {
         let spins = self.spins(true);
-        self.0.engine.spin_until(&[id], spins).is_ok()
+        self.0.spin_until(&[id], spins)
     }
 
     /// [Makes progress](Endpoint::progress), and says whether anything happened.

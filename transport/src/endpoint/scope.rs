@@ -253,7 +253,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         })?;
         // Its first step may run the operator, which may panic, and so comes after the guard knows.
         let Endpoint { engine, listeners, .. } = &mut *self.on.endpoint;
-        listeners.run_collectives(engine);
+        listeners.run_collectives(engine, None);
         Ok(request)
     }
 

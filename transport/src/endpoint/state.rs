@@ -175,6 +175,15 @@ impl<P: Platform> Endpoint<P> {
         }
     }
 
+    /// The engine's [`spin_until`](Engine::spin_until), which also serves a collective call's request.
+    #[inline(always)]
+    pub(crate) fn spin_until(&mut self, any_of: &[RequestId], spins: u32) -> bool {
+        if let (false, &[id]) = (self.listeners.runs.is_empty(), any_of) {
+            self.listeners.run_collectives(&mut self.engine, Some((id, spins)));
+        }
+        self.engine.spin_until(any_of, spins).is_ok()
+    }
+
     /// The engine's [wait](Engine::wait), with callbacks.
     #[inline]
     pub(crate) fn wait_until<'a, T>(
@@ -195,7 +204,8 @@ impl<P: Platform> Endpoint<P> {
             self.engine.complete_unacknowledged();
             self.listeners.run(&mut self.engine);
         }
-        let outcome = flushed.and_then(|()| self.engine.check_collected());
+        let outcome =
+            flushed.and_then(|()| self.engine.check_collected().and(self.engine.check_calls()));
         self.leave();
         outcome
     }

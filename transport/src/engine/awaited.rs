@@ -68,9 +68,6 @@ impl<H: Host> Engine<H> {
                 peers.filter(|&peer| peer != self.rank()).for_each(|peer| whom.add(peer));
                 return Some(entry.operation.what());
             }
-            Operation::Condition(Condition::Barrier(space)) => {
-                Wait::Barrier(self.calls.awaited(&self.core, Within(space.as_ref()))?)
-            }
             // Any call in the background may be the one that this request stands for.
             Operation::Condition(Condition::Collective) => {
                 let mut what = None;
@@ -78,7 +75,7 @@ impl<H: Host> Engine<H> {
                     let id = self.conditions[place];
                     let is_need = matches!(
                         self.core.requests.pending_operation(id),
-                        Some(Operation::Condition(Condition::Piece(need))) if need.is_background
+                        Some(Operation::Condition(Condition::Call(need))) if need.is_background
                     );
                     what = is_need.then(|| self.add_awaited_by(id, whom)).flatten().or(what);
                 }

@@ -1,353 +1,194 @@
-//! The collective calls of each message space: their positions, their failures, and the barrier.
-//!
-//! Each member numbers its calls. A frame carries that *position*, so calls that are outstanding
-//! together stay apart, and members that make different calls at one position find out.
-//!
-//! A member whose call fails sends a *notice* to its partners in that call, and to the members that
-//! are a power of two away from it. They fail in turn, from that position on. If a member is gone,
-//! a signal goes with it, which ends barriers too. So nobody waits for a member that has given up.
-//!
-//! The barrier is a dissemination: in round *k* each member signals the one 2^*k* places after it,
-//! and waits for the one 2^*k* places before. After log *n* rounds, each has heard from all.
+//! The collective calls of all an endpoint's communicators, and the frames that come for them.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
-use std::task::Poll;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use super::core::Core;
-use super::envelope::{Context, Envelope, Pattern};
-use super::notice::{Signal, read_notice, write_notice};
+use super::envelope::{Context, Envelope};
 use super::pieces::Pieces;
-use super::port::Port;
+use super::rings::Stock;
 use super::space::{Position, Space, Within};
-use crate::layout::{Header, Kind, pack, unpack};
+use super::team::Team;
+use super::tree::Tree;
+use crate::layout::Kind;
 use crate::link::{Body, ProtocolError};
 use crate::platform::Host;
-use crate::{Cause, Error, Rank, Tag};
+use crate::route::Routes;
+use crate::{Cause, Error, Rank};
 
-/// A correct peer is at most two steps ahead in each barrier that it is in.
-const MAX_SIGNALS: usize = 4096;
-
-/// The barriers of one message space. It lasts beyond a call, so the next goes on from there.
+/// Names the [`Team`] of a communicator, for as long as that lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-struct Barrier {
-    /// The distance of the member that was last signalled, and the position. `None` between barriers.
-    entered: Option<(u64, Position)>,
-    /// Barriers that have been passed for calls which were cancelled before they heard of it.
-    passed: u32,
-    /// If a member is gone, no barrier here will ever end.
-    failure: Signal,
-}
+pub(crate) struct TeamId(usize);
 
-/// The calls of a message space fail from `origin` on.
-struct Failure {
-    origin: Position,
-    error: Error,
-    /// A call has failed here for this reason, and the neighbours have been told.
-    is_told: bool,
-}
-
-#[derive(Default)]
-pub(super) struct Calls {
+pub(super) struct Calls<H: Host> {
     pub(super) pieces: Pieces,
-    /// That of the whole job, which has no lasting [`Space`].
-    pub(super) block: OnceLock<u32>,
-    /// The next positions of the spaces that every endpoint has. The others keep their own.
-    built_in: [Position; 3],
-    /// Each peer's steps in barriers, which this rank has yet to reach.
-    signals: BTreeMap<Rank, VecDeque<(Context, Position, Signal)>>,
-    unfinished: BTreeMap<Context, Barrier>,
-    /// The spaces in which an agreement has begun here, and has not ended.
-    pub(super) agreeing: BTreeSet<Context>,
+    pub(super) stock: Stock<H::Memory>,
     /// The dynamic peers that share a communicator with this rank, unlike mere clients.
     pub(super) relatives: BTreeSet<Rank>,
+    teams: Vec<Option<Box<Team<H::Memory>>>>,
+    vacant: Vec<TeamId>,
     /// By inner context.
-    failures: BTreeMap<Context, Failure>,
+    ids: FxHashMap<Context, TeamId>,
+    /// The last that was asked for.
+    last: Option<(Context, TeamId)>,
+    /// How many teams there may be before those of freed communicators are looked for.
+    sweep_at: usize,
+    /// A mistake in a communicator that has been freed, of which no call has told.
+    unreported: Option<Error>,
 }
 
-impl Calls {
-    /// Gives a call its position.
-    #[inline]
-    pub(super) fn begin(&mut self, within: Within<'_>) -> Position {
-        let Some(space) = within.0.filter(|space| space.number > Space::LOCAL) else {
-            let next = &mut self.built_in[within.0.map_or(0, |space| space.number as usize)];
-            return std::mem::replace(next, next.next());
-        };
-        // Only the engine that owns the space comes here, so it needs no ordering.
-        let position = Position(space.calls.load(Ordering::Relaxed));
-        space.calls.store(position.next().0, Ordering::Relaxed);
-        position
+impl<H: Host> Default for Calls<H> {
+    fn default() -> Self {
+        let (pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported) =
+            Default::default();
+        Self { pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported }
+    }
+}
+
+impl<H: Host> Calls<H> {
+    #[inline(always)]
+    pub(super) fn team(&mut self, id: TeamId) -> &mut Team<H::Memory> {
+        self.parts(id).0
     }
 
-    /// Fails if the call at `position` cannot succeed, or with `None` if any has failed.
-    #[inline]
-    pub(super) fn check(&self, within: Within<'_>, at: Option<Position>) -> Result<(), Error> {
-        let failure = self.failures.get(&within.inner_context());
-        let failure = failure.filter(|failure| at.is_none_or(|at| at.is_from(failure.origin)));
-        failure.map_or(Ok(()), |failure| Err(failure.error.clone()))
+    #[inline(always)]
+    pub(super) fn parts(
+        &mut self,
+        TeamId(index): TeamId,
+    ) -> (&mut Team<H::Memory>, &mut Pieces, &mut Stock<H::Memory>) {
+        let team = self.teams[index].as_deref_mut().expect("its communicator lives");
+        (team, &mut self.pieces, &mut self.stock)
     }
 
-    /// Fails if a member has gone into an agreement at `position`, or into a barrier unless this one
-    /// `is_barrier` too. Those calls exchange no signatures.
-    pub(super) fn check_company(
-        &self,
+    #[inline(always)]
+    pub(super) fn find(
+        &mut self,
+        (core, routes): (&mut Core<H>, &mut Routes<H>),
         within: Within<'_>,
-        position: Position,
-        is_barrier: bool,
-    ) -> Result<(), Error> {
-        let context = within.context();
-        let agreeing =
-            self.pieces.find(Pattern { context, source: None, tag: Some(position.tag()) });
-        let step = (context, position, Signal::default());
-        let in_barrier = self.signals.iter().find(|(_, all)| !is_barrier && all.contains(&step));
-        let (peer, call) = match (agreeing, in_barrier) {
-            (Some((_, Envelope { peer, .. })), _) => (peer, "agree or shrink"),
-            (_, Some((&peer, _))) => (peer, "a barrier"),
-            _ => return Ok(()),
-        };
-        Err(Error::InvalidArgument(format!(
-            "the members are in different collective calls: rank {} is in {call}, and this one is not",
-            within.member(peer).unwrap_or(peer)
-        )))
-    }
-
-    pub(super) fn hear_signal(&mut self, of: Envelope, value: u64) -> Result<(), ProtocolError> {
-        let signals = self.signals.entry(of.peer).or_default();
-        if signals.len() == MAX_SIGNALS {
-            return Err(ProtocolError("more steps of barriers than it can be ahead"));
+    ) -> Result<TeamId, Error> {
+        match self.last {
+            Some((context, id)) if context == within.inner_context() => Ok(id),
+            _ => self.look_up((core, routes), within),
         }
-        signals.push_back((of.context, Position(of.tag.0), Signal(value)));
-        Ok(())
     }
 
-    /// A frame of a piece, or of a notice. A notice counts against its sender for good.
+    #[inline(never)]
+    fn look_up(
+        &mut self,
+        (core, routes): (&mut Core<H>, &mut Routes<H>),
+        within: Within<'_>,
+    ) -> Result<TeamId, Error> {
+        let context = within.inner_context();
+        let id = match self.ids.get(&context) {
+            Some(&id) => id,
+            None => self.add((core, routes), within)?,
+        };
+        self.last = Some((context, id));
+        Ok(id)
+    }
+
+    fn add(
+        &mut self,
+        (core, routes): (&mut Core<H>, &mut Routes<H>),
+        within: Within<'_>,
+    ) -> Result<TeamId, Error> {
+        let (Rank(rank), size) = core.seat(within)?;
+        if self.ids.len() >= self.sweep_at {
+            self.sweep(routes);
+        }
+        // Every member must find the same tree, so no place counts unless all are known.
+        let machine_of = |member| routes.machine_of(within.peer(Rank(member)).ok()?);
+        let machines: Option<Vec<_>> = (0..size).map(machine_of).collect();
+        let place = |member: u32| machines.as_ref().map_or(0, |all| all[member as usize]);
+        let space = within.0.filter(|space| space.number != Space::WORLD).cloned();
+        let id = self.vacant.pop().unwrap_or(TeamId(self.teams.len()));
+        self.teams.resize_with(self.teams.len().max(id.0 + 1), || None);
+        let team = self.teams[id.0].insert(Team::new(space, Tree::new((rank, size), place)).into());
+        for (from, kind, bytes) in self.pieces.take_words(within.inner_context()) {
+            if let Some(Rank(member)) = within.member(from.peer) {
+                _ = team.hear(core, (Position(from.tag.0), member), (kind, &bytes));
+            }
+            self.pieces.release(from.peer, bytes);
+        }
+        self.ids.insert(within.inner_context(), id);
+        Ok(id)
+    }
+
+    /// Lets go of the teams whose communicators have been freed.
+    fn sweep(&mut self, routes: &mut Routes<H>) {
+        self.ids.retain(|_, &mut id| {
+            let slot = &mut self.teams[id.0];
+            let Some(team) = slot else { return false };
+            let is_freed = |space: &Arc<Space>| {
+                Arc::strong_count(space) == 1 && space.number > Space::LOCAL && team.is_idle()
+            };
+            if !team.space.as_ref().is_some_and(is_freed) {
+                return true;
+            }
+            self.unreported = self.unreported.take().or(team.unreported());
+            let is_done = routes.bare().is_none_or(|mesh| team.rings.retire(mesh, &mut self.stock));
+            self.vacant.extend(slot.take_if(|_| is_done).map(|_| id));
+            !is_done
+        });
+        self.sweep_at = self.ids.len() + self.ids.len() / 2 + 4;
+    }
+
+    /// A mistake in a call that this member has left early, of which no later call has told.
+    pub(super) fn unreported(&mut self, routes: &mut Routes<H>) -> Option<Error> {
+        for team in self.teams.iter_mut().flatten() {
+            super::port::audit(team, routes);
+            self.unreported = self.unreported.take().or(team.unreported());
+        }
+        self.unreported.take()
+    }
+
+    /// Takes in any frame of a collective call, or of an agreement.
     pub(super) fn hear(
         &mut self,
-        of: Envelope,
-        kind: Kind,
+        core: &mut Core<H>,
+        (from, kind): (Envelope, Kind),
         body: &mut dyn Body,
-    ) -> Result<(), Cause> {
-        let Some(bytes) = self.pieces.assemble(of.peer, body, kind != Kind::PIECE_PART)? else {
-            return Ok(());
-        };
-        let position = Position(of.tag.0);
-        let known = self.failures.get(&of.context).filter(|known| position.is_from(known.origin));
-        match (kind, known.map(|known| known.is_told)) {
-            (Kind::PIECE, None | Some(false)) => self.pieces.keep(of, bytes),
-            (_, Some(_)) => _ = self.pieces.release(of.peer, bytes),
-            (_, None) => {
-                let error = read_notice(of.peer, &bytes);
-                self.failures
-                    .insert(of.context, Failure { origin: position, error, is_told: false });
-            }
+    ) -> Result<(), ProtocolError> {
+        if from.peer.0 >= core.peers.size && !self.relatives.contains(&from.peer) {
+            return Err(ProtocolError("a collective call with no communicator"));
         }
-        Ok(())
+        let team = self.ids.get(&from.context).and_then(|id| self.teams[id.0].as_deref_mut());
+        take_in((core, team, &mut self.pieces), (from, kind), body)
     }
 
     /// Forgets a peer that has left, but for what a call may still need.
     pub(super) fn forget(&mut self, peer: Rank, cause: Cause) {
         self.pieces.forget(peer, cause);
         self.relatives.remove(&peer);
-        if self.signals.get(&peer).is_some_and(VecDeque::is_empty) {
-            self.signals.remove(&peer);
-        }
-    }
-
-    /// Leaves a barrier that has been passed for the next call to find.
-    pub(super) fn pass_on(&mut self, within: Within<'_>) {
-        self.unfinished.entry(within.context()).or_default().passed += 1;
-    }
-
-    /// The peer whose signal the barrier of a message space is waiting for.
-    pub(super) fn awaited(&self, core: &Core<impl Host>, within: Within<'_>) -> Option<Rank> {
-        let ring = Ring::of(core, within).ok()?;
-        ring.after(ring.count - self.unfinished.get(&within.context())?.entered?.0).ok()
-    }
-
-    /// Moves on the barrier of a message space, and looks at each link for so many `spins`. Its
-    /// errors name members.
-    #[inline]
-    pub(super) fn advance_barrier<H: Host>(
-        &mut self,
-        port: &mut Port<'_, H>,
-        within: Within<'_>,
-        spins: u32,
-    ) -> Poll<Result<(), Error>> {
-        let unfinished =
-            (!self.unfinished.is_empty()).then(|| self.unfinished.remove(&within.context()));
-        let mut barrier = unfinished.flatten().unwrap_or_default();
-        let mut outcome = match barrier.passed.checked_sub(1) {
-            Some(passed) => {
-                barrier.passed = passed;
-                Poll::Ready(Ok(()))
-            }
-            None => self.take_rounds(port, within, &mut barrier, spins),
-        };
-        if barrier != Barrier::default() {
-            self.unfinished.insert(within.context(), barrier);
-        }
-        let Some((_, position)) = barrier.entered else { return outcome };
-        let is_hopeless = match &outcome {
-            Poll::Ready(outcome) => matches!(outcome, Err(Error::PeerGone { .. })),
-            Poll::Pending => {
-                outcome = self
-                    .check_barrier(within, position)
-                    .map_or_else(|e| Poll::Ready(Err(e)), |()| Poll::Pending);
-                outcome.is_ready()
-            }
-        };
-        if let (true, Poll::Ready(Err(error))) = (is_hopeless, &outcome) {
-            self.give_up(port, within, (position, error), &[]);
-        }
-        outcome
-    }
-
-    /// A barrier fails for another call only if that stands in its place.
-    fn check_barrier(&self, within: Within<'_>, position: Position) -> Result<(), Error> {
-        match self.failures.get(&within.inner_context()) {
-            Some(Failure { origin, error, is_told: false }) if *origin == position => {
-                Err(error.clone())
-            }
-            _ => self.check_company(within, position, true),
-        }
-    }
-
-    #[inline]
-    fn take_rounds<H: Host>(
-        &mut self,
-        port: &mut Port<'_, H>,
-        within: Within<'_>,
-        barrier: &mut Barrier,
-        spins: u32,
-    ) -> Poll<Result<(), Error>> {
-        barrier.failure.check()?;
-        let (ring, context) = (Ring::of(port.core, within)?, within.context());
-        let (signalled, position) = barrier.entered.unwrap_or_else(|| (0, self.begin(within)));
-        barrier.entered = Some((signalled, position));
-        let header = signal_header(context, position);
-        for distance in ring.distances().filter(|&distance| distance >= signalled) {
-            let (to, from) = (ring.after(distance)?, ring.after(ring.count - distance)?);
-            if distance > signalled {
-                let header = signal_header(within.context_at(ring.member(distance)), position);
-                port.core
-                    .tell_now(port.routes, to, header, &pack(0))
-                    .map_err(|e| within.error(e))?;
-                barrier.entered = Some((distance, position));
-            }
-            // Our own signal must have gone too, since there may be no later call.
-            let has_gone = !port.core.has_untold(to, Kind::SIGNAL);
-            let signals = self.signals.get_mut(&from);
-            match signals.and_then(|all| Some((all.iter().position(|s| s.0 == context)?, all))) {
-                Some((place, signals)) => {
-                    signals[place].2.check()?;
-                    if !has_gone {
-                        return Poll::Pending;
-                    }
-                    signals.remove(place);
-                }
-                None => {
-                    let mut value = [0; 8];
-                    let is_well = |body: &mut dyn Body| {
-                        (body.len_bytes() == value.len()).then(|| body.copy_to(&mut value))
-                    };
-                    if !has_gone || port.take_frame((from, header), spins, is_well).is_none() {
-                        port.core
-                            .peers
-                            .reach(port.routes, from)
-                            .map_err(|error| within.error(error))?;
-                        return Poll::Pending;
-                    }
-                    Signal(unpack(value).unwrap_or(0)).check()?;
-                }
-            }
-        }
-        barrier.entered = None;
-        Poll::Ready(Ok(()))
-    }
-
-    /// The call at `position` has failed here with `error`, which names members. Tells its
-    /// `partners`, and the neighbours.
-    #[cold]
-    pub(super) fn give_up<H: Host>(
-        &mut self,
-        port: &mut Port<'_, H>,
-        within: Within<'_>,
-        (position, error): (Position, &Error),
-        partners: &[Rank],
-    ) {
-        let Ok(ring) = Ring::of(port.core, within) else { return };
-        if let Some(failure) = Signal::of(error)
-            && let barrier = self.unfinished.entry(within.context()).or_default()
-            && barrier.failure == Signal::default()
-        {
-            barrier.failure = failure;
-            for member in ring.distances().map(|distance| ring.member(distance)) {
-                let Ok(to) = within.peer(member) else { continue };
-                let header = signal_header(within.context_at(member), position);
-                // A neighbour that is out of reach waits for nobody.
-                let _ = port.core.tell_now(port.routes, to, header, &pack(failure.0));
-            }
-        }
-        let context = within.inner_context();
-        let new = || Failure { origin: position, error: error.clone(), is_told: false };
-        let failure = self.failures.entry(context).or_insert_with(new);
-        if !position.is_from(failure.origin) {
-            *failure = new();
-        }
-        let mut audience = partners.to_vec();
-        if !std::mem::replace(&mut failure.is_told, true) {
-            let both_ways = ring.distances().flat_map(|distance| [distance, ring.count - distance]);
-            audience.extend(both_ways.map(|distance| ring.member(distance)));
-        }
-        audience.sort_unstable();
-        audience.dedup();
-        let (origin, notice) =
-            (failure.origin, write_notice(Rank(ring.own as u32), &failure.error));
-        self.pieces.discard(|of| of.context == context && Position(of.tag.0).is_from(origin));
-        for member in audience {
-            let Ok(peer) = within.peer(member) else { continue };
-            let to = Envelope { context: within.inner_context_at(member), peer, tag: origin.tag() };
-            let _ = port.core.tell_in_parts(port.routes, to, Kind::NOTICE, &notice);
-        }
     }
 }
 
-#[inline]
-fn signal_header(context: Context, position: Position) -> Header {
-    let Tag(tag) = position.tag();
-    Header { kind: Kind::SIGNAL, context: context.0, tag }
-}
-
-/// The members of a message space in a circle, as this rank sees them.
-struct Ring<'a> {
-    within: Within<'a>,
-    own: u64,
-    count: u64,
-}
-
-impl<'a> Ring<'a> {
-    #[inline]
-    fn of(core: &Core<impl Host>, within: Within<'a>) -> Result<Self, Error> {
-        let (Rank(own), count) = core.seat(within)?;
-        Ok(Self { within, own: own.into(), count: count.into() })
-    }
-
-    #[inline]
-    fn distances(&self) -> impl Iterator<Item = u64> {
-        let count = self.count;
-        std::iter::successors(Some(1), |distance| Some(2 * distance))
-            .take_while(move |&it| it < count)
-    }
-
-    #[inline]
-    fn member(&self, places: u64) -> Rank {
-        let at = self.own + places;
-        Rank(at.checked_sub(self.count).unwrap_or(at) as u32)
-    }
-
-    #[inline]
-    fn after(&self, places: u64) -> Result<Rank, Error> {
-        self.within.peer(self.member(places))
-    }
+/// Keeps a frame for its call, or gives it to the `team` of its context if this member has made any.
+pub(super) fn take_in<H: Host>(
+    (core, team, pieces): (&mut Core<H>, Option<&mut Team<H::Memory>>, &mut Pieces),
+    (from, kind): (Envelope, Kind),
+    body: &mut dyn Body,
+) -> Result<(), ProtocolError> {
+    let Some(bytes) = pieces.assemble(from.peer, body, kind != Kind::PIECE_PART)? else {
+        return Ok(());
+    };
+    let (position, has_data) = (Position(from.tag.0), kind.has_data());
+    let member = team.as_ref().and_then(|team| team.within().member(from.peer));
+    let heard = match (team, member) {
+        (Some(team), Some(_)) if has_data && position.is_from(team.current) => {
+            team.news += 1;
+            return Ok(pieces.keep(from, (kind, bytes)));
+        }
+        (Some(team), Some(Rank(member))) => team.hear(core, (position, member), (kind, &bytes)),
+        // The first call takes up what has come before it. The sender of news of a ring repeats that
+        // when it hears of this member's, and nothing else is owed to a communicator that has been freed.
+        (None, _) if has_data || matches!(kind, Kind::QUERY | Kind::NOTICE) => {
+            return Ok(pieces.keep(from, (kind, bytes)));
+        }
+        _ => Ok(()),
+    };
+    pieces.release(from.peer, bytes);
+    heard
 }

@@ -1,52 +1,49 @@
-//! What the engine offers to collective calls. It copies a piece at once, and so never holds a
-//! caller's buffer. Errors name members.
+//! What the engine offers to collective calls and to agreements. Errors name members.
 
-use std::task::Poll;
+use std::sync::Arc;
 
-use super::calls::Calls;
+use super::calls::TeamId;
 use super::deadline::Deadline;
-use super::envelope::{Envelope, Pattern};
+use super::envelope::Envelope;
 use super::message::Status;
-use super::port::Port;
-use super::request::{Condition, Need, Operation, RequestId};
+use super::port::{Halt, Need, Port, Want, audit};
+use super::request::{Condition, Operation, RequestId};
 use super::requests::Holder;
+use super::signature::Signature;
 use super::space::{Position, Space, Within};
 use super::state::Engine;
+use super::tree::Tree;
 use crate::layout::Kind;
-use crate::link::Body;
 use crate::platform::Host;
 use crate::{Error, Rank, Tag};
 
+/// A call that is polled, and so never sleeps, sends its query after so many looks.
+const LOOKS_BEFORE_QUERY: u32 = 4096;
+
+/// A call that has begun, and has yet to [end](Engine::end_call).
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ticket {
+    pub(crate) team: TeamId,
+    position: Position,
+    signature: Signature,
+}
+
+/// What an agreement needs of a member: its next vote, or else that the frames for it have gone.
+pub(crate) struct Ballot {
+    pub(crate) space: Option<Arc<Space>>,
+    pub(crate) peer: Rank,
+    pub(crate) is_vote: bool,
+}
+
 impl<H: Host> Engine<H> {
-    /// This process's rank among the members, and their number.
-    #[inline]
-    pub(crate) fn seat(&self, within: Within<'_>) -> Result<(Rank, u32), Error> {
-        self.core.seat(within)
+    #[inline(always)]
+    pub(crate) fn team(&mut self, within: Within<'_>) -> Result<TeamId, Error> {
+        self.calls.find((&mut self.core, &mut self.routes), within)
     }
 
-    /// The largest *k* for which each aligned block of 2^*k* members is on one machine. It is 0 if
-    /// all are on one, or the place of any is unknown. Every member gets the same.
-    #[inline]
-    pub(crate) fn block_of(&self, within: Within<'_>) -> u32 {
-        if !self.routes.spans_machines() {
-            return 0;
-        }
-        let measure = || {
-            let machine_of = |member| self.routes.machine_of(within.peer(Rank(member)).ok()?);
-            let machines: Vec<_> =
-                (0..within.count(self.size())).map(machine_of).collect::<Option<_>>()?;
-            let firsts = (1..machines.len()).filter(|&at| machines[at] != machines[at - 1]);
-            firsts.map(usize::trailing_zeros).min()
-        };
-        let derived = within.0.filter(|space| space.number != Space::WORLD);
-        *derived
-            .map_or(&self.calls.block, |space| &space.block)
-            .get_or_init(|| measure().unwrap_or(0))
-    }
-
-    #[inline]
-    pub(crate) fn begin_call(&mut self, within: Within<'_>) -> Position {
-        self.calls.begin(within)
+    #[inline(always)]
+    pub(crate) fn tree(&mut self, team: TeamId) -> &Arc<Tree> {
+        &self.calls.team(team).tree
     }
 
     /// Lets a dynamic peer take part in collective calls.
@@ -54,125 +51,189 @@ impl<H: Host> Engine<H> {
         self.calls.relatives.insert(peer);
     }
 
-    /// Begins an agreement. After one that was cut short, the members' frames would be out of step.
-    pub(crate) fn begin_agreement(&mut self, within: Within<'_>) -> Result<Position, Error> {
-        if !self.calls.agreeing.insert(within.context()) {
-            let why = "an earlier agree or shrink in this communicator has not come to its end";
-            return Err(Error::InvalidArgument(why.to_owned()));
-        }
-        Ok(self.begin_call(within))
+    #[inline(always)]
+    pub(crate) fn begin_call(&mut self, team: TeamId, signature: Signature) -> Ticket {
+        Ticket { team, position: self.calls.team(team).begin(&mut self.core, signature), signature }
     }
 
-    pub(crate) fn end_agreement(&mut self, within: Within<'_>) {
-        self.calls.agreeing.remove(&within.context());
-    }
-
-    /// Fails if the call at this position cannot succeed, or with `None` if any call has failed.
-    #[inline]
-    pub(crate) fn check_call(&self, within: Within<'_>, at: Option<Position>) -> Result<(), Error> {
-        self.calls.check(within, at)
-    }
-
-    /// Tells the other members that a call has failed here, and fails later ones.
-    pub(crate) fn give_up(
+    /// Lets a call take its steps, unless it has failed or must wait its turn. Gives what it needs if it
+    /// has not ended, for which it looks so many times first.
+    #[inline(always)]
+    pub(crate) fn go_on(
         &mut self,
-        within: Within<'_>,
-        why: (Position, &Error),
-        partners: &[Rank],
-    ) {
-        if self.may_clean_up() {
-            self.with_calls(|calls, port| calls.give_up(port, within, why, partners));
+        (ticket, spins): (Ticket, u32),
+        steps: impl FnOnce(&mut Port<'_, H>) -> Result<(), Halt>,
+    ) -> Result<Option<Need>, Box<Error>> {
+        let mut port = self.port(ticket, spins);
+        port.team.check(ticket.position, ticket.signature.is_barrier()).map_err(Error::clone)?;
+        // What comes from here on may be too late for these steps.
+        let news = port.team.news;
+        let outcome = match port.team.current == ticket.position {
+            true => steps(&mut port).and_then(|()| port.flush()),
+            false => Err(Halt::Wait(port.team.tree.rank, Want::Turn)),
+        };
+        self.settle();
+        match outcome {
+            Ok(()) => Ok(None),
+            Err(Halt::Wait(member, want)) => Ok(Some(self.need((ticket, news), (member, want)))),
+            Err(Halt::Fail(error)) => Err(error),
         }
-    }
-
-    /// Goes through a barrier, as far as that takes no wait.
-    #[inline]
-    pub(crate) fn try_barrier(
-        &mut self,
-        within: Within<'_>,
-        by: Deadline,
-    ) -> Poll<Result<(), Error>> {
-        // Earlier ones go first, as the barriers of several threads must.
-        if !self.conditions.is_empty() {
-            return Poll::Pending;
-        }
-        let spins = self.spins_for_piece(by);
-        self.with_calls(|calls, port| calls.advance_barrier(port, within, spins))
     }
 
     #[inline(always)]
-    pub(super) fn with_calls<T>(
+    pub(crate) fn port(
         &mut self,
-        act: impl FnOnce(&mut Calls, &mut Port<'_, H>) -> T,
-    ) -> T {
+        Ticket { team, signature, .. }: Ticket,
+        spins: u32,
+    ) -> Port<'_, H> {
         let Self { calls, core, routes, inbox, .. } = self;
-        let outcome = act(calls, &mut Port { core, routes, inbox });
-        self.settle();
-        outcome
+        let (team, pieces, _) = calls.parts(team);
+        Port { core, routes, inbox, pieces, team, signature, spins }
     }
 
-    /// How many times a collective call looks at a link before it waits.
+    /// How many times a collective call looks for what has not come, before it waits.
     #[inline]
-    pub(crate) fn spins_for_piece(&self, deadline: Deadline) -> u32 {
+    pub(crate) fn spins_for_call(&self, deadline: Deadline) -> u32 {
         let spins = if self.has_work() { 0 } else { self.spins(deadline) };
         if self.is_shared { spins / 8 } else { spins }
     }
 
-    /// Sends a piece, or queues a copy. One to a peer that has left is dropped.
-    #[inline]
-    pub(crate) fn send_piece(&mut self, to: Envelope, bytes: &[u8]) -> Result<(), Error> {
-        // An operator may have forked.
-        self.check_open()?;
-        self.core.tell_in_parts(&mut self.routes, to, Kind::PIECE, bytes)
-    }
-
-    #[inline]
-    pub(crate) fn has_unsent_piece(&self, to: Rank) -> bool {
-        self.core.has_untold(to, Kind::PIECE)
-    }
-
-    /// Takes the next piece, if it has come or does so within so many `spins`. Gives its length, and
-    /// copies it unless it is too long.
-    #[inline]
-    pub(crate) fn take_piece(
+    /// Ends a call, which `has_run_ahead` if it has succeeded with no word from another member.
+    #[inline(always)]
+    pub(crate) fn end_call(
         &mut self,
-        from: Envelope,
-        into: &mut [u8],
-        spins: u32,
-    ) -> Option<usize> {
-        self.calls.pieces.take(from.pattern(), into).or_else(|| {
-            let take = |body: &mut dyn Body| {
-                let len = body.len_bytes();
-                body.copy_to(into.get_mut(..len)?);
-                Some(len)
-            };
-            let frame = (from.peer, from.header(Kind::PIECE));
-            (!self.calls.pieces.is_assembling()).then_some(())?;
-            self.with_calls(|_, port| port.take_frame(frame, spins, take))
-        })
+        Ticket { team: id, position, .. }: Ticket,
+        has_run_ahead: bool,
+    ) {
+        let team = self.calls.team(id);
+        if has_run_ahead {
+            team.ran_ahead = Some(position);
+        }
+        let mut ended = team.end(position);
+        while let Some(position) = ended {
+            let (team, pieces, _) = self.calls.parts(id);
+            if let (Some((ring, _)), Some(mesh)) = (&team.rings.own, self.routes.bare()) {
+                ring.finish(position.0, team.signature(position).unwrap_or_default().words());
+                team.rings
+                    .neighbours
+                    .iter()
+                    .filter(|it| it.is_reading())
+                    .for_each(|it| mesh.wake(it.peer));
+            }
+            if team.rings.is_due() | !pieces.is_empty() {
+                self.tidy_team(id, position);
+            }
+            let team = self.calls.team(id);
+            ended = team.take_skipped().and_then(|position| team.end(position));
+        }
+        // The next call may be another thread's.
+        self.core.frames += 1;
     }
 
-    /// The same for the next piece of any position, if it has come.
-    pub(crate) fn take_next_piece(&mut self, from: Pattern, into: &mut [u8]) -> Option<usize> {
-        self.calls.pieces.take(from, into)
+    /// Between the call at `position` and the next: what it has not taken is a sign of a mistake, and
+    /// this is the moment to turn to rings.
+    #[inline(never)]
+    fn tidy_team(&mut self, id: TeamId, position: Position) {
+        let Self { calls, core, routes, .. } = self;
+        let (team, pieces, stock) = calls.parts(id);
+        let context = team.within().inner_context();
+        while let Some((peer, kind, bytes)) = pieces.take_any(context, position.tag()) {
+            if let Some(Rank(member)) = team.within().member(peer) {
+                _ = team.hear(core, (position, member), (kind, &bytes));
+            }
+            pieces.release(peer, bytes);
+        }
+        let tree = team.rings.take_due().then(|| Arc::clone(&team.tree));
+        for member in tree.iter().flat_map(|tree| tree.neighbours()) {
+            if let (Ok(to), Some(mesh)) = (team.envelope(member, team.current), routes.bare())
+                && let Some(news) =
+                    team.rings.negotiate((&core.host, mesh, stock), (member, to.peer), team.current)
+            {
+                _ = core.tell_in_parts(routes, to, Kind::RING, &news.encode());
+                team.lagging.extend(core.has_untold(to.peer).then_some(member));
+            }
+        }
+        self.settle();
     }
 
-    pub(super) fn test_piece(&mut self, need: &Need) -> Result<bool, Error> {
-        let (Need { peer, piece, .. }, within) = (need, Within(need.space.as_ref()));
-        let Some(pattern) = *piece else { return Ok(!self.has_unsent_piece(*peer)) };
-        if self.calls.pieces.find(pattern).is_some() {
+    /// Ends a call that has failed, and tells its `partners`. Later calls fail too.
+    #[cold]
+    pub(crate) fn give_up(
+        &mut self,
+        ticket: Ticket,
+        error: &Error,
+        partners: impl IntoIterator<Item = u32>,
+    ) {
+        if self.may_clean_up() {
+            let team = self.calls.team(ticket.team);
+            team.give_up(&mut self.core, (ticket.position, error), partners);
+            self.end_call(ticket, false);
+            self.settle();
+        }
+    }
+
+    /// Fails the next call at the other members, which this one cannot make.
+    pub(crate) fn back_out(&mut self, within: Within<'_>, error: &Error) -> Result<(), Error> {
+        let team = self.team(within)?;
+        let (ticket, size) = (self.begin_call(team, Signature::REFUSED), self.tree(team).size);
+        Ok(self.give_up(ticket, error, 0..size))
+    }
+
+    fn need(&mut self, (ticket, news): (Ticket, u64), (member, want): (u32, Want)) -> Need {
+        let Ticket { team: id, position, .. } = ticket;
+        let team = self.calls.team(id);
+        let peer = team.within().peer(Rank(member)).unwrap_or(Rank(member));
+        let (looks, is_background) = (0, false);
+        Need { team: id, position, member, peer, want, news, looks, is_background }
+    }
+
+    pub(super) fn test_need(&mut self, need: &mut Need) -> Result<bool, Error> {
+        let Need { position, member, peer, want, .. } = *need;
+        let Self { calls, core, routes, .. } = self;
+        let team = calls.team(need.team);
+        if want == Want::Turn {
+            return Ok(team.news != need.news);
+        }
+        // This comes first, so that all which the peer did before it left is seen below.
+        let reached = core.peers.reach(routes, peer).map_err(|error| team.within().error(error));
+        let is_met = match want {
+            Want::Link => !core.has_untold(peer),
+            Want::Turn | Want::Data => false,
+            Want::Answer => reached.is_err(),
+            Want::Post { is_second } => {
+                let ring = team.rings.of(member).and_then(|it| it.source(position));
+                ring.is_none_or(|ring| ring.has_post((position.0, is_second)))
+            }
+            Want::Room(len) => {
+                audit(team, routes) != Some(member)
+                    || team.rings.own.as_ref().is_none_or(|it| it.0.has_room(position.0, len))
+            }
+        };
+        if is_met || team.news != need.news {
             return Ok(true);
         }
-        if let Some(Tag(position)) = pattern.tag {
-            self.calls.check(within, Some(Position(position)))?;
-            self.calls.check_company(within, Position(position), false)?;
+        reached?;
+        if let Some(mesh) = routes.bare() {
+            mesh.expect(peer, matches!(want, Want::Post { .. } | Want::Room(_)));
         }
-        self.reach(*peer).map(|_| false).map_err(|error| within.error(error))
+        need.looks += 1;
+        if (core.is_last_look() || need.looks == LOOKS_BEFORE_QUERY)
+            && team.edges.get_or_default(Rank(member)).queried.replace(position) != Some(position)
+        {
+            let query = team.signature(position).unwrap_or_default().opening(0).encode();
+            core.tell_in_parts(routes, team.envelope(member, position)?, Kind::QUERY, &query)?;
+        }
+        Ok(false)
+    }
+
+    /// A mistake in a call that this member has left early, of which no later call has told.
+    pub(crate) fn check_calls(&mut self) -> Result<(), Error> {
+        self.calls.unreported(&mut self.routes).map_or(Ok(()), Err)
     }
 
     /// Makes the request by which the program holds a non-blocking collective call.
-    pub(crate) fn open_collective(&mut self) -> RequestId {
-        self.core.requests.insert(Operation::Condition(Condition::Collective), Holder::Handle)
+    pub(crate) fn open_collective(&mut self, holder: Holder) -> RequestId {
+        self.core.requests.insert(Operation::Condition(Condition::Collective), holder)
     }
 
     /// Has the non-blocking collective calls moved on soon.
@@ -184,6 +245,71 @@ impl<H: Host> Engine<H> {
     pub(crate) fn end_collective(&mut self, id: RequestId, outcome: Result<(), Error>) {
         let status = Status { source: self.rank(), tag: Tag(0), len: 0 };
         self.core.requests.complete(id, outcome.map(|()| status));
-        self.core.frames += 1;
     }
+
+    /// Leaves the request of a barrier for the next call to wait for.
+    pub(crate) fn leave_barrier(&mut self, team: TeamId, id: RequestId) {
+        self.calls.team(team).barriers.push_back(id);
+    }
+
+    #[inline(always)]
+    pub(crate) fn resume_barrier(&mut self, team: TeamId) -> Option<RequestId> {
+        self.calls.team(team).barriers.pop_front()
+    }
+
+    /// Begins an agreement, which takes the place of a call, and so fails any other there. After one that
+    /// was cut short, the members' votes would be out of step.
+    pub(crate) fn begin_agreement(&mut self, within: Within<'_>) -> Result<(), Error> {
+        let team = self.team(within)?;
+        if std::mem::replace(&mut self.calls.team(team).is_agreeing, true) {
+            let why = "an earlier agree or shrink in this communicator has not come to its end";
+            return Err(Error::InvalidArgument(why.to_owned()));
+        }
+        let ticket = self.begin_call(team, Signature::AGREEMENT);
+        self.end_call(ticket, false);
+        Ok(self.settle())
+    }
+
+    pub(crate) fn end_agreement(&mut self, within: Within<'_>) -> Result<(), Error> {
+        self.team(within).map(|team| self.calls.team(team).is_agreeing = false)
+    }
+
+    /// Sends a vote, or queues a copy. One to a member that has left is dropped.
+    pub(crate) fn send_vote(
+        &mut self,
+        within: Within<'_>,
+        to: Rank,
+        vote: &[u8],
+    ) -> Result<(), Error> {
+        self.core.tell_in_parts(&mut self.routes, within.envelope(to, Tag(0))?, Kind::PIECE, vote)
+    }
+
+    /// Gives `read` the next vote of `peer`, if that has come.
+    pub(crate) fn take_vote<T>(
+        &mut self,
+        (within, peer): (Within<'_>, Rank),
+        read: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Option<T> {
+        let (_, vote) = self.calls.pieces.take(votes_of(within, peer))?;
+        let read = read(&vote);
+        self.calls.pieces.release(peer, vote);
+        read
+    }
+
+    pub(super) fn test_ballot(
+        &mut self,
+        Ballot { space, peer, is_vote }: &Ballot,
+    ) -> Result<bool, Error> {
+        let within = Within(space.as_ref());
+        match is_vote {
+            false => Ok(!self.core.has_untold(*peer)),
+            true if self.calls.pieces.has(votes_of(within, *peer)) => Ok(true),
+            true => self.reach(*peer).map(|_| false).map_err(|error| within.error(error)),
+        }
+    }
+}
+
+/// Votes come in order whatever their positions, which differ if members have failed in different calls.
+fn votes_of(within: Within<'_>, peer: Rank) -> Envelope {
+    Envelope { context: within.context(), peer, tag: Tag(0) }
 }

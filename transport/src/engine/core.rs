@@ -134,10 +134,10 @@ impl<H: Host> Core<H> {
         self.tell_now(routes, to.peer, to.header(kind), bytes)
     }
 
-    /// Whether such a frame waits for room.
+    /// Whether any frame that needs no credit waits for room.
     #[inline(always)]
-    pub(super) fn has_untold(&self, to: Rank, kind: Kind) -> bool {
-        self.peers.get(to).is_some_and(|peer| peer.is_busy && peer.outbound.has_control(kind))
+    pub(super) fn has_untold(&self, to: Rank) -> bool {
+        self.peers.get(to).is_some_and(|peer| peer.outbound.control_len() > 0)
     }
 
     #[inline]

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::incoming::Stage;
 use super::request::{Condition, Operation, Receive, RequestId, Send, SendStage, Source};
 use super::requests::{Entry, Holder};
-use super::space::Within;
 use super::state::Engine;
 use crate::Error;
 use crate::layout::Farewell;
@@ -25,16 +24,10 @@ impl<H: Host> Engine<H> {
         let Some(entry) = self.core.requests.remove(id).filter(|_| self.may_clean_up()) else {
             return;
         };
-        match (entry.operation, entry.outcome) {
-            (Operation::Receive(receive), Some(Ok(status))) => {
-                self.inbox.restore(&mut self.core, receive, status);
-                self.core.frames += 1;
-                self.settle();
-            }
-            (Operation::Condition(Condition::Barrier(space)), Some(Ok(_))) => {
-                self.calls.pass_on(Within(space.as_ref()));
-            }
-            _ => {}
+        if let (Operation::Receive(receive), Some(Ok(status))) = (entry.operation, entry.outcome) {
+            self.inbox.restore(&mut self.core, receive, status);
+            self.core.frames += 1;
+            self.settle();
         }
     }
 

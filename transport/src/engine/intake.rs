@@ -36,10 +36,10 @@ pub(super) struct News {
 }
 
 /// The engine as a transport's sink.
-pub(super) struct Intake<'a, H> {
+pub(super) struct Intake<'a, H: Host> {
     pub(super) core: &'a mut Core<H>,
     pub(super) inbox: &'a mut Inbox,
-    pub(super) calls: &'a mut Calls,
+    pub(super) calls: &'a mut Calls<H>,
     pub(super) windows: &'a mut Windows,
     pub(super) news: &'a mut News,
     /// Frames are to stay where they are.
@@ -267,14 +267,10 @@ impl<H: Host> Intake<'_, H> {
                 self.of_send(peer, header.kind, (id, address.unwrap_or(usize::MAX)));
             }
             Kind::CREDIT => self.core.peers.meet(peer).outbound.credit.add(value(body)?),
-            Kind::SIGNAL => self.calls.hear_signal(envelope, value(body)?)?,
-            Kind::PIECE | Kind::PIECE_PART | Kind::NOTICE => {
-                if peer.0 >= self.core.peers.size && !self.calls.relatives.contains(&peer) {
-                    return Err(ProtocolError("a collective call with no communicator").into());
-                }
+            kind if kind.is_collective() => {
                 // The next piece is better left in its link, from where its call copies it once.
-                self.inbox.has_served |= header.kind == Kind::PIECE;
-                self.calls.hear(envelope, header.kind, body)?;
+                self.inbox.has_served |= kind.has_data();
+                self.calls.hear(self.core, (envelope, kind), body)?;
             }
             Kind::REQUEST => self.serve(peer, header, body)?,
             Kind::ANSWER => self.windows.hear(peer, body)?,

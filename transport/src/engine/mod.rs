@@ -9,7 +9,8 @@
 //! | sending | `Outbound`, `Impatience` | `outbound`, `lane`, `impatience` |
 //! | matching | `Posted`, `Unexpected` | `matching`, `line`, `index` |
 //! | receiving | `Inbox` | `inbox`, `incoming`, `late`, `contest`, `fetch`, `handlers` |
-//! | collective calls, one-sided memory | `Calls`, `Windows` | `port`, `calls`, `notice`, `pieces`, `rma` |
+//! | collective calls | `Calls`, and a `Team` for each communicator | `calls`, `team`, `tree`, `rings`, `port`, `pieces`, `signature`, `notice` |
+//! | one-sided memory | `Windows` | `rma` |
 //! | the loop | `Engine` | `state`, `intake`, `progress` |
 //! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
 //! | the interface | | `attempt`, `submit`, `give_up`, `collective`, `connect` |
@@ -52,17 +53,23 @@ mod port;
 mod progress;
 mod request;
 mod requests;
+mod rings;
 mod rma;
+mod signature;
 mod slab;
 mod space;
 mod state;
 mod submit;
+mod team;
+mod tree;
 mod wait;
 
 pub(crate) use attempt::{Keep, Miss, Taker};
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
+pub(crate) use calls::TeamId;
+pub(crate) use collective::{Ballot, Ticket};
 pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
@@ -73,14 +80,17 @@ pub use interrupt::Interrupter;
 pub use message::{Message, Status};
 pub(crate) use orphans::Orphans;
 pub(crate) use peer::Standing;
+pub(crate) use port::{Halt, Need, Offer, Opened, Port, grown};
 pub use request::RequestId;
 pub(crate) use request::{
-    Buffer, Condition, Contents, Finished, Mode, Need, Probe, Receive, Send, Source, Target,
+    Buffer, Condition, Contents, Finished, Mode, Probe, Receive, Send, Source, Target,
 };
 pub(crate) use requests::{Completion, Holder};
 pub(crate) use rma::{Await, OwnPart, Serve};
+pub(crate) use signature::{CallKind, Purpose, Signature};
 pub use space::Space;
-pub(crate) use space::{Position, Within};
+pub(crate) use space::Within;
 pub(crate) use state::Engine;
 pub(crate) use submit::Event;
+pub(crate) use tree::{Node, Tree};
 pub(crate) use wait::{Backoff, Rest};

@@ -96,7 +96,7 @@ impl Outbound {
 
     /// Whether a message, or the word that one has been received, would be lost with this process.
     pub(super) fn has_unsent(&self) -> bool {
-        let words = [Kind::MATCHED, Kind::PULLED, Kind::NOTICE];
+        let words = [Kind::MATCHED, Kind::PULLED, Kind::NOTICE, Kind::RING];
         self.unsent > 0 || words.into_iter().any(|kind| self.has_control(kind))
     }
 

@@ -1,46 +1,472 @@
-//! The frames of collective calls, which take no part in matching.
+//! How the data of a collective call gets from one member to another. Nothing here waits.
+//!
+//! | what | goes |
+//! | --- | --- |
+//! | a *post*, for some neighbours in the tree | once into the ring, and as an opening to each that does not read that |
+//! | an *opening* | in a frame, with the signature, a length and any short data |
+//! | the *pieces* of longer data | in frames behind their opening, a window at a time |
+//! | an *offer* | like an opening, with the address from which the partner can pull the data |
 
+use super::calls::take_in;
 use super::core::Core;
 use super::envelope::Envelope;
 use super::inbox::Inbox;
-use crate::Rank;
-use crate::layout::{Header, Kind};
-use crate::link::Body;
-use crate::platform::Host;
+use super::pieces::Pieces;
+use super::request::Shown;
+use super::signature::Signature;
+use super::space::Position;
+use super::team::{PIECE_COST, Team, WINDOW_BYTES};
+use crate::layout::{Kind, Opening, Reader, Writer, pack};
+use crate::link::{Body, Link, PeerMemory, ProtocolError};
+use crate::platform::{Host, Note, Pulled, copy_bytes};
 use crate::route::Routes;
+use crate::{Error, Rank};
 
-/// How many messages a call takes in while it looks for its own frame behind them.
+/// How many other frames a call takes in while it looks for its own behind them.
 const MAX_PASSED: u32 = 16;
+/// A writer whose ring is full pauses so long between two looks, each of which slows its reader.
+const ROOM_PAUSES: u32 = 16;
 
-/// What a collective call needs of the engine, which must [settle](super::Engine::settle) afterwards.
-pub(super) struct Port<'a, H: Host> {
+/// What a call lacks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Want {
+    /// The end of the calls before it.
+    Turn,
+    /// A member's first or second post.
+    Post { is_second: bool },
+    /// Room in its ring for so many bytes.
+    Room(usize),
+    /// A frame with a member's data.
+    Data,
+    /// A frame that says that a member has taken data, unless it is gone.
+    Answer,
+    /// Room in the link for the frames that it has queued.
+    Link,
+}
+
+/// Why a call cannot go on.
+#[derive(Debug)]
+pub(crate) enum Halt {
+    /// For a member.
+    Wait(u32, Want),
+    Fail(Box<Error>),
+}
+
+impl From<Error> for Halt {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::Fail(error.into())
+    }
+}
+
+/// Data that a partner may pull, for as long as the link has this epoch.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Offer(Shown);
+
+/// What has come with a partner's opening.
+pub(crate) enum Opened<'a> {
+    /// The data, unless that follows in pieces.
+    Data(&'a mut [u8]),
+    Offer(Offer),
+}
+
+/// The current call's way to the other members. The engine must [settle](super::Engine::settle) afterwards.
+pub(crate) struct Port<'a, H: Host> {
     pub(super) core: &'a mut Core<H>,
     pub(super) routes: &'a mut Routes<H>,
     pub(super) inbox: &'a mut Inbox,
+    pub(super) pieces: &'a mut Pieces,
+    pub(super) team: &'a mut Team<H::Memory>,
+    pub(super) signature: Signature,
+    /// How many times it looks for what has not come.
+    pub(crate) spins: u32,
+}
+
+/// At least `len` bytes of `words`.
+#[inline(always)]
+pub(crate) fn grown(words: &mut Vec<u64>, len: usize) -> &mut [u8] {
+    if words.len() * 8 < len {
+        words.resize(len.div_ceil(8), 0);
+    }
+    &mut bytemuck::cast_slice_mut(words)[..len]
+}
+
+/// Frees what has been read of a team's ring. Gives the reader that holds up the rest.
+pub(super) fn audit<H: Host>(team: &mut Team<H::Memory>, routes: &mut Routes<H>) -> Option<u32> {
+    team.rings.reclaim(routes.bare()?).unwrap_or_else(|(member, position)| {
+        team.fail(position, (position, Signature::earlier_mismatch((team.tree.rank, member))));
+        None
+    })
 }
 
 impl<H: Host> Port<'_, H> {
-    /// Offers `take` a frame with just this header, if it comes to the front of a bare link within so
-    /// many `spins`. If `take` declines, the frame stays.
-    #[inline]
-    pub(super) fn take_frame<T>(
+    /// Posts `data` for the `readers`, or has no effect.
+    #[inline(always)]
+    pub(crate) fn post(
         &mut self,
-        (from, header): (Rank, Header),
-        spins: u32,
-        take: impl FnOnce(&mut dyn Body) -> Option<T>,
-    ) -> Option<T> {
-        let link = self.routes.bare()?.hot_link(from)?;
-        for _ in 0..MAX_PASSED {
-            let head = link.peek(spins)?;
-            (head.header == header || head.header.kind == Kind::WHOLE).then_some(())?;
-            self.core.frames += 1;
-            if head.header == header {
-                return link.take(head, take);
+        (readers, is_second): (&[u32], bool),
+        data: &[u8],
+        buffer: &mut Vec<u64>,
+    ) -> Result<(), Halt> {
+        let mut in_ring = 0;
+        for &reader in readers {
+            match self.team.rings.of(reader) {
+                Some(neighbour) if neighbour.is_reading() => in_ring += 1,
+                _ => self.check_window(reader)?,
             }
-            link.expect(1);
-            let message = (Envelope::of(from, head.header), false);
-            link.take(head, |body| self.inbox.take_in(self.core, message, body).ok())?;
         }
-        None
+        let position = self.team.current.0;
+        if in_ring > 0 {
+            if !self.has_room(data.len()) {
+                self.await_room(data.len())?;
+            }
+            let (ring, _) = self.team.rings.own.as_mut().expect("it has readers");
+            ring.post((position, is_second), self.signature.words(), data);
+            ring.prefetch(data.len());
+            self.core.frames += 1;
+        }
+        for &reader in readers {
+            match self.team.rings.of(reader).filter(|it| it.is_reading()) {
+                Some(neighbour) => {
+                    self.routes.bare().into_iter().for_each(|it| it.wake(neighbour.peer))
+                }
+                None => self.open(reader, (Kind::OPENING, data.len()), data, buffer)?,
+            }
+        }
+        Ok(())
     }
+
+    #[inline(always)]
+    fn has_room(&self, len: usize) -> bool {
+        self.team.rings.own.as_ref().is_none_or(|(ring, _)| ring.has_room(self.team.current.0, len))
+    }
+
+    #[inline(never)]
+    fn await_room(&mut self, len: usize) -> Result<(), Halt> {
+        let mut looks = self.spins / ROOM_PAUSES;
+        loop {
+            let slowest = audit(self.team, self.routes);
+            self.check()?;
+            let Some(slowest) = slowest.filter(|_| !self.has_room(len)) else { return Ok(()) };
+            if looks == 0 {
+                self.core.host.note(Note::RingFull);
+                return Err(Halt::Wait(slowest, Want::Room(len)));
+            }
+            looks -= 1;
+            (0..ROOM_PAUSES).for_each(|_| self.core.host.relax());
+        }
+    }
+
+    /// Reads from `offset` on in a neighbour's post of `len` bytes.
+    #[inline(always)]
+    pub(crate) fn read_post(
+        &mut self,
+        (from, is_second): (u32, bool),
+        (offset, len): (usize, usize),
+        into: &mut [u8],
+        buffer: &mut Vec<u64>,
+    ) -> Result<(), Halt> {
+        let (position, mut spins) = (self.team.current, self.spins);
+        let Some(ring) = self.team.rings.of(from).and_then(|it| it.source(position)) else {
+            return match self.take_opening(from, len, buffer)? {
+                Opened::Data(data) if data.len() == len => {
+                    Ok(copy_bytes(&data[offset..][..into.len()], into))
+                }
+                _ => Err(nonsense(from)),
+            };
+        };
+        let cell = (position.0, is_second);
+        while !ring.has_post(cell) {
+            spins = spins.checked_sub(1).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
+            self.core.host.relax();
+        }
+        let opening = ring.opening(cell);
+        if opening != self.signature.opening(len) {
+            return Err(self.mismatch(from, opening, len));
+        }
+        self.core.frames += 1;
+        ring.read(cell, (offset, len), into).map_err(|_| nonsense(from))
+    }
+
+    #[cold]
+    fn mismatch(&self, member: u32, opening: Opening, due: usize) -> Halt {
+        let (members, theirs) = ((self.team.tree.rank, member), Signature::from(opening));
+        Halt::from(match theirs == self.signature {
+            true => Signature::unequal_parts(members, (due as u64, opening.len)),
+            false => self.signature.mismatch(members, theirs),
+        })
+    }
+
+    #[inline(always)]
+    pub(super) fn check(&self) -> Result<(), Halt> {
+        let checked = self.team.check(self.team.current, self.signature.is_barrier());
+        checked.map_err(|error| error.clone().into())
+    }
+
+    /// Says whether `member` may be sent a further piece. One that is gone may, to no effect.
+    #[inline]
+    pub(crate) fn check_window(&mut self, member: u32) -> Result<(), Halt> {
+        let is_open =
+            |it: &Self| it.team.edges.get(Rank(member)).is_none_or(|it| it.untaken < WINDOW_BYTES);
+        if !is_open(self) {
+            self.take_frame(member, |_, _| None::<()>, false)?;
+        }
+        let is_open = is_open(self) || self.is_gone(member);
+        is_open.then_some(()).ok_or(Halt::Wait(member, Want::Answer))
+    }
+
+    fn is_gone(&mut self, member: u32) -> bool {
+        let peer = self.team.within().peer(Rank(member));
+        peer.is_ok_and(|peer| self.core.peers.named(peer).is_err())
+    }
+
+    #[inline]
+    fn send(&mut self, member: u32, kind: Kind, bytes: &[u8]) -> Result<(), Halt> {
+        let to = self.team.envelope(member, self.team.current)?;
+        // An operator may have forked.
+        (!self.core.host.is_forked()).then_some(()).ok_or(Error::Forked)?;
+        let sent = self.core.tell_in_parts(self.routes, to, kind, bytes);
+        sent.map_err(|error| self.team.within().error(error))?;
+        if kind.has_data() {
+            self.team.edges.get_or_default(Rank(member)).untaken += bytes.len() as u64 + PIECE_COST;
+        }
+        if self.core.has_untold(to.peer) && !self.team.lagging.contains(&member) {
+            self.team.lagging.push(member);
+        }
+        Ok(())
+    }
+
+    /// Ends once all that the call has sent is in the links, since there may be no later call.
+    #[inline(always)]
+    pub(crate) fn flush(&mut self) -> Result<(), Halt> {
+        while let Some(&member) = self.team.lagging.last() {
+            if self.core.has_untold(self.team.within().peer(Rank(member))?) {
+                return Err(Halt::Wait(member, Want::Link));
+            }
+            self.team.lagging.pop();
+        }
+        Ok(())
+    }
+
+    /// Sends the opening of `len` bytes, with all of them or none as its `data`.
+    #[inline]
+    pub(crate) fn open(
+        &mut self,
+        member: u32,
+        (kind, len): (Kind, usize),
+        data: &[u8],
+        buffer: &mut Vec<u64>,
+    ) -> Result<(), Halt> {
+        let frame = grown(buffer, Opening::LEN + data.len());
+        frame[..Opening::LEN].copy_from_slice(&self.signature.opening(len).encode());
+        copy_bytes(data, &mut frame[Opening::LEN..]);
+        self.send(member, kind, frame)
+    }
+
+    pub(crate) fn send_piece(&mut self, member: u32, data: &[u8]) -> Result<(), Halt> {
+        self.send(member, Kind::PIECE, data)
+    }
+
+    /// The link to `member`, if single copy is on and the link is bare.
+    fn link(&mut self, member: u32) -> Option<&mut Link<H>> {
+        let peer = self.team.within().peer(Rank(member)).ok()?;
+        self.routes.bare().filter(|_| self.core.settings.single_copy)?.live_link(peer)
+    }
+
+    /// Offers `data` in place of an opening, if `member` is likely to be able to pull it. It must stay
+    /// as it is until the offer is [ended](Self::end_offer).
+    pub(crate) fn offer(
+        &mut self,
+        member: u32,
+        data: &[u8],
+        buffer: &mut Vec<u64>,
+    ) -> Result<Option<Offer>, Halt> {
+        let Some(link) = self.link(member) else { return Ok(None) };
+        if !link.peer_memory().is_some_and(PeerMemory::can_read) {
+            return Ok(None);
+        }
+        let (epoch, address, mut place) = (link.epoch(), self.core.host.expose(data), [0; 12]);
+        Writer::new(&mut place).wide(address as u64).word(epoch);
+        let sent = self.open(member, (Kind::OFFER, data.len()), &place, buffer);
+        sent.inspect_err(|_| self.core.host.conceal(address, &mut []))?;
+        Ok(Some(Offer(Shown { address, epoch })))
+    }
+
+    /// How much `member` has pulled of an offer of `len` bytes. It needs the rest in pieces.
+    pub(crate) fn answer(&mut self, member: u32, len: usize) -> Result<usize, Halt> {
+        let position = self.team.current;
+        let answer = |it: &mut Self| {
+            it.team.edges.get_or_default(Rank(member)).pulled.take().filter(|it| it.0 == position)
+        };
+        let answered = match answer(self) {
+            None => self.take_frame(member, |_, _| None::<()>, false).map(|_| answer(self))?,
+            answered => answered,
+        };
+        match answered {
+            Some((_, pulled)) => Ok(pulled.min(len as u64) as usize),
+            None if self.is_gone(member) => Ok(len),
+            None => Err(Halt::Wait(member, Want::Answer)),
+        }
+    }
+
+    /// Takes the data of an offer back. Unless that `is_answered`, a pull that is under way fails.
+    pub(crate) fn end_offer(&mut self, member: u32, Offer(shown): Offer, is_answered: bool) {
+        self.link(member).filter(|_| !is_answered).map(|link| link.recall(shown.epoch));
+        self.core.host.conceal(shown.address, &mut []);
+    }
+
+    /// Reads from `offset` on in what `member` has offered. If that fails, `into` may hold anything.
+    pub(crate) fn pull(
+        &mut self,
+        member: u32,
+        (offer, offset): (Offer, usize),
+        into: &mut [u8],
+    ) -> bool {
+        let Offer(Shown { address, epoch }) = offer;
+        self.core.frames += 1;
+        self.link(member).is_some_and(|link| {
+            link.can_pull(epoch)
+                && link.pull(address.wrapping_add(offset), into) == Pulled::All
+                && link.can_pull(epoch)
+        })
+    }
+
+    /// Tells `member` that so much of its offer of `len` bytes has been pulled, and that no more will be.
+    pub(crate) fn answer_offer(
+        &mut self,
+        member: u32,
+        (pulled, len): (usize, usize),
+    ) -> Result<(), Halt> {
+        let peer = self.team.within().peer(Rank(member))?;
+        self.core
+            .host
+            .note(if pulled == len { Note::SingleCopy } else { Note::SingleCopyFailed }(peer));
+        self.send(member, Kind::OFFER_PULLED, &pack(pulled as u64))
+    }
+
+    /// Takes a partner's opening, which must be for `len` bytes.
+    #[inline]
+    pub(crate) fn take_opening<'b>(
+        &mut self,
+        from: u32,
+        len: usize,
+        buffer: &'b mut Vec<u64>,
+    ) -> Result<Opened<'b>, Halt> {
+        let (kind, frame_len) = self.take_data(from, |body| {
+            body.copy_to(grown(buffer, body.len_bytes()));
+            Some(())
+        })?;
+        let frame =
+            grown(buffer, frame_len).split_first_chunk_mut().filter(|_| kind != Kind::PIECE);
+        let (&mut opening, data) = frame.ok_or_else(|| nonsense(from))?;
+        if Opening::decode(opening) != self.signature.opening(len) {
+            return Err(self.mismatch(from, Opening::decode(opening), len));
+        }
+        if kind == Kind::OPENING {
+            return Ok(Opened::Data(data));
+        }
+        // An address that this process cannot hold is one from which its pull fails.
+        let mut place = Reader(data);
+        let (address, epoch) = (place.wide().unwrap_or(0), place.word().unwrap_or(0));
+        Ok(Opened::Offer(Offer(Shown { address, epoch })))
+    }
+
+    /// Takes a partner's next piece, which must fill `into`.
+    #[inline]
+    pub(crate) fn take_piece(&mut self, from: u32, into: &mut [u8]) -> Result<(), Halt> {
+        let due = (Kind::PIECE, into.len());
+        let taken = self.take_data(from, |body| {
+            (body.len_bytes() == into.len()).then(|| body.copy_to(into)).or(Some(()))
+        })?;
+        (taken == due).then_some(()).ok_or_else(|| {
+            let why = format!("rank {from} disagrees on the length of a value or a record");
+            Error::InvalidArgument(why).into()
+        })
+    }
+
+    /// Gives `take` the next frame that has data, and gives its kind and its length.
+    #[inline]
+    fn take_data(
+        &mut self,
+        from: u32,
+        mut take: impl FnMut(&mut dyn Body) -> Option<()>,
+    ) -> Result<(Kind, usize), Halt> {
+        let take = |kind, body: &mut dyn Body| take(body).map(|()| (kind, body.len_bytes()));
+        let taken = self.take_frame(from, take, true)?.ok_or(Halt::Wait(from, Want::Data))?;
+        let edge = self.team.edges.get_or_default(Rank(from));
+        edge.unreported += taken.1 as u64 + PIECE_COST;
+        if edge.unreported >= WINDOW_BYTES / 2 {
+            let taken = std::mem::take(&mut edge.unreported);
+            self.send(from, Kind::TAKEN, &pack(taken))?;
+        }
+        Ok(taken)
+    }
+
+    /// Takes in the frames of `member` as they come to the front of a bare link, until one is news to
+    /// this team. If it `wants_data`, it gives `take` the next of this call instead of keeping that.
+    #[inline]
+    fn take_frame<T>(
+        &mut self,
+        member: u32,
+        mut take: impl FnMut(Kind, &mut dyn Body) -> Option<T>,
+        wants_data: bool,
+    ) -> Result<Option<T>, Halt> {
+        let (within, tag) = (self.team.within(), self.team.current.tag());
+        let from =
+            Envelope { context: within.inner_context(), peer: within.peer(Rank(member))?, tag };
+        if wants_data
+            && !self.pieces.is_empty()
+            && let Some((kind, bytes)) = self.pieces.take(from)
+        {
+            let taken = take(kind, &mut &bytes[..]);
+            self.pieces.release(from.peer, bytes);
+            return Ok(taken);
+        }
+        let link = self.routes.hot_link(from.peer).filter(|_| !self.pieces.is_assembling());
+        let Some(link) = link else { return Ok(None) };
+        for _ in 0..MAX_PASSED {
+            let Some(head) = link.peek(self.spins) else { break };
+            let (envelope, kind) = (Envelope::of(from.peer, head.header), head.header.kind);
+            self.core.frames += 1;
+            if wants_data && envelope == from && kind.has_data() {
+                return Ok(link.take(head, |body| take(kind, body)));
+            }
+            // One that is unsound stays, for a poll to report.
+            let taken = link.take(head, |body| match kind {
+                Kind::WHOLE => self.inbox.take_in(self.core, (envelope, false), body).ok(),
+                Kind::TAKEN | Kind::OFFER_PULLED | Kind::QUERY
+                    if envelope.context == from.context =>
+                {
+                    take_in((self.core, Some(self.team), self.pieces), (envelope, kind), body).ok()
+                }
+                _ => None,
+            });
+            if taken.is_none() || kind != Kind::WHOLE && !wants_data {
+                break;
+            }
+        }
+        Ok(None)
+    }
+}
+
+#[cold]
+fn nonsense(member: u32) -> Halt {
+    let cause = ProtocolError("data that is out of place in its collective call").into();
+    Error::PeerGone { rank: Rank(member), cause }.into()
+}
+
+/// What a collective call needs before it can go on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Need {
+    pub(super) team: super::TeamId,
+    pub(super) position: Position,
+    pub(super) member: u32,
+    pub(super) peer: Rank,
+    pub(super) want: Want,
+    /// The team's when the call last looked.
+    pub(super) news: u64,
+    /// How often it has been found wanting.
+    pub(super) looks: u32,
+    /// No caller waits for this, so its end is an [event](super::Event::Collectives).
+    pub(crate) is_background: bool,
 }

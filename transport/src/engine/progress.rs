@@ -8,7 +8,6 @@ use super::intake::Intake;
 use super::message::Status;
 use super::peer::{Peer, Standing};
 use super::request::{Condition, Operation, RequestId};
-use super::space::Within;
 use super::state::Engine;
 use crate::platform::{Host, Instant};
 use crate::route::{Look, Routes};
@@ -182,12 +181,9 @@ impl<H: Host> Engine<H> {
                 }
                 loan.is_some()
             }
-            Condition::Barrier(space) => {
-                let within = Within(space.as_ref());
-                return self.with_calls(|calls, port| calls.advance_barrier(port, within, 0));
-            }
-            Condition::Piece(need) => {
-                let tested = self.test_piece(need);
+            Condition::Ballot(ballot) => self.test_ballot(ballot)?,
+            Condition::Call(need) => {
+                let tested = self.test_need(need);
                 self.news.has_collectives |= need.is_background && tested != Ok(false);
                 tested?
             }

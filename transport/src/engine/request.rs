@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use slotmap::{Key, KeyData, new_key_type};
 
+use super::collective::Ballot;
 use super::envelope::{Context, Envelope, Pattern};
 use super::gapped::{Gapped, Packer};
 use super::matching::Order;
 use super::message::{Message, Status};
+use super::port::Need;
 use super::space::{Space, Within};
 use crate::link::Body;
 use crate::platform::{Host, Instant, Wait, copy_bytes};
@@ -323,22 +325,12 @@ pub(crate) enum Condition {
     Link(Rank, Instant),
     Flush,
     Loan(usize, Option<Arc<Loan>>),
-    Barrier(Option<Arc<Space>>),
-    Piece(Need),
+    Call(Need),
+    Ballot(Ballot),
     /// A non-blocking collective call, which the endpoint ends.
     Collective,
     /// Only keeps the endpoint going.
     Never,
-}
-
-/// What a collective call needs of a partner before it can go on.
-pub(crate) struct Need {
-    pub(crate) space: Option<Arc<Space>>,
-    pub(crate) peer: Rank,
-    /// A piece. With `None`, it needs its own pieces to have gone.
-    pub(crate) piece: Option<Pattern>,
-    /// No caller waits for this, so its end is an [event](super::Event::Collectives).
-    pub(crate) is_background: bool,
 }
 
 pub(super) enum Operation {
@@ -361,10 +353,10 @@ impl Operation {
             &Self::Condition(Condition::Link(peer, _)) => Wait::Link(peer),
             Self::Condition(Condition::Flush) => Wait::Flush,
             Self::Condition(Condition::Loan(..)) => Wait::Loan,
-            Self::Condition(Condition::Barrier(_) | Condition::Collective) => {
-                Wait::Barrier(Rank(0))
-            }
-            Self::Condition(Condition::Piece(need)) => Wait::Barrier(need.peer),
+            Self::Condition(Condition::Collective) => Wait::Barrier(Rank(0)),
+            Self::Condition(
+                Condition::Call(Need { peer, .. }) | Condition::Ballot(Ballot { peer, .. }),
+            ) => Wait::Barrier(*peer),
             Self::Condition(Condition::Never) => Wait::Others,
         }
     }

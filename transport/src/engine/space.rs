@@ -1,7 +1,6 @@
 //! Message spaces, and the ranks by which their calls name peers.
 
-use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use super::envelope::{Context, Envelope, Pattern};
 use super::message::{Message, Status};
@@ -17,10 +16,6 @@ pub struct Space {
     /// What each member's number is above that, wrapping. `None` if all have the same.
     pub(crate) offsets: Option<Arc<[u32]>>,
     pub(crate) roster: Roster,
-    /// The position of its next collective call.
-    pub(crate) calls: AtomicU32,
-    /// See [`Engine::block_of`](super::Engine::block_of).
-    pub(crate) block: OnceLock<u32>,
 }
 
 /// The place of a collective call among those of its message space. It wraps.
@@ -31,6 +26,12 @@ impl Position {
     #[inline]
     pub(super) fn next(self) -> Self {
         Self(self.0.wrapping_add(1))
+    }
+
+    /// How many calls it is after `earlier`.
+    #[inline]
+    pub(super) fn since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0)
     }
 
     /// Whether it is `origin`, or later.
@@ -60,7 +61,7 @@ impl Space {
 
     /// A space that has the same number at every member.
     pub(crate) fn new(owner: Owner, number: u32, roster: Roster) -> Self {
-        Self { owner, number, offsets: None, roster, calls: 0.into(), block: OnceLock::new() }
+        Self { owner, number, offsets: None, roster }
     }
 
     /// Another space of the same endpoint, which has `number` here and `numbers` at its members.
@@ -96,13 +97,13 @@ pub(crate) struct Within<'a>(pub(crate) Option<&'a Arc<Space>>);
 impl Within<'_> {
     pub(crate) const OWN: Within<'static> = Within(None);
 
-    /// For the program's messages, barriers and agreements, as they arrive at this process.
+    /// For the program's messages and agreements, as they arrive at this process.
     #[inline(always)]
     pub(crate) fn context(self) -> Context {
         Context(self.0.map_or(0, |space| 2 * space.number))
     }
 
-    /// For the other collective calls.
+    /// For collective calls.
     #[inline]
     pub(crate) fn inner_context(self) -> Context {
         Context(self.context().0 + 1)

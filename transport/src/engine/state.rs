@@ -40,7 +40,7 @@ pub(crate) struct Engine<H: Host> {
     pub(super) listening: BTreeSet<String>,
     pub(super) core: Core<H>,
     pub(super) inbox: Inbox,
-    pub(super) calls: Calls,
+    pub(super) calls: Calls<H>,
     pub(super) news: News,
     /// The conditions that have not come true.
     pub(super) conditions: Vec<RequestId>,

@@ -172,10 +172,15 @@ impl<H: Host> Engine<H> {
             self.await_all_sends();
         }
         let id = self.core.requests.insert(Operation::Condition(condition), Holder::Call);
-        // Earlier ones go first, as the barriers of several threads must.
         self.conditions.push(id);
         self.try_conditions();
         id
+    }
+
+    /// Forgets a condition that has not come true.
+    pub(crate) fn forget_condition(&mut self, id: RequestId) {
+        self.conditions.retain(|&other| other != id);
+        self.core.requests.remove(id);
     }
 
     /// Sends a loan if it can go at once, or queues it if it waits for a link or must be copied.

@@ -12,6 +12,7 @@ mod half;
 mod pack;
 mod packet;
 mod ready;
+mod ring;
 mod slot;
 mod ticket;
 
@@ -25,5 +26,6 @@ pub use packet::{
     Abort, BadPacket, Greeting, Hello, MAX_WINDOW, Packet, Purpose, Refusal, Terms, VERSION,
 };
 pub use ready::{Invite, ReadyToSend, Traits};
+pub use ring::{Opening, RingLayout, RingNews, RingStage};
 pub use slot::{Descriptor, Form, Head, Header, Kind, Slot};
 pub use ticket::{AckStatus, Ticket};

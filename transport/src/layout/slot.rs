@@ -65,8 +65,6 @@ impl Kind {
     pub const PART: Self = Self(3);
     /// The body is how many more bytes the receiver of this frame may send.
     pub const CREDIT: Self = Self(6);
-    /// A step of a barrier, which needs no credit. The body is one 64-bit entry.
-    pub const SIGNAL: Self = Self(7);
     /// A whole message in lent memory.
     pub const LENT: Self = Self(8);
     /// A frame of the reliable layer, whose body holds any of the others.
@@ -103,12 +101,37 @@ impl Kind {
     /// Several whole messages with one context and tag. The body is a [`Batch`](super::Batch).
     pub const BATCH: Self = Self(26);
 
-    /// Data of a collective call, whose position is the tag. It needs no credit.
+    // These belong to the collective call whose position is the tag, and need no credit.
+    /// The next bytes of a transfer.
     pub const PIECE: Self = Self(27);
-    /// The calls from that position on have failed.
+    /// The call has failed.
     pub const NOTICE: Self = Self(28);
-    /// The start of either, where it is too long for one frame.
+    /// The start of any of these, where it is too long for one frame.
     pub const PIECE_PART: Self = Self(29);
+    /// An [`Opening`](super::Opening), and the data if that is short.
+    pub const OPENING: Self = Self(30);
+    /// An opening, and the address and the epoch at which the data can be pulled.
+    pub const OFFER: Self = Self(31);
+    /// How many bytes of an offer have been pulled. The rest is to come in pieces.
+    pub const OFFER_PULLED: Self = Self(32);
+    /// How much more of its window the receiver of this frame may use.
+    pub const TAKEN: Self = Self(33);
+    /// The opening of a member that has long been waiting for the receiver.
+    pub const QUERY: Self = Self(34);
+    /// The body is a [`RingNews`](super::RingNews).
+    pub const RING: Self = Self(35);
+
+    /// Whether it belongs to a collective call.
+    #[inline]
+    pub fn is_collective(self) -> bool {
+        (Self::PIECE.0..=Self::RING.0).contains(&self.0)
+    }
+
+    /// Whether it is one of those that the call itself must take.
+    #[inline]
+    pub fn has_data(self) -> bool {
+        matches!(self, Self::PIECE | Self::OPENING | Self::OFFER)
+    }
 }
 
 /// All of a frame but its body.

@@ -9,12 +9,12 @@ use super::peer_pool::{PeerPool, Pooled, Unopened};
 use super::prefetcher::Prefetcher;
 use super::tickets::{Held, Tickets};
 use super::{
-    Body, Cells, Consumer, Halves, Loan, PeerMemory, Pool, Producer, ProtocolError, Sent, Sink,
-    Token, Usage,
+    Body, Cells, Consumer, Halves, Loan, PeerMemory, Pool, Producer, ProtocolError, RingReader,
+    Sent, Sink, Token, Usage,
 };
 use crate::layout::{
-    AckStatus, Descriptor, Extent, Farewell, Form, Geometry, Greeting, Head, Header, Reader, Slot,
-    Ticket, Wants,
+    AckStatus, Descriptor, Extent, Farewell, Form, Geometry, Greeting, Head, Header, Reader,
+    RingLayout, RingNews, Slot, Ticket, Wants,
 };
 use crate::platform::record::Peer;
 use crate::platform::{Access, Claim, Host, Meeting, Memory, Note, Site, SystemError, Width};
@@ -247,7 +247,16 @@ impl<H: Host> Link<H> {
         Ok(memory.filter(|_| is_aligned).map(Cells))
     }
 
-    /// Wakes the peer if it may be waiting for the cells that have just been written.
+    /// Maps a ring that the peer has named. `None` if it has no such memory, or this process no room.
+    pub fn map_ring(&self, news: RingNews) -> Option<RingReader<H::Memory>> {
+        let RingNews { offset, generation, .. } = news;
+        offset.is_multiple_of(Slot::LEN as u64).then_some(())?;
+        let memory =
+            self.back.host.map(&self.their_pool.segment, offset, RingLayout::LEN, Access::Read);
+        Some(RingReader::new(memory.ok()??, generation))
+    }
+
+    /// Wakes the peer if it may be waiting for the cells that have just been written, or for a ring.
     #[inline(always)]
     pub fn tell_of_cells(&mut self) {
         self.tell(Wants::ROOM);

@@ -11,6 +11,7 @@
 //! | `prefetcher` | which cache lines to ask for early |
 //! | `cma`, `peer_memory` | cross-memory attach: copies to and from the peer's private memory |
 //! | `cells` | one-sided memory |
+//! | `ring` | the short data of collective calls, which many peers read |
 //! | `duplex`, `draining` | all of these as one link, and what outlives it |
 //! | `start_up`, `connection_manager` | finding the job's ranks, and making links |
 //! | `mesh` | all the links of one endpoint |
@@ -33,6 +34,7 @@ mod peer_pool;
 mod pool;
 mod prefetcher;
 mod protocol_error;
+mod ring;
 mod shelf;
 mod start_up;
 mod tickets;
@@ -48,4 +50,5 @@ pub use mesh::Mesh;
 pub use peer_memory::PeerMemory;
 pub use pool::Pool;
 pub use protocol_error::ProtocolError;
+pub use ring::{RingReader, RingWriter};
 pub use start_up::{Membership, Roll};

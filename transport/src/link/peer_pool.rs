@@ -30,7 +30,7 @@ impl From<ProtocolError> for Unopened {
 }
 
 pub(super) struct PeerPool<H: Host> {
-    segment: H::Segment,
+    pub(super) segment: H::Segment,
     pieces: Vec<Arc<Piece<H>>>,
     /// Indices into `pieces`.
     by_offset: FxHashMap<u64, usize>,

@@ -3,9 +3,9 @@
 
 use super::arena::{Arena, Role};
 use super::shelf::Shelf;
-use super::{FreeList, Growth, Loan};
+use super::{FreeList, Growth, Loan, RingWriter};
 use crate::config::Settings;
-use crate::layout::{Extent, Slot};
+use crate::layout::{Extent, RingLayout, Slot};
 use crate::platform::{Access, Host, Memory, Note, SystemError};
 
 /// Space for one body, in one of the two sizes. It is not `Clone`, so it has one user at a time.
@@ -200,6 +200,16 @@ impl<H: Host> Pool<H> {
     /// See [`Shelf::trim`].
     pub(super) fn trim(&mut self) {
         self.shelf.trim(&mut self.arena);
+    }
+
+    /// Cuts a ring, which lasts as long as the pool, and gives its offset too.
+    pub fn cut_ring(&mut self) -> Result<(RingWriter<H::Memory>, u64), SystemError> {
+        const LEN: usize = RingLayout::LEN;
+        let (piece, memory) = self.arena.cut(Role::Public, LEN, LEN, |host, segment, offset| {
+            let memory = host.map(segment, offset, LEN, Access::Write)?;
+            memory.ok_or(SystemError::out_of_memory("map a ring"))
+        })?;
+        Ok((RingWriter::new(memory), piece.offset))
     }
 
     /// Cuts and maps a piece of zeros for one-sided memory. Peers unmap it when it is freed, so it

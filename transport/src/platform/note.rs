@@ -49,6 +49,10 @@ pub enum Note {
     SingleCopyFailed(Rank),
     /// The reliable layer sent a frame again.
     Retransmitted(Rank),
+    /// From now on, the short data of a communicator's collective calls goes to this peer by a ring.
+    RingShared(Rank),
+    /// A collective call is a whole ring ahead of a reader.
+    RingFull,
     /// A thread that has long been waiting leaves the polling to a busy one, for a moment.
     StandingBy,
     /// The endpoint is about to sleep.
@@ -87,9 +91,14 @@ impl Note {
             | Self::MessageCutShort(peer)
             | Self::SingleCopy(peer)
             | Self::SingleCopyFailed(peer)
+            | Self::RingShared(peer)
             | Self::Retransmitted(peer) => Some(peer),
             Self::Sleeping(wait) => wait.peer_mut(),
-            Self::CallDeferred(_) | Self::PoolGrew | Self::PoolExhausted | Self::StandingBy => None,
+            Self::CallDeferred(_)
+            | Self::PoolGrew
+            | Self::PoolExhausted
+            | Self::RingFull
+            | Self::StandingBy => None,
         }
     }
 }

@@ -99,6 +99,17 @@ sites! {
     ClaimFence "claim-fence": Fence SeqCst, with ClaimFence,
         "Of a sender that recalls an address and a receiver that claims it, one sees the other.";
 
+    PostPublish "post-publish": Store Release, with PostPoll,
+        "A post's data and opening are written before its stamp.";
+    PostPoll "post-poll": Load Acquire, with PostPublish,
+        "A post is read only after its stamp.";
+    PostRestamp "post-restamp": Store Relaxed, with PostPoll,
+        "Gives a cell that is not in use a stamp that no call has. It publishes nothing.";
+    CursorPublish "cursor-publish": Store Release, with CursorRead,
+        "A call's posts are read to the end before the cursor passes it.";
+    CursorRead "cursor-read": Load Acquire, with CursorPublish,
+        "A post is overwritten only after every reader's cursor has passed it.";
+
     CellStore "cell-store": Store Relaxed, with CellLoad,
         "A put. The program orders it, with a fence or a quiet.";
     CellUpdate "cell-update": Update Relaxed, with CellLoad,

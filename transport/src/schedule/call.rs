@@ -2,53 +2,12 @@
 
 use std::ops::Range;
 
-use super::seating::Seating;
 use super::step::{Area, Span};
+pub(super) use crate::engine::CallKind as Kind;
+use crate::engine::{Gapped, Purpose, Signature};
 use crate::{Error, Rank};
 
 const MAX_RECORD_BYTES: usize = 256 << 20;
-
-macro_rules! named {
-    ($(#[$doc:meta])* $type:ident { $($variant:ident: $name:literal,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum $type { $($variant,)* }
-
-        impl $type {
-            /// By the numbers of the variants, which are part of the wire format.
-            pub(super) const NAMES: &[&str] = &[$($name,)*];
-        }
-    };
-}
-
-named!(Kind {
-    Refused: "a call whose arguments are wrong",
-    Barrier: "Collective::barrier",
-    Broadcast: "broadcast",
-    AllReduce: "all_reduce",
-    Reduce: "reduce",
-    Scan: "scan",
-    ExclusiveScan: "exclusive_scan",
-    ReduceScatter: "reduce_scatter",
-    Gather: "gather",
-    Scatter: "scatter",
-    AllGather: "all_gather",
-    AllToAll: "all_to_all",
-});
-
-named!(
-    /// The library's own call that this one is part of.
-    Purpose {
-        None: "",
-        BroadcastBytes: "broadcast of a Vec",
-        AllGatherBytes: "all_gather of bytes",
-        Duplicate: "duplicate",
-        Restrict: "restrict",
-        Split: "split",
-        Allocate: "an allocation",
-        Spawn: "spawn",
-    }
-);
 
 type Ranges<'a> = &'a [Range<usize>];
 
@@ -64,16 +23,16 @@ pub(crate) struct Call<'a> {
     /// `None` if the call is in place.
     pub(super) input: Option<&'a [u8]>,
     pub(super) output: &'a mut [u8],
+    /// In place of the input and of the output, which are then empty.
+    pub(super) gapped: [Option<&'a dyn Gapped>; 2],
     /// Where each member's part lies in the input and in the output, unless the parts are equal.
     pub(super) varying: Option<(Ranges<'a>, Ranges<'a>)>,
 }
 
-/// All that a schedule depends on, unless its parts vary.
+/// All that a member's schedule in a communicator depends on, unless its parts vary.
 #[derive(PartialEq, Eq)]
 pub(super) struct Shape {
     call: (Kind, Purpose, u8, u32),
-    /// The member's rank, their number, and how many share a machine.
-    seat: (u32, u32, u32),
     lengths: (usize, usize, Option<usize>, usize),
 }
 
@@ -93,31 +52,33 @@ impl Parts<'_> {
         let range = self.ranges.map_or(rank..rank + 1, |ranges| ranges[rank].clone());
         self.whole.part(range.start * self.stride..range.end * self.stride)
     }
-
-    /// The bytes of the parts ahead of that of `rank`, which may be one beyond the last.
-    #[inline]
-    pub(super) fn bytes_before(self, rank: u32) -> usize {
-        let varying = |ranges: Ranges<'_>| ranges[..rank as usize].iter().map(Range::len).sum();
-        self.ranges.map_or(rank as usize, varying) * self.stride
-    }
 }
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub(super) fn shape(&self, seat: (u32, u32, u32)) -> Option<Shape> {
+    pub(super) fn shape(&self) -> Option<Shape> {
         let call = (self.kind, self.purpose, self.lane.0, self.root);
-        let lengths = (self.value, self.record, self.input.map(<[u8]>::len), self.output.len());
-        self.varying.is_none().then_some(Shape { call, seat, lengths })
+        let lengths =
+            (self.value, self.record, self.input.map(|_| self.input().len), self.output().len);
+        self.varying.is_none().then_some(Shape { call, lengths })
     }
 
     #[inline]
     pub(super) fn output(&self) -> Span {
-        Span { area: Area::Output, start: 0, len: self.output.len() }
+        Span {
+            area: Area::Output,
+            start: 0,
+            len: self.gapped[1].map_or(self.output.len(), Gapped::len),
+        }
     }
 
     #[inline]
     pub(super) fn input(&self) -> Span {
-        self.input.map_or(self.output(), |all| Span { area: Area::Input, start: 0, len: all.len() })
+        self.input.map_or(self.output(), |all| Span {
+            area: Area::Input,
+            start: 0,
+            len: self.gapped[0].map_or(all.len(), Gapped::len),
+        })
     }
 
     #[inline]
@@ -136,11 +97,19 @@ impl<'a> Call<'a> {
         Parts { whole, ranges, stride }
     }
 
+    pub(super) fn signature(&self, len: u64) -> Signature {
+        Signature::new(
+            (self.kind, self.purpose, self.varying.is_some()),
+            (self.lane.0, self.root),
+            len,
+        )
+    }
+
     /// Checks the arguments, and gives the length that every member must have. That of parts which
     /// vary is a digest, or 0 where only the two ends of each part know it.
     #[inline]
-    pub(super) fn check(&self, seating: Seating) -> Result<u64, Error> {
-        let (Seating { rank, size, .. }, input, output) = (seating, self.input(), self.output());
+    pub(super) fn check(&self, seat: (u32, u32)) -> Result<u64, Error> {
+        let ((rank, size), input, output) = (seat, self.input(), self.output());
         if self.root >= size {
             return Err(Error::NoSuchRank { rank: Rank(self.root), size });
         }
@@ -152,20 +121,20 @@ impl<'a> Call<'a> {
         match self.kind {
             Kind::Gather if !is_root => Ok(known_to_all(input.len)),
             Kind::Scatter if !is_root => Ok(known_to_all(output.len)),
-            Kind::Gather => self.check_parts(self.received(size), input, seating).map(known_to_all),
-            Kind::Scatter => self.check_parts(self.sent(size), output, seating).map(known_to_all),
+            Kind::Gather => self.check_parts(self.received(size), input, seat).map(known_to_all),
+            Kind::Scatter => self.check_parts(self.sent(size), output, seat).map(known_to_all),
             Kind::AllGather => {
-                let own = self.check_parts(self.received(size), input, seating)?;
+                let own = self.check_parts(self.received(size), input, seat)?;
                 Ok(self.varying.map_or(own as u64, |(_, ranges)| digest(ranges, 0)))
             }
             Kind::ReduceScatter => {
-                let own = self.check_parts(self.sent(size), output, seating)?;
+                let own = self.check_parts(self.sent(size), output, seat)?;
                 Ok(self.varying.map_or(own as u64, |(ranges, _)| digest(ranges, input.len)))
             }
             Kind::AllToAll => {
                 let (sent, received) = (self.sent(size), self.received(size));
                 self.check_ranges(sent, size)?;
-                self.check_parts(received, sent.of(rank), seating).map(known_to_all)
+                self.check_parts(received, sent.of(rank), seat).map(known_to_all)
             }
             _ if !is_even => Err(self.wrong(format_args!("has no parts that could vary"))),
             Kind::Reduce if !is_root => Ok(input.len as u64),
@@ -184,9 +153,14 @@ impl<'a> Call<'a> {
     }
 
     /// Gives the length of this member's part, which is that of its other buffer.
-    fn check_parts(&self, parts: Parts<'_>, other: Span, seating: Seating) -> Result<usize, Error> {
-        self.check_ranges(parts, seating.size)?;
-        let own = parts.of(seating.rank);
+    fn check_parts(
+        &self,
+        parts: Parts<'_>,
+        other: Span,
+        (rank, size): (u32, u32),
+    ) -> Result<usize, Error> {
+        self.check_ranges(parts, size)?;
+        let own = parts.of(rank);
         self.input.map_or(Ok(()), |_| self.check_equal(own, other)).map(|()| own.len)
     }
 

@@ -51,6 +51,12 @@ pub trait Operator<T> {
     #[doc(hidden)]
     fn combine(&mut self, ours: &mut [T], theirs: &mut [T], is_ours_left: bool);
 
+    /// The same, if it needs no leave to spoil `theirs`. Otherwise it does nothing, and says so.
+    #[doc(hidden)]
+    fn try_combine(&mut self, _ours: &mut [T], _theirs: &[T], _is_ours_left: bool) -> bool {
+        false
+    }
+
     /// How many values belong together.
     #[doc(hidden)]
     fn unit(&self) -> usize {
@@ -62,12 +68,18 @@ pub trait Operator<T> {
 impl<T: Copy, F: FnMut(T, T) -> T> Operator<T> for F {
     #[inline]
     fn combine(&mut self, ours: &mut [T], theirs: &mut [T], is_ours_left: bool) {
+        self.try_combine(ours, theirs, is_ours_left);
+    }
+
+    #[inline]
+    fn try_combine(&mut self, ours: &mut [T], theirs: &[T], is_ours_left: bool) -> bool {
         let pairs = ours.iter_mut().zip(theirs);
         if is_ours_left {
             pairs.for_each(|(ours, theirs)| *ours = self(*ours, *theirs));
         } else {
             pairs.for_each(|(ours, theirs)| *ours = self(*theirs, *ours));
         }
+        true
     }
 }
 
@@ -79,10 +91,15 @@ macro_rules! operators {
         $($(impl Operator<$type> for $name {
             #[inline]
             fn combine(&mut self, ours: &mut [$type], theirs: &mut [$type], is_ours_left: bool) {
+                self.try_combine(ours, theirs, is_ours_left);
+            }
+
+            #[inline]
+            fn try_combine(&mut self, ours: &mut [$type], theirs: &[$type], is_ours_left: bool) -> bool {
                 fn typed(combine: impl Fn($type, $type) -> $type) -> impl Operator<$type> {
                     combine
                 }
-                typed($combine).combine(ours, theirs, is_ours_left);
+                typed($combine).try_combine(ours, theirs, is_ours_left)
             }
         })*)*
     )*};
@@ -167,6 +184,8 @@ impl<T> Operator<T> for Unused {
 /// An operator on bytes that are aligned for its type.
 pub(crate) trait Kernel {
     fn combine(&mut self, ours: &mut [u8], theirs: &mut [u8], is_ours_left: bool);
+
+    fn try_combine(&mut self, ours: &mut [u8], theirs: &[u8], is_ours_left: bool) -> bool;
 }
 
 pub(crate) struct Typed<T, O>(pub(super) O, pub(super) PhantomData<T>);
@@ -177,5 +196,11 @@ impl<T: Pod, O: Operator<T>> Kernel for Typed<T, O> {
             let (ours, theirs) = (bytemuck::cast_slice_mut(ours), bytemuck::cast_slice_mut(theirs));
             self.0.combine(ours, theirs, is_ours_left);
         }
+    }
+
+    fn try_combine(&mut self, ours: &mut [u8], theirs: &[u8], is_ours_left: bool) -> bool {
+        use bytemuck::{cast_slice, cast_slice_mut};
+        ours.is_empty()
+            || self.0.try_combine(cast_slice_mut(ours), cast_slice(theirs), is_ours_left)
     }
 }

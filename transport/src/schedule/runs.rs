@@ -1,26 +1,23 @@
 //! An endpoint's non-blocking collective calls, which go on within any of its calls that wait.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+use std::collections::VecDeque;
 
 use super::call::Call;
 use super::op::Kernel;
 use super::run::Run;
 use crate::Error;
-use crate::engine::{Condition, Context, Engine, Need, RequestId, Space, Within};
+use crate::engine::{Condition, Engine, Holder, RequestId, Within};
 use crate::platform::Host;
 
-/// So many calls of a message space are under way at once, which bounds the pieces that a member can
-/// be ahead of another. The rest follow in order, so the oldest is under way at every member.
-const MAX_UNDER_WAY: usize = 64;
 const MAX_SPARE: usize = 16;
 
-/// Its buffers and its operator last only while the engine has its `handle`, whatever the types say.
+/// A call's buffers and its operator, which last only while the engine has its request, whatever the
+/// types say.
+pub(crate) type Work = (Call<'static>, Box<dyn Kernel + Send>);
+
 struct Started {
     run: Box<Run>,
-    call: Call<'static>,
-    kernel: Box<dyn Kernel + Send>,
-    space: Option<Arc<Space>>,
+    work: Work,
     handle: RequestId,
     /// The condition that it waits for.
     awaited: Option<RequestId>,
@@ -28,23 +25,24 @@ struct Started {
 
 #[derive(Default)]
 pub(crate) struct Runs {
-    started: Vec<Started>,
-    /// The calls that wait for their turn. No queue here is empty.
-    queued: BTreeMap<Context, VecDeque<Started>>,
+    /// Those of each communicator that has any, oldest first. Only the first is under way.
+    queues: Vec<VecDeque<Started>>,
+    spare_queue: VecDeque<Started>,
     #[allow(clippy::vec_box, reason = "a call takes one with it, and should move only a pointer")]
     spare: Vec<Box<Run>>,
 }
 
 impl Runs {
+    /// See [`Run::begin`].
     #[inline(always)]
     pub(crate) fn begin<H: Host>(
         &mut self,
         engine: &mut Engine<H>,
-        within: Within<'_>,
-        call: &Call<'_>,
+        call: (Within<'_>, &Call<'_>),
+        may_offer: bool,
     ) -> Result<Box<Run>, Error> {
         let mut run = self.spare.pop().unwrap_or_default();
-        run.begin(engine, within, call).map(|()| run)
+        run.begin(engine, call, may_offer).map(|()| run)
     }
 
     #[inline]
@@ -60,97 +58,111 @@ impl Runs {
         &mut self,
         engine: &mut Engine<H>,
         within: Within<'_>,
-        (call, kernel): (Call<'static>, Box<dyn Kernel + Send>),
+        work: Work,
     ) -> Result<RequestId, Error> {
         engine.check_room_for_handle()?;
-        let (run, handle) = (self.begin(engine, within, &call)?, engine.open_collective());
-        let new = Started { run, call, kernel, space: within.0.cloned(), handle, awaited: None };
-        let context = within.context();
-        if self.started.iter().filter(|it| it.context() == context).count() < MAX_UNDER_WAY {
-            self.started.push(new);
-        } else {
-            self.queued.entry(context).or_default().push_back(new);
-        }
-        Ok(handle)
+        let run = self.begin(engine, (within, &work.0), true)?;
+        Ok(self.adopt(engine, (run, work), Holder::Handle))
     }
 
-    /// Moves on each call that has what it needed.
-    pub(crate) fn advance<H: Host>(&mut self, engine: &mut Engine<H>) {
+    /// The same for a call that has begun.
+    pub(crate) fn adopt<H: Host>(
+        &mut self,
+        engine: &mut Engine<H>,
+        (run, work): (Box<Run>, Work),
+        holder: Holder,
+    ) -> RequestId {
+        let (team, handle) = (run.ticket.team, engine.open_collective(holder));
+        let place = self.queues.iter().position(|queue| queue[0].run.ticket.team == team);
+        let place = place.unwrap_or_else(|| {
+            self.queues.push(std::mem::take(&mut self.spare_queue));
+            self.queues.len() - 1
+        });
+        self.queues[place].push_back(Started { run, work, handle, awaited: None });
+        handle
+    }
+
+    /// Moves on each call that has what it needed. The one that is `awaited` also looks so many times
+    /// for what it has not.
+    pub(crate) fn advance<H: Host>(
+        &mut self,
+        engine: &mut Engine<H>,
+        awaited: Option<(RequestId, u32)>,
+    ) {
         let mut place = 0;
-        while let Some(started) = self.started.get_mut(place) {
-            if started.advance(engine) {
-                let ended = self.started.remove(place);
-                self.admit(ended.context());
-                self.recycle(ended.run);
-            } else {
+        while let Some(queue) = self.queues.get_mut(place) {
+            let spins = awaited.filter(|it| it.0 == queue[0].handle).map(|it| it.1);
+            if !queue[0].advance(engine, spins) {
                 place += 1;
+                continue;
             }
+            let ended = queue.pop_front().expect("no queue is empty");
+            if queue.is_empty() {
+                self.spare_queue = self.queues.swap_remove(place);
+            }
+            self.recycle(ended.run);
         }
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.queues.is_empty()
     }
 
     /// Lets go of the calls whose requests have been given up.
     #[inline]
     pub(crate) fn sweep<H: Host>(&mut self, engine: &mut Engine<H>) {
-        if self.started.is_empty() {
+        if self.is_empty() {
             return;
         }
         // All leave the lists before any is dropped, since an operator's destructor may panic.
-        let mut given_up = Vec::from_iter(self.started.extract_if(.., |it| it.is_given_up(engine)));
-        let vacancies = Vec::from_iter(given_up.iter().map(Started::context));
-        self.queued.retain(|_, queue| {
+        let mut given_up = Vec::new();
+        self.queues.retain_mut(|queue| {
             let mut all = Vec::from(std::mem::take(queue));
             given_up.extend(all.extract_if(.., |it| it.is_given_up(engine)));
             *queue = all.into();
             !queue.is_empty()
         });
-        if !self.queued.is_empty() {
-            vacancies.into_iter().for_each(|context| self.admit(context));
+        if !self.is_empty() {
             engine.stir_collectives();
-        }
-    }
-
-    /// Gives the place of a call that has ended to the next of its message space.
-    fn admit(&mut self, context: Context) {
-        let Some(queue) = self.queued.get_mut(&context) else { return };
-        self.started.extend(queue.pop_front());
-        if queue.is_empty() {
-            self.queued.remove(&context);
         }
     }
 }
 
 impl Started {
-    fn context(&self) -> Context {
-        Within(self.space.as_ref()).context()
-    }
-
     fn is_given_up<H: Host>(&mut self, engine: &mut Engine<H>) -> bool {
         let is_given_up = engine.is_complete(self.handle);
         if is_given_up {
             self.awaited.into_iter().for_each(|id| engine.abandon(id));
-            self.run.give_up(engine, Within(self.space.as_ref()), Error::Cancelled);
+            self.run.give_up(engine, Error::Cancelled);
         }
         is_given_up
     }
 
-    /// Says whether it has ended.
-    fn advance<H: Host>(&mut self, engine: &mut Engine<H>) -> bool {
+    /// Says whether it has ended. With `spins`, it does not wait to hear that it can go on.
+    fn advance<H: Host>(&mut self, engine: &mut Engine<H>, mut spins: Option<u32>) -> bool {
         if self.is_given_up(engine) {
             return true;
         }
-        let within = Within(self.space.as_ref());
+        if spins.is_some() {
+            self.awaited
+                .take_if(|id| !engine.is_complete(*id))
+                .into_iter()
+                .for_each(|id| engine.forget_condition(id));
+        }
         while self.awaited.is_none_or(|id| engine.is_complete(id)) {
             let waited = self.awaited.take().map(|id| engine.finish(id, Ok(())).outcome);
-            let has_ended = match waited {
-                Some(Err(error)) => Err(self.run.give_up(engine, within, error)),
-                _ => self.run.advance(engine, within, (&mut self.call, &mut *self.kernel), 0),
+            let work = (&mut self.work.0, &mut *self.work.1 as &mut dyn Kernel);
+            let advanced = match waited {
+                Some(Err(error)) => Err(self.run.give_up(engine, error)),
+                _ => self.run.advance(engine, work, spins.take().unwrap_or(0)),
             };
-            if has_ended != Ok(false) {
-                engine.end_collective(self.handle, has_ended.map(drop));
+            let Ok(Some(mut need)) = advanced else {
+                engine.end_collective(self.handle, advanced.map(drop));
                 return true;
-            }
-            let need = Need { is_background: true, ..self.run.need(within) };
-            self.awaited = Some(engine.expect(Condition::Piece(need)));
+            };
+            need.is_background = true;
+            self.awaited = Some(engine.expect(Condition::Call(need)));
         }
         false
     }

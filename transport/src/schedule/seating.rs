@@ -1,34 +1,33 @@
-//! The graph on which every call starts: a hypercube, whose corners are *seats*.
+//! The graph of a long reduction: a hypercube, whose corners are *seats*.
 //!
-//! It is the same whatever the call, so members that disagree still meet, and find out. If their
-//! number is no power of two, two neighbouring ranks, which are *mates*, share a seat. The even one
-//! takes it, and odd ones stand in at the seats that are left over, which have no values of their own.
+//! If the number of members is no power of two, two neighbouring ranks, which are *mates*, share a seat.
+//! The even one takes it, and odd ones stand in at the seats that are left over, which have no values of
+//! their own.
 //!
 //! The rounds join seats 1, 2, 4, … apart, and a seat's ranks are consecutive. So a reduction is
 //! bracketed as a binary tree over the ranks, `((0 1) (2 3)) ((4 5) 6)`, whatever the algorithm.
 
-use std::ops::Range;
-
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Seating {
     pub(super) rank: u32,
     pub(super) size: u32,
     /// There are 2 to the power of this many seats.
     pub(super) rounds: u32,
     /// 1 if ranks share seats, and otherwise 0.
-    pub(super) fold: u32,
+    fold: u32,
 }
 
 /// One seat's view of a round, in which two groups of seats become one.
+#[derive(Clone, Copy)]
 pub(super) struct Round {
     /// The rank that takes the opposite seat.
     pub(super) partner: u32,
     pub(super) seat: u32,
     /// What that seat's number differs by.
     pub(super) bit: u32,
-    /// The ranks whose values each group has. There may be none.
-    pub(super) ours: Range<u32>,
-    pub(super) theirs: Range<u32>,
+    /// Whether each group has the values of any rank.
+    pub(super) has_ours: bool,
+    pub(super) has_theirs: bool,
 }
 
 impl Round {
@@ -80,18 +79,15 @@ impl Seating {
     pub(super) fn round(self, number: u32) -> Option<Round> {
         let seat = self.seat_of(self.rank).filter(|_| number < self.rounds)?;
         let (bit, filled) = (1 << number, self.filled());
-        let ranks = |seat: u32| {
-            let first = seat & !(bit - 1);
-            let rank = |seat: u32| if seat < filled { seat << self.fold } else { self.size };
-            rank(first)..rank(first + bit)
-        };
+        let has_values = |seat: u32| seat & !(bit - 1) < filled;
         let opposite = seat ^ bit;
         let partner = opposite.checked_sub(filled).map_or(opposite << self.fold, |k| 2 * k + 1);
-        Some(Round { partner, seat, bit, ours: ranks(seat), theirs: ranks(opposite) })
-    }
-
-    #[inline]
-    pub(super) fn all_rounds(self) -> impl Iterator<Item = Round> {
-        (0..self.rounds).map_while(move |number| self.round(number))
+        Some(Round {
+            partner,
+            seat,
+            bit,
+            has_ours: has_values(seat),
+            has_theirs: has_values(opposite),
+        })
     }
 }

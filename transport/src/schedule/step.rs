@@ -33,43 +33,111 @@ impl Span {
         Self { area: self.area, start: self.start + range.start, len: range.end - range.start }
     }
 
-    #[inline]
+    /// Part `index` of those that have `len` bytes each.
+    pub(super) fn nth(self, index: usize, len: usize) -> Self {
+        self.part(index * len..(index + 1) * len)
+    }
+
     pub(super) fn only_if(self, is_wanted: bool) -> Self {
         if is_wanted { self } else { Self::NONE }
     }
 }
 
-/// What becomes of the values that are already where new ones go.
+/// Which operand of the operator some values are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Merge {
-    Replace,
-    /// They are the operator's left operand.
-    Append,
-    /// They are its right operand.
-    Prepend,
+pub(super) enum Side {
+    Left,
+    Right,
 }
 
-/// Both partners send, if only a signature, and both receive. The two spans are the same or apart.
+/// Where new values go.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Exchange {
-    pub(super) partner: u32,
-    pub(super) send: Span,
-    pub(super) receive: Span,
-    pub(super) merge: Merge,
+pub(super) struct Target {
+    pub(super) span: Span,
+    /// The values with which they are combined on their way, which lie in `span` or apart from it.
+    pub(super) own: Option<(Span, Side)>,
 }
 
+impl From<Span> for Target {
+    fn from(span: Span) -> Self {
+        Self { span, own: None }
+    }
+}
+
+impl Target {
+    pub(super) fn combining(span: Span, own: Span, side: Side) -> Self {
+        Self { span, own: Some((own, side)) }
+    }
+
+    /// The new values are the right operand of those that are in `span`.
+    pub(super) fn behind(span: Span) -> Self {
+        Self::combining(span, span, Side::Left)
+    }
+
+    #[inline]
+    pub(super) fn part(self, range: Range<usize>) -> Self {
+        let own = self.own.map(|(own, side)| (own.part(range.clone()), side));
+        Self { span: self.span.part(range), own }
+    }
+}
+
+/// Data of any length, for or from one partner.
 #[derive(Clone, Copy, Debug)]
+pub(super) enum Transfer {
+    /// With `may_offer`, long data is better pulled than sent in pieces.
+    Send {
+        to: u32,
+        span: Span,
+        may_offer: bool,
+    },
+    Receive {
+        from: u32,
+        target: Target,
+    },
+}
+
+impl Transfer {
+    pub(super) fn partner(self) -> u32 {
+        let (Self::Send { to: partner, .. } | Self::Receive { from: partner, .. }) = self;
+        partner
+    }
+}
+
+#[derive(Clone, Debug)]
 pub(super) enum Step {
-    Exchange(Exchange),
     Copy {
         from: Span,
-        to: Span,
-        merge: Merge,
+        to: Target,
     },
-    /// Copies the even blocks to the first half of `to`, and the odd ones to the second.
-    Unzip {
-        from: Span,
-        to: Span,
-        block: usize,
+    /// Short data for some neighbours in the tree, who are a range of the schedule's readers. A member
+    /// posts at most twice in a call.
+    Post {
+        span: Span,
+        readers: Range<usize>,
+        is_second: bool,
     },
+    /// Reads from `offset` on in a post of `len` bytes.
+    Read {
+        from: u32,
+        is_second: bool,
+        offset: usize,
+        len: usize,
+        target: Target,
+    },
+    /// A range of the schedule's transfers, which go on at once. None writes what another reads, and
+    /// at most one goes each way between two members.
+    Batch(Range<usize>),
+}
+
+/// One member's steps in one segment of a call.
+#[derive(Debug, Default)]
+pub(super) struct Schedule {
+    pub(super) steps: Vec<Step>,
+    pub(super) readers: Vec<u32>,
+    pub(super) transfers: Vec<Transfer>,
+    pub(super) scratch_bytes: usize,
+    /// Another segment follows.
+    pub(super) has_more: bool,
+    /// It needs a word from another member.
+    pub(super) listens: bool,
 }

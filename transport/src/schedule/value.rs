@@ -6,10 +6,10 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::call::{Call, Kind, Purpose};
+use super::call::{Call, Kind};
 use super::op::{Datum, Operator, Typed, Unused, lane_of};
-use super::signature::type_number;
 use crate::Rank;
+use crate::engine::{Gapped, Purpose, Signature};
 
 /// One member's part in a collective call: what is to be done, and to which buffers. Nothing happens
 /// until it is [run](crate::Endpoint::run), or [started](crate::Scope::start) as a request.
@@ -56,11 +56,12 @@ impl<'a, T: Datum, O: Operator<T>> Collective<'a, T, O> {
             kind,
             purpose: Purpose::None,
             root,
-            lane: const { (type_number(lane_of::<T>()), lane_of::<T>().1) },
+            lane: const { (Signature::type_number(lane_of::<T>()), lane_of::<T>().1) },
             value: size_of::<T>(),
             record: size_of::<T>().saturating_mul(op.unit()),
             input: input.map(cast_slice),
             output: cast_slice_mut(output),
+            gapped: [None; 2],
             varying: None,
         };
         Self { call, kernel: Typed(op, PhantomData) }
@@ -82,6 +83,18 @@ impl<'a, T: Datum, O: Operator<T>> Collective<'a, T, O> {
     #[inline]
     pub fn varying(mut self, ranges: &'a [Range<usize>]) -> Self {
         self.call.varying = Some((ranges, ranges));
+        self
+    }
+
+    /// Has the call use bytes with gaps as its input or its output, in place of an empty slice.
+    #[doc(hidden)]
+    #[inline]
+    pub fn with_gaps(
+        mut self,
+        input: Option<&'a dyn Gapped>,
+        output: Option<&'a dyn Gapped>,
+    ) -> Self {
+        self.call.gapped = [input, output];
         self
     }
 
@@ -118,6 +131,12 @@ impl Collective<'static> {
     #[inline]
     pub fn barrier() -> Self {
         Self::new(Kind::Barrier, Rank(0), None, &mut [], Unused)
+    }
+
+    /// The same, for [`Endpoint::barrier`](crate::Endpoint::barrier), which outlasts other calls' failures.
+    #[inline]
+    pub(crate) fn lasting_barrier() -> Self {
+        Self::new(Kind::LastingBarrier, Rank(0), None, &mut [], Unused)
     }
 }
 

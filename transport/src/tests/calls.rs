@@ -2,23 +2,24 @@
 
 use std::cell::RefCell;
 use std::rc::Rc;
-use std::task::Poll;
 
 use super::rig::*;
-use super::support::pipe::{Channel, Pipe};
-use super::support::solo::{self, Solo, SoloHost};
+use super::support::solo::Solo;
 use super::support::threads::assert_fails;
-use crate::engine::{Condition, Context, Envelope, Within};
-use crate::layout::{Header, Kind};
-use crate::link::Roll;
-use crate::route::Wiring;
-use crate::{Collective, Endpoint, Error, Rank, Tag, op};
+use crate::layout::{Header, Kind, Opening};
+use crate::{Collective, Endpoint, Error, Rank, op};
 
 const INNER: u32 = 1;
-const CHANNEL: Envelope = Envelope { context: Context(INNER), peer: ONE, tag: Tag(0) };
+const BARRIER: [u64; 2] = [1 | 1 << 24, 0];
 
-fn notice(peer: &Peer, position: u32) {
-    peer.say_in(INNER, Kind::NOTICE, position, b"\0\0\0\0\0\0\0\0\x01\0\0\0why");
+/// An opening that brings no data.
+fn opening(signature: [u64; 2]) -> [u8; Opening::LEN] {
+    Opening { signature, len: 0 }.encode()
+}
+
+fn notice(peer: &Peer, position: u8) {
+    let notice = [&[position, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0][..], b"why"].concat();
+    peer.say_in(INNER, Kind::NOTICE, position.into(), &notice);
 }
 
 fn abandoned() -> Error {
@@ -36,7 +37,7 @@ fn mirrored(rig: &mut Rig, calls: impl FnOnce(&mut Endpoint<Solo>)) -> Vec<usize
     let seen = Rc::clone(&lengths);
     let reflect = move |peer: &Peer| {
         for (header, body) in peer.frames() {
-            seen.borrow_mut().push(body.len());
+            seen.borrow_mut().extend(header.kind.has_data().then_some(body.len()));
             assert!(peer.try_say(header, &body));
         }
     };
@@ -45,15 +46,14 @@ fn mirrored(rig: &mut Rig, calls: impl FnOnce(&mut Endpoint<Solo>)) -> Vec<usize
 }
 
 #[test]
-fn data_goes_with_its_signature_or_in_four_pieces_of_8_to_64_kib() {
+fn data_goes_with_its_signature_or_in_pieces_of_up_to_64_kib() {
     for (len, expected) in [
         (1024, vec![24 + 1024]),
-        (1028, vec![24, 1028]),
-        (20_000, vec![24, 8192, 8192, 3616]),
+        (33_000, vec![24, 8256, 8256, 8256, 8232]),
         (100_000, vec![24, 25_024, 25_024, 25_024, 24_928]),
         (300_000, vec![24, 65_536, 65_536, 65_536, 65_536, 37_856]),
     ] {
-        let lengths = mirrored(&mut Rig::new(2, ""), |end| {
+        let lengths = mirrored(&mut Rig::new(2, "single_copy=off"), |end| {
             end.run(Collective::all_to_all_in_place(&mut vec![0u32; len / 2])).unwrap();
         });
         assert_eq!(lengths, expected);
@@ -73,66 +73,41 @@ fn a_call_of_several_segments_starts_with_the_first_each_time() {
     let (mut rig, input) = (Rig::new(1, ""), vec![7u8; 300_000]);
     for _ in 0..2 {
         let mut output = vec![0; input.len()];
-        rig.end.run(Collective::all_reduce(&input, &mut output, op::Sum)).unwrap();
+        rig.end.run(Collective::scan(&input, &mut output, op::Sum)).unwrap();
         assert!(output == input);
     }
 }
 
 #[test]
-fn a_piece_comes_straight_from_its_link_unless_it_is_the_end_of_one_that_has_begun() {
-    let (mut rig, into) = (Rig::new(3, ""), &mut [0; 2000]);
-    for len in [8, 2000] {
-        rig.peer(ONE).say_in(INNER, Kind::PIECE, 0, &vec![7; len]);
-        assert_eq!(rig.engine().take_piece(CHANNEL, into, 0), Some(len));
-    }
+fn an_opening_is_put_together_from_its_parts_though_another_sender_leaves_one_unfinished() {
+    let (mut rig, whole) = (Rig::new(3, ""), opening([2 | 1 << 24 | 1 << 32, 0]));
     for rank in [ONE, TWO] {
-        rig.peer(rank).say_in(INNER, Kind::PIECE_PART, 0, &[7; 5]);
+        rig.peer(rank).say_in(INNER, Kind::PIECE_PART, 0, &whole[..5]);
     }
     rig.turn();
-    rig.peer(ONE).say_in(INNER, Kind::PIECE, 0, &[7; 3]);
-    assert_eq!(rig.engine().take_piece(CHANNEL, into, 0), None);
+    rig.peer(ONE).say_in(INNER, Kind::OPENING, 0, &whole[5..]);
     rig.peer(TWO).leave();
-    (0..2).for_each(|_| rig.turn());
-    assert_eq!(rig.engine().take_piece(CHANNEL, into, 0), Some(8));
-    rig.peer(ONE).say_in(INNER, Kind::PIECE, 0, &[7; 1]);
-    assert_eq!(rig.engine().take_piece(CHANNEL, into, 0), Some(1), "the other half is forgotten");
+    assert_eq!(rig.end.run(Collective::broadcast(ONE, &mut [0u8; 0])), Ok(()));
 }
 
 #[test]
-fn a_piece_that_waits_for_room_is_not_passed_and_keeps_its_call_from_ending() {
+fn a_frame_that_waits_for_room_keeps_its_call_from_ending() {
     let mut rig = Rig::new(2, "");
     fill_link(&mut rig);
-    rig.engine().send_piece(CHANNEL, &[0; 1]).unwrap();
-    rig.peer(ONE).frames();
-    assert!(rig.engine().has_unsent_piece(ONE));
-    rig.engine().send_piece(CHANNEL, &[0; 2]).unwrap();
-    assert_eq!(rig.peer(ONE).heard(), [(Kind::PIECE, 1), (Kind::PIECE, 2)]);
-
-    let signature = [1 | 1 << 24, 0, 0].map(u64::to_le_bytes);
-    rig.turn();
-    fill_link(&mut rig);
-    rig.peer(ONE).say_in(INNER, Kind::PIECE, 0, signature.as_flattened());
+    rig.peer(ONE).say_in(INNER, Kind::OPENING, 0, &opening(BARRIER));
     assert_eq!(rig.end.run_timeout(Collective::barrier(), BRIEF), Err(Error::Timeout));
 }
 
 #[test]
-fn a_barrier_takes_the_signal_of_its_own_space_and_waits_behind_an_earlier_one() {
+fn a_root_stops_a_window_ahead_of_what_its_partner_has_taken() {
     let mut rig = Rig::new(2, "");
-    let barrier = |rig: &mut Rig| rig.engine().try_barrier(Within::OWN, NEVER);
-    rig.peer(ONE).say_in(8, Kind::SIGNAL, 0, &[0; 8]);
-    rig.turn();
-    assert_eq!(barrier(&mut rig), Poll::Pending);
-    rig.peer(ONE).say(Kind::SIGNAL, 0, &[0; 8]);
-    rig.turn();
-    assert_eq!(barrier(&mut rig), Poll::Ready(Ok(())));
-    assert_eq!(rig.peer(ONE).heard(), [(Kind::SIGNAL, 0)]);
-
-    rig.peer(ONE).say(Kind::SIGNAL, 1, &[0; 8]);
-    assert_eq!(barrier(&mut rig), Poll::Ready(Ok(())), "it needs no turn");
-
-    rig.engine().expect(Condition::Barrier(None));
-    rig.peer(ONE).say(Kind::SIGNAL, 2, &[0; 8]);
-    assert_eq!(barrier(&mut rig), Poll::Pending);
+    let broadcast = |rig: &mut Rig| {
+        rig.peer(ONE).frames();
+        rig.end.run_timeout(Collective::broadcast(Rank(0), &mut [0u8; 24]), BRIEF)
+    };
+    assert!((0..126).all(|_| broadcast(&mut rig).is_ok()));
+    rig.peer(ONE).say_in(INNER, Kind::TAKEN, 0, &(2u64 << 11).to_le_bytes());
+    assert_eq!([(); 3].map(|()| broadcast(&mut rig)), [Ok(()), Ok(()), Err(Error::Timeout)]);
 }
 
 #[test]
@@ -151,33 +126,31 @@ fn a_notice_fails_the_calls_from_its_position_on_but_only_the_barrier_in_its_pla
 }
 
 #[test]
-fn a_call_fails_if_a_member_is_in_a_barrier_or_an_agreement_in_its_place() {
-    for (kind, words) in [(Kind::SIGNAL, "is in a barrier"), (Kind::PIECE, "is in agree or shrink")]
-    {
+fn a_query_from_another_call_fails_this_one_whether_it_comes_early_or_late() {
+    let query = |rig: &mut Rig| {
+        rig.peer(ONE).say_in(INNER, Kind::QUERY, 0, &opening(BARRIER));
+        rig.turn();
+    };
+    let broadcast = |rig: &mut Rig| rig.end.run(Collective::broadcast(Rank(0), &mut [0u8]));
+    for is_early in [true, false] {
         let mut rig = Rig::new(2, "");
-        rig.peer(ONE).say(kind, 0, &[0; 8]);
-        assert_fails(rig.end.run_timeout(Collective::barrier(), BRIEF), words);
+        if !is_early {
+            broadcast(&mut rig).unwrap();
+        }
+        query(&mut rig);
+        assert_fails(broadcast(&mut rig), "rank 1 has Collective::barrier");
+        assert_eq!(notified(&rig), [1]);
     }
 }
 
 #[test]
-fn a_failure_is_told_once_to_the_neighbours_and_each_time_to_the_partners() {
-    let mut rig = Rig::new(8, "");
-    let [first, second] = [(); 2].map(|()| rig.engine().begin_call(Within::OWN));
-    rig.engine().give_up(Within::OWN, (second, &Error::Cancelled), &[Rank(3)]);
-    assert_eq!(notified(&rig), [1, 2, 3, 4, 6, 7]);
-    rig.engine().give_up(Within::OWN, (second, &Error::Timeout), &[Rank(5)]);
-    assert_eq!(notified(&rig), [5]);
-    assert_eq!(rig.engine().check_call(Within::OWN, Some(first)), Ok(()));
-
-    rig.engine().give_up(Within::OWN, (first, &Error::Timeout), &[]);
-    assert_eq!(notified(&rig), [1, 2, 4, 6, 7], "an earlier call is news");
-    assert_eq!(rig.engine().check_call(Within::OWN, Some(first)), Err(Error::Timeout));
-
-    let mut rig = Rig::new(8, "");
-    let parts = &mut [0u8; 8000];
+fn a_failure_is_told_to_the_neighbours_in_the_tree_and_to_the_partners() {
+    let mut rig = Rig::new(12, "");
+    assert!(rig.end.run_timeout(Collective::barrier(), BRIEF).is_err());
+    assert_eq!(notified(&rig), [1, 2, 3, 4, 5, 6, 7, 8]);
+    let parts = &mut [0u8; 12_000];
     assert!(rig.end.run_timeout(Collective::gather_in_place(Rank(0), parts), BRIEF).is_err());
-    assert_eq!(notified(&rig), [1, 2, 3, 4, 5, 6, 7]);
+    assert_eq!(notified(&rig), Vec::from_iter(1..12));
 }
 
 #[test]
@@ -194,28 +167,12 @@ fn a_call_in_the_background_fails_with_its_partner() {
 
 #[test]
 fn all_handles_on_a_built_in_communicator_count_its_calls_together() {
-    let mut rig = Rig::new(1, "");
-    let handles = [(); 2].map(|()| rig.end.local_communicator());
-    let positions = handles.map(|it| rig.engine().begin_call(Within(Some(&it.space))).tag());
-    assert_eq!(positions, [Tag(0), Tag(1)]);
-}
-
-#[test]
-fn a_block_is_the_largest_aligned_run_of_members_that_share_a_machine() {
-    let blocks = |machines: &[u64], members: &[u32]| {
-        let (settings, channel) = (settings(""), Channel::with_room(0));
-        let mut pipe = Pipe::new(&channel, &channel, &settings);
-        pipe.machines = machines.to_vec();
-        let (job, size) = (solo::new_run(), machines.len() as u32);
-        let roll = Roll { job, rank: Rank(0), size, locals: vec![Rank(0)] };
-        let wiring = Wiring { wrapper: None, others: vec![Box::new(pipe)] };
-        let end = Endpoint::<Solo>::join_on(SoloHost::new(), roll, &settings, wiring).unwrap();
-        let group = end.world().group().include(&Vec::from_iter(members.iter().copied().map(Rank)));
-        let part = end.world().numbered(group.unwrap(), 9).unwrap();
-        [Within::OWN, Within(Some(&part.space))].map(|within| end.engine.block_of(within))
-    };
-    assert_eq!(blocks(&[1, 1, 1, 1, 2, 2], &[0, 1, 4, 5]), [2, 1]);
-    assert_eq!(blocks(&[1, 1, 1, 2], &[0, 1, 2]), [0, 0]);
+    let mut rig = Rig::new(2, "");
+    for _ in 0..2 {
+        let local = rig.end.local_communicator();
+        rig.end.on(&local).run(Collective::broadcast(Rank(0), &mut [0u8])).unwrap();
+    }
+    assert_eq!(Vec::from_iter(rig.peer(ONE).frames().iter().map(|frame| frame.0.tag)), [0, 1]);
 }
 
 #[test]

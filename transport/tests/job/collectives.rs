@@ -118,8 +118,9 @@ fn members_that_disagree_on_a_root_a_type_or_a_length_are_told_so() {
     let own_root: Call = |end| end.world().broadcast(end, end.rank(), &mut vec![1]);
     assert_noticed(own_root, own_root, "different roots");
     job(2, "", |me, end| {
-        assert!(end.world().broadcast(end, Rank(7 * me), &mut vec![1]).is_err());
-        assert!(end.world().broadcast(end, Rank(0), &mut vec![2]).is_err());
+        let outcome = end.world().broadcast(end, Rank(7 * me), &mut vec![1]);
+        assert_eq!(outcome.is_err(), me == 1);
+        assert!(end.world().broadcast(end, Rank(1), &mut vec![2]).is_err());
         end.barrier()
     });
     assert_noticed(
@@ -161,7 +162,8 @@ fn wrong_arguments_do_no_harm_if_all_have_them_and_hang_nobody_if_one_has() {
             "2..9",
         );
         end.run(Collective::barrier())?;
-        assert!(end.run(Collective::broadcast(Rank(3 * (me % 2)), &mut [0u8])).is_err());
+        let outcome = end.run(Collective::broadcast(Rank(3 * (me % 2)), &mut [0u8]));
+        assert!(outcome.and(end.run(Collective::barrier())).is_err());
         end.barrier()
     });
 }
@@ -174,7 +176,8 @@ fn wrong_arguments_are_counted_in_values_and_refused_each_time() {
             assert_fails(end.run(Collective::all_gather(two, out)), "3 values in one buffer for 2");
         }
         let call = Collective::exclusive_scan(two, out, op::Sum);
-        assert!(end.run(call).is_err(), "only rank 0 has no use for its output");
+        let outcome = end.run(call).and(end.run(Collective::barrier()));
+        assert!(outcome.is_err(), "only rank 0 has no use for its output");
         end.barrier()
     });
     job(2, "", |me, end| {
@@ -220,7 +223,10 @@ fn members_that_disagree_on_ranges_or_on_a_part_are_told_so() {
     });
     job(2, "", |me, end| {
         let outcome = end.run(Collective::broadcast(Rank(me), &mut [0u8]));
-        assert_fails(outcome, "rank 0 has root 0, and rank 1 has root 1");
+        assert_fails(
+            outcome.and_then(|()| end.run(Collective::barrier())),
+            "rank 0 has root 0, and rank 1 has root 1",
+        );
         end.barrier()
     });
 }
@@ -284,8 +290,8 @@ fn a_scope_drops_every_operator_even_if_one_panics_at_that() {
         }
         let ([mut one, mut other], witness) = ([[0u8]; 2], std::sync::Arc::new(()));
         let (panics, kept) = (Panics, witness.clone());
-        let first = Collective::scan_in_place(&mut one, move |a, _| (&panics, a).1);
-        let second = Collective::scan_in_place(&mut other, move |a, _| (&kept, a).1);
+        let first = Collective::all_reduce_in_place(&mut one, move |a, _| (&panics, a).1);
+        let second = Collective::all_reduce_in_place(&mut other, move |a, _| (&kept, a).1);
         let body = || {
             end.scope(|it| it.start(first).and(it.start(second)).and(Err::<(), _>(Error::Timeout)))
         };
@@ -326,15 +332,20 @@ fn a_call_that_times_out_or_is_given_up_fails_at_the_others() {
             let (mut values, words) = ([0u8; 9], if is_timed { "time" } else { "cancelled" });
             if me == 1 {
                 end.recv(Rank(0), Any)?;
-                assert_fails(end.run(Collective::broadcast(Rank(0), &mut values)), words);
+                assert_fails(
+                    end.run(Collective::broadcast(Rank(1), &mut values))
+                        .and(end.run(Collective::barrier())),
+                    words,
+                );
             } else {
-                let call = Collective::broadcast(Rank(0), &mut values);
+                let call = Collective::broadcast(Rank(1), &mut values);
                 let outcome = match is_timed {
                     true => end.run_timeout(call, Duration::from_millis(1)),
                     false => end.scope(|scope| scope.start(call).and(Err(Error::Timeout))),
                 };
                 assert_eq!(outcome, Err(Error::Timeout));
                 end.send(Rank(1), Tag(0), b"")?;
+                assert!(end.run(Collective::barrier()).is_err());
             }
             end.barrier()
         });

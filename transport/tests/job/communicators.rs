@@ -188,7 +188,7 @@ fn some_members_can_go_on_in_a_space_from_where_all_left_it() {
     job(3, "", |me, end| {
         let all = end.world().duplicate(end)?;
         all.barrier(end)?;
-        let some = all.among(all.group().exclude(&[Rank(1)])?);
+        let some = all.lane(1).among(all.group().exclude(&[Rank(1)])?);
         assert_eq!(some.as_ref().map(|some| some.rank().0), (me != 1).then_some(me / 2));
         some.map_or(Ok(()), |some| some.barrier(end))
     });

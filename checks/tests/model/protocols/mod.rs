@@ -9,6 +9,7 @@ mod cells;
 mod endpoints;
 mod fifo;
 mod links;
+mod rings;
 mod sharing;
 
 use shmlink::platform::Site;
@@ -149,6 +150,8 @@ models! {
     sharing::a_thread_that_waits_for_any_is_woken_by_one: 3, 20, [], [];
     sharing::closing_ends_the_wait_of_another_thread: 3, 60, [], [];
     sharing::an_armed_descriptor_loses_no_wake_up: 1, 300, [], [];
+    rings::a_post_is_overwritten_only_once_all_have_read_it: 2, 20, [PostPublish, PostPoll, CursorPublish, CursorRead], [];
+    rings::a_reader_that_sleeps_for_a_post_is_woken: 1, 20, [RingFence], ["sleeping", "rang"];
     cells::data_is_seen_once_its_flag_is: 2, 10, [PutFence, GetFence];
     cells::of_two_puts_before_a_quiet_one_is_seen: 2, 4, [QuietFence];
     cells::a_rank_that_sleeps_on_a_cell_is_woken: 2, 35, [NapFence, RingFence];

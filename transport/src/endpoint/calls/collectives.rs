@@ -46,10 +46,8 @@ macro_rules! collective_calls {
         #[inline]
         pub $($async)? fn barrier(&$($mut)? self) -> Result<(), Error> {
             let mut caller = self.caller();
-            if caller.barrier_now(Deadline::Never)? {
-                return Ok(());
-            }
-            $run!(caller.finish_barrier(Deadline::Never))
+            let Some(barrier) = caller.barrier_now(Deadline::Never)? else { return Ok(()) };
+            $run!(caller.finish_barrier(barrier, Deadline::Never))
         }
 
         /// Like [`barrier`](Self::barrier), but waits for at most `timeout`.

@@ -249,6 +249,21 @@ impl<H: Host> Mesh<H> {
         }
     }
 
+    /// Sees to it that the link to `peer` is polled and, if `in_ring`, that a sleep ends when the peer
+    /// writes to a ring.
+    pub fn expect(&mut self, peer: Rank, in_ring: bool) {
+        self.heat(peer);
+        if let Some(entry) = self.entries.get_mut(peer).filter(|_| in_ring) {
+            self.may_sleep &= std::mem::replace(&mut entry.is_blocked, true);
+        }
+    }
+
+    /// The other end of [`expect`](Self::expect), once a ring has been written to.
+    #[inline(always)]
+    pub fn wake(&mut self, peer: Rank) {
+        self.entries.get_mut(peer).into_iter().for_each(|entry| entry.link.tell_of_cells());
+    }
+
     /// Makes the link to `peer` hot, and the first that the next poll looks at.
     pub fn focus(&mut self, peer: Rank) {
         self.heat(peer);

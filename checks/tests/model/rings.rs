@@ -1,0 +1,185 @@
+//! Collective calls once their members have turned to rings.
+
+use std::collections::BTreeSet;
+
+use shmlink::{Collective, Endpoint, Error, Rank, Tag, op};
+use shmlink_model::{At, FaultKind, Outcome, Sim, Simulation};
+
+use crate::support::{config, depth, seeds};
+
+/// Makes so many calls that every pair of neighbours has turned to its rings.
+fn warm_up(end: &mut Endpoint<Sim>) -> Result<(), Error> {
+    (0..14).try_for_each(|_| end.barrier())
+}
+
+fn demanding(ranks: u32, paths: &[&str]) -> Simulation {
+    Simulation::new(ranks).demand(paths.iter().map(|&path| path.to_owned()))
+}
+
+#[test]
+fn a_root_and_a_leaf_run_ahead_of_a_member_that_is_busy_elsewhere() {
+    for is_warm in [false, true] {
+        demanding(3, if is_warm { &["ring-shared"] } else { &[] }).seeds(seeds(3)).check(
+            move |mut end| {
+                is_warm.then(|| warm_up(&mut end)).transpose()?;
+                let rank = end.rank().0;
+                if rank == 1 {
+                    end.recv(Rank(0), Tag(0))?;
+                }
+                for round in 0..15 {
+                    let (mut value, mut part, mut all) = ([round + rank], [0], [0; 3]);
+                    end.run(Collective::broadcast(Rank(0), &mut value))?;
+                    end.run(Collective::scatter(Rank(0), &[4, 5, 6], &mut part))?;
+                    end.run(Collective::gather(Rank(1), &part, &mut all))?;
+                    end.run(Collective::reduce_in_place(Rank(1), &mut value, op::Sum))?;
+                    assert!(rank != 1 || (value, all) == ([3 * round], [4, 5, 6]));
+                }
+                if rank == 0 {
+                    end.send(Rank(1), Tag(0), b"")?;
+                }
+                end.finalize()
+            },
+        );
+    }
+}
+
+#[test]
+fn a_root_that_is_a_whole_ring_ahead_waits_and_loses_nothing() {
+    for (len, calls) in [(1, 150), (6000, 25)] {
+        demanding(3, &["ring-full"]).seeds(seeds(2)).check(move |mut end| {
+            warm_up(&mut end)?;
+            if end.rank() == Rank(2) {
+                end.sleep(std::time::Duration::from_secs(1))?;
+            }
+            for round in 0..calls {
+                let mut values = vec![round * (1 + end.rank().0); len];
+                end.run(Collective::broadcast(Rank(0), &mut values))?;
+                assert!(values.iter().all(|&value| value == round));
+            }
+            end.finalize()
+        });
+    }
+}
+
+#[test]
+fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
+    for victim in [0, 2] {
+        let mut outcomes = BTreeSet::new();
+        for steps in 0.. {
+            let run = Simulation::new(3).config(config("single_copy_min=1k")).run(steps, move |mut end| {
+                warm_up(&mut end).unwrap();
+                if end.rank() == Rank(victim) {
+                    Sim::arm(FaultKind::Kill, steps);
+                }
+                let (mut short, mut long) = ([end.rank().0; 20], vec![end.rank().0; 3 * 5000]);
+                let calls = [
+                    end.run(Collective::broadcast(Rank(0), &mut short)).map(|()| assert_eq!(short, [0; 20])),
+                    end.run(Collective::all_gather_in_place(&mut long)).map(|()| assert_eq!(long[14_999], 2)),
+                    end.run(Collective::all_reduce(&[1], &mut short[..1], op::Sum)).map(|()| assert_eq!(short[0], 3)),
+                ];
+                let is_victim = |error: &Error| matches!(error, Error::PeerGone { rank, .. } if rank.0 == victim);
+                assert!(calls.iter().filter_map(|call| call.as_ref().err()).all(is_victim), "{calls:?}");
+                // A survivor that left would end the waits of the other by that alone.
+                end.world().agree(&mut end, 1).unwrap();
+                calls.iter().filter(|call| call.is_ok()).count()
+            });
+            assert!(run.failure.is_none(), "step {steps}: {:?}", run.failure);
+            outcomes.extend(run.outcomes[1].returned().copied());
+            if !matches!(run.outcomes[victim as usize], Outcome::Killed) && steps > 0 {
+                break;
+            }
+        }
+        assert!(outcomes.is_superset(&[1, 2, 3].into()), "{outcomes:?}");
+    }
+}
+
+#[test]
+fn members_that_each_take_themselves_for_the_root_hear_of_it() {
+    for (is_warm, calls) in [(false, 1), (true, 1), (true, 200)] {
+        Simulation::new(2).seeds(seeds(3)).check(move |mut end| {
+            is_warm.then(|| warm_up(&mut end)).transpose()?;
+            let root = end.rank();
+            let called =
+                (0..calls).try_for_each(|_| end.run(Collective::broadcast(root, &mut [1])));
+            assert!(calls == 1 || called.is_err(), "they are more than a ring ahead");
+            end.world().agree(&mut end, 1)?;
+            let heard = called.and_then(|()| end.finalize()).unwrap_err().to_string();
+            assert!(heard.contains("root"), "{heard}");
+            Ok::<_, Error>(())
+        });
+    }
+}
+
+#[test]
+fn members_that_each_wait_for_the_other_hear_of_it() {
+    for is_warm in [false, true] {
+        Simulation::new(2).seeds(seeds(3)).check(move |mut end| {
+            is_warm.then(|| warm_up(&mut end)).transpose()?;
+            let root = Rank(1 - end.rank().0);
+            let heard = end.run(Collective::broadcast(root, &mut [1])).unwrap_err().to_string();
+            assert!(heard.contains("different roots"), "{heard}");
+            end.barrier()
+        });
+    }
+}
+
+#[test]
+fn the_ring_of_a_communicator_that_is_freed_serves_a_later_one() {
+    let run = Simulation::new(2).run(0, |mut end| {
+        for round in 0..80 {
+            let twin = end.world().duplicate(&mut end)?;
+            for call in 0..14 {
+                let mut sum = [round + call];
+                end.on(&twin).run(Collective::all_reduce_in_place(&mut sum, op::Sum))?;
+                assert_eq!(sum, [2 * (round + call)]);
+            }
+        }
+        end.finalize()
+    });
+    assert!(run.outcomes.iter().all(|it| it.returned() == Some(&Ok(()))), "{:?}", run.failure);
+    // That is more rings than an endpoint may make.
+    assert!(run.coverage.iter().any(|it| it == ("ring-shared".to_owned(), 2 * 81)));
+}
+
+/// The count includes what a member polls while it waits, and leaves out the data of others' parts.
+#[test]
+fn the_cache_lines_of_a_short_call_grow_with_the_logarithm_of_the_members() {
+    type Call = fn(&mut Endpoint<Sim>, &mut [u8]) -> Result<(), Error>;
+    const CALLS: [(&str, Call); 9] = [
+        ("barrier", |end, _| end.barrier()),
+        ("broadcast", |end, _| end.run(Collective::broadcast(Rank(3), &mut [1u64]))),
+        ("reduce", |end, _| end.run(Collective::reduce_in_place(Rank(3), &mut [1u64], op::Sum))),
+        ("all-reduce", |end, _| end.run(Collective::all_reduce_in_place(&mut [1u64], op::Sum))),
+        ("scan", |end, _| end.run(Collective::scan_in_place(&mut [1u64], op::Sum))),
+        ("gather", |end, all| end.run(Collective::gather(Rank(3), &[1], all))),
+        ("scatter", |end, all| end.run(Collective::scatter(Rank(3), all, &mut [0]))),
+        ("all-gather", |end, all| end.run(Collective::all_gather(&[1], all))),
+        ("all-to-all", |end, all| end.run(Collective::all_to_all_in_place(all))),
+    ];
+    let most_lines = |size: u32| {
+        let settings = config("add_procs_cutoff=0 spin_time=0s");
+        let run =
+            Simulation::new(size).config(settings).max_steps(u64::MAX).run(0, move |mut end| {
+                let all = &mut vec![0; size as usize];
+                warm_up(&mut end).unwrap();
+                let lines = CALLS.map(|(_, call)| {
+                    call(&mut end, all).and(end.barrier()).unwrap();
+                    let (outcome, lines) = Sim::count_lines(|| call(&mut end, all));
+                    outcome.and(end.barrier()).map(|()| lines).unwrap()
+                });
+                end.finalize().map(|()| lines).unwrap()
+            });
+        assert!(run.failure.is_none(), "{:?}", run.failure);
+        let most =
+            |call: usize| run.outcomes.iter().map(|it| it.returned().unwrap()[call]).max().unwrap();
+        std::array::from_fn::<_, 9, _>(most)
+    };
+    let sizes = [4, 16, 64].into_iter().chain((depth() > 1).then_some(256));
+    let table = Vec::from_iter(sizes.map(|size| (size, most_lines(size))));
+    for (call, (name, _)) in CALLS.into_iter().enumerate() {
+        let per_doubling =
+            Vec::from_iter(table.iter().map(|(size, it)| it[call] / size.ilog2() as usize));
+        println!("{name}: {:?}", Vec::from_iter(table.iter().map(|(size, it)| (size, it[call]))));
+        assert!(per_doubling[2..].iter().all(|&lines| 2 * lines <= 3 * per_doubling[1]), "{name}");
+    }
+}

@@ -1,0 +1,294 @@
+//! What one member keeps of the collective calls of a communicator: their order, and their failures.
+//!
+//! Each member numbers its calls, and makes them one after another. All that it sends carries that
+//! *position* and the call's signature, so a reader never takes the data of another call. A member
+//! that needs no data waits for none, so nothing else makes members that disagree meet. Instead, one
+//! that has waited long for a partner sends it a *query* with its own signature.
+//!
+//! A member whose call fails sends a *notice* to its partners in that call, and in answer to a query.
+//! They fail in turn, from that position on. So nobody waits for a member that has given up.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::core::Core;
+use super::envelope::Envelope;
+use super::notice::{read_notice, write_notice};
+use super::outbound::Control;
+use super::request::RequestId;
+use super::rings::Rings;
+use super::signature::Signature;
+use super::space::{Position, Space, Within};
+use super::tree::Tree;
+use crate::layout::{Kind, Opening, Reader, RingNews};
+use crate::link::ProtocolError;
+use crate::platform::{Host, Memory};
+use crate::rank_map::RankMap;
+use crate::{Error, Rank};
+
+/// A member sends a partner no further piece while it has this much to take.
+pub(super) const WINDOW_BYTES: u64 = 256 << 10;
+/// What a piece counts for besides its bytes.
+pub(super) const PIECE_COST: u64 = 2 << 10;
+/// The signatures of so many calls are kept, which is more than a partner can be behind.
+const HISTORY: usize = 256;
+/// Of the notices for calls that have yet to be made, no more are kept.
+const MAX_NOTICES: usize = 64;
+/// This fits a frame on any route.
+const NOTICE_PART_BYTES: usize = 32;
+
+/// This member's dealings with one other.
+#[derive(Default)]
+pub(super) struct Edge {
+    /// What the other has yet to take of this member's pieces, and what it has yet to hear is taken.
+    pub(super) untaken: u64,
+    pub(super) unreported: u64,
+    /// How much it has pulled of what the current call has offered it.
+    pub(super) pulled: Option<(Position, u64)>,
+    /// The last call in which it was sent a query.
+    pub(super) queried: Option<Position>,
+}
+
+/// Calls that move data fail from `origin` on.
+struct Failure {
+    origin: Position,
+    error: Error,
+    /// A call has failed here for this reason.
+    is_reported: bool,
+}
+
+pub(super) struct Team<M> {
+    /// `None` is the whole job.
+    pub(super) space: Option<Arc<Space>>,
+    pub(super) tree: Arc<Tree>,
+    /// The position of the next call to begin, and that of the call whose turn it is.
+    next: Position,
+    pub(super) current: Position,
+    /// Calls that have ended before their turn.
+    skipped: Vec<Position>,
+    /// Those of the calls from `current` to `next`, and of some before.
+    signatures: VecDeque<Signature>,
+    /// The queries of members that are ahead.
+    queries: Vec<(Position, u32, Signature)>,
+    /// By member.
+    pub(super) edges: RankMap<Edge>,
+    pub(super) rings: Rings<M>,
+    failure: Option<Failure>,
+    /// The calls that have failed at a partner, and that have yet to end here.
+    notices: Vec<(Position, Error)>,
+    /// The last call that ended with no word from another member.
+    pub(super) ran_ahead: Option<Position>,
+    /// The barriers that go on by themselves since their callers gave up, oldest first.
+    pub(super) barriers: VecDeque<RequestId>,
+    /// An agreement has begun here, and has not ended.
+    pub(super) is_agreeing: bool,
+    /// Grows whenever a call that waits might go on.
+    pub(super) news: u64,
+    /// The members for whom frames wait for room in their links.
+    pub(super) lagging: Vec<u32>,
+}
+
+impl<M: Memory> Team<M> {
+    pub(super) fn new(space: Option<Arc<Space>>, tree: Tree) -> Self {
+        let (next, current, skipped, signatures, queries, edges) = Default::default();
+        let (rings, failure, notices, ran_ahead, barriers, is_agreeing, news) = Default::default();
+        Self {
+            space,
+            tree: tree.into(),
+            next,
+            current,
+            skipped,
+            signatures,
+            queries,
+            edges,
+            rings,
+            failure,
+            notices,
+            ran_ahead,
+            barriers,
+            is_agreeing,
+            news,
+            lagging: Vec::new(),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn within(&self) -> Within<'_> {
+        Within(self.space.as_ref())
+    }
+
+    /// That of the frames for `member` in the call at `position`.
+    #[inline]
+    pub(super) fn envelope(&self, member: u32, position: Position) -> Result<Envelope, Error> {
+        let (within, member) = (self.within(), Rank(member));
+        let context = within.inner_context_at(member);
+        Ok(Envelope { context, peer: within.peer(member)?, tag: position.tag() })
+    }
+
+    /// Gives a call its position.
+    #[inline(always)]
+    pub(super) fn begin(&mut self, core: &mut Core<impl Host>, signature: Signature) -> Position {
+        let position = self.next;
+        self.next = position.next();
+        if self.signatures.len() > HISTORY + position.since(self.current) as usize {
+            self.signatures.pop_front();
+        }
+        self.signatures.push_back(signature);
+        if !self.queries.is_empty() {
+            for (position, member, theirs) in std::mem::take(&mut self.queries) {
+                self.compare(core, (position, member), theirs);
+            }
+        }
+        position
+    }
+
+    /// That of a call which has begun, unless that was long ago.
+    #[inline]
+    pub(super) fn signature(&self, position: Position) -> Option<Signature> {
+        let age = self.next.since(position) as usize;
+        self.signatures.get(self.signatures.len().checked_sub(age)?).copied()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.current == self.next && self.barriers.is_empty()
+    }
+
+    /// Ends a call. Gives the current one if that has ended, which the next then is.
+    #[inline(always)]
+    pub(super) fn end(&mut self, position: Position) -> Option<Position> {
+        self.news += 1;
+        if position != self.current {
+            self.skipped.push(position);
+            return None;
+        }
+        self.current = position.next();
+        if !self.notices.is_empty() {
+            self.notices.retain(|notice| notice.0 != position);
+        }
+        Some(position)
+    }
+
+    /// The current call, if it has ended before its turn.
+    #[inline(always)]
+    pub(super) fn take_skipped(&mut self) -> Option<Position> {
+        let place = self.skipped.iter().position(|&position| position == self.current)?;
+        Some(self.skipped.swap_remove(place))
+    }
+
+    /// Fails if the call at `position` cannot succeed. A barrier fails only if a member is gone, or
+    /// another call stands in its place.
+    #[inline(always)]
+    pub(super) fn check(&self, position: Position, is_barrier: bool) -> Result<(), &Error> {
+        let Some(Failure { origin, error, .. }) = &self.failure else { return Ok(()) };
+        match self.notices.iter().find(|notice| notice.0 == position) {
+            Some((_, error)) => Err(error),
+            None if is_barrier && !matches!(error, Error::PeerGone { .. }) => Ok(()),
+            None => (!position.is_from(*origin)).then_some(()).ok_or(error),
+        }
+    }
+
+    /// A mistake in a call that this member has left early, of which no later call has told.
+    pub(super) fn unreported(&self) -> Option<Error> {
+        let Failure { origin, error, is_reported } = self.failure.as_ref()?;
+        let is_news = !is_reported && !matches!(error, Error::PeerGone { .. });
+        (is_news && self.ran_ahead?.is_from(*origin)).then(|| error.clone())
+    }
+
+    /// The call at `position` has failed, here or elsewhere, for an error at `origin`.
+    #[cold]
+    pub(super) fn fail(&mut self, position: Position, (origin, error): (Position, Error)) {
+        let is_known = self.notices.iter().any(|notice| notice.0 == position);
+        if position.is_from(self.current) && !is_known && self.notices.len() < MAX_NOTICES {
+            self.notices.push((position, error.clone()));
+        }
+        if self.failure.as_ref().is_none_or(|known| !origin.is_from(known.origin)) {
+            self.failure = Some(Failure { origin, error, is_reported: false });
+        }
+        self.news += 1;
+    }
+
+    /// The call at `position` has failed here with `error`, which names members.
+    #[cold]
+    pub(super) fn give_up(
+        &mut self,
+        core: &mut Core<impl Host>,
+        (position, error): (Position, &Error),
+        partners: impl IntoIterator<Item = u32>,
+    ) {
+        self.fail(position, (position, error.clone()));
+        self.failure.iter_mut().for_each(|failure| failure.is_reported = true);
+        let mut audience = Vec::from_iter(partners.into_iter().chain(self.tree.neighbours()));
+        audience.sort_unstable();
+        audience.dedup();
+        audience.into_iter().for_each(|member| self.notify(core, (position, member), error));
+    }
+
+    fn notify(&self, core: &mut Core<impl Host>, (position, member): (Position, u32), why: &Error) {
+        let (Some(failure), Ok(to)) = (&self.failure, self.envelope(member, position)) else {
+            return;
+        };
+        let notice = write_notice(Rank(self.tree.rank), (failure.origin, why));
+        let mut parts = notice.chunks(NOTICE_PART_BYTES).peekable();
+        while let Some(part) = parts.next() {
+            let kind = if parts.peek().is_some() { Kind::PIECE_PART } else { Kind::NOTICE };
+            core.peers.tell_with(to.peer, to.header(kind), Control::Bytes(part.to_vec(), 0));
+        }
+    }
+
+    /// Holds what `member` says of a call against what this member made of it, now or when it begins.
+    pub(super) fn compare(
+        &mut self,
+        core: &mut Core<impl Host>,
+        of: (Position, u32),
+        theirs: Signature,
+    ) {
+        let (position, member) = of;
+        if position.is_from(self.next) {
+            self.queries.retain(|query| query.1 != member);
+            return self.queries.push((position, member, theirs));
+        }
+        let Some(ours) = self.signature(position) else { return };
+        if ours != theirs {
+            self.fail(position, (position, ours.mismatch((self.tree.rank, member), theirs)));
+        }
+        let has_failed = ours != theirs || !position.is_from(self.current) && !ours.is_barrier();
+        if let Some(failure) = self.failure.as_ref().filter(|it| position.is_from(it.origin))
+            && has_failed
+        {
+            let notice = self.notices.iter().find(|notice| notice.0 == position);
+            self.notify(core, of, notice.map_or(&failure.error, |notice| &notice.1));
+        }
+    }
+
+    /// Acts on a frame that brings no data to a call which could still take it.
+    pub(super) fn hear(
+        &mut self,
+        core: &mut Core<impl Host>,
+        (position, member): (Position, u32),
+        (kind, bytes): (Kind, &[u8]),
+    ) -> Result<(), ProtocolError> {
+        const UNSOUND: ProtocolError =
+            ProtocolError("a frame of a collective call that is cut short");
+        let value = || Reader(bytes).wide::<u64>().ok_or(UNSOUND);
+        self.news += 1;
+        match kind {
+            Kind::QUERY | Kind::OPENING | Kind::OFFER => {
+                let opening = Opening::decode(*bytes.first_chunk().ok_or(UNSOUND)?);
+                self.compare(core, (position, member), Signature::from(opening));
+            }
+            Kind::NOTICE => self.fail(position, read_notice(bytes).ok_or(UNSOUND)?),
+            Kind::TAKEN => {
+                let edge = self.edges.get_or_default(Rank(member));
+                edge.untaken = edge.untaken.saturating_sub(value()?);
+            }
+            Kind::OFFER_PULLED => {
+                self.edges.get_or_default(Rank(member)).pulled = Some((position, value()?));
+            }
+            Kind::RING if self.tree.neighbours().any(|neighbour| neighbour == member) => {
+                self.rings.hear(member, position, RingNews::decode(bytes).ok_or(UNSOUND)?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

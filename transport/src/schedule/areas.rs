@@ -1,0 +1,207 @@
+//! The memory that spans name, and how values get into it.
+
+use super::call::Call;
+use super::op::{Kernel, swap_if_big_endian};
+use super::step::{Area, Side, Span, Target};
+use crate::engine::{Gapped, grown};
+use crate::platform::copy_bytes;
+
+/// Values that cannot go straight to their place go by a buffer, so many bytes at a time.
+const BOUNCE_BYTES: usize = 32 << 10;
+
+/// A run's own memory, which it keeps for later calls.
+#[derive(Default)]
+pub(super) struct Memory {
+    pub(super) scratch: Vec<u64>,
+    /// For values on their way, and for those that they are combined with.
+    bounce: [Vec<u64>; 2],
+}
+
+pub(super) struct Areas<'a> {
+    input: &'a [u8],
+    output: &'a mut [u8],
+    scratch: &'a mut [u8],
+    /// In place of the input and of the output.
+    gapped: [Option<&'a dyn Gapped>; 2],
+    bounce: &'a mut [Vec<u64>; 2],
+    kernel: &'a mut dyn Kernel,
+    lane: usize,
+    pub(super) record: usize,
+}
+
+impl<'a> Areas<'a> {
+    #[inline(always)]
+    pub(super) fn new(
+        call: &'a mut Call<'_>,
+        kernel: &'a mut dyn Kernel,
+        memory: &'a mut Memory,
+    ) -> Self {
+        let Call { input, ref mut output, gapped, lane: (_, lane), record, .. } = *call;
+        let (scratch, bounce) = (bytemuck::cast_slice_mut(&mut memory.scratch), &mut memory.bounce);
+        Self {
+            input: input.unwrap_or_default(),
+            output,
+            scratch,
+            gapped,
+            bounce,
+            kernel,
+            lane,
+            record,
+        }
+    }
+
+    #[inline(always)]
+    fn gaps_of(&self, span: Span) -> Option<&'a dyn Gapped> {
+        self.gapped.get(span.area as usize).copied().flatten()
+    }
+
+    /// The bytes of `span`, if they lie in one piece, in the order of the wire.
+    #[inline(always)]
+    pub(super) fn in_place(&self, span: Span) -> Option<&[u8]> {
+        let is_plain =
+            self.gaps_of(span).is_none() && (cfg!(target_endian = "little") || self.lane == 1);
+        is_plain.then(|| &[self.input, self.output, self.scratch][span.area as usize][span.range()])
+    }
+
+    /// The same in any case.
+    #[inline(always)]
+    pub(super) fn for_wire(&mut self, span: Span) -> &[u8] {
+        if self.in_place(span).is_none() {
+            return self.packed(span);
+        }
+        self.in_place(span).unwrap_or_default()
+    }
+
+    #[inline(never)]
+    fn packed(&mut self, span: Span) -> &[u8] {
+        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        self.read(span, grown(&mut buffer, span.len));
+        self.bounce[0] = buffer;
+        let bytes = grown(&mut self.bounce[0], span.len);
+        swap_if_big_endian(bytes, self.lane);
+        bytes
+    }
+
+    #[inline]
+    fn read(&self, span: Span, into: &mut [u8]) {
+        match self.gaps_of(span) {
+            Some(gapped) => gapped.read(span.start, into),
+            None => copy_bytes(
+                &[self.input, self.output, self.scratch][span.area as usize][span.range()],
+                into,
+            ),
+        }
+    }
+
+    /// Two spans that lie in one piece and apart, of which the first is not in the input.
+    #[inline(always)]
+    fn pair(&mut self, to: Span, from: Span) -> Option<(&mut [u8], &[u8], &mut dyn Kernel)> {
+        (self.gaps_of(to).is_none() && self.gaps_of(from).is_none()).then_some(())?;
+        let (ours, other): (&mut [u8], &[u8]) = match to.area {
+            Area::Output => (self.output, self.scratch),
+            _ => (self.scratch, self.output),
+        };
+        if from.area != to.area {
+            let source = if from.area == Area::Input { self.input } else { other };
+            return Some((&mut ours[to.range()], &source[from.range()], self.kernel));
+        }
+        let [to, from] = ours.get_disjoint_mut([to.range(), from.range()]).ok()?;
+        Some((to, from, self.kernel))
+    }
+
+    /// Whether values can come straight to their place, however many they are.
+    #[inline(always)]
+    pub(super) fn is_direct(&self, Target { span, own }: Target) -> bool {
+        self.gaps_of(span).is_none() && own.is_none_or(|(own, _)| own != span)
+    }
+
+    /// Puts in `target` what `fill` gets from the wire. If that fails, any operand is as it was.
+    #[inline(always)]
+    pub(super) fn fill<E>(
+        &mut self,
+        target: Target,
+        fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Target { span, own } = target;
+        let lane = self.lane;
+        let fill = |bytes: &mut [u8]| fill(bytes).map(|()| swap_if_big_endian(bytes, lane));
+        if self.is_direct(target) {
+            fill(
+                &mut if span.area == Area::Output { &mut *self.output } else { &mut *self.scratch }
+                    [span.range()],
+            )?;
+            if let Some((own, side)) = own {
+                self.copy_into(own, span, Some(side == Side::Right));
+            }
+            return Ok(());
+        }
+        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        let bytes = grown(&mut buffer, span.len);
+        let filled = fill(bytes).map(|()| self.put(bytes, target));
+        self.bounce[0] = buffer;
+        filled
+    }
+
+    /// Puts `bytes` in `target`, and may spoil them.
+    #[inline]
+    fn put(&mut self, bytes: &mut [u8], Target { span, own }: Target) {
+        match (self.gaps_of(span), own) {
+            (None, None) => copy_bytes(bytes, self.plain(span).0),
+            (None, Some((own, side))) if own == span => {
+                let (ours, kernel) = self.plain(span);
+                kernel.combine(ours, bytes, side == Side::Left);
+            }
+            (Some(gapped), None) => gapped.write(span.start, bytes),
+            (_, Some((own, side))) => {
+                let mut buffer = std::mem::take(&mut self.bounce[1]);
+                let ours = grown(&mut buffer, span.len);
+                self.read(own, ours);
+                self.kernel.combine(ours, bytes, side == Side::Left);
+                self.put(ours, span.into());
+                self.bounce[1] = buffer;
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn plain(&mut self, span: Span) -> (&mut [u8], &mut dyn Kernel) {
+        let area = if span.area == Area::Output { &mut *self.output } else { &mut *self.scratch };
+        (&mut area[span.range()], self.kernel)
+    }
+
+    /// `to` has no operand, or is its own.
+    #[inline(always)]
+    pub(super) fn copy(&mut self, from: Span, to: Target) {
+        self.copy_into(from, to.span, to.own.map(|(_, side)| side == Side::Left));
+    }
+
+    /// With `is_left`, it combines: that says whether the values in `to` are the left operand.
+    #[inline]
+    fn copy_into(&mut self, from: Span, to: Span, is_left: Option<bool>) {
+        let is_done = self.pair(to, from).is_some_and(|(ours, theirs, kernel)| match is_left {
+            None => {
+                copy_bytes(theirs, ours);
+                true
+            }
+            Some(is_left) => kernel.try_combine(ours, theirs, is_left),
+        });
+        if !is_done {
+            let own = is_left.map(|is_left| (to, if is_left { Side::Left } else { Side::Right }));
+            self.copy_by_buffer(from, Target { span: to, own });
+        }
+    }
+
+    /// Where the two overlap, `to` comes first.
+    #[inline(never)]
+    fn copy_by_buffer(&mut self, from: Span, to: Target) {
+        let most = self.record * (BOUNCE_BYTES / self.record).max(1);
+        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        for start in (0..from.len).step_by(most) {
+            let range = start..from.len.min(start + most);
+            let bytes = grown(&mut buffer, range.len());
+            self.read(from.part(range.clone()), bytes);
+            self.put(bytes, to.part(range));
+        }
+        self.bounce[0] = buffer;
+    }
+}

@@ -1,0 +1,161 @@
+//! The transfers of one step, which go on at once.
+//!
+//! Short data comes with its opening. Longer data follows that in pieces, unless its sender offers it
+//! in place. The receiver then pulls what it can, and answers how much that was.
+
+use super::areas::Areas;
+use super::step::{Span, Target, Transfer};
+use crate::engine::{Halt, Offer, Opened, Port};
+use crate::layout::Kind;
+use crate::platform::{Host, copy_bytes};
+
+/// So many bytes go in one frame with their opening.
+const INLINE_BYTES: usize = 1 << 10;
+/// From this length on, one copy pays for its system call, and for the wait that it costs the sender.
+const OFFER_BYTES: usize = 16 << 10;
+/// What must be combined or unpacked is pulled in shares that stay in the cache.
+const PULL_BYTES: usize = 256 << 10;
+/// Short pieces let the two sides overlap their copies sooner, and long ones cost less.
+const PIECE_BYTES: std::ops::Range<usize> = 8 << 10..64 << 10;
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Unopened,
+    Offered(Offer),
+    /// So many bytes have gone, or come.
+    Streaming(usize),
+    Done,
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// One for each transfer, or none between two batches.
+    stages: Vec<Stage>,
+    /// All before this one are done.
+    first: usize,
+    /// The caller's buffers last until the call ends or is given up, and so may be offered.
+    pub(super) may_offer: bool,
+}
+
+fn whole_records(bytes: usize, record: usize) -> usize {
+    record * (bytes / record).max(1)
+}
+
+fn piece_bytes(len: usize, record: usize) -> usize {
+    whole_records((len / 4).next_multiple_of(64).clamp(PIECE_BYTES.start, PIECE_BYTES.end), record)
+}
+
+impl Batch {
+    /// Goes round the transfers while any moves. Only then does it spin, for the first that waits.
+    pub(super) fn advance<H: Host>(
+        &mut self,
+        transfers: &[Transfer],
+        (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+    ) -> Result<(), Halt> {
+        self.stages.resize(transfers.len(), Stage::Unopened);
+        let (spins, mut is_idle) = (port.spins, false);
+        loop {
+            let (mut has_moved, mut halt) = (false, None);
+            for (stage, &transfer) in self.stages.iter_mut().zip(transfers).skip(self.first) {
+                port.spins = if is_idle && halt.is_none() { spins } else { 0 };
+                let moved = match (transfer, *stage) {
+                    (_, Stage::Done) => continue,
+                    (Transfer::Send { to, span, may_offer }, _) => {
+                        send((to, span, may_offer && self.may_offer), *stage, (port, areas, buffer))
+                    }
+                    (Transfer::Receive { from, target }, _) => {
+                        receive((from, target), *stage, (port, areas, buffer))
+                    }
+                };
+                match moved {
+                    Ok(next) => (*stage, has_moved) = (next, true),
+                    Err(wait @ Halt::Wait(..)) => halt = halt.or(Some(wait)),
+                    Err(failure) => return Err(failure),
+                }
+            }
+            port.spins = spins;
+            self.first +=
+                self.stages[self.first..].iter().take_while(|it| matches!(it, Stage::Done)).count();
+            match halt {
+                _ if self.first == transfers.len() => {
+                    self.stages.clear();
+                    self.first = 0;
+                    return Ok(());
+                }
+                Some(halt) if !has_moved && (is_idle || spins == 0) => return Err(halt),
+                _ => is_idle = !has_moved,
+            }
+        }
+    }
+
+    /// Takes back what has been offered, for a call that has failed.
+    pub(super) fn give_up<H: Host>(&mut self, transfers: &[Transfer], port: &mut Port<'_, H>) {
+        self.first = 0;
+        for (stage, transfer) in self.stages.drain(..).zip(transfers) {
+            if let Stage::Offered(offer) = stage {
+                port.end_offer(transfer.partner(), offer, false);
+            }
+        }
+    }
+}
+
+fn after(done: usize, len: usize) -> Stage {
+    if done == len { Stage::Done } else { Stage::Streaming(done) }
+}
+
+fn send<H: Host>(
+    (to, span, may_offer): (u32, Span, bool),
+    stage: Stage,
+    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+) -> Result<Stage, Halt> {
+    if let Stage::Offered(offer) = stage {
+        let pulled = port.answer(to, span.len)?;
+        port.end_offer(to, offer, true);
+        return Ok(after(pulled - pulled % areas.record, span.len));
+    }
+    port.check_window(to)?;
+    if let Stage::Streaming(start) = stage {
+        let end = span.len.min(start + piece_bytes(span.len, areas.record));
+        port.send_piece(to, areas.for_wire(span.part(start..end)))?;
+        return Ok(after(end, span.len));
+    }
+    if let Some(data) = areas.in_place(span).filter(|_| may_offer && span.len >= OFFER_BYTES)
+        && let Some(offer) = port.offer(to, data, buffer)?
+    {
+        return Ok(Stage::Offered(offer));
+    }
+    let data = areas.for_wire(span.only_if(span.len <= INLINE_BYTES));
+    port.open(to, (Kind::OPENING, span.len), data, buffer)?;
+    Ok(after(data.len(), span.len))
+}
+
+fn receive<H: Host>(
+    (from, target): (u32, Target),
+    stage: Stage,
+    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+) -> Result<Stage, Halt> {
+    let len = target.span.len;
+    if let Stage::Streaming(start) = stage {
+        let end = len.min(start + piece_bytes(len, areas.record));
+        areas.fill(target.part(start..end), |into| port.take_piece(from, into))?;
+        return Ok(after(end, len));
+    }
+    match port.take_opening(from, len, buffer)? {
+        Opened::Data(data) if data.len() == len => {
+            areas.fill(target, |into| Ok(copy_bytes(data, into))).map(|()| Stage::Done)
+        }
+        Opened::Data(_) => Ok(Stage::Streaming(0)),
+        Opened::Offer(offer) => {
+            let is_one_call = target.own.is_none() && areas.is_direct(target);
+            let most =
+                if is_one_call { len.max(1) } else { whole_records(PULL_BYTES, areas.record) };
+            let fails = |&start: &usize| {
+                let pull =
+                    |into: &mut [u8]| port.pull(from, (offer, start), into).then_some(()).ok_or(());
+                areas.fill(target.part(start..len.min(start + most)), pull).is_err()
+            };
+            let pulled = (0..len).step_by(most).find(fails).unwrap_or(len);
+            port.answer_offer(from, (pulled, len)).map(|()| after(pulled, len))
+        }
+    }
+}
