@@ -29,7 +29,6 @@ pub(super) struct Calls<H: Host> {
     pub(super) relatives: BTreeSet<Rank>,
     teams: Vec<Option<Box<Team<H::Memory>>>>,
     vacant: Vec<TeamId>,
-    /// By inner context.
     ids: FxHashMap<Context, TeamId>,
     /// The last that was asked for.
     last: Option<(Context, TeamId)>,
@@ -70,20 +69,20 @@ impl<H: Host> Calls<H> {
     ) -> Result<TeamId, Error> {
         match self.last {
             Some((context, id)) if context == within.inner_context() => Ok(id),
-            _ => self.look_up((core, routes), within),
+            _ => self.look_up((core, routes), (within, false)),
         }
     }
 
     #[inline(never)]
-    fn look_up(
+    pub(super) fn look_up(
         &mut self,
         (core, routes): (&mut Core<H>, &mut Routes<H>),
-        within: Within<'_>,
+        (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
-        let context = within.inner_context();
+        let context = if is_reserve { within.context() } else { within.inner_context() };
         let id = match self.ids.get(&context) {
             Some(&id) => id,
-            None => self.add((core, routes), within)?,
+            None => self.add((core, routes), (within, is_reserve))?,
         };
         self.last = Some((context, id));
         Ok(id)
@@ -92,7 +91,7 @@ impl<H: Host> Calls<H> {
     fn add(
         &mut self,
         (core, routes): (&mut Core<H>, &mut Routes<H>),
-        within: Within<'_>,
+        (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
         let (Rank(rank), size) = core.seat(within)?;
         if self.ids.len() >= self.sweep_at {
@@ -105,24 +104,30 @@ impl<H: Host> Calls<H> {
         let space = within.0.filter(|space| space.number != Space::WORLD).cloned();
         let id = self.vacant.pop().unwrap_or(TeamId(self.teams.len()));
         self.teams.resize_with(self.teams.len().max(id.0 + 1), || None);
-        let team = self.teams[id.0].insert(Team::new(space, Tree::new((rank, size), place)).into());
-        for (from, kind, bytes) in self.pieces.take_words(within.inner_context()) {
+        let team = self.teams[id.0]
+            .insert(Team::new((space, is_reserve), Tree::new((rank, size), place)).into());
+        for (from, kind, bytes) in self.pieces.take_words(team.context()) {
             if let Some(Rank(member)) = within.member(from.peer) {
                 _ = team.hear(core, (Position(from.tag.0), member), (kind, &bytes));
             }
             self.pieces.release(from.peer, bytes);
         }
-        self.ids.insert(within.inner_context(), id);
+        self.ids.insert(team.context(), id);
         Ok(id)
     }
 
     /// Lets go of the teams whose communicators have been freed.
     fn sweep(&mut self, routes: &mut Routes<H>) {
-        self.ids.retain(|_, &mut id| {
+        let reserves =
+            BTreeSet::from_iter(self.ids.keys().filter(|it| it.is_programs()).map(|it| it.0));
+        self.ids.retain(|context, &mut id| {
+            // A team and its reserve each hold the space.
+            let holders =
+                1 + usize::from(!context.is_programs() && reserves.contains(&(context.0 - 1)));
             let slot = &mut self.teams[id.0];
             let Some(team) = slot else { return false };
             let is_freed = |space: &Arc<Space>| {
-                Arc::strong_count(space) == 1 && space.number > Space::LOCAL && team.is_idle()
+                Arc::strong_count(space) == holders && space.number > Space::LOCAL && team.is_idle()
             };
             if !team.space.as_ref().is_some_and(is_freed) {
                 return true;
@@ -177,6 +182,7 @@ pub(super) fn take_in<H: Host>(
     let (position, has_data) = (Position(from.tag.0), kind.has_data());
     let member = team.as_ref().and_then(|team| team.within().member(from.peer));
     let heard = match (team, member) {
+        _ if kind == Kind::VOTE => return Ok(pieces.keep(from, (kind, bytes))),
         (Some(team), Some(_)) if has_data && position.is_from(team.current) => {
             team.news += 1;
             return Ok(pieces.keep(from, (kind, bytes)));

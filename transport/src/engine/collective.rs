@@ -19,6 +19,8 @@ use crate::{Error, Rank, Tag};
 
 /// A call that is polled, and so never sleeps, sends its query after so many looks.
 const LOOKS_BEFORE_QUERY: u32 = 4096;
+/// Votes have no positions, which differ if members have failed in different calls.
+const VOTES: Tag = Tag(u32::MAX);
 
 /// A call that has begun, and has yet to [end](Engine::end_call).
 #[derive(Clone, Copy, Debug, Default)]
@@ -63,9 +65,9 @@ impl<H: Host> Engine<H> {
         &mut self,
         (ticket, spins): (Ticket, u32),
         steps: impl FnOnce(&mut Port<'_, H>) -> Result<(), Halt>,
-    ) -> Result<Option<Need>, Box<Error>> {
+    ) -> Result<Option<Need>, Halt> {
         let mut port = self.port(ticket, spins);
-        port.team.check(ticket.position, ticket.signature.is_barrier()).map_err(Error::clone)?;
+        port.team.check(ticket.position, ticket.signature.is_barrier())?;
         // What comes from here on may be too late for these steps.
         let news = port.team.news;
         let outcome = match port.team.current == ticket.position {
@@ -76,7 +78,7 @@ impl<H: Host> Engine<H> {
         match outcome {
             Ok(()) => Ok(None),
             Err(Halt::Wait(member, want)) => Ok(Some(self.need((ticket, news), (member, want)))),
-            Err(Halt::Fail(error)) => Err(error),
+            Err(failure) => Err(failure),
         }
     }
 
@@ -136,7 +138,7 @@ impl<H: Host> Engine<H> {
     fn tidy_team(&mut self, id: TeamId, position: Position) {
         let Self { calls, core, routes, .. } = self;
         let (team, pieces, stock) = calls.parts(id);
-        let context = team.within().inner_context();
+        let context = team.context();
         while let Some((peer, kind, bytes)) = pieces.take_any(context, position.tag()) {
             if let Some(Rank(member)) = team.within().member(peer) {
                 _ = team.hear(core, (position, member), (kind, &bytes));
@@ -167,9 +169,22 @@ impl<H: Host> Engine<H> {
         if self.may_clean_up() {
             let team = self.calls.team(ticket.team);
             team.give_up(&mut self.core, (ticket.position, error), partners);
+            team.set_reported();
             self.end_call(ticket, false);
             self.settle();
         }
+    }
+
+    /// Ends a barrier that must [move](Halt::Move), and begins it in the reserve.
+    #[cold]
+    pub(crate) fn move_barrier(&mut self, ticket: Ticket, error: &Error) -> Result<Ticket, Error> {
+        let space = self.calls.team(ticket.team).space.clone();
+        let parts = (&mut self.core, &mut self.routes);
+        let reserve = self.calls.look_up(parts, (Within(space.as_ref()), true))?;
+        let team = self.calls.team(ticket.team);
+        team.give_up(&mut self.core, (ticket.position, error), []);
+        self.end_call(ticket, false);
+        Ok(self.begin_call(reserve, ticket.signature))
     }
 
     /// Fails the next call at the other members, which this one cannot make.
@@ -281,7 +296,7 @@ impl<H: Host> Engine<H> {
         to: Rank,
         vote: &[u8],
     ) -> Result<(), Error> {
-        self.core.tell_in_parts(&mut self.routes, within.envelope(to, Tag(0))?, Kind::PIECE, vote)
+        self.core.tell_in_parts(&mut self.routes, within.envelope(to, VOTES)?, Kind::VOTE, vote)
     }
 
     /// Gives `read` the next vote of `peer`, if that has come.
@@ -309,7 +324,6 @@ impl<H: Host> Engine<H> {
     }
 }
 
-/// Votes come in order whatever their positions, which differ if members have failed in different calls.
 fn votes_of(within: Within<'_>, peer: Rank) -> Envelope {
-    Envelope { context: within.context(), peer, tag: Tag(0) }
+    Envelope { context: within.context(), peer, tag: VOTES }
 }

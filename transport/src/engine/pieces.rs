@@ -106,12 +106,14 @@ impl Pieces {
         self.whole.remove(&key).map(|(kind, bytes)| (key.2, kind, bytes))
     }
 
-    /// Removes all of this context that have no data.
+    /// Removes the queries and the notices of this context.
     pub(super) fn take_words(&mut self, context: Context) -> Vec<(Envelope, Kind, Vec<u8>)> {
         let all =
             self.whole.range((context, Tag(0), Rank(0), 0)..).take_while(|it| it.0.0 == context);
-        let keys =
-            Vec::from_iter(all.filter(|(_, (kind, _))| !kind.has_data()).map(|(&key, _)| key));
+        let keys = Vec::from_iter(
+            all.filter(|(_, (kind, _))| matches!(*kind, Kind::QUERY | Kind::NOTICE))
+                .map(|(&key, _)| key),
+        );
         let take = |key @ (_, tag, peer, _): Key| {
             self.whole
                 .remove(&key)

@@ -11,6 +11,7 @@ use super::calls::take_in;
 use super::core::Core;
 use super::envelope::Envelope;
 use super::inbox::Inbox;
+use super::notice::Notice;
 use super::pieces::Pieces;
 use super::request::Shown;
 use super::signature::Signature;
@@ -50,6 +51,8 @@ pub(crate) enum Halt {
     /// For a member.
     Wait(u32, Want),
     Fail(Box<Error>),
+    /// It is a barrier, which must start again in the reserve, since an earlier call has failed.
+    Move(Box<Error>),
 }
 
 impl From<Error> for Halt {
@@ -94,7 +97,8 @@ pub(crate) fn grown(words: &mut Vec<u64>, len: usize) -> &mut [u8] {
 /// Frees what has been read of a team's ring. Gives the reader that holds up the rest.
 pub(super) fn audit<H: Host>(team: &mut Team<H::Memory>, routes: &mut Routes<H>) -> Option<u32> {
     team.rings.reclaim(routes.bare()?).unwrap_or_else(|(member, position)| {
-        team.fail(position, (position, Signature::earlier_mismatch((team.tree.rank, member))));
+        let error = Signature::earlier_mismatch((team.tree.rank, member));
+        team.fail(position, Notice { origin: position, error, is_final: false });
         None
     })
 }
@@ -199,8 +203,7 @@ impl<H: Host> Port<'_, H> {
 
     #[inline(always)]
     pub(super) fn check(&self) -> Result<(), Halt> {
-        let checked = self.team.check(self.team.current, self.signature.is_barrier());
-        checked.map_err(|error| error.clone().into())
+        self.team.check(self.team.current, self.signature.is_barrier())
     }
 
     /// Says whether `member` may be sent a further piece. One that is gone may, to no effect.
@@ -412,8 +415,7 @@ impl<H: Host> Port<'_, H> {
         wants_data: bool,
     ) -> Result<Option<T>, Halt> {
         let (within, tag) = (self.team.within(), self.team.current.tag());
-        let from =
-            Envelope { context: within.inner_context(), peer: within.peer(Rank(member))?, tag };
+        let from = Envelope { context: self.team.context(), peer: within.peer(Rank(member))?, tag };
         if wants_data
             && !self.pieces.is_empty()
             && let Some((kind, bytes)) = self.pieces.take(from)

@@ -7,14 +7,18 @@
 //!
 //! A member whose call fails sends a *notice* to its partners in that call, and in answer to a query.
 //! They fail in turn, from that position on. So nobody waits for a member that has given up.
+//!
+//! By then the members may have made different numbers of calls. So the barriers that outlast a failure
+//! move to a second team, the *reserve*, once some call ahead of them has failed at any member.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::core::Core;
-use super::envelope::Envelope;
-use super::notice::{read_notice, write_notice};
+use super::envelope::{Context, Envelope};
+use super::notice::Notice;
 use super::outbound::Control;
+use super::port::Halt;
 use super::request::RequestId;
 use super::rings::Rings;
 use super::signature::Signature;
@@ -32,8 +36,6 @@ pub(super) const WINDOW_BYTES: u64 = 256 << 10;
 pub(super) const PIECE_COST: u64 = 2 << 10;
 /// The signatures of so many calls are kept, which is more than a partner can be behind.
 const HISTORY: usize = 256;
-/// Of the notices for calls that have yet to be made, no more are kept.
-const MAX_NOTICES: usize = 64;
 /// This fits a frame on any route.
 const NOTICE_PART_BYTES: usize = 32;
 
@@ -60,6 +62,8 @@ struct Failure {
 pub(super) struct Team<M> {
     /// `None` is the whole job.
     pub(super) space: Option<Arc<Space>>,
+    /// It has the context of the communicator's messages, and not the inner one.
+    pub(super) is_reserve: bool,
     pub(super) tree: Arc<Tree>,
     /// The position of the next call to begin, and that of the call whose turn it is.
     next: Position,
@@ -74,8 +78,8 @@ pub(super) struct Team<M> {
     pub(super) edges: RankMap<Edge>,
     pub(super) rings: Rings<M>,
     failure: Option<Failure>,
-    /// The calls that have failed at a partner, and that have yet to end here.
-    notices: Vec<(Position, Error)>,
+    /// Some member takes part in no call from here on.
+    broken_from: Option<Position>,
     /// The last call that ended with no word from another member.
     pub(super) ran_ahead: Option<Position>,
     /// The barriers that go on by themselves since their callers gave up, oldest first.
@@ -89,11 +93,13 @@ pub(super) struct Team<M> {
 }
 
 impl<M: Memory> Team<M> {
-    pub(super) fn new(space: Option<Arc<Space>>, tree: Tree) -> Self {
+    pub(super) fn new((space, is_reserve): (Option<Arc<Space>>, bool), tree: Tree) -> Self {
         let (next, current, skipped, signatures, queries, edges) = Default::default();
-        let (rings, failure, notices, ran_ahead, barriers, is_agreeing, news) = Default::default();
+        let (rings, failure, broken_from, ran_ahead, barriers, is_agreeing, news) =
+            Default::default();
         Self {
             space,
+            is_reserve,
             tree: tree.into(),
             next,
             current,
@@ -103,7 +109,7 @@ impl<M: Memory> Team<M> {
             edges,
             rings,
             failure,
-            notices,
+            broken_from,
             ran_ahead,
             barriers,
             is_agreeing,
@@ -117,11 +123,17 @@ impl<M: Memory> Team<M> {
         Within(self.space.as_ref())
     }
 
+    /// That of the frames which come for it.
+    #[inline(always)]
+    pub(super) fn context(&self) -> Context {
+        Context(self.within().inner_context().0 - u32::from(self.is_reserve))
+    }
+
     /// That of the frames for `member` in the call at `position`.
     #[inline]
     pub(super) fn envelope(&self, member: u32, position: Position) -> Result<Envelope, Error> {
         let (within, member) = (self.within(), Rank(member));
-        let context = within.inner_context_at(member);
+        let context = Context(within.inner_context_at(member).0 - u32::from(self.is_reserve));
         Ok(Envelope { context, peer: within.peer(member)?, tag: position.tag() })
     }
 
@@ -162,9 +174,6 @@ impl<M: Memory> Team<M> {
             return None;
         }
         self.current = position.next();
-        if !self.notices.is_empty() {
-            self.notices.retain(|notice| notice.0 != position);
-        }
         Some(position)
     }
 
@@ -175,15 +184,31 @@ impl<M: Memory> Team<M> {
         Some(self.skipped.swap_remove(place))
     }
 
-    /// Fails if the call at `position` cannot succeed. A barrier fails only if a member is gone, or
-    /// another call stands in its place.
+    /// Fails if the call at `position` cannot succeed in this team.
     #[inline(always)]
-    pub(super) fn check(&self, position: Position, is_barrier: bool) -> Result<(), &Error> {
-        let Some(Failure { origin, error, .. }) = &self.failure else { return Ok(()) };
-        match self.notices.iter().find(|notice| notice.0 == position) {
-            Some((_, error)) => Err(error),
-            None if is_barrier && !matches!(error, Error::PeerGone { .. }) => Ok(()),
-            None => (!position.is_from(*origin)).then_some(()).ok_or(error),
+    pub(super) fn check(&self, position: Position, is_barrier: bool) -> Result<(), Halt> {
+        match &self.failure {
+            Some(failure) if position.is_from(failure.origin) => {
+                self.halt(failure, position, is_barrier)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A barrier fails only if a member is gone, or another call stands in its place.
+    #[cold]
+    fn halt(&self, failure: &Failure, position: Position, is_barrier: bool) -> Result<(), Halt> {
+        let Failure { origin, error, .. } = failure;
+        if !is_barrier
+            || self.is_reserve
+            || *origin == position
+            || matches!(error, Error::PeerGone { .. })
+        {
+            return Err(error.clone().into());
+        }
+        match self.broken_from {
+            Some(from) if position.is_from(from) => Err(Halt::Move(error.clone().into())),
+            _ => Ok(()),
         }
     }
 
@@ -194,17 +219,21 @@ impl<M: Memory> Team<M> {
         (is_news && self.ran_ahead?.is_from(*origin)).then(|| error.clone())
     }
 
-    /// The call at `position` has failed, here or elsewhere, for an error at `origin`.
+    /// Takes in a notice, of a partner's or this member's own, about the call at `position`.
     #[cold]
-    pub(super) fn fail(&mut self, position: Position, (origin, error): (Position, Error)) {
-        let is_known = self.notices.iter().any(|notice| notice.0 == position);
-        if position.is_from(self.current) && !is_known && self.notices.len() < MAX_NOTICES {
-            self.notices.push((position, error.clone()));
+    pub(super) fn fail(&mut self, position: Position, Notice { origin, error, is_final }: Notice) {
+        if is_final && self.broken_from.is_none_or(|from| !position.is_from(from)) {
+            self.broken_from = Some(position);
         }
         if self.failure.as_ref().is_none_or(|known| !origin.is_from(known.origin)) {
             self.failure = Some(Failure { origin, error, is_reported: false });
         }
         self.news += 1;
+    }
+
+    /// A call has told the program of the failure.
+    pub(super) fn set_reported(&mut self) {
+        self.failure.iter_mut().for_each(|failure| failure.is_reported = true);
     }
 
     /// The call at `position` has failed here with `error`, which names members.
@@ -215,19 +244,24 @@ impl<M: Memory> Team<M> {
         (position, error): (Position, &Error),
         partners: impl IntoIterator<Item = u32>,
     ) {
-        self.fail(position, (position, error.clone()));
-        self.failure.iter_mut().for_each(|failure| failure.is_reported = true);
+        self.fail(position, Notice { origin: position, error: error.clone(), is_final: true });
         let mut audience = Vec::from_iter(partners.into_iter().chain(self.tree.neighbours()));
         audience.sort_unstable();
         audience.dedup();
-        audience.into_iter().for_each(|member| self.notify(core, (position, member), error));
+        audience.into_iter().for_each(|member| self.notify(core, (position, member), true));
     }
 
-    fn notify(&self, core: &mut Core<impl Host>, (position, member): (Position, u32), why: &Error) {
+    fn notify(
+        &self,
+        core: &mut Core<impl Host>,
+        (position, member): (Position, u32),
+        is_final: bool,
+    ) {
         let (Some(failure), Ok(to)) = (&self.failure, self.envelope(member, position)) else {
             return;
         };
-        let notice = write_notice(Rank(self.tree.rank), (failure.origin, why));
+        let notice = Notice { origin: failure.origin, error: failure.error.clone(), is_final };
+        let notice = notice.encode(Rank(self.tree.rank));
         let mut parts = notice.chunks(NOTICE_PART_BYTES).peekable();
         while let Some(part) = parts.next() {
             let kind = if parts.peek().is_some() { Kind::PIECE_PART } else { Kind::NOTICE };
@@ -236,27 +270,21 @@ impl<M: Memory> Team<M> {
     }
 
     /// Holds what `member` says of a call against what this member made of it, now or when it begins.
-    pub(super) fn compare(
-        &mut self,
-        core: &mut Core<impl Host>,
-        of: (Position, u32),
-        theirs: Signature,
-    ) {
+    fn compare(&mut self, core: &mut Core<impl Host>, of: (Position, u32), theirs: Signature) {
         let (position, member) = of;
+        if self.broken_from.is_some_and(|from| position.is_from(from)) {
+            return self.notify(core, of, true);
+        }
         if position.is_from(self.next) {
             self.queries.retain(|query| query.1 != member);
             return self.queries.push((position, member, theirs));
         }
-        let Some(ours) = self.signature(position) else { return };
-        if ours != theirs {
-            self.fail(position, (position, ours.mismatch((self.tree.rank, member), theirs)));
-        }
-        let has_failed = ours != theirs || !position.is_from(self.current) && !ours.is_barrier();
-        if let Some(failure) = self.failure.as_ref().filter(|it| position.is_from(it.origin))
-            && has_failed
-        {
-            let notice = self.notices.iter().find(|notice| notice.0 == position);
-            self.notify(core, of, notice.map_or(&failure.error, |notice| &notice.1));
+        if let Some(ours) = self.signature(position).filter(|&ours| ours != theirs) {
+            // Any other call may yet end well at both, and a barrier behind it too.
+            let is_final = ours.is_barrier() || theirs.is_barrier();
+            let error = ours.mismatch((self.tree.rank, member), theirs);
+            self.fail(position, Notice { origin: position, error, is_final });
+            self.notify(core, of, is_final);
         }
     }
 
@@ -276,7 +304,7 @@ impl<M: Memory> Team<M> {
                 let opening = Opening::decode(*bytes.first_chunk().ok_or(UNSOUND)?);
                 self.compare(core, (position, member), Signature::from(opening));
             }
-            Kind::NOTICE => self.fail(position, read_notice(bytes).ok_or(UNSOUND)?),
+            Kind::NOTICE => self.fail(position, Notice::decode(bytes).ok_or(UNSOUND)?),
             Kind::TAKEN => {
                 let edge = self.edges.get_or_default(Rank(member));
                 edge.untaken = edge.untaken.saturating_sub(value()?);

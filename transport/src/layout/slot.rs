@@ -120,11 +120,13 @@ impl Kind {
     pub const QUERY: Self = Self(34);
     /// The body is a [`RingNews`](super::RingNews).
     pub const RING: Self = Self(35);
+    /// A step of an agreement. Its tag is no position.
+    pub const VOTE: Self = Self(36);
 
     /// Whether it belongs to a collective call.
     #[inline]
     pub fn is_collective(self) -> bool {
-        (Self::PIECE.0..=Self::RING.0).contains(&self.0)
+        (Self::PIECE.0..=Self::VOTE.0).contains(&self.0)
     }
 
     /// Whether it is one of those that the call itself must take.

@@ -8,6 +8,7 @@ use super::call::{Call, Kind, Shape};
 use super::op::Kernel;
 use super::plan::plan;
 use super::step::{Schedule, Step};
+use super::value::Collective;
 use crate::Error;
 use crate::engine::{Engine, Halt, Need, Port, Signature, Ticket, Tree, Within, grown};
 use crate::platform::Host;
@@ -119,8 +120,23 @@ impl Run {
                 }
             }
             Ok(need) => Ok(need),
-            Err(error) => Err(self.give_up(engine, *error)),
+            Err(Halt::Move(error)) => self.move_barrier(engine, &error),
+            Err(Halt::Fail(error)) => Err(self.give_up(engine, *error)),
+            Err(Halt::Wait(..)) => unreachable!("a wait becomes a need"),
         }
+    }
+
+    #[cold]
+    fn move_barrier<H: Host>(
+        &mut self,
+        engine: &mut Engine<H>,
+        why: &Error,
+    ) -> Result<Option<Need>, Error> {
+        self.ticket =
+            engine.move_barrier(self.ticket, why).map_err(|error| self.give_up(engine, error))?;
+        self.step = 0;
+        let Collective { mut call, mut kernel } = Collective::lasting_barrier();
+        self.advance(engine, (&mut call, &mut kernel), 0)
     }
 
     /// Ends the call here and at the other members. Gives the error to report.

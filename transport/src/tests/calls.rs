@@ -18,7 +18,7 @@ fn opening(signature: [u64; 2]) -> [u8; Opening::LEN] {
 }
 
 fn notice(peer: &Peer, position: u8) {
-    let notice = [&[position, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0][..], b"why"].concat();
+    let notice = [&[position, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0][..], b"why"].concat();
     peer.say_in(INNER, Kind::NOTICE, position.into(), &notice);
 }
 

@@ -87,7 +87,7 @@ fn a_split_orders_by_key_and_speaks_in_its_own_ranks() {
             assert_eq!(status.source().0, status.tag().0);
         }
         assert_fails(half.recv(end, Rank(1), Any), "rank 1 is gone");
-        assert_fails(half.barrier(end), &format!("rank {} is gone", half.size() - 1));
+        assert_fails(half.barrier(end), "is gone");
         assert_fails(half.send(end, Rank(3), Tag(0), b""), "no rank 3");
         Ok(())
     });
@@ -184,7 +184,7 @@ fn a_panic_in_an_operator_fails_the_call_at_the_others() {
 }
 
 #[test]
-fn some_members_can_go_on_in_a_space_from_where_all_left_it() {
+fn some_members_can_meet_without_the_others() {
     job(3, "", |me, end| {
         let all = end.world().duplicate(end)?;
         all.barrier(end)?;
