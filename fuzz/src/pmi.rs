@@ -73,7 +73,7 @@ pub fn run(input: &[u8]) {
             Ok(mut client) => {
                 let card = own_card(client.seat().rank);
                 check_start_up(&mut client, &card);
-                let _ = client.spawn(&["program"], "/", 1, "parent");
+                let _ = client.spawn(&[(1, "/", vec!["program"])], "parent");
             }
             Err(error) => assert!(matches!(error, shmlink::Error::StartUp(_)), "{error}"),
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use shmlink::{Collective, Endpoint, Error, Rank, Tag, op};
-use shmlink_model::{At, FaultKind, Outcome, Sim, Simulation};
+use shmlink_model::{FaultKind, Outcome, Sim, Simulation};
 
 use crate::support::{config, depth, seeds};
 
