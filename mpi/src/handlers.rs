@@ -30,12 +30,16 @@ thread_local! {
 pub struct Added {
     pub class: c_int,
     pub text: Vec<u8>,
+    /// How many codes it has, if it is a class.
+    pub codes: usize,
 }
 
 /// A new code of `class`, or else a new class.
 pub fn add(class: Option<c_int>) -> c_int {
     let code = LAST_USED_CODE.fetch_add(1, Ordering::Relaxed) + 1;
-    lock(&ADDED).insert(code, Added { class: class.unwrap_or(code), text: Vec::new() });
+    let mut added = lock(&ADDED);
+    class.and_then(|class| added.get_mut(&class)).into_iter().for_each(|class| class.codes += 1);
+    added.insert(code, Added { class: class.unwrap_or(code), text: Vec::new(), codes: 0 });
     code
 }
 
@@ -45,7 +49,7 @@ fn name_of(class: c_int) -> Option<&'static str> {
 }
 
 pub fn class_of(code: c_int) -> Result<c_int> {
-    let class = name_of(code).map(|_| code).or_else(|| Some(lock(&ADDED).get(&code)?.class));
+    let class = lock(&ADDED).get(&code).map(|it| it.class).or_else(|| name_of(code).map(|_| code));
     class.ok_or_else(|| error!(ERR_ARG, "{code} is no error code"))
 }
 

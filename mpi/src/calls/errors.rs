@@ -87,16 +87,16 @@ fn check_has_no_string(code: c_int) -> Result {
 pub fn remove_error_code(code: c_int) -> Result {
     require!(with_added(code, |added| added.class)? != code, ERR_ARG, "{code} is a class");
     check_has_no_string(code)?;
-    lock(&ADDED).remove(&code);
+    let mut all = lock(&ADDED);
+    let class = all.remove(&code).and_then(|removed| all.get_mut(&removed.class));
+    class.into_iter().for_each(|class| class.codes -= 1);
     Ok(())
 }
 
 pub fn remove_error_class(class: c_int) -> Result {
     require!(with_added(class, |added| added.class)? == class, ERR_ARG, "{class} is not a class");
     check_has_no_string(class)?;
-    let mut all = lock(&ADDED);
-    let members = all.values().filter(|added| added.class == class).count();
-    require!(members == 1, ERR_ARG, "the class {class} still has codes");
-    all.remove(&class);
+    require!(with_added(class, |it| it.codes)? == 0, ERR_ARG, "the class {class} still has codes");
+    lock(&ADDED).remove(&class);
     Ok(())
 }

@@ -159,24 +159,45 @@ pub fn dims_create(size: c_int, count: c_int, lens: Out<c_int>) -> Result {
         let small = (1..=rest.isqrt()).filter(|divisor| rest % divisor == 0);
         let mut divisors: Vec<_> = small.flat_map(|divisor| [divisor, rest / divisor]).collect();
         divisors.sort_unstable();
-        balanced(rest, free, &divisors)
+        divisors.dedup();
+        let mut best = None;
+        balance(rest, free, &divisors, &mut Vec::new(), &mut best);
+        best
     });
-    let mut factors =
-        factors.ok_or_else(|| error!(ERR_DIMS, "no grid {given:?} has {size} ranks"))?;
-    lens.fill(given.iter().map(|&len| if len > 0 { len } else { factors.pop().unwrap_or(1) }))
+    let (_, factors) = factors.ok_or_else(|| error!(ERR_DIMS, "no grid {given:?} has {size} ranks"))?;
+    let mut factors = factors.into_iter();
+    lens.fill(given.iter().map(|&len| if len > 0 { len } else { factors.next().unwrap_or(1) }))
 }
 
-/// At most `count` of the sorted `divisors` whose product is `size`, in rising order. The largest
-/// is as small as it can be, then the next, and so on.
-fn balanced(size: c_int, count: usize, divisors: &[c_int]) -> Option<Vec<c_int>> {
-    if size == 1 {
-        return Some(Vec::new());
+/// The largest factor less the smallest, and then the smallest negated. Less is better.
+type Imbalance = (c_int, c_int);
+
+/// Extends `chosen` by `count` falling factors of `size` from the sorted `divisors`, and keeps the best
+/// result, without its ones. It leaves a branch that cannot beat that.
+fn balance(
+    size: c_int,
+    count: usize,
+    divisors: &[c_int],
+    chosen: &mut Vec<c_int>,
+    best: &mut Option<(Imbalance, Vec<c_int>)>,
+) {
+    let power = |it: c_int| it.checked_pow(count.min(31) as u32).map_or(i64::MAX, i64::from);
+    // No factor that is yet to come can make the smallest larger than this.
+    let within_root = divisors.partition_point(|&it| power(it) <= size.into());
+    let smallest = divisors[within_root - 1];
+    let bound = (chosen.first().map_or(0, |largest| largest - smallest), -smallest);
+    if best.as_ref().is_some_and(|(its, _)| *its <= bound) {
+        return;
     }
-    let suffices = |it: c_int| it.checked_pow(count.min(31) as u32).is_none_or(|most| most >= size);
-    let mut candidates =
-        divisors.iter().enumerate().filter(|&(_, &it)| size % it == 0 && suffices(it));
-    candidates.find_map(|(at, &largest)| {
-        let rest = balanced(size / largest, count - 1, &divisors[..=at])?;
-        Some([rest, vec![largest]].concat())
-    })
+    if size == 1 {
+        *best = Some((bound, chosen.clone()));
+        return;
+    }
+    for (at, &next) in divisors.iter().enumerate() {
+        if size % next == 0 && power(next) >= size.into() {
+            chosen.push(next);
+            balance(size / next, count - 1, &divisors[..=at], chosen, best);
+            chosen.pop();
+        }
+    }
 }
