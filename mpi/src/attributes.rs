@@ -58,8 +58,9 @@ impl Key {
 
     /// Programs free a key in its delete callback, which runs for each of its values. So it may be
     /// freed again for as long as it has any.
-    pub fn free(&self) {
-        drop(KEYS.with(|keys| keys.get(self.number as usize)?.programs.take()));
+    pub fn free(&self) -> Result {
+        let freed = KEYS.with(|keys| Some(keys.get(self.number as usize)?.programs.take()));
+        freed.map(drop).ok_or_else(|| error!(ERR_KEYVAL, "the key {} is gone", self.number))
     }
 
     fn copied(&self, handle: usize, value: Address) -> Result<Option<Address>> {

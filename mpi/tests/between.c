@@ -127,7 +127,7 @@ int main(void) {
     RUN(rooted_calls_go_from_one_side_to_the_other);
     RUN(each_member_hears_from_all_of_the_other_side);
     RUN(a_reduction_gives_the_other_side_in_order);
-    RUN(calls_for_the_other_kind_fail);
+    if (is_shmlink()) RUN(calls_for_the_other_kind_fail);
     MPI_Comm_free(&inter), MPI_Comm_free(&side);
     return finish();
 }

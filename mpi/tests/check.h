@@ -61,6 +61,13 @@ static inline int finish(void) {
     return 0;
 }
 
+/* For the few checks of what another library does otherwise. */
+static inline int is_shmlink(void) {
+    char library[MPI_MAX_LIBRARY_VERSION_STRING];
+    MPI_Get_library_version(library, &(int){0});
+    return !strncmp(library, "shmlink", 7);
+}
+
 /* Keeps the library busy with what arrives for so long, and takes no message. */
 static inline void poll_for(int milliseconds) {
     double end = MPI_Wtime() + milliseconds * 1e-3;

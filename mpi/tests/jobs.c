@@ -79,6 +79,7 @@ static void a_client_finds_a_port_by_its_service(void) {
     GIVES(2, MPI_Allreduce(&(int){1}, &got, 1, MPI_INT, MPI_SUM, client));
     MPI_Comm_disconnect(&client), MPI_Comm_disconnect(&children);
 
+    if (!is_shmlink()) return;
     handle_errors(MPI_ERRORS_RETURN);
     if (me == 0) {
         FAILS(MPI_ERR_SERVICE, MPI_Publish_name(service, MPI_INFO_NULL, "another"));

@@ -67,12 +67,12 @@ pub fn type_create_keyval(
 }
 
 pub fn comm_free_keyval(key: Out<c_int>) -> Result {
-    Key::get(key.get()?, Holder::Communicator)?.free();
+    Key::get(key.get()?, Holder::Communicator)?.free()?;
     key.set(abi::KEYVAL_INVALID)
 }
 
 pub fn type_free_keyval(key: Out<c_int>) -> Result {
-    Key::get(key.get()?, Holder::Datatype)?.free();
+    Key::get(key.get()?, Holder::Datatype)?.free()?;
     key.set(abi::KEYVAL_INVALID)
 }
 

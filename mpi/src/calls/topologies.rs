@@ -164,7 +164,8 @@ pub fn dims_create(size: c_int, count: c_int, lens: Out<c_int>) -> Result {
         balance(rest, free, &divisors, &mut Vec::new(), &mut best);
         best
     });
-    let (_, factors) = factors.ok_or_else(|| error!(ERR_DIMS, "no grid {given:?} has {size} ranks"))?;
+    let (_, factors) =
+        factors.ok_or_else(|| error!(ERR_DIMS, "no grid {given:?} has {size} ranks"))?;
     let mut factors = factors.into_iter();
     lens.fill(given.iter().map(|&len| if len > 0 { len } else { factors.next().unwrap_or(1) }))
 }
@@ -186,11 +187,15 @@ fn balance(
     let within_root = divisors.partition_point(|&it| power(it) <= size.into());
     let smallest = divisors[within_root - 1];
     let bound = (chosen.first().map_or(0, |largest| largest - smallest), -smallest);
-    if best.as_ref().is_some_and(|(its, _)| *its <= bound) {
+    if best.as_ref().is_some_and(|(its, _)| *its < bound) {
         return;
     }
     if size == 1 {
-        *best = Some((bound, chosen.clone()));
+        // Among equals, the one with fewer ones wins, and then that whose small factors are larger.
+        let merit = |all: &[c_int]| (all.len(), Vec::from_iter(all.iter().rev().copied()));
+        if best.as_ref().is_none_or(|(its, all)| bound < *its || merit(chosen) > merit(all)) {
+            *best = Some((bound, chosen.clone()));
+        }
         return;
     }
     for (at, &next) in divisors.iter().enumerate() {

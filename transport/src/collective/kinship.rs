@@ -179,16 +179,18 @@ fn answer(driver: &mut impl Driver, own: Identity, message: &Message) -> Result<
     })
 }
 
-/// Tells all relatives that this process is about to leave, and waits until those in `awaited` have
-/// said the same, or are gone.
+/// Tells those members of `awaited` that are of other jobs that this process is about to leave, and
+/// waits until they have said the same, or are gone.
 pub(super) fn take_leave(driver: &mut impl Driver, awaited: &Group) -> Result<(), Error> {
-    let all = driver.with(|endpoint| Ok(endpoint.registry.relatives.peers.clone()))?;
-    let to = |peer| Envelope { context: CONTEXT, peer, tag: FAREWELL };
-    for &peer in all.values().flatten() {
-        found(send(driver, to(peer), &[]))?;
+    let all = driver.with(|Endpoint { registry, .. }| {
+        let peers = awaited.of_other_jobs().filter_map(|name| registry.relatives.peer(name));
+        Ok(Vec::from_iter(peers.map(|peer| Envelope { context: CONTEXT, peer, tag: FAREWELL })))
+    })?;
+    for &to in &all {
+        found(send(driver, to, &[]))?;
     }
-    for peer in awaited.of_other_jobs().filter_map(|name| *all.get(&name)?) {
-        found(block!(caller(driver).recv_from(to(peer).pattern(), Deadline::Never)))?;
+    for from in all {
+        found(block!(caller(driver).recv_from(from.pattern(), Deadline::Never)))?;
     }
     Ok(())
 }

@@ -193,3 +193,23 @@ fn some_members_can_meet_without_the_others() {
         some.map_or(Ok(()), |some| some.barrier(end))
     });
 }
+
+#[test]
+fn members_that_have_made_unequally_many_communicators_still_meet() {
+    job(3, "", |_, end| {
+        let (world, Rank(me)) = (end.world(), end.rank());
+        for _ in 0..me {
+            end.self_communicator().duplicate(end)?;
+        }
+        let copies = [world.duplicate(end)?, world.split(end, 0, 0)?, world.shrink(end)?];
+        for (copy, byte) in copies.iter().zip(0..) {
+            copy.send(end, Rank((me + 1) % 3), Tag(0), &[byte])?;
+        }
+        for (byte, copy) in copies.iter().enumerate().rev() {
+            assert_eq!(*copy.recv(end, Any, Any)?, [byte as u8]);
+            copy.barrier(end)?;
+            assert_eq!(copy.all_gather(end, &[me as u8])?, [[0], [1], [2]]);
+        }
+        Ok(())
+    });
+}
