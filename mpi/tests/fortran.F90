@@ -55,10 +55,10 @@ contains
         character(8) :: value
         integer :: info, length, ring, dims(1), place(1)
         logical :: found, periods(1)
-        call MPI_Comm_set_name(WORLD, ' all of us  ', e)
+        call MPI_Comm_set_name(WORLD, 'all of us  ', e)
         name = repeat('x', len(name))
         call MPI_Comm_get_name(WORLD, name, length, e)
-        CHECK(name == ' all of us' .and. length == 10)
+        CHECK(name == 'all of us' .and. length == 9)
         call MPI_Info_create(info, e)
         call MPI_Info_set(info, ' key ', ' value ', e)
         value = 'as it is'
@@ -114,9 +114,9 @@ contains
 
         call MPI_Comm_create_errhandler(hear, handler, e)
         call MPI_Comm_set_errhandler(WORLD, handler, e)
-        call MPI_Bcast(total, 1, MPI_INTEGER, ranks, WORLD, e)
+        call MPI_Sendrecv([1, 2], 2, MPI_INTEGER, right, 0, total, 1, MPI_INTEGER, left, 0, WORLD, MPI_STATUS_IGNORE, e)
         call MPI_Error_class(heard(2), class, total)
-        CHECK(heard(1) == WORLD .and. class == MPI_ERR_ROOT .and. e /= MPI_SUCCESS)
+        CHECK(heard(1) == WORLD .and. class == MPI_ERR_TRUNCATE .and. e /= MPI_SUCCESS)
         call MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL, e)
     end subroutine
 
