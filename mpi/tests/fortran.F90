@@ -65,8 +65,10 @@ contains
         call MPI_Info_get(info, 'other', 8, value, found, e)
         CHECK(.not. found .and. value == 'as it is')
         length = 3
+#ifndef BEFORE_MPI_4
         call MPI_Info_get_string(info, 'key', length, value, found, e)
         CHECK(found .and. value == 'val' .and. length == 5)
+#endif
         call MPI_Info_free(info, e)
         call MPI_Cart_create(WORLD, 1, [ranks], [.true.], .false., ring, e)
         call MPI_Cart_get(ring, 1, dims, periods, place, e)
@@ -114,9 +116,15 @@ contains
 
         call MPI_Comm_create_errhandler(hear, handler, e)
         call MPI_Comm_set_errhandler(WORLD, handler, e)
-        call MPI_Sendrecv([1, 2], 2, MPI_INTEGER, right, 0, total, 1, MPI_INTEGER, left, 0, WORLD, MPI_STATUS_IGNORE, e)
+        call MPI_Send([1, 2], 2, MPI_INTEGER, right, 0, WORLD, e)
+        call MPI_Recv(total, 1, MPI_INTEGER, left, 0, WORLD, MPI_STATUS_IGNORE, e)
         call MPI_Error_class(heard(2), class, total)
-        CHECK(heard(1) == WORLD .and. class == MPI_ERR_TRUNCATE .and. e /= MPI_SUCCESS)
+        CHECK(heard(1) == WORLD .and. class == MPI_ERR_TRUNCATE)
+        call MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN, e)
+        call MPI_Send([1, 2], 2, MPI_INTEGER, right, 0, WORLD, e)
+        call MPI_Recv(total, 1, MPI_INTEGER, left, 0, WORLD, MPI_STATUS_IGNORE, e)
+        call MPI_Error_class(e, class, total)
+        CHECK(class == MPI_ERR_TRUNCATE)
         call MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_ARE_FATAL, e)
     end subroutine
 

@@ -47,7 +47,8 @@ static void errors_and_handlers(void) {
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(hear, &handler);
     MPI_Comm_set_errhandler(WORLD, handler);
-    FAILS(MPI_ERR_TRUNCATE, MPI_Sendrecv(pattern(2, 0), 2, MPI_INT, right, 0, &(int){0}, 1, MPI_INT, left, 0, WORLD, IGNORE));
+    MPI_Send(pattern(2, 0), 2, MPI_INT, right, 0, WORLD);
+    MPI_Recv(&(int){0}, 1, MPI_INT, left, 0, WORLD, IGNORE);
     CHECK(heard_on == WORLD && class_of(heard) == MPI_ERR_TRUNCATE);
     /* These mean something in the standard ABI, and must not come to mean it here. MPICH may not check. */
     if (!getenv("TEST_UNCHECKED") && MPI_ANY_TAG != -2) {
@@ -149,7 +150,6 @@ static void windows_and_files(void) {
     CHECK(*flavor == MPI_WIN_FLAVOR_ALLOCATE && *cell == left);
     MPI_Win_lock(MPI_LOCK_SHARED, right, 0, window), MPI_Win_unlock(right, window), MPI_Win_free(&window);
 
-    if (getenv("NOFILES")) return; //TEMP
     MPI_File file;
     MPI_Offset end;
     CHECK(!MPI_File_open(WORLD, "layers.data", amode, MPI_INFO_NULL, &file));

@@ -40,6 +40,18 @@ int out_failure(int code) {
     return code > MPI_ERR_LASTCODE ? (long)code - MPI_ERR_LASTCODE + THEIR_ERR_LASTCODE : c_out_error_class(code);
 }
 
+int layers_Error_class(int code, int *class) {
+    const char *name = NAME_OF_THEIR_CLASS(code);
+    if (!name || !class) return ours.Error_class(code, class);
+    return *class = code, MPI_SUCCESS;
+}
+
+int layers_Error_string(int code, char *text, int *len) {
+    const char *name = NAME_OF_THEIR_CLASS(code);
+    if (!name || !text || !len) return ours.Error_string(code, text, len);
+    return *len = stpcpy(text, name) - text, MPI_SUCCESS;
+}
+
 int lacks(const char *what, MPI_Comm comm) {
     dprintf(STDERR_FILENO, "shmlink: there is no %s here\n", what);
     ours.Comm_call_errhandler(comm, MPI_ERR_UNSUPPORTED_OPERATION);

@@ -45,6 +45,8 @@ extern __attribute__((visibility("hidden"))) struct ours { EACH_CALL(FIELD) } ou
 
 int in_error(int code), out_failure(int code);
 static inline int out_error(int code) { return code == MPI_SUCCESS ? code : out_failure(code); }
+/* These also know the classes that only they have, which no call gives. */
+int layers_Error_class(int code, int *class), layers_Error_string(int code, char *text, int *len);
 #define c_in_error in_error
 #define f_in_error in_error
 #define c_out_error out_error

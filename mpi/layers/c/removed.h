@@ -13,17 +13,17 @@ SHMLINK_CALL(int, Type_struct, (int, const int[], const MPI_Aint[], const MPI_Da
     MPI_Datatype *))
 SHMLINK_CALL(int, Type_ub, (MPI_Datatype, MPI_Aint *))
 
-#define removed_Address ours.Get_address
-#define removed_Errhandler_create ours.Comm_create_errhandler
-#define removed_Errhandler_get ours.Comm_get_errhandler
-#define removed_Errhandler_set ours.Comm_set_errhandler
-#define removed_Type_extent(type, extent) ours.Type_get_extent(type, &(MPI_Aint){0}, extent)
-#define removed_Type_hindexed ours.Type_create_hindexed
-#define removed_Type_hvector ours.Type_create_hvector
-#define removed_Type_lb(type, lower) ours.Type_get_extent(type, lower, &(MPI_Aint){0})
-#define removed_Type_struct ours.Type_create_struct
+#define layers_Address ours.Get_address
+#define layers_Errhandler_create ours.Comm_create_errhandler
+#define layers_Errhandler_get ours.Comm_get_errhandler
+#define layers_Errhandler_set ours.Comm_set_errhandler
+#define layers_Type_extent(type, extent) ours.Type_get_extent(type, &(MPI_Aint){0}, extent)
+#define layers_Type_hindexed ours.Type_create_hindexed
+#define layers_Type_hvector ours.Type_create_hvector
+#define layers_Type_lb(type, lower) ours.Type_get_extent(type, lower, &(MPI_Aint){0})
+#define layers_Type_struct ours.Type_create_struct
 
-static inline int removed_Type_ub(MPI_Datatype type, MPI_Aint *upper) {
+static inline int layers_Type_ub(MPI_Datatype type, MPI_Aint *upper) {
     MPI_Aint lower;
     int code = ours.Type_get_extent(type, &lower, upper);
     if (code == MPI_SUCCESS) *upper += lower;

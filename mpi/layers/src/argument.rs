@@ -134,7 +134,9 @@ pub fn passing(c: &str, mut role: Role, language: Language, next: Option<usize>)
         ("detached", ..) => pointer("void *b@ = a@;", "if (!code) put_detached(a@);"),
         ("contents", ..) => pointer("int *b@ = a@;", "if (!code) put_contents(b0, a@);"),
         ("weights" | "codes", ..) => pointer(&format!("int *b@ = $_{}(a@);", role.word), ""),
-        ("", "void", _) => Passing { first: "void *b@ = $_buffer(a@);".into(), ..pointer("", "") },
+        ("", "void", _) | ("address", _, true) => {
+            Passing { first: "void *b@ = $_buffer(a@);".into(), ..pointer("", "") }
+        }
         (_, "void", _) => pointer("void *b@ = a@;", ""),
         (_, "T_pvar_handle", _) if !of.is_pointer => pointer("void *b@ = c_pvar(a@);", ""),
         _ => {

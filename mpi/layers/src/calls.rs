@@ -28,9 +28,10 @@ pub fn source(all: &[Function], roles: &Roles, language: Language) -> String {
             Language::C => function.name != "Abi_get_version",
             Language::Fortran => is_in_fortran(function.name),
         };
-        let is_removed = removed.iter().any(|it| it.name == function.name);
+        let is_own = ["Error_class", "Error_string"].contains(&function.name)
+            || removed.iter().any(|it| it.name == function.name);
         if is_wanted {
-            code += &call(function, if is_removed { "removed_" } else { "ours." }, roles, language);
+            code += &call(function, if is_own { "layers_" } else { "ours." }, roles, language);
         }
     }
     if language == Language::C {

@@ -12,7 +12,9 @@ use crate::header::HANDLES;
 
 /// Integers that an argument can have, with `*` for the rest of a name. `MPI_UNDEFINED` is the same
 /// in every ABI.
-const FAMILIES: [(&str, &str); 24] = [
+const FAMILIES: [(&str, &str); 26] = [
+    ("version", "VERSION"),
+    ("subversion", "SUBVERSION"),
     ("rank", "ANY_SOURCE PROC_NULL ROOT"),
     ("tag", "ANY_TAG"),
     ("level", "THREAD_*"),
@@ -164,6 +166,10 @@ impl Table {
         for Row { ours, c, .. } in &self.rows {
             code.extend(c.iter().map(|value| format!("#define THEIR_{} ({value})\n", ours.name)));
         }
+        let classes = self.lines.iter().filter(|words| words[0].starts_with("ERR_"));
+        let own = classes.filter(|words| self.among(words[0]).is_empty());
+        let own = own.map(|words| format!("(code) == {} ? \"MPI_{}\" : ", words[1], words[0]));
+        code += &format!("#define NAME_OF_THEIR_CLASS(code) ({}NULL)\n", String::from_iter(own));
         for (block, names) in self.commons() {
             let fields = String::from_iter(names.iter().map(|name| match *name {
                 "STATUS_IGNORE" | "STATUSES_IGNORE" => format!("int {name}[THEIR_F_STATUS_SIZE]; "),
@@ -231,7 +237,8 @@ fn family(language: &str, name: &str, rows: &[&Row]) -> String {
             inward += &format!("case {theirs}: return MPI_{ours}; ");
             outward += &format!("case MPI_{ours}: return {theirs}; ");
         } else if name == "error_class" {
-            outward += &format!("case MPI_{ours}: return THEIR_ERR_OTHER; ");
+            let nearest = if ours.starts_with("T_") { "T_ERR_INVALID" } else { "ERR_ARG" };
+            outward += &format!("case MPI_{ours}: return THEIR_{nearest}; ");
         }
         taken += &format!("case MPI_{ours}: ");
     }
