@@ -27,9 +27,7 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
-    /// The longest frame within a machine. The receiver is idle until the first has been packed.
-    pub(super) const MAX_LOCAL_BYTES: usize = 16 << 10;
-    /// A longer message lets the frames of its receiver in between its own.
+    /// A message beyond this lets the frames of its receiver in between its own.
     pub(super) const MAX_BURST_BYTES: usize = 256 << 10;
 
     pub(crate) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {

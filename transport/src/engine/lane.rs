@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::gapped::Packer;
-use super::request::{Send, Shown, Source};
+use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
 use crate::link::Link;
@@ -61,10 +61,9 @@ impl<H: Host> Lane<'_, H> {
         (source, sent): (&mut Source, &mut usize),
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
-        let (len, most) = (source.len(), self.max_body_bytes(source));
+        let (len, first) = (source.len(), *sent);
         let takes_turns = matches!(source, Source::Gapped(_)) && len > Packer::MAX_BURST_BYTES;
-        let first = *sent;
-        self.in_parts((sent, len), most, |lane, range| {
+        self.in_parts((sent, len), |lane, range| {
             // What the peer has packed for this process is best taken while it is in the cache.
             let has_news = |link: &mut Link<H>| link.has_news();
             if takes_turns
@@ -78,14 +77,13 @@ impl<H: Host> Lane<'_, H> {
         })
     }
 
-    /// Gives `send` the bytes from `sent` to `len`, in at least one range, none above `most` or a frame.
+    /// Gives `send` the bytes from `sent` to `len`, a frame at a time, and at least once.
     pub(super) fn in_parts(
         &mut self,
         (sent, len): (&mut usize, usize),
-        most: usize,
         mut send: impl FnMut(&mut Self, Range<usize>) -> Result<Sent, Stop>,
     ) -> Result<Sent, Stop> {
-        let most = most.min(self.routes.max_body_bytes(self.route, self.peer));
+        let most = self.routes.max_body_bytes(self.route, self.peer);
         loop {
             let end = len.min(*sent + most);
             let outcome = send(self, *sent..end)?;
@@ -93,14 +91,6 @@ impl<H: Host> Lane<'_, H> {
             if end == len {
                 return Ok(outcome);
             }
-        }
-    }
-
-    fn max_body_bytes(&mut self, source: &Source) -> usize {
-        let most = self.routes.max_body_bytes(self.route, self.peer);
-        match (source, self.route) {
-            (Source::Gapped(_), Route::SHARED_MEMORY) => most.min(Packer::MAX_LOCAL_BYTES),
-            _ => most,
         }
     }
 
@@ -119,9 +109,9 @@ impl<H: Host> Lane<'_, H> {
         self.count(sent)
     }
 
-    /// The longest that a message like this can be, and go in one frame.
-    pub(super) fn max_whole_bytes(&mut self, send: &Send) -> usize {
-        let (most, may_show) = (self.max_body_bytes(&send.source), send.may_show());
+    /// The longest message that goes in one frame, given whether it could be shown instead.
+    pub(super) fn max_whole_bytes(&mut self, may_show: bool) -> usize {
+        let most = self.routes.max_body_bytes(self.route, self.peer);
         self.min_shown_bytes().filter(|_| may_show).map_or(most, |least| most.min(least - 1))
     }
 

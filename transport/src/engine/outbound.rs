@@ -223,7 +223,7 @@ impl Outbound {
                 Control::Bytes(bytes, sent) => {
                     let send =
                         |lane: &mut Lane<'_, H>, range| lane.send(*header, &bytes[range], None);
-                    lane.in_parts((sent, bytes.len()), usize::MAX, send)
+                    lane.in_parts((sent, bytes.len()), send)
                 }
             };
             // The other frames belong to no call that could fail, and so are tried again.
@@ -286,7 +286,7 @@ impl Outbound {
                 books.counters.sending(lane.host, to, len);
                 let is_try = send.mode == Mode::Try;
                 let has_credit = self.credit.covers(cost) || is_try && self.credit.is_fresh();
-                let is_whole = is_lent || len <= lane.max_whole_bytes(send);
+                let is_whole = is_lent || len <= lane.max_whole_bytes(send.may_show());
                 let sent = match (has_credit && is_whole && !send.is_synchronous, loan) {
                     (true, Some(loan)) => lane.lend(to.header(Kind::LENT), loan)?,
                     (true, None) => {

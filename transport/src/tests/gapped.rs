@@ -72,7 +72,7 @@ fn each_byte_is_packed_once_and_only_when_its_frame_is_next() {
     }
     assert!(arrived == numbered(LEN) && rig.engine().is_complete(id));
     assert_eq!(source.accesses().iter().sum::<usize>(), LEN);
-    assert!(ahead <= 5 * (16 << 10), "{ahead} bytes were packed ahead");
+    assert!(ahead <= 5 * (64 << 10), "{ahead} bytes were packed ahead");
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_receive_that_gives_up_loses_nothing() {
 #[test]
 fn a_send_whose_receiver_leaves_fails_and_reads_no_more() {
     let (mut rig, one) = with_one(Rig::of_mpi(2, "max_in_flight=4"));
-    let source = Hidden::new(numbered(200_000));
+    let source = Hidden::new(numbered(1_000_000));
     let id = source.send(&mut rig);
     one.leave();
     rig.settle();
