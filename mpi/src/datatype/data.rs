@@ -1,7 +1,6 @@
 //! So many items at an address, and their packing.
 #![allow(unsafe_code)]
 
-use std::borrow::Cow;
 use std::slice;
 
 use super::copy::{pointer, transfer};
@@ -122,12 +121,6 @@ impl Data {
     pub fn bytes_mut(&self) -> Option<&'static mut [u8]> {
         // SAFETY: they are the program's buffer, which overlaps no other of the call.
         self.start().map(|start| unsafe { slice::from_raw_parts_mut(start, self.len()) })
-    }
-
-    /// Its bytes, which are copied only if there are gaps.
-    #[inline]
-    pub fn packed(&self) -> Result<Cow<'static, [u8]>> {
-        self.bytes().map_or_else(|| self.to_vec().map(Cow::Owned), |bytes| Ok(bytes.into()))
     }
 
     pub fn to_vec(&self) -> Result<Vec<u8>> {

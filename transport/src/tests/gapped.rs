@@ -58,21 +58,23 @@ fn numbered(len: usize) -> Vec<u8> {
 
 #[test]
 fn each_byte_is_packed_once_and_only_when_its_frame_is_next() {
-    const LEN: usize = 1_200_000;
-    let (mut rig, one) = with_one(Rig::of_mpi(2, "max_in_flight=4"));
-    let source = Hidden::new(numbered(LEN));
-    let id = source.send(&mut rig);
-    let (mut ahead, mut arrived) = (0, Vec::new());
-    while arrived.len() < LEN {
-        rig.settle();
-        ahead = ahead.max(source.accesses().iter().sum::<usize>() - arrived.len());
-        for (header, body) in one.frames() {
-            arrived.extend(body.into_iter().filter(|_| header.kind == Kind::PART));
+    // Long frames go in fragments, and short ones in the link's slots.
+    for (len, settings) in [(1_200_000, "max_in_flight=4"), (400_000, "max_frag_size=128")] {
+        let (mut rig, one) = with_one(Rig::of_mpi(2, settings));
+        let source = Hidden::new(numbered(len));
+        let id = source.send(&mut rig);
+        let (mut ahead, mut arrived) = (0, Vec::new());
+        while arrived.len() < len {
+            rig.settle();
+            ahead = ahead.max(source.accesses().iter().sum::<usize>() - arrived.len());
+            for (header, body) in one.frames() {
+                arrived.extend(body.into_iter().filter(|_| header.kind == Kind::PART));
+            }
         }
+        assert!(arrived == numbered(len) && rig.engine().is_complete(id));
+        assert_eq!(source.accesses().iter().sum::<usize>(), len);
+        assert!(ahead <= 5 * (64 << 10), "{ahead} bytes were packed ahead");
     }
-    assert!(arrived == numbered(LEN) && rig.engine().is_complete(id));
-    assert_eq!(source.accesses().iter().sum::<usize>(), LEN);
-    assert!(ahead <= 5 * (64 << 10), "{ahead} bytes were packed ahead");
 }
 
 #[test]
