@@ -1,4 +1,6 @@
 /* Graph topologies, the collective calls between neighbours, and generalized requests. */
+#include <pthread.h>
+
 #include "check.h"
 
 #define MOST 16
@@ -102,6 +104,27 @@ static void a_generalized_request_calls_back_in_order(void) {
     CHECK(statuses[1].MPI_ERROR == MPI_ERR_IO || !is_shmlink());
 }
 
+static void *complete_when_asked(void *request) {
+    MPI_Recv(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF, IGNORE);
+    MPI_Grequest_complete(*(MPI_Request *)request);
+    return NULL;
+}
+
+static void another_thread_ends_a_wait_for_a_generalized_request(void) {
+    int level;
+    MPI_Query_thread(&level);
+    for (int round = 0; level == MPI_THREAD_MULTIPLE && round < 50; round++) {
+        Job job = {"", MPI_SUCCESS};
+        MPI_Request request, copy;
+        pthread_t thread;
+        MPI_Grequest_start(query, release, cancel, &job, &request), copy = request;
+        CHECK(!pthread_create(&thread, NULL, complete_when_asked, &copy));
+        MPI_Send(NULL, 0, MPI_INT, 0, 1, MPI_COMM_SELF), MPI_Wait(&request, IGNORE);
+        pthread_join(thread, NULL);
+        CHECK(!strcmp(job.calls, "qf"));
+    }
+}
+
 static void neighbours_that_disagree_on_a_length_hear_of_it(void) {
     MPI_Comm loop;
     int out[2] = {0}, in[4];
@@ -127,6 +150,7 @@ int main(void) {
     RUN(edges_that_one_rank_names_reach_their_ends);
     RUN(persistent_exchanges_may_start_in_any_order);
     RUN(a_generalized_request_calls_back_in_order);
+    RUN(another_thread_ends_a_wait_for_a_generalized_request);
     if (is_shmlink()) RUN(neighbours_that_disagree_on_a_length_hear_of_it);
     RUN(a_call_needs_its_kind_of_topology);
     return finish();

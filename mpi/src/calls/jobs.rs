@@ -24,10 +24,11 @@ use crate::runtime::{self, call};
 use crate::sync::{Ref, lock};
 
 type Text = Out<c_char>;
+type Name = Vec<u8>;
 type New = Out<abi::Comm>;
 
 /// The services that this process has published, each with its port.
-static PUBLISHED: Mutex<BTreeMap<Vec<u8>, (Vec<u8>, Listing)>> = Mutex::new(BTreeMap::new());
+static PUBLISHED: Mutex<BTreeMap<Name, (Name, Listing)>> = Mutex::new(BTreeMap::new());
 
 /// Gives the failure the class of its chapter, unless it has a more telling one.
 fn classed(class: c_int) -> impl Fn(Error) -> Error {
