@@ -32,3 +32,4 @@ mod start_up;
 mod support;
 mod traffic;
 mod verdicts;
+mod windows;

@@ -27,7 +27,6 @@ pub struct Access<'a> {
 }
 
 /// Makes the transport's refusal of a range an error of ours. Those of other windows are found earlier.
-#[inline(always)]
 fn in_range(outcome: Result<(), shmlink::Error>) -> Result<Result, shmlink::Error> {
     #[cold]
     fn failure(error: shmlink::Error) -> Error {
@@ -40,7 +39,6 @@ fn in_range(outcome: Result<(), shmlink::Error>) -> Result<Result, shmlink::Erro
 
 impl<'a> Access<'a> {
     /// `None` for `MPI_PROC_NULL`.
-    #[inline(always)]
     pub fn new(window: &'a Window, rank: c_int, displacement: isize) -> Result<Option<Self>> {
         if rank == abi::PROC_NULL {
             return Ok(None);
@@ -50,7 +48,6 @@ impl<'a> Access<'a> {
     }
 
     /// The transport's offset of the displacement, if these bytes around that are in the window.
-    #[inline(always)]
     fn place(self, bytes: Range<i128>) -> Result<usize> {
         #[cold]
         fn outside(access: Access, bytes: Range<i128>, len: usize) -> Error {
@@ -74,24 +71,20 @@ impl<'a> Access<'a> {
     }
 
     /// So many bytes from the displacement on.
-    #[inline(always)]
     pub fn run(self, len: usize) -> Result<[Run; 1]> {
         Ok([Run { offset: self.place(0..len as i128)?, len }])
     }
 
-    #[inline(always)]
     pub fn put(self, runs: &[Run], from: &[u8]) -> Result {
         let (memory, to) = (&self.window.memory, Target { member: self.member, runs });
         on_endpoint!(|origin| in_range(memory.put(origin, to, from, self.attends)))?
     }
 
-    #[inline(always)]
     pub fn get(self, runs: &[Run], into: &mut [u8]) -> Result {
         let (memory, from) = (&self.window.memory, Target { member: self.member, runs });
         on_endpoint!(|origin| in_range(memory.get(origin, from, into)))?
     }
 
-    #[inline(always)]
     pub fn accumulate(
         self,
         runs: &[Run],

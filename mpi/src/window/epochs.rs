@@ -63,6 +63,11 @@ impl Epochs {
         Epoch::of(self.targets[target.0 as usize].load(Relaxed))
     }
 
+    #[inline(always)]
+    pub fn is_in_fence(&self) -> bool {
+        self.is_fenced.load(Relaxed)
+    }
+
     /// Fails if the target is in an epoch already.
     pub fn open(&self, target: Rank, epoch: Epoch) -> Result {
         let state = &self.targets[target.0 as usize];
@@ -82,7 +87,7 @@ impl Epochs {
     #[inline(always)]
     pub fn admit(&self, target: Rank) -> Result<bool> {
         let epoch = self.of(target);
-        let is_open = epoch != Epoch::None || self.is_fenced.load(Relaxed);
+        let is_open = epoch != Epoch::None || self.is_in_fence();
         require!(is_open, ERR_RMA_SYNC, "no access epoch to rank {target} is open");
         Ok(!epoch.is_passive())
     }

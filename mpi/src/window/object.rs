@@ -9,6 +9,7 @@ use shmlink::window::{Flavor, Origin, Run};
 
 use super::epochs::Epochs;
 use super::operators;
+use super::recent::Recent;
 use crate::abi;
 use crate::args::Address;
 use crate::attributes::Attributes;
@@ -18,6 +19,7 @@ use crate::sync::{Ref, Registry};
 use crate::table::Kind;
 
 static MADE: Registry<Window> = Registry::new(Kind::Window);
+static RECENT: Recent<Ref<Window>> = Recent::new();
 
 /// A mapping is aligned to at least this.
 const PAGE_BYTES: usize = 4096;
@@ -199,15 +201,29 @@ impl Window {
         Self::get(handle)
     }
 
-    #[inline(always)]
     pub fn get(handle: abi::Win) -> Result<Ref<Self>> {
-        MADE.get(handle.0).ok_or_else(|| unknown(handle))
+        let window = MADE.get(handle.0).ok_or_else(|| unknown(handle))?;
+        RECENT.set(handle.0, || Some(window.clone()));
+        Ok(window)
+    }
+
+    #[inline(always)]
+    pub(super) fn with_recent(
+        handle: abi::Win,
+        act: impl FnOnce(&Self) -> Option<()>,
+    ) -> Option<()> {
+        RECENT.with(
+            handle.0,
+            #[inline(always)]
+            |window| if window.handle == handle { act(window) } else { None },
+        )
     }
 
     pub fn free(&self) -> Result {
         self.epochs.check_closed()?;
         self.attributes.delete_all(self.handle.0)?;
         on_endpoint!(|origin| self.memory.free(origin))?;
+        RECENT.set(self.handle.0, || None);
         MADE.remove(self.handle.0);
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use shmlink::window::{Accumulator, Effect};
 
+use super::recent::Recent;
 use crate::abi;
 use crate::datatype::Datatype;
 use crate::error::{Error, Result, error};
@@ -14,7 +15,20 @@ const COMPARE_SWAP: abi::Op = abi::Op(0);
 /// Predefined handles are small, and the same in every process.
 const OP_SHIFT: u32 = 32;
 
+static RECENT: Recent<(abi::Op, abi::Datatype, Accumulator)> = Recent::new();
+
 #[inline(always)]
+fn key(op: abi::Op, of: abi::Datatype) -> usize {
+    op.0.wrapping_mul(5).wrapping_add(of.0)
+}
+
+#[inline(always)]
+pub(super) fn recent(op: abi::Op, of: abi::Datatype) -> Option<Accumulator> {
+    RECENT.with(key(op, of), |&(its_op, its_type, how)| {
+        (its_op == op && its_type == of).then_some(how)
+    })
+}
+
 fn find(op: abi::Op, of: &Datatype) -> Option<Accumulator> {
     let is_integer = || (of.kernels)(abi::BAND).is_some();
     let effect = match op {
@@ -35,20 +49,20 @@ pub fn by_code(code: u64) -> Option<Accumulator> {
     find(abi::Op((code >> OP_SHIFT) as usize), &of)
 }
 
-#[inline(always)]
 fn element_of(of: &Datatype) -> Result<Ref<Datatype>> {
     let mixed = || error!(ERR_TYPE, "the target's datatype is not made of one predefined type");
     Datatype::get(of.layout.predefined.ok_or_else(mixed)?)
 }
 
 /// An operator on the elements of a datatype that has data.
-#[inline(always)]
 pub fn on(op: abi::Op, of: &Datatype) -> Result<Accumulator> {
     let element = element_of(of)?;
-    find(op, &element).filter(|_| op != COMPARE_SWAP).ok_or_else(|| unfit(op, &element))
+    let how =
+        find(op, &element).filter(|_| op != COMPARE_SWAP).ok_or_else(|| unfit(op, &element))?;
+    RECENT.set(key(op, element.handle), || Some((op, element.handle, how)));
+    Ok(how)
 }
 
-#[inline(always)]
 pub fn compare_swap(of: &Datatype) -> Result<Accumulator> {
     let why =
         || error!(ERR_TYPE, "only integers, logical values and bytes can be compared and swapped");

@@ -8,13 +8,15 @@ use crate::datatype::{Data, Datatype};
 use crate::error::{Result, require};
 use crate::request::DONE;
 use crate::sync::Ref;
-use crate::window::{Access, Remote, Window, on_endpoint, operators};
+use crate::window::{Access, Remote, Window, attempt, on_endpoint, operators};
 
 type Type = abi::Datatype;
 /// A buffer of the origin's.
 type Local = (Address, i64, Type);
 /// The count and the datatype at the target.
 type Items = (i64, Type);
+/// A rank, a displacement and a window.
+type At = (c_int, isize, abi::Win);
 
 fn check_fits(len: usize, room: usize) -> Result {
     require!(len <= room, ERR_TRUNCATE, "{len} bytes do not fit a buffer of {room}");
@@ -32,6 +34,19 @@ pub fn put(
     its_type: Type,
     window: abi::Win,
 ) -> Result {
+    let (local, at) = ((from, count, datatype), (rank, displacement, window));
+    if (count, datatype) == (its_count, its_type) && attempt::put(local, at).is_some() {
+        return Ok(());
+    }
+    put_anyhow(local, at, (its_count, its_type))
+}
+
+#[inline(never)]
+fn put_anyhow(
+    (from, count, datatype): Local,
+    (rank, displacement, window): At,
+    (its_count, its_type): Items,
+) -> Result {
     let window = Window::get(window)?;
     let Some(access) = Access::new(&window, rank, displacement)? else { return Ok(()) };
     match Data::basic((from, count, datatype)) {
@@ -42,7 +57,6 @@ pub fn put(
     }
 }
 
-#[inline(never)]
 fn put_items(access: Access, from: Local, to: Items) -> Result {
     let (from, to) = (Data::new(from.0, from.1, from.2)?, Remote::new(access, to.0, to.1)?);
     check_fits(from.len(), to.len())?;
@@ -60,6 +74,19 @@ pub fn get(
     its_type: Type,
     window: abi::Win,
 ) -> Result {
+    let (local, at) = ((into, count, datatype), (rank, displacement, window));
+    if (count, datatype) == (its_count, its_type) && attempt::get(local, at).is_some() {
+        return Ok(());
+    }
+    get_anyhow(local, at, (its_count, its_type))
+}
+
+#[inline(never)]
+fn get_anyhow(
+    (into, count, datatype): Local,
+    (rank, displacement, window): At,
+    (its_count, its_type): Items,
+) -> Result {
     let window = Window::get(window)?;
     let Some(access) = Access::new(&window, rank, displacement)? else { return Ok(()) };
     match Data::basic((into, count, datatype)) {
@@ -70,7 +97,6 @@ pub fn get(
     }
 }
 
-#[inline(never)]
 fn get_items(access: Access, into: Local, from: Items) -> Result {
     let (into, from) = (Data::new(into.0, into.1, into.2)?, Remote::new(access, from.0, from.1)?);
     check_fits(from.len(), into.len())?;
@@ -90,6 +116,23 @@ pub fn accumulate(
     op: abi::Op,
     window: abi::Win,
 ) -> Result {
+    let (local, at) = ((from, count, datatype), (rank, displacement, window));
+    if count == 1
+        && (count, datatype) == (its_count, its_type)
+        && attempt::accumulate((from, None), datatype, op, at).is_some()
+    {
+        return Ok(());
+    }
+    accumulate_anyhow(local, at, (its_count, its_type), op)
+}
+
+#[inline(never)]
+fn accumulate_anyhow(
+    (from, count, datatype): Local,
+    (rank, displacement, window): At,
+    (its_count, its_type): Items,
+    op: abi::Op,
+) -> Result {
     let window = Window::get(window)?;
     let Some(access) = Access::new(&window, rank, displacement)? else { return Ok(()) };
     match Data::basic((from, count, datatype)) {
@@ -103,7 +146,6 @@ pub fn accumulate(
     }
 }
 
-#[inline(never)]
 fn accumulate_items(
     access: Access,
     (from, old): (Local, Option<Local>),
@@ -156,7 +198,6 @@ pub fn get_accumulate(
     accumulate_items(access, buffers, (its_count, its_type), op)
 }
 
-#[inline(always)]
 fn predefined(datatype: Type) -> Result<Ref<Datatype>> {
     let of = Datatype::get(datatype)?;
     // Those that stand for Fortran's kinds are made on demand.
@@ -174,6 +215,20 @@ pub fn fetch_and_op(
     displacement: isize,
     op: abi::Op,
     window: abi::Win,
+) -> Result {
+    let at = (rank, displacement, window);
+    match attempt::accumulate((from, Some(old)), datatype, op, at) {
+        Some(()) => Ok(()),
+        None => fetch_anyhow((from, old), datatype, op, at),
+    }
+}
+
+#[inline(never)]
+fn fetch_anyhow(
+    (from, old): (Address, Address),
+    datatype: Type,
+    op: abi::Op,
+    (rank, displacement, window): At,
 ) -> Result {
     let (window, of) = (Window::get(window)?, predefined(datatype)?);
     let Some(access) = Access::new(&window, rank, displacement)? else { return Ok(()) };

@@ -11,7 +11,7 @@ use crate::args::Out;
 use crate::calls::groups::group_of;
 use crate::error::{Result, error, require};
 use crate::sync::lock;
-use crate::window::{Epoch, Window, on_endpoint};
+use crate::window::{Epoch, Window, attempt, on_endpoint};
 
 /// Every call takes every assertion, and ignores those that it has no use for.
 fn check_assertions(given: c_int) -> Result {
@@ -173,7 +173,6 @@ pub fn win_unlock_all(window: abi::Win) -> Result {
 }
 
 /// `None` for `MPI_PROC_NULL`.
-#[inline(always)]
 fn locked(window: &Window, rank: c_int) -> Result<Option<Rank>> {
     if rank == abi::PROC_NULL {
         return Ok(None);
@@ -184,6 +183,11 @@ fn locked(window: &Window, rank: c_int) -> Result<Option<Rank>> {
 
 #[inline(always)]
 pub fn win_flush(rank: c_int, window: abi::Win) -> Result {
+    if attempt::flush(rank, window).is_some() { Ok(()) } else { flush_anyhow(rank, window) }
+}
+
+#[inline(never)]
+fn flush_anyhow(rank: c_int, window: abi::Win) -> Result {
     let window = Window::get(window)?;
     let Some(target) = locked(&window, rank)? else { return Ok(()) };
     on_endpoint!(|origin| window.memory.flush(origin, target))

@@ -103,7 +103,7 @@ pub fn win_detach(window: abi::Win, base: Address) -> Result {
     detached.map_err(|error| error!(ERR_RMA_ATTACH, "{error}"))
 }
 
-/// Memory that this process cannot load and store has the size 0.
+/// Memory that this process cannot load and store has the size 0, and such memory is null.
 pub fn win_shared_query(
     window: abi::Win,
     rank: c_int,
@@ -125,7 +125,7 @@ pub fn win_shared_query(
     let (part, pointer) = (window.parts[member.0 as usize], window.pointer_to(member)?);
     len.set(pointer.map_or(0, |_| part.len as isize))?;
     unit.set(part.unit as i64)?;
-    base.set(pointer.unwrap_or(ptr::null_mut()))
+    base.set(pointer.filter(|_| part.len > 0).unwrap_or(ptr::null_mut()))
 }
 
 pub fn win_get_group(window: abi::Win, group: Out<abi::Group>) -> Result {

@@ -81,12 +81,13 @@ impl Accumulator {
         ((at | len) & (width.bytes() - 1) == 0).then_some(width)
     }
 
-    /// Changes `len` bytes of such cells, each in one step. `old` gets what they held, unless it is empty.
+    /// Changes `len` bytes of such cells, or else one, each in one step. `old` gets what they held,
+    /// unless it is empty.
     #[inline(always)]
     pub(super) fn apply_to_cells(
         &self,
         (memory, width): (&impl Memory, Width),
-        (at, len): (usize, usize),
+        (at, len): (usize, Option<usize>),
         operand: &[u8],
         old: &mut [u8],
     ) {
@@ -103,7 +104,7 @@ impl Accumulator {
     fn each<const N: usize>(
         &self,
         (memory, width): (&impl Memory, Width),
-        (start, len): (usize, usize),
+        (start, len): (usize, Option<usize>),
         operand: &[u8],
         old: &mut [u8],
     ) {
@@ -112,7 +113,7 @@ impl Accumulator {
             bytes[..N].copy_from_slice(&operand[at..at + N]);
             u64::from_le_bytes(bytes)
         };
-        for done in (0..len / N).map(|index| index * N) {
+        for done in (0..len.map_or(1, |len| len / N)).map(|index| index * N) {
             let update = |how| memory.update_cell(start + done, width, how, Site::CellUpdate);
             let load = || memory.load_cell(start + done, width, Site::CellLoad);
             let was = match self.effect {

@@ -104,7 +104,7 @@ impl<M: Memory> Data for Mapped<M> {
         let Some(width) = how.width(run.offset, run.len, self.has_wide_atomics) else {
             return false;
         };
-        how.apply_to_cells((&self.memory, width), (run.offset, run.len), operand, old);
+        how.apply_to_cells((&self.memory, width), (run.offset, Some(run.len)), operand, old);
         true
     }
 }
@@ -144,7 +144,11 @@ impl<D: Data + Send, M: Memory> Serve for Server<D, M> {
             return Some(answer);
         }
         // The origin may have flushed since its last request.
-        Cells::<M>::quiet();
+        if fetched > 0 {
+            Cells::<M>::quiet()
+        } else {
+            Cells::<M>::fence()
+        }
         match how {
             Some(how) => self.data.accumulate((0, &runs), &how, operand, &mut answer[..fetched]),
             None if reply == Reply::Bytes => self.data.gather((0, &runs), &mut answer[..fetched]),

@@ -10,13 +10,16 @@
 //! | `data` | accesses to data within this process's reach, and the server of those that come as frames |
 //! | `private` | the program's own memory |
 //! | `parts` | the window, and the way to each member's data and control block |
-//! | `open` | making and freeing it, and attaching memory |
+//! | `open`, `attach` | making and freeing it, and attaching memory |
 //! | `sync` | flushes, fences and signals |
 //! | `lock` | the locks |
 //! | `batches`, `transfer` | puts, gets and accumulates, by each route |
+//! | `attempt` | the one try that comes before those |
 #![allow(clippy::missing_errors_doc, reason = "the type's documentation gives them")]
 
 mod accumulator;
+mod attach;
+mod attempt;
 mod batches;
 mod data;
 mod lock;

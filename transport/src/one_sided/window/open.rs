@@ -1,10 +1,11 @@
-//! Making a window and freeing it, and attaching memory.
+//! Making a window and freeing it.
 #![allow(unsafe_code, reason = "the program names its own memory by its address")]
 
 use std::marker::PhantomData;
 use std::sync::OnceLock;
 
 use super::accumulator::Accumulators;
+use super::attach::can_copy;
 use super::data::{Data, Mapped, Server};
 use super::lock::MAX_MEMBERS;
 use super::parts::{Block, Flavor, Part, Place, Window};
@@ -13,9 +14,8 @@ use crate::collective::astray;
 use crate::element::{decode_array, encode};
 use crate::engine::{Await, Serve};
 use crate::layout::{Extent, Run};
-use crate::link::PeerMemory;
 use crate::one_sided::origin::Origin;
-use crate::platform::{Host, Memory};
+use crate::platform::Memory;
 use crate::route::Route;
 use crate::{Communicator, Endpoint, Error, Platform, Rank};
 
@@ -28,12 +28,18 @@ fn exchange<P: Platform, const N: usize>(
     members: &Communicator,
     own: Result<[u64; N], Error>,
 ) -> Result<Vec<[u64; N]>, Error> {
-    let card = match &own {
+    let cards = origin.gather_from(members, &card_of(&own));
+    own.and(cards).and_then(read_cards)
+}
+
+fn card_of<const N: usize>(own: &Result<[u64; N], Error>) -> Vec<u8> {
+    match own {
         Ok(numbers) => [&[0], &encode(numbers)[..]].concat(),
         Err(error) => [&[1], error.to_string().as_bytes()].concat(),
-    };
-    let cards = origin.gather_from(members, &card);
-    own?;
+    }
+}
+
+fn read_cards<const N: usize>(cards: Vec<Vec<u8>>) -> Result<Vec<[u64; N]>, Error> {
     let read = |(rank, card): (Rank, Vec<u8>)| match card.split_first() {
         Some((0, numbers)) => decode_array(numbers).ok_or_else(|| astray(rank)),
         Some((_, why)) => {
@@ -41,7 +47,7 @@ fn exchange<P: Platform, const N: usize>(
         }
         None => Err(astray(rank)),
     };
-    (0..).map(Rank).zip(cards?).map(read).collect()
+    (0..).map(Rank).zip(cards).map(read).collect()
 }
 
 fn server<M: Memory>(
@@ -99,7 +105,7 @@ impl Plan {
 
 impl<P: Platform> Window<P> {
     /// Makes a window, by a collective call of `members`, which must make no others while it lasts.
-    /// If it fails at one, it fails at all.
+    /// Unless a member dies in it, it fails at all of them or at none.
     ///
     /// `own` has the length of this rank's data and, if the window is [created](Flavor::Created), its
     /// address. Allocated data counts against `max_heap_memory`, and all shared data against member 0's.
@@ -120,19 +126,29 @@ impl<P: Platform> Window<P> {
         };
         let plan = Plan::agree(origin, members, (flavor, own))?;
         let numbers = origin.visit(|it| Ok([(); 2].map(|()| it.engine.windows.free_number())))?;
-        let made =
-            Self::open(origin, members, (&plan, numbers), accumulators).and_then(|mut window| {
-                let attached = match flavor {
-                    // SAFETY: the caller's promise.
-                    Flavor::Created => unsafe { window.attach_range(origin, own) },
-                    _ => Ok(()),
+        let mut window = Self::open(origin, members, (&plan, numbers), accumulators)
+            .inspect_err(|_| _ = Self::close(origin, numbers))?;
+        let attached = match flavor {
+            // SAFETY: the caller's promise.
+            Flavor::Created => unsafe { window.attach_range(origin, own) },
+            _ => Ok(()),
+        };
+        let linked = attached.and_then(|()| window.link(origin, &plan)).map(|it| [it.into()]);
+        let cards = origin.gather_from(members, &card_of(&linked));
+        // A death can fail that call here and not at others, who then use this rank's memory.
+        let may_be_used = linked.is_ok() && cards.is_err();
+        match linked.and(cards).and_then(read_cards) {
+            Ok(cards) => window.is_direct = cards.iter().all(|&[is_direct]| is_direct != 0),
+            Err(error) => {
+                window.withdraw(own.offset);
+                return if may_be_used {
+                    Err(error)
+                } else {
+                    Self::close(origin, numbers).and(Err(error))
                 };
-                let linked = attached.and_then(|()| window.link(origin, &plan));
-                let cards = exchange(origin, members, linked.map(|is_direct| [is_direct.into()]))?;
-                window.is_direct = cards.iter().all(|&[is_direct]| is_direct != 0);
-                Ok(window)
-            });
-        made.inspect_err(|_| _ = Self::close(origin, numbers))
+            }
+        }
+        Ok(window)
     }
 
     /// Makes this rank's memory, and learns of the others'.
@@ -249,7 +265,7 @@ impl<P: Platform> Window<P> {
     /// Gives the memory back, after a [fence](Self::fence). No call may follow. If this fails, other
     /// members may go on using the memory, and so it stays.
     pub fn free(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
-        self.fence(origin)?;
+        self.flush_and_meet(origin)?;
         let own = &self.parts[self.own()];
         Self::close(origin, [own.control_at.number, own.data_at.number])
     }
@@ -263,71 +279,5 @@ impl<P: Platform> Window<P> {
         let part = self.part(member)?;
         let data = self.mapped(origin, part).map_err(|error| self.translate(error))?;
         Ok(data.map(|data| (&data.memory, part.start)))
-    }
-
-    /// Adds a range of the program's memory to a dynamic window. It must overlap no other.
-    ///
-    /// # Safety
-    ///
-    /// Until it is detached or the window is freed, the range stays valid and its provenance exposed.
-    /// No reference to a byte lives while a member accesses that.
-    pub unsafe fn attach(&self, origin: &mut impl Origin<P>, range: Run) -> Result<(), Error> {
-        self.check_dynamic()?;
-        // SAFETY: the caller's promise.
-        unsafe { self.attach_range(origin, range) }
-    }
-
-    /// # Safety
-    ///
-    /// As for [`attach`](Self::attach).
-    unsafe fn attach_range(&self, origin: &mut impl Origin<P>, range: Run) -> Result<(), Error> {
-        let is_exposed = origin.visit(|endpoint| Ok(can_be_written(endpoint)))?;
-        // SAFETY: the caller's promise.
-        let Some(slot) = (unsafe { self.private.attach(range, is_exposed) }) else {
-            let Run { offset, len } = range;
-            let why = format!("the {len} bytes at {offset:#x} overlap memory that is attached");
-            return Err(Error::InvalidArgument(why));
-        };
-        slot.into_iter().for_each(|slot| self.show(slot, range));
-        Ok(())
-    }
-
-    /// Takes back the range that starts at `address`.
-    pub fn detach(&self, address: usize) -> Result<(), Error> {
-        self.check_dynamic()?;
-        let why = || Error::InvalidArgument(format!("no memory is attached at {address:#x}"));
-        if let Some(slot) = self.private.detach(address).ok_or_else(why)? {
-            self.show(slot, Run { offset: 0, len: 0 });
-            self.private.free_slot(slot);
-        }
-        Ok(())
-    }
-
-    fn check_dynamic(&self) -> Result<(), Error> {
-        let why = || Error::InvalidArgument("the window is not dynamic".to_owned());
-        (self.flavor == Flavor::Dynamic).then_some(()).ok_or_else(why)
-    }
-
-    fn show(&self, slot: usize, range: Run) {
-        let halves = [range.offset, range.len].map(|it| [it as u32, (it as u64 >> 32) as u32]);
-        self.control.put(Block::slot(slot), halves.as_flattened());
-    }
-}
-
-fn can_copy<P: Platform>(endpoint: &mut Endpoint<P>, peer: Rank) -> bool {
-    can_be_written(endpoint)
-        && (endpoint.engine.routes.bare())
-            .and_then(|mesh| mesh.live_link(peer)?.peer_memory())
-            .is_some_and(PeerMemory::can_write)
-}
-
-/// Whether peers may write this process's memory at its own addresses. A simulator exposes a copy,
-/// which the program would not see.
-fn can_be_written<P: Platform>(endpoint: &Endpoint<P>) -> bool {
-    let (host, mut byte) = (endpoint.engine.host(), [0]);
-    endpoint.engine.settings().single_copy && {
-        let address = host.expose_mut(&mut byte);
-        host.conceal(address, &mut byte);
-        address == byte.as_ptr().addr()
     }
 }

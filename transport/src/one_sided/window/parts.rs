@@ -13,7 +13,7 @@ use crate::link::Cells;
 use crate::one_sided::access::Access;
 use crate::one_sided::origin::{Origin, request};
 use crate::platform::Update;
-use crate::{Communicator, Error, Linux, Platform, Rank};
+use crate::{Communicator, Endpoint, Error, Linux, Platform, Rank};
 
 /// Where the data of a window lies. It is the same at every member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,7 @@ pub(super) struct Part<M> {
     pub(super) data: OnceLock<Mapped<M>>,
     pub(super) control: OnceLock<Cells<M>>,
     /// How many of its signals of each kind this rank has taken.
-    pub(super) taken: [AtomicU32; 2],
+    pub(super) taken: [AtomicU32; 3],
     /// A thread of this rank holds the lock of its accumulates, or waits for it.
     pub(super) is_accumulating: Arc<AtomicBool>,
 }
@@ -98,13 +98,13 @@ impl Block {
         Self::slot(SLOTS) + which * (3 + self.members).next_multiple_of(Self::LINE)
     }
 
-    /// How many signals of kind 0 or 1 have come from a member.
+    /// How many signals of kind 0, 1 or 2 have come from a member.
     pub(super) fn signals(self, kind: usize, from: usize) -> usize {
         self.lock(2) + kind * self.members + from
     }
 
     pub(super) fn len(self) -> usize {
-        self.signals(2, 0)
+        self.signals(3, 0)
     }
 }
 
@@ -125,7 +125,7 @@ impl<P: Platform> Window<P> {
     #[inline(always)]
     pub(super) fn part(&self, rank: Rank) -> Result<&Part<P::Memory>, Error> {
         let size = self.parts.len() as u32;
-        self.parts.get(rank.0 as usize).ok_or_else(|| Error::NoSuchRank { rank, size })
+        self.parts.get(rank.0 as usize).ok_or(Error::NoSuchRank { rank, size })
     }
 
     /// Makes an error speak of members.
@@ -136,21 +136,21 @@ impl<P: Platform> Window<P> {
 
     /// Begins an access to mapped memory, and says whether its owner is still there.
     #[inline(always)]
-    pub(super) fn enter(&self, origin: &mut impl Origin<P>, part: &Part<P::Memory>) -> bool {
-        let is_there = origin.visit(
-            #[inline(always)]
-            |endpoint| {
-                let engine = &mut endpoint.engine;
-                Ok(engine.owner == self.members.space.owner
-                    && engine.try_enter()
-                    && (part.is_own
-                        || engine
-                            .routes
-                            .bare()
-                            .is_some_and(|it| it.live_link(part.peer).is_some())))
-            },
-        );
-        matches!(is_there, Ok(true))
+    pub(super) fn enter(&self, endpoint: &mut Endpoint<P>, part: &Part<P::Memory>) -> bool {
+        let engine = &mut endpoint.engine;
+        if engine.owner != self.members.space.owner || !engine.try_enter() {
+            return false;
+        }
+        match engine.routes.bare() {
+            Some(mesh) if !part.is_own => mesh.live_link(part.peer).is_some(),
+            _ => part.is_own,
+        }
+    }
+
+    /// Whether accesses can come as frames.
+    #[inline(always)]
+    pub(super) fn is_served(&self) -> bool {
+        !self.is_direct || matches!(self.flavor, Flavor::Created | Flavor::Dynamic)
     }
 
     /// Begins any other call.
@@ -217,7 +217,7 @@ impl<P: Platform> Window<P> {
     ) -> Result<Option<T>, Error> {
         match mapping {
             None => self.check(origin).map(|()| None),
-            Some(_) if self.enter(origin, part) => Ok(mapping),
+            Some(_) if origin.visit(|endpoint| Ok(self.enter(endpoint, part)))? => Ok(mapping),
             Some(_) => Err(self.why_not(origin, part)),
         }
     }

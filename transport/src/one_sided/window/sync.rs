@@ -13,6 +13,9 @@ use crate::{Endpoint, Error, Platform, Rank};
 const POLLS_PER_TURN: u32 = 256;
 const POLLS_PER_CROWDED_TURN: u32 = 32;
 
+/// Among so few, a fence is quicker if each tells each than if each asks its targets and awaits answers.
+const FEW_MEMBERS: usize = 4;
+
 /// What one member tells another. They are counted, so none is lost and none waits for credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -20,6 +23,8 @@ pub enum Signal {
     Post,
     /// The sender has made its accesses to the receiver's data.
     Complete,
+    /// The same within a [fence](Window::fence), which alone may send it.
+    Fence,
 }
 
 #[cold]
@@ -36,7 +41,6 @@ fn take_turn<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
 
 impl<P: Platform> Window<P> {
     /// Orders this thread's loads, stores and direct accesses, and serves other members.
-    #[inline(always)]
     pub fn sync(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
         self.keep_going(origin)?;
         Cells::<P::Memory>::quiet();
@@ -44,27 +48,21 @@ impl<P: Platform> Window<P> {
     }
 
     /// For any call that a program may repeat until another member has done something.
-    #[inline(always)]
     pub fn keep_going(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
-        let is_served = !self.is_direct || matches!(self.flavor, Flavor::Created | Flavor::Dynamic);
-        origin.visit(
-            #[inline(always)]
-            |endpoint| {
-                let Some(left) = endpoint.engine.windows.polls.checked_sub(1) else {
-                    return take_turn(endpoint);
-                };
-                endpoint.engine.windows.polls = left;
-                if is_served {
-                    endpoint.engine.enter()?;
-                    endpoint.serve_requests();
-                }
-                Ok(())
-            },
-        )
+        origin.visit(|endpoint| {
+            let Some(left) = endpoint.engine.windows.polls.checked_sub(1) else {
+                return take_turn(endpoint);
+            };
+            endpoint.engine.windows.polls = left;
+            if self.is_served() {
+                endpoint.engine.enter()?;
+                endpoint.serve_requests();
+            }
+            Ok(())
+        })
     }
 
     /// Waits until this rank's accesses to a member's data are complete there.
-    #[inline(always)]
     pub fn flush(&self, origin: &mut impl Origin<P>, member: Rank) -> Result<(), Error> {
         let part = self.part(member)?;
         if self.has_sent.load(Relaxed) {
@@ -73,7 +71,6 @@ impl<P: Platform> Window<P> {
         self.sync(origin)
     }
 
-    #[inline(never)]
     pub(super) fn quiet(
         &self,
         origin: &mut impl Origin<P>,
@@ -102,6 +99,23 @@ impl<P: Platform> Window<P> {
 
     /// Waits until every member has called this. All their earlier accesses are then complete.
     pub fn fence(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
+        if self.flavor != Flavor::Created || self.parts.len() > FEW_MEMBERS {
+            return self.flush_and_meet(origin);
+        }
+        let (mut others, count) = ([Rank(0); FEW_MEMBERS], self.parts.len() - 1);
+        for (index, other) in others.iter_mut().enumerate() {
+            *other = Rank((index + usize::from(index >= self.own())) as u32);
+        }
+        let signals = others[..count].iter().map(|&to| self.signal(origin, Signal::Fence, to));
+        let sent = signals.fold(Ok(()), Result::and);
+        let taken = self.take_signals(origin, (Signal::Fence, &others[..count]), true);
+        // The next accesses must not pass those that their target has yet to take in.
+        let met = origin.barrier_of(&self.members);
+        sent.and(taken).and(met)
+    }
+
+    /// A fence after which no request of this rank's to a member is left to be confirmed.
+    pub(super) fn flush_and_meet(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
         let flushed = self.quiet_all(origin);
         Cells::<P::Memory>::fence();
         let met = origin.barrier_of(&self.members);

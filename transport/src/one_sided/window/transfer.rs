@@ -33,9 +33,9 @@ pub struct Target<'a> {
 /// Runs of one member's data, which lie within it as far as the origin can tell.
 type Reach<'a, M> = (&'a Part<M>, &'a [Run]);
 
-#[cold]
-fn mismatch(len: usize, given: usize) -> Error {
-    Error::InvalidArgument(format!("an access to {len} bytes of a window has {given} for them"))
+fn check_len(needed: usize, given: usize) -> Result<(), Error> {
+    let why = || format!("an access to a window needs {needed} bytes, and has {given}");
+    if needed == given { Ok(()) } else { Err(Error::InvalidArgument(why())) }
 }
 
 #[cold]
@@ -46,7 +46,6 @@ fn unattached(runs: &[Run]) -> Error {
 
 impl<P: Platform> Window<P> {
     /// Checks the runs, and gives their length.
-    #[inline(always)]
     fn reach<'a>(&'a self, at: Target<'a>) -> Result<(Reach<'a, P::Memory>, usize), Error> {
         let (part, mut total) = (self.part(at.member)?, 0usize);
         for &Run { offset, len } in at.runs {
@@ -60,7 +59,6 @@ impl<P: Platform> Window<P> {
 
     /// Copies packed bytes to the target. They are there after a flush, a fence, an unlock or a signal.
     /// If the member `attends`, it is bound to call shmlink before it uses them.
-    #[inline(always)]
     pub fn put(
         &self,
         origin: &mut impl Origin<P>,
@@ -68,39 +66,25 @@ impl<P: Platform> Window<P> {
         from: &[u8],
         attends: bool,
     ) -> Result<(), Error> {
-        let (to @ (part, runs), len) = self.reach(to)?;
-        match part.data.get() {
-            _ if len != from.len() => Err(mismatch(len, from.len())),
-            Some(data) if self.enter(origin, part) => {
-                data.scatter((part.start, runs), from);
-                Ok(())
-            }
-            _ => self.write(origin, to, from, attends).map_err(|error| self.translate(error)),
-        }
+        let (to, len) = self.reach(to)?;
+        check_len(len, from.len())?;
+        self.write(origin, to, from, attends).map_err(|error| self.translate(error))
     }
 
     /// Copies the target's bytes, packed.
-    #[inline(always)]
     pub fn get(
         &self,
         origin: &mut impl Origin<P>,
         from: Target<'_>,
         into: &mut [u8],
     ) -> Result<(), Error> {
-        let (from @ (part, runs), len) = self.reach(from)?;
-        match part.data.get() {
-            _ if len != into.len() => Err(mismatch(len, into.len())),
-            Some(data) if self.enter(origin, part) => {
-                data.gather((part.start, runs), into);
-                Ok(())
-            }
-            _ => self.read(origin, from, into).map_err(|error| self.translate(error)),
-        }
+        let (from, len) = self.reach(from)?;
+        check_len(len, into.len())?;
+        self.read(origin, from, into).map_err(|error| self.translate(error))
     }
 
     /// Changes each element of the target in one step, as other accumulates on such an element see it,
     /// and after this thread's earlier ones. `old` gets what they held, unless it is empty.
-    #[inline(always)]
     pub fn accumulate(
         &self,
         origin: &mut impl Origin<P>,
@@ -108,20 +92,13 @@ impl<P: Platform> Window<P> {
         operand: &[u8],
         old: &mut [u8],
     ) -> Result<(), Error> {
-        let (at @ (part, runs), len) = self.reach(at)?;
-        if operand.len() != how.operand_len(len) || !old.is_empty() && old.len() != len {
-            return Err(mismatch(len, operand.len().max(old.len())));
-        }
-        if let (Some(data), &[Run { offset, len }]) = (part.data.get(), runs)
-            && self.enter(origin, part)
-            && data.try_cells(how, Run { offset: part.start + offset, len }, operand, old)
-        {
-            return Ok(());
-        }
+        let (at, len) = self.reach(at)?;
+        check_len(len.next_multiple_of(how.unit), len)?;
+        check_len(how.operand_len(len), operand.len())?;
+        check_len(if old.is_empty() { 0 } else { len }, old.len())?;
         self.combine(origin, (at, len), how, (operand, old)).map_err(|error| self.translate(error))
     }
 
-    #[inline(never)]
     fn write(
         &self,
         origin: &mut impl Origin<P>,
@@ -148,7 +125,6 @@ impl<P: Platform> Window<P> {
         self.by_frames(origin, (to, from.len()), None, (from, &mut []))
     }
 
-    #[inline(never)]
     fn read(
         &self,
         origin: &mut impl Origin<P>,
@@ -174,7 +150,6 @@ impl<P: Platform> Window<P> {
         self.by_frames(origin, (from, into.len()), None, (&[], into))
     }
 
-    #[inline(never)]
     fn combine(
         &self,
         origin: &mut impl Origin<P>,
@@ -182,9 +157,6 @@ impl<P: Platform> Window<P> {
         how: &Accumulator,
         (operand, old): (&[u8], &mut [u8]),
     ) -> Result<(), Error> {
-        if len % how.unit != 0 {
-            return Err(mismatch(len, how.unit));
-        }
         let data = self.mapped(origin, part)?;
         let is_cells = |run: &Run| {
             how.width(part.start + run.offset, run.len, self.has_wide_atomics).is_some()
