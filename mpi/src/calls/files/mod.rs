@@ -76,9 +76,8 @@ fn open(comm: abi::Comm, mode: c_int, arguments: Result<(PathBuf, u32)>) -> Resu
     let shared = members
         .agree(placed)
         .and_then(|(position, disk)| Ok((SharedPointer::new(&members, position)?, position, disk)));
-    let (shared, position, disk) = shared.or_else(|error| {
+    let (shared, position, disk) = shared.inspect_err(|_| {
         _ = members.once(|| if is_new { file::delete(&path) } else { Ok(()) });
-        Err(error)
     })?;
     Ok(File {
         disk,
