@@ -165,7 +165,16 @@ impl Request {
 
     pub fn cancel(&mut self, raw: &mut Raw) -> Result {
         self.check_not_collective("cancelled")?;
-        self.state.main().map_or(Ok(()), |(id, _)| Ok(raw.cancel(id)?))
+        let Some((id, _)) = self.state.main() else { return Ok(()) };
+        raw.cancel(id)?;
+        // Programs expect the next test to tell the fate of a send to this rank itself. Its
+        // announcement, the question and the answer each take a turn.
+        for _ in 0..3 {
+            if raw.has_ended(id) || !raw.poll()? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn check_not_collective(&self, verb: &str) -> Result {

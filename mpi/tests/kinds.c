@@ -131,10 +131,9 @@ static void by_properties(void) {
 /* The standard leaves these to the library. */
 static void our_choices(void) {
     MPI_Datatype type;
-    struct { float value; uint64_t index; } best[2] = {{-me, me}, {1, UINT64_MAX - me}};
     MPI_Type_get_value_index(MPI_FLOAT, MPI_UINT64_T, &type);
-    MPI_Allreduce(MPI_IN_PLACE, best, 2, type, MPI_MINLOC, WORLD);
-    CHECK(best[0].value == 1 - size && best[0].index == size - 1u && best[1].index == UINT64_MAX - (size - 1));
+    CHECK(type == MPI_DATATYPE_NULL);
+    MPI_Type_create_f90_integer(10, &type);
 
     handle_errors(MPI_ERRORS_RETURN);
     FAILS(MPI_ERR_TYPE, MPI_Type_free(&type));

@@ -150,13 +150,8 @@ impl Datatype {
     /// Whether it is predefined, with or without a name, so that the program cannot free it.
     pub fn is_permanent(&self) -> bool {
         use abi::*;
-        let combiners = [
-            COMBINER_NAMED,
-            COMBINER_F90_INTEGER,
-            COMBINER_F90_REAL,
-            COMBINER_F90_COMPLEX,
-            COMBINER_VALUE_INDEX,
-        ];
+        let combiners =
+            [COMBINER_NAMED, COMBINER_F90_INTEGER, COMBINER_F90_REAL, COMBINER_F90_COMPLEX];
         combiners.contains(&self.contents.combiner)
     }
 

@@ -48,7 +48,7 @@ pub const PAIRS: [(abi::Datatype, &str, abi::Datatype, abi::Datatype, Kernels); 
 };
 
 /// A value and its index, as C lays them out.
-pub fn pair(value: &Arc<Layout>, index: &Arc<Layout>) -> Layout {
+fn pair(value: &Arc<Layout>, index: &Arc<Layout>) -> Layout {
     let index = Part::block(value.size.next_multiple_of(index.align) as i64, 1, index);
     Layout::new(vec![Part::block(0, 1, value), index]).expect("it is small").padded()
 }

@@ -1,4 +1,4 @@
-//! The predefined types that have no name: Fortran's by precision and range, and further pairs.
+//! The predefined types that a program asks for by their properties: Fortran's, and the pairs.
 
 use std::collections::BTreeMap;
 use std::ffi::c_int;
@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use super::floats::{self, LONG_DOUBLE};
 use super::handles::{Contents, Datatype};
-use super::kernels::{Kernels, located};
+use super::kernels::Kernels;
 use super::layout::Layout;
-use super::predefined::{PAIRS, pair};
+use super::predefined::PAIRS;
 use crate::abi;
 use crate::error::{Result, error, require};
 use crate::sync::lock;
@@ -72,50 +72,10 @@ pub fn float(combiner: c_int, precision: c_int, range: c_int) -> Result<abi::Dat
     )
 }
 
-/// Evaluates `$then` with `$type` as the Rust type of a basic integer type.
-macro_rules! with_integer {
-    ($handle:expr, $type:ident => $then:expr) => {{
-        use abi::*;
-        let is_signed = match $handle {
-            SIGNED_CHAR | SHORT | INT | LONG | LONG_LONG | AINT | COUNT | OFFSET | INT8_T | INT16_T
-            | INT32_T | INT64_T | INTEGER | INTEGER1 | INTEGER2 | INTEGER4 | INTEGER8 => true,
-            UNSIGNED_CHAR | UNSIGNED_SHORT | UNSIGNED | UNSIGNED_LONG | UNSIGNED_LONG_LONG | UINT8_T
-            | UINT16_T | UINT32_T | UINT64_T => false,
-            _ => return None,
-        };
-        with_integer!(@ (is_signed, super::Datatype::basic_size($handle)?), $type => $then;
-            (true, 1) i8, (true, 2) i16, (true, 4) i32, (true, _) i64,
-            (false, 1) u8, (false, 2) u16, (false, 4) u32, (false, _) u64)
-    }};
-    (@ $key:expr, $type:ident => $then:expr; $($case:tt $rust:ty),*) => {
-        match $key {$($case => {
-            type $type = $rust;
-            $then
-        })*}
-    };
-}
-
-fn pair_kernels(value: abi::Datatype, index: abi::Datatype) -> Option<Kernels> {
-    fn with<Value: bytemuck::Pod + PartialOrd>(index: abi::Datatype) -> Option<Kernels> {
-        with_integer!(index, Index => Some(located::<Value, Index>))
-    }
-    match value {
-        abi::FLOAT | abi::REAL | abi::REAL4 => with::<f32>(index),
-        abi::DOUBLE | abi::DOUBLE_PRECISION | abi::REAL8 => with::<f64>(index),
-        _ => with_integer!(value, Value => with::<Value>(index)),
-    }
-}
-
-/// The pair of a value and an index, or `MPI_DATATYPE_NULL` if there is none.
+/// The named pair of a value and an index, or else `MPI_DATATYPE_NULL`. The standard also allows
+/// pairs without a name, but mpi4py fails on those.
 pub fn value_and_index(value: abi::Datatype, index: abi::Datatype) -> Result<abi::Datatype> {
-    let types = vec![Datatype::get(value)?, Datatype::get(index)?];
-    if let Some(&(named, ..)) = PAIRS.iter().find(|it| (it.2, it.3) == (value, index)) {
-        return Ok(named);
-    }
-    let Some(kernels) = pair_kernels(value, index) else { return Ok(abi::DATATYPE_NULL) };
-    let combiner = abi::COMBINER_VALUE_INDEX;
-    once((combiner, [value.0 as isize, index.0 as isize]), || {
-        let layout = pair(&types[0].layout, &types[1].layout).into();
-        create(layout, Contents { combiner, numbers: vec![], types }, kernels)
-    })
+    Datatype::get(value).and(Datatype::get(index))?;
+    let named = PAIRS.iter().find(|it| (it.2, it.3) == (value, index));
+    Ok(named.map_or(abi::DATATYPE_NULL, |it| it.0))
 }

@@ -113,15 +113,8 @@ pub fn win_shared_query(
 ) -> Result {
     let window = Window::get(window)?;
     require!(window.flavor != abi::WIN_FLAVOR_DYNAMIC, ERR_RMA_FLAVOR, "the window is dynamic");
-    let mut member = if rank == abi::PROC_NULL { Rank(0) } else { window.member(rank)? };
-    if rank == abi::PROC_NULL {
-        for (other, _) in (0..).map(Rank).zip(&window.parts).filter(|(_, part)| part.len > 0) {
-            if window.pointer_to(other)?.is_some() {
-                member = other;
-                break;
-            }
-        }
-    }
+    let first = || Rank(window.parts.iter().position(|part| part.len > 0).unwrap_or(0) as u32);
+    let member = if rank == abi::PROC_NULL { first() } else { window.member(rank)? };
     let (part, pointer) = (window.parts[member.0 as usize], window.pointer_to(member)?);
     len.set(pointer.map_or(0, |_| part.len as isize))?;
     unit.set(part.unit as i64)?;
