@@ -229,6 +229,13 @@ macro_rules! widths {
                 })*}
             }
 
+            #[inline]
+            pub fn get(self, index: usize) -> Result<i64> {
+                match self.1 {$(Width::$width => {
+                    Ok(Number::from(In::<$type>(self.0.cast()).slice(index + 1)?[index]).value)
+                })*}
+            }
+
             /// A value that does not fit becomes `MPI_UNDEFINED`.
             pub fn set(self, value: i64) -> Result {
                 match self.1 {$(Width::$width => {

@@ -12,41 +12,47 @@ fn warm_up(end: &mut Endpoint<Sim>) -> Result<(), Error> {
     (0..14).try_for_each(|_| end.barrier())
 }
 
-fn demanding(ranks: u32, paths: &[&str]) -> Simulation {
-    Simulation::new(ranks).demand(paths.iter().map(|&path| path.to_owned()))
+/// Every rank of every run must succeed, and every run must take this `path`, if it is given.
+fn check(
+    ranks: u32,
+    path: Option<&str>,
+    program: impl Fn(Endpoint<Sim>) -> Result<(), Error> + Send + Sync + 'static,
+) {
+    Simulation::new(ranks).seeds(seeds(3)).check_with(program, |run| {
+        assert!(run.outcomes.iter().all(|it| it.returned() == Some(&Ok(()))), "{:?}", run.outcomes);
+        assert!(path.is_none_or(|path| run.coverage.iter().any(|(name, _)| name == path)));
+    });
 }
 
 #[test]
 fn a_root_and_a_leaf_run_ahead_of_a_member_that_is_busy_elsewhere() {
     for is_warm in [false, true] {
-        demanding(3, if is_warm { &["ring-shared"] } else { &[] }).seeds(seeds(3)).check(
-            move |mut end| {
-                is_warm.then(|| warm_up(&mut end)).transpose()?;
-                let rank = end.rank().0;
-                if rank == 1 {
-                    end.recv(Rank(0), Tag(0))?;
-                }
-                for round in 0..15 {
-                    let (mut value, mut part, mut all) = ([round + rank], [0], [0; 3]);
-                    end.run(Collective::broadcast(Rank(0), &mut value))?;
-                    end.run(Collective::scatter(Rank(0), &[4, 5, 6], &mut part))?;
-                    end.run(Collective::gather(Rank(1), &part, &mut all))?;
-                    end.run(Collective::reduce_in_place(Rank(1), &mut value, op::Sum))?;
-                    assert!(rank != 1 || (value, all) == ([3 * round], [4, 5, 6]));
-                }
-                if rank == 0 {
-                    end.send(Rank(1), Tag(0), b"")?;
-                }
-                end.finalize()
-            },
-        );
+        check(3, is_warm.then_some("ring-shared"), move |mut end| {
+            is_warm.then(|| warm_up(&mut end)).transpose()?;
+            let rank = end.rank().0;
+            if rank == 1 {
+                end.recv(Rank(0), Tag(0))?;
+            }
+            for round in 0..15 {
+                let (mut value, mut part, mut all) = ([round + rank], [0], [0; 3]);
+                end.run(Collective::broadcast(Rank(0), &mut value))?;
+                end.run(Collective::scatter(Rank(0), &[4, 5, 6], &mut part))?;
+                end.run(Collective::gather(Rank(1), &part, &mut all))?;
+                end.run(Collective::reduce_in_place(Rank(1), &mut value, op::Sum))?;
+                assert!(rank != 1 || (value, all) == ([3 * round], [4, 5, 6]));
+            }
+            if rank == 0 {
+                end.send(Rank(1), Tag(0), b"")?;
+            }
+            end.finalize()
+        });
     }
 }
 
 #[test]
 fn a_root_that_is_a_whole_ring_ahead_waits_and_loses_nothing() {
     for (len, calls) in [(1, 150), (6000, 25)] {
-        demanding(3, &["ring-full"]).seeds(seeds(2)).check(move |mut end| {
+        check(3, Some("ring-full"), move |mut end| {
             warm_up(&mut end)?;
             if end.rank() == Rank(2) {
                 end.sleep(std::time::Duration::from_secs(1))?;

@@ -1,13 +1,16 @@
 //! Communicators, and processes that come later.
 
 use rand::RngExt;
-use shmlink::{Any, Communicator, Error, Platform, Rank, Tag};
+use shmlink::{Any, Collective, Communicator, Error, Platform, Rank, Tag};
 
 use super::every_call::every_call;
 use super::{Played, Player};
 
 /// An all-gather holds every rank's bytes at every rank.
 const MAX_BYTES: u64 = 100_000;
+/// So many calls go by frames, and longer data never goes by a ring.
+const FIRST_CALLS: u32 = 14;
+const MAX_SHORT_BYTES: u64 = 30_000;
 const TAG: Tag = Tag(0);
 
 /// What `rank` contributes in `round`.
@@ -39,6 +42,19 @@ pub(super) fn collectives<P: Platform>(player: &mut Player<P>) -> Played {
         player.expect("the group that is left", left.group(), part.group())?;
         let flags = left.agree(&mut player.endpoint, !(1 << (left.rank().0 % 64)))?;
         player.expect("the agreed flags", flags.trailing_zeros(), left.size().min(64))?;
+    }
+    Ok(())
+}
+
+/// Rank 0 gets as far ahead of its readers as a ring lets it.
+pub(super) fn broadcasts<P: Platform>(player: &mut Player<P>) -> Played {
+    (0..FIRST_CALLS).try_for_each(|_| player.endpoint.barrier())?;
+    for round in 0..player.plan.messages {
+        let right = vec![round; 1 + MAX_SHORT_BYTES.min(*player.plan.size.end()) as usize / 8];
+        let mut values =
+            if player.endpoint.rank() == Rank(0) { right.clone() } else { vec![0; right.len()] };
+        player.endpoint.run(Collective::broadcast(Rank(0), &mut values))?;
+        player.expect("whether the broadcast is right", values == right, true)?;
     }
     Ok(())
 }

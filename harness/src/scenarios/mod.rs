@@ -167,6 +167,10 @@ const SCENARIOS: &[Row] = &[
         }
     ),
     row!(
+        jobs::broadcasts,
+        Scenario::usual("broadcasts", "rank 0 broadcasts, and runs ahead of its readers")
+    ),
+    row!(
         jobs::two_jobs,
         Scenario {
             min_ranks: 2,
@@ -233,6 +237,9 @@ impl Scenario {
             Site::NapFence | Site::RingFence => "ping-pong",
             Site::ClaimFence => "recall",
             Site::PutFence | Site::GetFence | Site::QuietFence => "one-sided",
+            Site::PostPublish | Site::PostPoll | Site::CursorPublish | Site::CursorRead => {
+                "broadcasts"
+            }
             _ => "all-to-all",
         };
         Self::named(name).expect("it is in the table")

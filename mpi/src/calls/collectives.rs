@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
-use shmlink::{Collective, Operator, Rank};
+use shmlink::{Collective, Operator, Rank, Raw};
 
 use super::between;
 use super::communicators::private_space;
@@ -24,8 +24,8 @@ type Ranges = &'static [Range<usize>];
 struct Call {
     comm: Ref<Communicator>,
     /// `None` if the call is in place.
-    input: Option<Side>,
-    output: Side,
+    input: Option<Given>,
+    output: Given,
 }
 
 /// Its two sides, for the transport.
@@ -38,7 +38,7 @@ struct Buffers {
 
 impl Buffers {
     #[inline(always)]
-    fn of((input, output): &(Option<Lent>, Lent)) -> Self {
+    fn of((input, output): &Both) -> Self {
         let (sent, received) = (input.as_ref().unwrap_or(output).ranges(), output.ranges());
         Self { input: input.as_ref().map(Lent::bytes), output: output.bytes_mut(), sent, received }
     }
@@ -54,16 +54,21 @@ macro_rules! either {
     };
 }
 
+type Both = (Option<Lent>, Lent);
+
 impl Call {
     #[inline(always)]
-    fn new(comm: Ref<Communicator>, input: Option<Side>, output: Side) -> Self {
+    fn new(comm: Ref<Communicator>, input: Option<Given>, output: Given) -> Self {
         Self { comm, input, output }
     }
 
+    /// Its buffers as they are, if they are apart and have basic types.
     #[inline(always)]
-    fn lend(&self) -> Result<(Option<Lent>, Lent)> {
-        let output = self.output.lend(None)?;
-        Ok((self.input.as_ref().map(|input| input.lend(Some(&output))).transpose()?, output))
+    fn plain(&self) -> Option<Both> {
+        let size = self.comm.size as usize;
+        let output = self.output.plain(size)?;
+        let Some(input) = self.input else { return Some((None, output)) };
+        input.plain(size).filter(|it| it.is_apart_from(&output)).map(|it| (Some(it), output))
     }
 
     #[inline(always)]
@@ -72,28 +77,61 @@ impl Call {
         when: When,
         describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
     ) -> Result {
-        let describe = move |lent: &(Option<Lent>, Lent)| {
-            describe(Buffers::of(lent))
-                .with_gaps(lent.0.as_ref().and_then(Lent::gapped), lent.1.gapped())
+        match (when, self.plain()) {
+            (When::Now(_), Some(lent)) => run_now(&self.comm, describe(Buffers::of(&lent))),
+            (When::Start(_), Some(lent)) => {
+                let call = describe(Buffers::of(&lent));
+                when.run_once(&self.comm, |raw, comm, state| {
+                    start((raw, &comm.space, state), call, lent)
+                })
+            }
+            // Put together again here, the arguments stay in registers on the paths above.
+            _ => Self::new(self.comm, self.input, self.output).run_any(when, describe),
+        }
+    }
+
+    #[inline(never)]
+    fn run_any<O: Operator<u8> + Send + 'static>(
+        self,
+        when: When,
+        describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
+    ) -> Result {
+        let size = self.comm.size as usize;
+        let (input, output) =
+            (self.input.map(|it| it.side(size)).transpose()?, self.output.side(size)?);
+        let lend = move || -> Result<_> {
+            let output = output.lend(None)?;
+            let lent = (input.as_ref().map(|input| input.lend(Some(&output))).transpose()?, output);
+            let gaps = (lent.0.as_ref().and_then(Lent::gapped), lent.1.gapped());
+            Ok((describe(Buffers::of(&lent)).with_gaps(gaps.0, gaps.1), lent))
         };
         let space = match when {
-            When::Now(_) => {
-                let lent = self.lend()?;
-                let call = describe(&lent);
-                return call!(&self.comm.space => run(call));
-            }
+            When::Now(_) => return lend().and_then(|(call, _lent)| run_now(&self.comm, call)),
             When::Start(_) => None,
             // Ranks may start their persistent calls in different orders.
             When::Persist(_) => Some(private_space(&self.comm)?),
         };
-        when.run(&self.comm.clone(), move |raw, comm, state| {
-            let (lent, space) = (self.lend()?, space.as_ref().unwrap_or(&comm.space));
-            let request = State::start(raw, space, |scope| scope.start(describe(&lent)))?;
-            let last_step = move || drop(lent);
-            *state = State::Running(request, Ending::Collective(Box::new(last_step)));
-            Ok(())
+        when.run(&self.comm, move |raw, comm, state| {
+            let (call, lent) = lend()?;
+            start((raw, space.as_ref().unwrap_or(&comm.space), state), call, lent)
         })
     }
+}
+
+#[inline(never)]
+fn run_now(comm: &Communicator, call: Collective<'static, u8, impl Operator<u8>>) -> Result {
+    call!(&comm.space => run(call))
+}
+
+/// The request keeps what `call` has been `lent`.
+fn start(
+    (raw, space, state): (&mut Raw, &shmlink::Communicator, &mut State),
+    call: Collective<'static, u8, impl Operator<u8> + Send + 'static>,
+    lent: Both,
+) -> Result {
+    let request = State::start(raw, space, |scope| scope.start(call))?;
+    *state = State::Running(request, Ending::Collective(Box::new(move || drop(lent))));
+    Ok(())
 }
 
 #[inline(always)]
@@ -109,6 +147,8 @@ pub(super) struct Given(pub(super) Address, pub(super) Shape);
 
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
+    /// This rank has no such buffer.
+    Nothing,
     /// So many items.
     One(i64, abi::Datatype),
     /// So many items for each rank.
@@ -119,16 +159,36 @@ pub(super) enum Shape {
     Mixed(Numbers, Numbers, In<abi::Datatype>),
 }
 
-use Shape::{Equal, Mixed, One, Varying};
+use Shape::{Equal, Mixed, Nothing, One, Varying};
 
 impl Given {
+    const NOTHING: Self = Self(Address::NULL, Nothing);
+
+    #[inline(always)]
     fn is_in_place(self) -> bool {
         self.0 == Address::IN_PLACE
     }
 
     #[inline(always)]
-    fn side(self, comm: &Communicator) -> Result<Side> {
-        self.side_among(comm.size as usize)
+    fn unless_in_place(self) -> Option<Self> {
+        (!self.is_in_place()).then_some(self)
+    }
+
+    /// `None` unless its type is basic, and all its numbers are sound and not negative.
+    #[inline(always)]
+    fn plain(self, size: usize) -> Option<Lent> {
+        let (count, datatype, ranges) = match self.1 {
+            Nothing => return Some(Lent::nothing()),
+            One(count, datatype) => (count, datatype, Vec::new()),
+            Equal(count, datatype) => (count.checked_mul(size as i64)?, datatype, Vec::new()),
+            Varying(counts, places, datatype) => {
+                let (end, ranges) =
+                    ranges(size, (counts, places), Datatype::basic_size(datatype)?)?;
+                (end, abi::BYTE, ranges)
+            }
+            Mixed(..) => return None,
+        };
+        Some(Lent::plain(Data::basic((self.0, count, datatype))?, ranges))
     }
 
     /// A block for each of `size` ranks. They are all the same if there is only one.
@@ -143,14 +203,14 @@ impl Given {
                 let block = |at| Data::at(self.0, stride.wrapping_mul(at), count, of.clone());
                 (0..size as isize).map(block).collect()
             }
-            _ => Ok(self.side_among(size)?.parts().to_vec()),
+            _ => Ok(self.side(size)?.parts().to_vec()),
         }
     }
 
-    #[inline(always)]
-    fn side_among(self, size: usize) -> Result<Side> {
+    fn side(self, size: usize) -> Result<Side> {
         let whole = |count, datatype| Data::new(self.0, count, datatype).map(Side::Whole);
         match self.1 {
+            Nothing => Ok(Side::Nothing),
             One(count, datatype) => whole(count, datatype),
             Equal(count, datatype) => whole(count.saturating_mul(size as i64), datatype),
             Varying(counts, places, datatype) => {
@@ -163,11 +223,6 @@ impl Given {
                 self.parts(size, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
             }
         }
-    }
-
-    #[inline(always)]
-    fn unless_in_place(self, comm: &Communicator) -> Result<Option<Side>> {
-        if self.is_in_place() { Ok(None) } else { self.side(comm).map(Some) }
     }
 
     fn parts(
@@ -198,6 +253,25 @@ impl Given {
     }
 }
 
+/// Where the parts of `size` ranks end, and the bytes of each, for items of `unit` bytes.
+#[inline(never)]
+fn ranges(
+    size: usize,
+    (counts, places): (Numbers, Option<Numbers>),
+    unit: usize,
+) -> Option<(i64, Vec<Range<usize>>)> {
+    let (mut ranges, mut last, mut end) = (Vec::with_capacity(size), 0usize, 0);
+    for rank in 0..size {
+        let bytes = |of: Numbers| usize::try_from(of.get(rank).ok()?).ok()?.checked_mul(unit);
+        let len = bytes(counts)?;
+        let start = places.filter(|_| len > 0).map_or(Some(last), bytes)?;
+        last = start.checked_add(len)?;
+        end = end.max(last);
+        ranges.push(start..last);
+    }
+    Some((end.try_into().ok()?, ranges))
+}
+
 #[inline(always)]
 fn varying<O: Operator<u8>>(
     call: Collective<'static, u8, O>,
@@ -212,7 +286,7 @@ pub fn barrier(comm: abi::Comm, when: When) -> Result {
     match when {
         _ if comm.is_inter() => between::barrier(&comm, when),
         When::Now(_) => call!(&comm.space => barrier()),
-        _ => Call::new(comm, None, Side::Nothing).run(when, |_| Collective::barrier()),
+        _ => Call::new(comm, None, Given::NOTHING).run(when, |_| Collective::barrier()),
     }
 }
 
@@ -229,11 +303,12 @@ pub fn bcast(
         let given = Given(buffer, One(count, datatype));
         return between::scatter(given, given, root, &comm, when);
     }
-    let ((root, _), data) = (root_of(&comm, root)?, Data::new(buffer, count, datatype)?);
-    let call = Call::new(comm, None, Side::Whole(data));
+    let ((root, _), data) = (root_of(&comm, root)?, Given(buffer, One(count, datatype)));
+    let call = Call::new(comm, None, data);
     call.run(when, move |it| Collective::broadcast(root, it.output))
 }
 
+#[inline(always)]
 fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
@@ -241,14 +316,15 @@ fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) 
     }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
     let (input, output) = match is_root {
-        true => (own.unless_in_place(&comm)?, all.side(&comm)?),
-        false => (Some(own.side(&comm)?), Side::Nothing),
+        true => (own.unless_in_place(), all),
+        false => (Some(own), Given::NOTHING),
     };
     Call::new(comm, input, output).run(when, move |it| {
         varying(either!(it, gather | gather_in_place(root;)), varies, it.received)
     })
 }
 
+#[inline(always)]
 fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
@@ -256,32 +332,34 @@ fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When)
     }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
     let (input, output) = match is_root {
-        true if own.is_in_place() => (None, all.side(&comm)?),
-        true => (Some(all.side(&comm)?), own.side(&comm)?),
-        false => (Some(Side::Nothing), own.side(&comm)?),
+        true if own.is_in_place() => (None, all),
+        true => (Some(all), own),
+        false => (Some(Given::NOTHING), own),
     };
     Call::new(comm, input, output).run(when, move |it| {
         varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent)
     })
 }
 
+#[inline(always)]
 fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
         return between::all_to_all(own, all, &comm, when);
     }
-    let (input, output, varies) = (own.unless_in_place(&comm)?, all.side(&comm)?, all.varies());
+    let (input, output, varies) = (own.unless_in_place(), all, all.varies());
     Call::new(comm, input, output).run(when, move |it| {
         varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
     })
 }
 
+#[inline(always)]
 fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
         return between::all_to_all(sent, received, &comm, when);
     }
-    let (input, output) = (sent.unless_in_place(&comm)?, received.side(&comm)?);
+    let (input, output) = (sent.unless_in_place(), received);
     let varies = received.varies();
     Call::new(comm, input, output).run(when, move |it| match it.input {
         Some(input) if varies => {
@@ -335,10 +413,10 @@ fn reduction(
     (count, datatype, op): (i64, Type, abi::Op),
     gets_result: bool,
 ) -> Result<(Call, Reduction)> {
-    let input = Given(input, One(count, datatype)).unless_in_place(&comm)?;
+    let input = Given(input, One(count, datatype)).unless_in_place();
     let output = match gets_result || input.is_none() {
-        true => Side::Whole(Data::new(output, count, datatype)?),
-        false => Side::Nothing,
+        true => Given(output, One(count, datatype)),
+        false => Given::NOTHING,
     };
     Ok((Call::new(comm, input, output), Reduction::new(op, &Datatype::get(datatype)?)?))
 }
@@ -398,42 +476,12 @@ macro_rules! reductions {
 }
 
 reductions! {
-    allreduce_any = all_reduce | all_reduce_in_place, first: 0, allreduce_between;
+    allreduce = all_reduce | all_reduce_in_place, first: 0, allreduce_between;
     scan = scan | scan_in_place, first: 0, scan_between;
     exscan = exclusive_scan | exclusive_scan_in_place, first: 1, scan_between;
 }
 
 #[inline(always)]
-pub fn allreduce(
-    input: Address,
-    output: Address,
-    count: i64,
-    datatype: Type,
-    op: abi::Op,
-    comm: abi::Comm,
-    when: When,
-) -> Result {
-    // Items of a basic type need none of the staging that a `Call` prepares for.
-    let basic = |address| Data::basic((address, count, datatype));
-    let (When::Now(_), Some(into)) = (when, basic(output)) else {
-        return allreduce_any(input, output, count, datatype, op, comm, when);
-    };
-    let from = basic(input).filter(|from| from.is_apart_from(into));
-    if from.is_none() && input != Address::IN_PLACE {
-        return allreduce_any(input, output, count, datatype, op, comm, when);
-    }
-    let comm = Communicator::get(comm)?;
-    if comm.is_inter() {
-        return allreduce_between((input, output), (count, datatype, op), &comm, when);
-    }
-    let op = Reduction::new(op, &Datatype::get(datatype)?)?;
-    let call = match from {
-        Some(from) => Collective::all_reduce(from.bytes(), into.bytes_mut(), op),
-        None => Collective::all_reduce_in_place(into.bytes_mut(), op),
-    };
-    call!(&comm.space => run(call))
-}
-
 fn reduce_scatter_any(
     (input, output): (Address, Address),
     (all, own): (Shape, i64),
@@ -450,8 +498,7 @@ fn reduce_scatter_any(
     }
     let (input, op) = (Given(input, all), Reduction::new(op, &Datatype::get(datatype)?)?);
     let output = Given(output, if input.is_in_place() { all } else { One(own, datatype) });
-    let (varies, input, output) =
-        (input.varies(), input.unless_in_place(&comm)?, output.side(&comm)?);
+    let (varies, input, output) = (input.varies(), input.unless_in_place(), output);
     Call::new(comm, input, output).run(when, move |it| {
         varying(
             either!(it, reduce_scatter | reduce_scatter_in_place(; op.clone())),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use shmlink::Gapped;
 
-use super::data::Data;
+use super::data::{Basic, Data};
 use super::staging::Staging;
 use crate::error::{Result, error, with_room};
 
@@ -72,18 +72,13 @@ impl Side {
     }
 
     /// Copies it only if it lies among the bytes of `other`.
-    #[inline(always)]
     pub fn lend(&self, other: Option<&Lent>) -> Result<Lent> {
-        let is_apart = |Lent { addresses: ours, .. }: &Lent| {
-            other.is_none_or(|it| ours.end <= it.addresses.start || it.addresses.end <= ours.start)
-        };
         match self.in_place() {
-            Some(lent) if is_apart(&lent) => Ok(lent),
+            Some(lent) if other.is_none_or(|other| lent.is_apart_from(other)) => Ok(lent),
             contiguous => self.joined(contiguous.is_some()),
         }
     }
 
-    #[inline(always)]
     fn in_place(&self) -> Option<Lent> {
         let (addresses, ranges) = match self {
             Self::Nothing => (addresses_of(&[]), Vec::new()),
@@ -141,6 +136,21 @@ fn span(parts: &[Data]) -> Option<(Range<usize>, Vec<Range<usize>>)> {
 
 /// The slices last only as long as this does, which an operation keeps until it has ended.
 impl Lent {
+    #[inline(always)]
+    pub fn nothing() -> Self {
+        Self { addresses: addresses_of(&[]), ranges: Vec::new(), gapped: None, _copy: None }
+    }
+
+    #[inline(always)]
+    pub fn plain(all: Basic, ranges: Vec<Range<usize>>) -> Self {
+        Self { addresses: addresses_of(all.bytes()), ranges, gapped: None, _copy: None }
+    }
+
+    #[inline(always)]
+    pub fn is_apart_from(&self, Self { addresses: theirs, .. }: &Self) -> bool {
+        self.addresses.end <= theirs.start || theirs.end <= self.addresses.start
+    }
+
     #[inline]
     pub fn bytes(&self) -> &'static [u8] {
         let start = std::ptr::with_exposed_provenance(self.addresses.start);
@@ -152,7 +162,7 @@ impl Lent {
     #[inline]
     pub fn bytes_mut(&self) -> &'static mut [u8] {
         let start = std::ptr::with_exposed_provenance_mut(self.addresses.start);
-        // SAFETY: likewise, and `lend` has kept the call's other side apart from them.
+        // SAFETY: likewise, and the call's other side is kept apart from them.
         unsafe { std::slice::from_raw_parts_mut(start, self.addresses.len()) }
     }
 

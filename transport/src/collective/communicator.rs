@@ -28,7 +28,9 @@ use crate::{Endpoint, Error, Group, Message, Platform, Rank, Status, Tag};
 /// Besides the calls below, [`Endpoint::on`] runs any [`Collective`](crate::Collective) in it.
 ///
 /// Every member makes the same collective calls, in the same order. Members that disagree on the
-/// call, the root, the type or a length get an error that says so, in that call or in their next.
+/// call, the root, the type or a length get an error that says so, in that call or in a later
+/// one. The root of a short broadcast or scatter, and a leaf of a short reduction or gather, do not wait
+/// for the others.
 /// If a member is gone, a call fails with [`Error::PeerGone`] at each member whose result depends on
 /// it, and none is left waiting. Any other failure of one member reaches the others as
 /// [`Error::Abandoned`].

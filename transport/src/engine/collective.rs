@@ -43,19 +43,21 @@ impl<H: Host> Engine<H> {
         self.calls.find((&mut self.core, &mut self.routes), within)
     }
 
-    #[inline(always)]
-    pub(crate) fn tree(&mut self, team: TeamId) -> &Arc<Tree> {
-        &self.calls.team(team).tree
-    }
-
     /// Lets a dynamic peer take part in collective calls.
     pub(crate) fn relate(&mut self, peer: Rank) {
         self.calls.relatives.insert(peer);
     }
 
+    /// Gives a call its position, and the signature that it has in the team's tree.
     #[inline(always)]
-    pub(crate) fn begin_call(&mut self, team: TeamId, signature: Signature) -> Ticket {
-        Ticket { team, position: self.calls.team(team).begin(&mut self.core, signature), signature }
+    pub(crate) fn begin_call(
+        &mut self,
+        id: TeamId,
+        signature: impl FnOnce(&Arc<Tree>) -> Signature,
+    ) -> Ticket {
+        let team = self.calls.team(id);
+        let signature = signature(&team.tree);
+        Ticket { team: id, position: team.begin(&mut self.core, signature), signature }
     }
 
     /// Lets a call take its steps, unless it has failed or must wait its turn. Gives what it needs if it
@@ -102,39 +104,36 @@ impl<H: Host> Engine<H> {
 
     /// Ends a call, which `has_run_ahead` if it has succeeded with no word from another member.
     #[inline(always)]
-    pub(crate) fn end_call(
-        &mut self,
-        Ticket { team: id, position, .. }: Ticket,
-        has_run_ahead: bool,
-    ) {
-        let team = self.calls.team(id);
+    pub(crate) fn end_call(&mut self, ticket: Ticket, has_run_ahead: bool) {
+        let (team, pieces, _) = self.calls.parts(ticket.team);
         if has_run_ahead {
-            team.ran_ahead = Some(position);
-        }
-        let mut ended = team.end(position);
-        while let Some(position) = ended {
-            let (team, pieces, _) = self.calls.parts(id);
-            if let (Some((ring, _)), Some(mesh)) = (&team.rings.own, self.routes.bare()) {
-                ring.finish(position.0, team.signature(position).unwrap_or_default().words());
-                team.rings
-                    .neighbours
-                    .iter()
-                    .filter(|it| it.is_reading())
-                    .for_each(|it| mesh.wake(it.peer));
-            }
-            if team.rings.is_due() | !pieces.is_empty() {
-                self.tidy_team(id, position);
-            }
-            let team = self.calls.team(id);
-            ended = team.take_skipped().and_then(|position| team.end(position));
+            team.ran_ahead = Some(ticket.position);
         }
         // The next call may be another thread's.
         self.core.frames += 1;
+        if team.end(ticket.position) {
+            team.rings.finish(self.routes.bare(), ticket.position, ticket.signature);
+            if team.rings.is_due() | !pieces.is_empty() | team.has_skipped() {
+                self.between_calls(ticket.team, ticket.position);
+            }
+        }
+    }
+
+    /// Tidies up after the call at `position`, and after those behind it that have ended already.
+    #[inline(never)]
+    fn between_calls(&mut self, id: TeamId, position: Position) {
+        self.tidy_team(id, position);
+        while let Some(position) = self.calls.team(id).take_skipped() {
+            let team = self.calls.team(id);
+            let signature = team.signature(position).unwrap_or_default();
+            team.end(position);
+            team.rings.finish(self.routes.bare(), position, signature);
+            self.tidy_team(id, position);
+        }
     }
 
     /// Between the call at `position` and the next: what it has not taken is a sign of a mistake, and
     /// this is the moment to turn to rings.
-    #[inline(never)]
     fn tidy_team(&mut self, id: TeamId, position: Position) {
         let Self { calls, core, routes, .. } = self;
         let (team, pieces, stock) = calls.parts(id);
@@ -184,13 +183,14 @@ impl<H: Host> Engine<H> {
         let team = self.calls.team(ticket.team);
         team.give_up(&mut self.core, (ticket.position, error), []);
         self.end_call(ticket, false);
-        Ok(self.begin_call(reserve, ticket.signature))
+        Ok(self.begin_call(reserve, |_| ticket.signature))
     }
 
     /// Fails the next call at the other members, which this one cannot make.
     pub(crate) fn back_out(&mut self, within: Within<'_>, error: &Error) -> Result<(), Error> {
         let team = self.team(within)?;
-        let (ticket, size) = (self.begin_call(team, Signature::REFUSED), self.tree(team).size);
+        let ticket = self.begin_call(team, |_| Signature::REFUSED);
+        let size = self.calls.team(team).tree.size;
         Ok(self.give_up(ticket, error, 0..size))
     }
 
@@ -280,7 +280,7 @@ impl<H: Host> Engine<H> {
             let why = "an earlier agree or shrink in this communicator has not come to its end";
             return Err(Error::InvalidArgument(why.to_owned()));
         }
-        let ticket = self.begin_call(team, Signature::AGREEMENT);
+        let ticket = self.begin_call(team, |_| Signature::AGREEMENT);
         self.end_call(ticket, false);
         Ok(self.settle())
     }

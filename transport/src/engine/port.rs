@@ -26,7 +26,9 @@ use crate::{Error, Rank};
 /// How many other frames a call takes in while it looks for its own behind them.
 const MAX_PASSED: u32 = 16;
 /// A writer whose ring is full pauses so long between two looks, each of which slows its reader.
-const ROOM_PAUSES: u32 = 16;
+const ROOM_PAUSES: u32 = 64;
+/// A reader that is behind asks for the cell of the call so far ahead.
+const LOOK_AHEAD: u32 = 2;
 
 /// What a call lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -180,6 +182,10 @@ impl<H: Host> Port<'_, H> {
             };
         };
         let cell = (position.0, is_second);
+        // A writer that is ahead has most likely written the next posts too.
+        if ring.has_post(cell) {
+            ring.prefetch((position.0.wrapping_add(LOOK_AHEAD), is_second));
+        }
         while !ring.has_post(cell) {
             spins = spins.checked_sub(1).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
             self.core.host.relax();
@@ -276,14 +282,17 @@ impl<H: Host> Port<'_, H> {
         self.routes.bare().filter(|_| self.core.settings.single_copy)?.live_link(peer)
     }
 
-    /// Offers `data` in place of an opening, if `member` is likely to be able to pull it. It must stay
-    /// as it is until the offer is [ended](Self::end_offer).
+    /// Offers `data` in place of an opening, if it is long and `member` is likely to be able to pull it. It
+    /// must stay as it is until the offer is [ended](Self::end_offer).
     pub(crate) fn offer(
         &mut self,
         member: u32,
         data: &[u8],
         buffer: &mut Vec<u64>,
     ) -> Result<Option<Offer>, Halt> {
+        if (data.len() as u64) < self.core.settings.single_copy_min {
+            return Ok(None);
+        }
         let Some(link) = self.link(member) else { return Ok(None) };
         if !link.peer_memory().is_some_and(PeerMemory::can_read) {
             return Ok(None);

@@ -4,6 +4,7 @@
 //! Then each pair of neighbours that has a bare link turns to rings, in the [stages](RingStage) that
 //! `RING` frames announce. No call waits for that, and a pair that lacks the memory stays with frames.
 
+use super::signature::Signature;
 use super::space::Position;
 use crate::Rank;
 use crate::layout::{RingNews, RingStage};
@@ -11,7 +12,7 @@ use crate::link::{Mesh, RingReader, RingWriter};
 use crate::platform::{Host, Memory, Note};
 
 /// So many calls go by frames.
-const FIRST_CALLS: u32 = 8;
+const FIRST_CALLS: u64 = 8;
 /// No endpoint makes more rings.
 const MAX_RINGS: usize = 64;
 
@@ -62,7 +63,7 @@ impl<M> Neighbour<M> {
 pub(super) struct Rings<M> {
     pub(super) own: Option<OwnRing<M>>,
     pub(super) neighbours: Vec<Neighbour<M>>,
-    calls: u32,
+    calls: u64,
     /// A neighbour has said something that needs an answer, or it is time to ask again.
     has_news: bool,
 }
@@ -96,17 +97,31 @@ impl<M: Memory> Rings<M> {
         self.has_news = true;
     }
 
-    /// Counts a call, and says whether it should [negotiate](Self::negotiate). Links come up late, so
-    /// that is tried again, ever more rarely.
+    /// Counts the call at `position`, and tells the neighbours that this member has finished it.
     #[inline(always)]
-    pub(super) fn is_due(&mut self) -> bool {
-        self.calls = self.calls.saturating_add(1);
-        self.has_news |= self.calls.is_power_of_two();
-        self.calls >= FIRST_CALLS && self.has_news
+    pub(super) fn finish<H: Host<Memory = M>>(
+        &mut self,
+        mesh: Option<&mut Mesh<H>>,
+        position: Position,
+        signature: Signature,
+    ) {
+        self.calls += 1;
+        // Links come up late, so negotiation is tried again, ever more rarely.
+        self.has_news |= self.calls & (self.calls - 1) == 0;
+        if let (Some((ring, _)), Some(mesh)) = (&self.own, mesh) {
+            ring.finish(position.0, signature.words());
+            self.neighbours.iter().filter(|it| it.is_reading()).for_each(|it| mesh.wake(it.peer));
+        }
+    }
+
+    /// Whether it is time to [negotiate](Self::negotiate).
+    #[inline(always)]
+    pub(super) fn is_due(&self) -> bool {
+        self.has_news && self.calls >= FIRST_CALLS
     }
 
     pub(super) fn take_due(&mut self) -> bool {
-        self.calls >= FIRST_CALLS && std::mem::take(&mut self.has_news)
+        self.is_due() && std::mem::take(&mut self.has_news)
     }
 
     /// Goes a stage further with a neighbour, ahead of the call at `position`. Gives what it must be told.

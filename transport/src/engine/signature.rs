@@ -1,5 +1,6 @@
 //! What the members of a collective call must agree on. It comes ahead of any data.
 
+use super::space::Position;
 use crate::Error;
 use crate::layout::Opening;
 
@@ -158,5 +159,45 @@ impl Signature {
             0 => format!("{} bytes", self.len),
             _ => format!("ranges with the digest {:x}", self.len),
         }
+    }
+}
+
+/// The signatures of a member's latest calls, each at its position modulo a power of two.
+#[derive(Default)]
+pub(super) struct History {
+    slots: Vec<Signature>,
+    /// How many of them are filled.
+    len: usize,
+}
+
+impl History {
+    /// It keeps so many calls that have ended, which is more than a partner can be behind.
+    const ENDED: usize = 224;
+
+    /// Adds the next call, before which so many are `unfinished`.
+    #[inline(always)]
+    pub(super) fn push(&mut self, position: Position, signature: Signature, unfinished: u32) {
+        if self.len < self.slots.len() || self.len <= Self::ENDED + unfinished as usize {
+            self.lengthen();
+        }
+        let slot = position.0 as usize & (self.slots.len() - 1);
+        self.slots[slot] = signature;
+    }
+
+    #[inline(never)]
+    fn lengthen(&mut self) {
+        // In two copies, each call is also where a modulus of twice the size puts it.
+        match self.slots.len() {
+            0 => self.slots.resize(4, Signature::default()),
+            len if len == self.len => self.slots.extend_from_within(..),
+            _ => {}
+        }
+        self.len += 1;
+    }
+
+    /// That of the call at `position`, which is the latest if its `age` is 1.
+    pub(super) fn get(&self, position: Position, age: u32) -> Option<Signature> {
+        let is_kept = (1..=self.len).contains(&(age as usize));
+        is_kept.then(|| self.slots[position.0 as usize & (self.slots.len() - 1)])
     }
 }

@@ -21,7 +21,7 @@ use super::outbound::Control;
 use super::port::Halt;
 use super::request::RequestId;
 use super::rings::Rings;
-use super::signature::Signature;
+use super::signature::{History, Signature};
 use super::space::{Position, Space, Within};
 use super::tree::Tree;
 use crate::layout::{Kind, Opening, Reader, RingNews};
@@ -34,8 +34,6 @@ use crate::{Error, Rank};
 pub(super) const WINDOW_BYTES: u64 = 256 << 10;
 /// What a piece counts for besides its bytes.
 pub(super) const PIECE_COST: u64 = 2 << 10;
-/// The signatures of so many calls are kept, which is more than a partner can be behind.
-const HISTORY: usize = 256;
 /// This fits a frame on any route.
 const NOTICE_PART_BYTES: usize = 32;
 
@@ -71,7 +69,7 @@ pub(super) struct Team<M> {
     /// Calls that have ended before their turn.
     skipped: Vec<Position>,
     /// Those of the calls from `current` to `next`, and of some before.
-    signatures: VecDeque<Signature>,
+    signatures: History,
     /// The queries of members that are ahead.
     queries: Vec<(Position, u32, Signature)>,
     /// By member.
@@ -142,43 +140,48 @@ impl<M: Memory> Team<M> {
     pub(super) fn begin(&mut self, core: &mut Core<impl Host>, signature: Signature) -> Position {
         let position = self.next;
         self.next = position.next();
-        if self.signatures.len() > HISTORY + position.since(self.current) as usize {
-            self.signatures.pop_front();
-        }
-        self.signatures.push_back(signature);
+        self.signatures.push(position, signature, position.since(self.current));
         if !self.queries.is_empty() {
-            for (position, member, theirs) in std::mem::take(&mut self.queries) {
-                self.compare(core, (position, member), theirs);
-            }
+            self.answer_queries(core);
         }
         position
+    }
+
+    #[inline(never)]
+    fn answer_queries(&mut self, core: &mut Core<impl Host>) {
+        for (position, member, theirs) in std::mem::take(&mut self.queries) {
+            self.compare(core, (position, member), theirs);
+        }
     }
 
     /// That of a call which has begun, unless that was long ago.
     #[inline]
     pub(super) fn signature(&self, position: Position) -> Option<Signature> {
-        let age = self.next.since(position) as usize;
-        self.signatures.get(self.signatures.len().checked_sub(age)?).copied()
+        self.signatures.get(position, self.next.since(position))
     }
 
     pub(super) fn is_idle(&self) -> bool {
         self.current == self.next && self.barriers.is_empty()
     }
 
-    /// Ends a call. Gives the current one if that has ended, which the next then is.
+    /// Ends a call. Says whether that was the current one, which the next then is.
     #[inline(always)]
-    pub(super) fn end(&mut self, position: Position) -> Option<Position> {
+    pub(super) fn end(&mut self, position: Position) -> bool {
         self.news += 1;
         if position != self.current {
             self.skipped.push(position);
-            return None;
+            return false;
         }
         self.current = position.next();
-        Some(position)
+        true
+    }
+
+    #[inline(always)]
+    pub(super) fn has_skipped(&self) -> bool {
+        !self.skipped.is_empty()
     }
 
     /// The current call, if it has ended before its turn.
-    #[inline(always)]
     pub(super) fn take_skipped(&mut self) -> Option<Position> {
         let place = self.skipped.iter().position(|&position| position == self.current)?;
         Some(self.skipped.swap_remove(place))

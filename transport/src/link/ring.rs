@@ -202,6 +202,12 @@ impl<M: Memory> RingReader<M> {
         self.memory.load(Layout::cell_at(position, is_second), Site::PostPoll) == position
     }
 
+    /// Asks early for the line of a post.
+    #[inline(always)]
+    pub fn prefetch(&self, (position, is_second): (u32, bool)) {
+        self.memory.prefetch(Layout::cell_at(position, is_second), Access::Read);
+    }
+
     /// What a post that has come says of itself.
     #[inline(always)]
     pub fn opening(&self, (position, is_second): (u32, bool)) -> Opening {

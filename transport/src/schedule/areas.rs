@@ -60,7 +60,16 @@ impl<'a> Areas<'a> {
     pub(super) fn in_place(&self, span: Span) -> Option<&[u8]> {
         let is_plain =
             self.gaps_of(span).is_none() && (cfg!(target_endian = "little") || self.lane == 1);
-        is_plain.then(|| &[self.input, self.output, self.scratch][span.area as usize][span.range()])
+        is_plain.then(|| self.bytes(span))
+    }
+
+    #[inline(always)]
+    fn bytes(&self, span: Span) -> &[u8] {
+        match span.area {
+            Area::Input => &self.input[span.range()],
+            Area::Output => &self.output[span.range()],
+            Area::Scratch => &self.scratch[span.range()],
+        }
     }
 
     /// The same in any case.
@@ -86,10 +95,7 @@ impl<'a> Areas<'a> {
     fn read(&self, span: Span, into: &mut [u8]) {
         match self.gaps_of(span) {
             Some(gapped) => gapped.read(span.start, into),
-            None => copy_bytes(
-                &[self.input, self.output, self.scratch][span.area as usize][span.range()],
-                into,
-            ),
+            None => copy_bytes(self.bytes(span), into),
         }
     }
 
@@ -126,10 +132,7 @@ impl<'a> Areas<'a> {
         let lane = self.lane;
         let fill = |bytes: &mut [u8]| fill(bytes).map(|()| swap_if_big_endian(bytes, lane));
         if self.is_direct(target) {
-            fill(
-                &mut if span.area == Area::Output { &mut *self.output } else { &mut *self.scratch }
-                    [span.range()],
-            )?;
+            fill(self.plain(span).0)?;
             if let Some((own, side)) = own {
                 self.copy_into(own, span, Some(side == Side::Right));
             }
@@ -176,7 +179,7 @@ impl<'a> Areas<'a> {
     }
 
     /// With `is_left`, it combines: that says whether the values in `to` are the left operand.
-    #[inline]
+    #[inline(always)]
     fn copy_into(&mut self, from: Span, to: Span, is_left: Option<bool>) {
         let is_done = self.pair(to, from).is_some_and(|(ours, theirs, kernel)| match is_left {
             None => {

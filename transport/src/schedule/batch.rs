@@ -11,8 +11,6 @@ use crate::platform::{Host, copy_bytes};
 
 /// So many bytes go in one frame with their opening.
 const INLINE_BYTES: usize = 1 << 10;
-/// From this length on, one copy pays for its system call, and for the wait that it costs the sender.
-const OFFER_BYTES: usize = 16 << 10;
 /// What must be combined or unpacked is pulled in shares that stay in the cache.
 const PULL_BYTES: usize = 256 << 10;
 /// Short pieces let the two sides overlap their copies sooner, and long ones cost less.
@@ -66,6 +64,10 @@ impl Batch {
                     (Transfer::Receive { from, target }, _) => {
                         receive((from, target), *stage, (port, areas, buffer))
                     }
+                    (Transfer::Keep { from, to }, _) => {
+                        areas.copy(from, to.into());
+                        Ok(Stage::Done)
+                    }
                 };
                 match moved {
                     Ok(next) => (*stage, has_moved) = (next, true),
@@ -92,8 +94,8 @@ impl Batch {
     pub(super) fn give_up<H: Host>(&mut self, transfers: &[Transfer], port: &mut Port<'_, H>) {
         self.first = 0;
         for (stage, transfer) in self.stages.drain(..).zip(transfers) {
-            if let Stage::Offered(offer) = stage {
-                port.end_offer(transfer.partner(), offer, false);
+            if let (Stage::Offered(offer), Some(partner)) = (stage, transfer.partner()) {
+                port.end_offer(partner, offer, false);
             }
         }
     }
@@ -119,7 +121,7 @@ fn send<H: Host>(
         port.send_piece(to, areas.for_wire(span.part(start..end)))?;
         return Ok(after(end, span.len));
     }
-    if let Some(data) = areas.in_place(span).filter(|_| may_offer && span.len >= OFFER_BYTES)
+    if let Some(data) = areas.in_place(span).filter(|_| may_offer)
         && let Some(offer) = port.offer(to, data, buffer)?
     {
         return Ok(Stage::Offered(offer));

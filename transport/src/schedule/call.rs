@@ -29,11 +29,12 @@ pub(crate) struct Call<'a> {
     pub(super) varying: Option<(Ranges<'a>, Ranges<'a>)>,
 }
 
-/// All that a member's schedule in a communicator depends on, unless its parts vary.
-#[derive(PartialEq, Eq)]
+/// All that a member's schedule in a communicator depends on, but for its [ranges](Call::ranges).
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape {
-    call: (Kind, Purpose, u8, u32),
-    lengths: (usize, usize, Option<usize>, usize),
+    /// Its kind, purpose, type and root, and whether it is in place and varies.
+    call: u64,
+    lengths: (usize, usize, usize, usize),
 }
 
 /// A buffer that has a part for each member.
@@ -56,11 +57,17 @@ impl Parts<'_> {
 
 impl<'a> Call<'a> {
     #[inline(always)]
-    pub(super) fn shape(&self) -> Option<Shape> {
-        let call = (self.kind, self.purpose, self.lane.0, self.root);
-        let lengths =
-            (self.value, self.record, self.input.map(|_| self.input().len), self.output().len);
-        self.varying.is_none().then_some(Shape { call, lengths })
+    pub(super) fn shape(&self) -> Shape {
+        let forms = u8::from(self.input.is_some()) | u8::from(self.varying.is_some()) << 1;
+        let call = u32::from_le_bytes([self.kind as u8, self.purpose as u8, self.lane.0, forms]);
+        let lengths = (self.value, self.record, self.input().len, self.output().len);
+        Shape { call: u64::from(call) << 32 | u64::from(self.root), lengths }
+    }
+
+    /// Those of its input and of its output.
+    #[inline(always)]
+    pub(super) fn ranges(&self) -> Option<[Ranges<'a>; 2]> {
+        self.varying.map(Into::into)
     }
 
     #[inline]

@@ -1,5 +1,6 @@
 //! The interpreter. It goes as far as it can without waiting, and then says what it needs.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::areas::{Areas, Memory};
@@ -20,9 +21,19 @@ const KEPT_PLANS: usize = 12;
 struct Plan {
     /// The call whose whole schedule this is, in the communicator of that tree.
     made_for: Option<Shape>,
+    ranges: [Vec<Range<usize>>; 2],
     tree: Option<Arc<Tree>>,
     signature: Signature,
     schedule: Schedule,
+}
+
+impl Plan {
+    #[inline(always)]
+    fn fits(&self, call: &Call<'_>, tree: &Arc<Tree>) -> bool {
+        self.made_for == Some(call.shape())
+            && self.tree.as_ref().is_some_and(|it| Arc::ptr_eq(it, tree))
+            && call.ranges().is_none_or(|ranges| self.ranges == ranges)
+    }
 }
 
 /// One member's way through a call. It is kept for later calls, with its memory.
@@ -55,26 +66,30 @@ impl Run {
         may_offer: bool,
     ) -> Result<(), Error> {
         let team = engine.team(within)?;
-        let (tree, shape) = (engine.tree(team), call.shape());
-        let fits = |plan: &Plan| {
-            plan.made_for.is_some()
-                && plan.made_for == shape
-                && plan.tree.as_ref().is_some_and(|it| Arc::ptr_eq(it, tree))
-        };
-        if !self.plans.get(self.plan).is_some_and(fits) {
-            match self.plans.iter().position(fits) {
-                Some(plan) => self.plan = plan,
-                None => self.prepare(call, tree),
-            }
-        }
+        self.ticket = engine.begin_call(
+            team,
+            #[inline(always)]
+            |tree| match self.plans.get(self.plan).filter(|plan| plan.fits(call, tree)) {
+                Some(plan) => plan.signature,
+                None => self.change_plan(call, tree),
+            },
+        );
         (self.segment, self.step, self.batch.may_offer) = (0, 0, may_offer);
-        self.ticket = engine.begin_call(team, self.plans[self.plan].signature);
         Ok(())
     }
 
     #[inline(never)]
+    fn change_plan(&mut self, call: &Call<'_>, tree: &Arc<Tree>) -> Signature {
+        match self.plans.iter().position(|plan| plan.fits(call, tree)) {
+            Some(plan) => self.plan = plan,
+            None => self.prepare(call, tree),
+        }
+        self.plans[self.plan].signature
+    }
+
+    #[inline(never)]
     fn prepare(&mut self, call: &Call<'_>, tree: &Arc<Tree>) {
-        // One that will not be used again, as when its parts vary, makes way at once.
+        // One that will not be used again, as when it has segments, makes way at once.
         if self.plans.get(self.newest).is_some_and(|plan| plan.made_for.is_some()) {
             self.newest = (self.newest + 1) % KEPT_PLANS;
         }
@@ -82,6 +97,9 @@ impl Run {
         let checked = call.check((tree.rank, tree.size));
         let plan = &mut self.plans[self.newest];
         plan.signature = checked.as_ref().map_or(Signature::REFUSED, |&len| call.signature(len));
+        for (kept, ranges) in plan.ranges.iter_mut().zip(call.ranges().unwrap_or_default()) {
+            ranges.clone_into(kept);
+        }
         (plan.tree, self.plan, self.refusal) = (Some(Arc::clone(tree)), self.newest, checked.err());
         self.plan_segment(call, 0);
     }
@@ -92,8 +110,8 @@ impl Run {
         let kind = if self.refusal.is_some() { Kind::Refused } else { call.kind };
         plan((call, kind), tree.as_ref().expect("it has been prepared"), segment, schedule);
         (self.segment, self.step) = (segment, 0);
-        *made_for =
-            call.shape().filter(|_| segment == 0 && !schedule.has_more && kind != Kind::Refused);
+        *made_for = Some(call.shape())
+            .filter(|_| segment == 0 && !schedule.has_more && kind != Kind::Refused);
         grown(&mut self.memory.scratch, schedule.scratch_bytes);
     }
 
@@ -147,7 +165,7 @@ impl Run {
         if let (Some(Step::Batch(batch)), true) = (steps.get(self.step), engine.may_clean_up()) {
             self.batch.give_up(&transfers[batch.clone()], &mut engine.port(self.ticket, 0));
         }
-        engine.give_up(self.ticket, &error, transfers.iter().map(|it| it.partner()));
+        engine.give_up(self.ticket, &error, transfers.iter().filter_map(|it| it.partner()));
         error
     }
 
@@ -166,6 +184,9 @@ impl Run {
                     Step::Post { span, ref readers, is_second } => {
                         let readers = &schedule.readers[readers.clone()];
                         port.post((readers, is_second), areas.for_wire(span), buffer)?;
+                    }
+                    Step::Read { from, is_second, len: 0, .. } => {
+                        port.read_post((from, is_second), (0, 0), &mut [], buffer)?;
                     }
                     Step::Read { from, is_second, offset, len, target } => areas.fill(
                         target,

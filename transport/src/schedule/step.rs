@@ -94,12 +94,19 @@ pub(super) enum Transfer {
         from: u32,
         target: Target,
     },
+    /// This member's own part, which it copies while its partners are busy with theirs.
+    Keep {
+        from: Span,
+        to: Span,
+    },
 }
 
 impl Transfer {
-    pub(super) fn partner(self) -> u32 {
-        let (Self::Send { to: partner, .. } | Self::Receive { from: partner, .. }) = self;
-        partner
+    pub(super) fn partner(self) -> Option<u32> {
+        match self {
+            Self::Send { to: partner, .. } | Self::Receive { from: partner, .. } => Some(partner),
+            Self::Keep { .. } => None,
+        }
     }
 }
 

@@ -149,7 +149,7 @@ fn a_receive_leaves_to_a_turn_whatever_is_not_routine() {
         ("a callback to come", |rig| rig.end.start_send(ONE, TAG, vec![0; 900], drop).unwrap()),
         ("a frame to send", |rig| {
             fill_link(rig);
-            rig.engine().send_piece(TO_ONE, &[]).unwrap();
+            rig.vote(&[]);
         }),
         ("a message in parts", |rig| (rig.peer(ONE).begin(9, (1, 9)), rig.turn()).0),
         ("too long a message", |rig| rig.peer(ONE).send(0, 1001)),
@@ -224,9 +224,9 @@ fn a_call_that_has_no_time_does_not_spin_and_one_under_a_lock_spins_less() {
     let polls = crate::platform::linux::LinuxHost::POLLS_PER_CLOCK;
     assert_eq!((engine.polls(), engine.spins(Deadline::Now)), (polls, 0));
     let spins = engine.spins(NEVER);
-    assert!(spins > 2 * polls && engine.spins_for_piece(NEVER) == spins);
+    assert!(spins > 2 * polls && engine.spins_for_call(NEVER) == spins);
     engine.is_shared = true;
-    assert!((spins / 10..spins / 4).contains(&engine.spins_for_piece(NEVER)));
+    assert!((spins / 10..spins / 4).contains(&engine.spins_for_call(NEVER)));
 }
 
 #[test]

@@ -8,8 +8,7 @@ use std::time::Duration;
 use super::rig::*;
 use super::support::solo;
 use crate::engine::{
-    Backoff, Condition, Deadline, Goal, Holder, Mode, Need, Receive, RequestId, Send, Source,
-    Target, Within,
+    Backoff, Deadline, Goal, Holder, Mode, Receive, RequestId, Send, Source, Target, Within,
 };
 use crate::layout::Kind as Frame;
 use crate::platform::record::{self, ANY_RANK, Kind, LinkState, RECORD_BYTES, WORDS, Waiting};
@@ -75,12 +74,8 @@ fn a_wait_is_shown_with_the_ranks_that_could_end_it() {
         assert_eq!(shown_for(rig, &[id]), format!("{expected} [1]"));
     }
 
-    let barrier = rig.engine().expect(Condition::Barrier(None));
-    assert_eq!(shown_for(rig, &[barrier]), "rank 2 in a collective call [2]");
-    let need =
-        Need { space: None, peer: ONE, piece: Some(from(Some(ONE), 9)), is_background: true };
-    rig.engine().expect(Condition::Piece(need));
-    let collective = rig.engine().open_collective();
+    assert_eq!(rig.end.barrier_timeout(BRIEF), Err(crate::Error::Timeout));
+    let collective = rig.engine().open_collective(Holder::Handle);
     assert_eq!(shown_for(rig, &[collective]), "rank 1 in a collective call [1]");
 }
 

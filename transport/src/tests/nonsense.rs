@@ -138,7 +138,7 @@ fn a_peer_that_never_reads_cannot_make_answers_pile_up_without_limit() {
     for (max_requests, limit) in [(1, 1 << 20), (600_000, 1_200_000)] {
         let mut rig = Rig::new(2, &format!("max_requests={max_requests}"));
         fill_link(&mut rig);
-        (1..limit).for_each(|_| rig.engine().send_piece(TO_ONE, &[]).unwrap());
+        (1..limit).for_each(|_| rig.vote(&[]));
         let complaints = [1, 2].map(|id| {
             rig.peer(ONE).announce(0, (id, 1 << 30), Traits::NONE);
             rig.peer(ONE).tell(Kind::CANCEL, id);

@@ -175,6 +175,11 @@ impl Rig {
             other => other.map(|_| None).unwrap(),
         }
     }
+
+    /// Sends rank 1 a frame that no request holds, which waits if the link is full.
+    pub fn vote(&mut self, bytes: &[u8]) {
+        self.engine().send_vote(crate::engine::Within::OWN, ONE, bytes).unwrap();
+    }
 }
 
 /// A rank that is only a link. It takes no time.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Backoff, Condition, Envelope, Keep, Mode, Rest, Within};
+use crate::engine::{Backoff, Condition, Holder, Keep, Mode, Rest, Within};
 use crate::layout::{Kind, Traits};
 use crate::platform::{Instant, Wait};
 use crate::{Error, Request, Tag};
@@ -109,7 +109,6 @@ fn polls_that_find_nothing_yield_now_and_then_and_always_in_a_crowded_job() {
 
 #[test]
 fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_for_all() {
-    const PIECE: Envelope = TO_ONE;
     type Act = fn(&mut Rig);
     let acts: [(&str, Act); 14] = [
         ("a fragment goes", |rig| assert!(rig.engine().send_now(TO_ONE, &[0; 2000]))),
@@ -118,14 +117,15 @@ fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_
             let loan = rig.end.loan(8).unwrap();
             assert!(rig.engine().lend_now(TO_ONE, loan).is_none());
         }),
-        ("a piece goes", |rig| rig.engine().send_piece(PIECE, &[]).unwrap()),
+        ("a vote goes", |rig| rig.vote(&[])),
         ("a fragment comes", |rig| {
             rig.peer(ONE).send(0, 2000);
             rig.engine().receive_now(FROM_ONE, 0, Keep).unwrap();
         }),
-        ("a piece comes", |rig| {
-            rig.peer(ONE).say(Kind::PIECE, 0, &[]);
-            rig.engine().take_piece(PIECE, &mut [], 0).unwrap();
+        ("a collective call takes its turn", |rig| {
+            let team = rig.engine().team(Within::OWN).unwrap();
+            let ticket = rig.engine().begin_call(team, |_| Default::default());
+            rig.engine().end_call(ticket, false);
         }),
         ("a handler is set", |rig| rig.end.on_message(TAG, |_, _| {})),
         ("a callback is due", |rig| rig.end.on_peer_up(|_| {})),
@@ -138,7 +138,7 @@ fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_
             rig.engine().serve(name).and_then(|()| rig.engine().stop_serving(name)).unwrap();
         }),
         ("a collective call ends", |rig| {
-            let id = rig.engine().open_collective();
+            let id = rig.engine().open_collective(Holder::Handle);
             rig.engine().end_collective(id, Ok(()));
         }),
         ("a waiter's request ends", |rig| {
@@ -181,8 +181,10 @@ fn a_departure_or_a_collective_call_that_can_go_on_is_an_event() {
     assert!(rig.engine().has_events());
 
     let mut rig = Rig::new(2, "");
-    let need = crate::engine::Need { space: None, peer: ONE, piece: None, is_background: true };
-    rig.engine().expect(Condition::Piece(need));
+    assert_eq!(rig.end.barrier_timeout(BRIEF), Err(Error::Timeout));
+    assert!(!rig.engine().has_events());
+    rig.peer(ONE).say_in(1, Kind::OPENING, 0, &[0; crate::layout::Opening::LEN]);
+    rig.turn();
     assert!(rig.engine().has_events());
 }
 
@@ -213,11 +215,10 @@ fn a_sleep_ends_when_the_time_for_a_link_is_up() {
 fn arming_again_with_no_news_keeps_the_wish_for_room() {
     let mut rig = Rig::new(2, "");
     fill_link(&mut rig);
-    rig.engine().send_piece(TO_ONE, &[]).unwrap();
+    rig.vote(&[]);
     rig.engine().disarm();
     (0..2).for_each(|_| rig.engine().arm());
     assert!(!rig.host.is_woken() && rig.engine().alarm() > Instant::default());
     rig.peer(ONE).frames();
     assert!(rig.host.is_woken());
-    assert!(rig.engine().try_barrier(Within::OWN, NEVER).is_pending());
 }

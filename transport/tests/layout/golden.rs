@@ -50,11 +50,14 @@ fn an_invitation_keeps_its_bytes() {
 fn the_kinds_of_frames_and_the_flags_of_an_announcement_keep_their_numbers() {
     let kinds = [
         (1, &[Kind::WHOLE, Kind::READY_TO_SEND, Kind::PART][..]),
-        (6, &[Kind::CREDIT, Kind::SIGNAL, Kind::LENT, Kind::RELIABLE]),
+        (6, &[Kind::CREDIT]),
+        (8, &[Kind::LENT, Kind::RELIABLE]),
         (11, &[Kind::REQUEST, Kind::ANSWER]),
         (13, &[Kind::RESUME, Kind::WRITTEN, Kind::BLOCKED, Kind::WITHDRAW, Kind::CANCEL]),
         (20, &[Kind::CLEAR_TO_SEND, Kind::CLAIM, Kind::INVITE, Kind::PULLED, Kind::CANCELLED]),
         (25, &[Kind::MATCHED, Kind::BATCH, Kind::PIECE, Kind::NOTICE, Kind::PIECE_PART]),
+        (30, &[Kind::OPENING, Kind::OFFER, Kind::OFFER_PULLED, Kind::TAKEN, Kind::QUERY]),
+        (35, &[Kind::RING, Kind::VOTE]),
     ];
     for (first, run) in kinds {
         assert_eq!(run, Vec::from_iter((first..).map(Kind).take(run.len())));

@@ -107,6 +107,19 @@ impl Planner<'_> {
         self.transfer(Transfer::Send { to, span, may_offer: true });
     }
 
+    /// The same, in pieces: the two members then copy at once, and the sender does not wait.
+    fn stream(&mut self, to: u32, span: Span) {
+        self.transfer(Transfer::Send { to, span, may_offer: false });
+    }
+
+    /// Copies this member's own part, once what it sends is under way.
+    fn keep(&mut self, from: Span, to: Span) {
+        match self.is_batch_open {
+            true if from != to => self.transfer(Transfer::Keep { from, to }),
+            _ => self.copy(from, to),
+        }
+    }
+
     fn receive(&mut self, from: u32, target: impl Into<Target>) {
         self.schedule.listens = true;
         self.transfer(Transfer::Receive { from, target: target.into() });

@@ -3,7 +3,7 @@
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
 use crate::engine::Node;
 use crate::schedule::call::Call;
-use crate::schedule::step::{Span, Transfer};
+use crate::schedule::step::Span;
 
 /// Among many members, parts up to this length travel together. Longer ones each go their own way.
 const SHORT_PART_BYTES: usize = 512;
@@ -13,12 +13,7 @@ impl Planner<'_> {
         let (all, tree) = (call.output(), self.tree);
         self.is_short = all.len <= SHORT_BYTES;
         if tree.size == 2 && tree.rank == call.root && !self.is_short {
-            // With pieces, the two copy at once.
-            return self.transfer(Transfer::Send {
-                to: 1 - tree.rank,
-                span: all,
-                may_offer: false,
-            });
+            return self.stream(1 - tree.rank, all);
         }
         let most = if tree.is_flat { usize::MAX } else { SEGMENT_BYTES / 16 };
         let range = self.cut(all.len, (most, call.record));
@@ -79,7 +74,7 @@ impl Planner<'_> {
             self.concatenate((own, all), Some(call.root), |rank| rank as usize * own.len);
         } else if is_root {
             self.others().for_each(|from| self.receive(from, parts.of(from)));
-            self.copy(own, parts.of(rank));
+            self.keep(own, parts.of(rank));
         } else {
             self.send(call.root, own);
         }
@@ -101,7 +96,7 @@ impl Planner<'_> {
             }
             (false, false) => return self.receive(root, own),
         }
-        self.copy(parts.of(rank), own);
+        self.keep(parts.of(rank), own);
     }
 
     /// The parts that `member` posts for its peers: all but its own, if that is at either end.
@@ -136,8 +131,8 @@ impl Planner<'_> {
         let is_shared = tree.spans_machines || total / tree.size as usize <= 8 * SHORT_PART_BYTES;
         if tree.is_flat || !is_shared || total > SEGMENT_BYTES {
             self.tell(self.others(), false, own);
-            self.others().rev().for_each(|from| self.hear(from, parts.of(from)));
-            return self.copy(own, parts.of(tree.rank));
+            self.keep(own, parts.of(tree.rank));
+            return self.others().rev().for_each(|from| self.hear(from, parts.of(from)));
         }
         let all = if call.varying.is_some() { self.scratch(total) } else { parts.whole };
         self.concatenate((own, all), None, |rank| starts[rank as usize]);
@@ -165,8 +160,8 @@ impl Planner<'_> {
         let (sent, received) = (call.sent(size), call.received(size));
         if call.input.is_some() {
             self.others().for_each(|to| self.send(to, sent.of(to)));
-            self.others().rev().for_each(|from| self.receive(from, received.of(from)));
-            return self.copy(sent.of(rank), received.of(rank));
+            self.keep(sent.of(rank), received.of(rank));
+            return self.others().rev().for_each(|from| self.receive(from, received.of(from)));
         }
         // In place, each part goes from a copy, in an order in which the partners meet.
         let longest = self.others().map(|other| sent.of(other).len).max().unwrap_or(0);

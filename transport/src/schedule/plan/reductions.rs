@@ -50,10 +50,15 @@ impl Planner<'_> {
 
     fn reduce_pair(&mut self, call: &Call<'_>, root: Option<u32>) {
         let (rank, input) = (self.tree.rank, call.input());
-        self.tell((root != Some(rank)).then_some(1 - rank), false, input);
+        let (other, output) = (1 - rank, call.output());
+        let side = if rank == 0 { Side::Left } else { Side::Right };
+        match root {
+            Some(root) if root == rank => {}
+            _ if self.is_short => self.tell([other], false, input),
+            _ => self.stream(other, input),
+        }
         if root.is_none_or(|root| root == rank) {
-            let side = if rank == 0 { Side::Left } else { Side::Right };
-            self.hear(1 - rank, Target::combining(call.output(), input, side));
+            self.hear(other, Target::combining(output, input, side));
         }
     }
 
@@ -121,8 +126,13 @@ impl Planner<'_> {
     /// Gives each member its `slice` of this one's input, and reduces this one's slice of all inputs.
     fn reduce_slice(&mut self, slice: impl Fn(u32) -> Span, into: Option<Span>) -> Span {
         let (rank, size) = (self.tree.rank, self.tree.size);
-        let (own, theirs) = (slice(rank), self.scratch(slice(rank).len * size as usize));
         self.others().for_each(|to| self.send(to, slice(to)));
+        if let (2, Some(into)) = (size, into) {
+            let side = if rank == 0 { Side::Left } else { Side::Right };
+            self.receive(1 - rank, Target::combining(into, slice(rank), side));
+            return into;
+        }
+        let (own, theirs) = (slice(rank), self.scratch(slice(rank).len * size as usize));
         self.others().rev().for_each(|from| self.receive(from, theirs.nth(from as usize, own.len)));
         // Combining starts in the first slice, and so overwrites none that it has yet to read.
         let of = |member| if member == rank { own } else { theirs.nth(member as usize, own.len) };
@@ -178,7 +188,7 @@ impl Planner<'_> {
         };
         let mut own = call.input().part(range);
         match seating.mate() {
-            Some(mate) if seating.is_odd() => self.send(mate, own),
+            Some(mate) if seating.is_odd() => self.stream(mate, own),
             Some(mate) => {
                 self.receive(mate, Target::combining(work, own, Side::Left));
                 own = work;
@@ -196,7 +206,7 @@ impl Planner<'_> {
         self.then();
         match seating.mate().filter(|_| is_owed) {
             Some(mate) if seating.is_odd() => self.receive(mate, work),
-            Some(mate) => self.send(mate, work),
+            Some(mate) => self.stream(mate, work),
             None => {}
         }
     }
@@ -219,7 +229,7 @@ impl Planner<'_> {
         let Round { partner, seat, bit, .. } = round;
         self.then();
         if round.has_ours {
-            self.send(partner, theirs);
+            self.stream(partner, theirs);
         }
         let side = if round.is_upper() { Side::Right } else { Side::Left };
         match (round.has_theirs, round.has_ours) {
@@ -231,7 +241,7 @@ impl Planner<'_> {
         let collects = |seat: u32| goal.is_none_or(|goal| (seat ^ goal) < bit);
         self.then();
         if collects(seat ^ bit) {
-            self.send(partner, keep);
+            self.stream(partner, keep);
         }
         if collects(seat) {
             self.receive(partner, give);
