@@ -265,9 +265,9 @@ pub const EXHIBITS: &[Exhibit] = &[
         name: "assumed-commutative",
         story: "a reduction puts its own values on the left, whichever rank's the others are",
         edits: &[Edit {
-            file: "schedule/run.rs",
-            old: "bytes, merge == Merge::Append)",
-            new: "bytes, true)",
+            file: "schedule/plan/reductions.rs",
+            old: "if round.is_upper() { Side::Right } else { Side::Left };",
+            new: "Side::Left;",
         }],
     },
     Exhibit {

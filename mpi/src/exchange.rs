@@ -3,22 +3,15 @@
 //! Ranks start their collective calls in the same order, and messages do not overtake each other. So
 //! one tag serves all exchanges of a communicator but the persistent ones.
 
-use shmlink::{Rank, Raw, RequestId, Tag};
+use shmlink::{Rank, Raw, Tag};
 
 use crate::communicator::{Communicator, Lane};
 use crate::datatype::Data;
-use crate::error::{Error, Result, require};
-use crate::operation::{Ending, Outcome, State};
+use crate::error::Result;
+pub use crate::operation::Exchange;
+use crate::operation::{Outcome, State};
 use crate::request::When;
 use crate::sync::{Ref, lock};
-
-pub struct Exchange {
-    /// The requests, each receive with the length that its message must have. The last is running.
-    parts: Vec<(RequestId, Option<usize>)>,
-    pub outcome: Outcome,
-    /// It runs if all has gone well, and owns any buffers that the transport borrows.
-    pub last_step: Option<Box<dyn FnOnce() + Send>>,
-}
 
 /// An exchange while its sends and receives are started.
 pub struct Starting<'a, 'r> {
@@ -91,28 +84,5 @@ impl Exchange {
             *state = Self::start((raw, comm), (Lane::Exchanges, tag), &plan)?;
             Ok(())
         })
-    }
-
-    /// Takes the end of the request that was running, and gives the next state.
-    pub fn take(mut self: Box<Self>, ended: Result<shmlink::Status, shmlink::Error>) -> State {
-        let (_, room) = self.parts.pop().expect("it was running");
-        let result = ended.map_err(Error::from).and_then(|status| {
-            let Some(room) = room else { return Ok(()) };
-            Outcome::received(status, room).result?;
-            let (len, source) = (status.len(), status.source());
-            require!(len == room, ERR_ARG, "rank {source} sent {len} bytes where {room} are due");
-            Ok(())
-        });
-        self.outcome.result = std::mem::replace(&mut self.outcome.result, Ok(())).and(result);
-        self.go_on()
-    }
-
-    fn go_on(self: Box<Self>) -> State {
-        if let Some(&(next, _)) = self.parts.last() {
-            return State::Running(next, Ending::Exchange(self));
-        }
-        let Self { outcome, last_step, .. } = *self;
-        last_step.filter(|_| outcome.result.is_ok()).into_iter().for_each(|step| step());
-        State::Ended(outcome)
     }
 }

@@ -5,8 +5,7 @@ use shmlink::{Raw, RequestId, Scope};
 use crate::abi::Status;
 use crate::args::Out;
 use crate::communicator::Communicator;
-use crate::error::{Error, Result, error};
-use crate::exchange::Exchange;
+use crate::error::{Error, Result, error, require};
 use crate::generalized::Callbacks;
 use crate::runtime;
 
@@ -215,5 +214,39 @@ impl State {
             })?;
         }
         self.report(status)
+    }
+}
+
+/// What is left of an [exchange](crate::exchange).
+pub struct Exchange {
+    /// The requests, each receive with the length that its message must have. The last is running.
+    pub parts: Vec<(RequestId, Option<usize>)>,
+    pub outcome: Outcome,
+    /// It runs if all has gone well, and owns any buffers that the transport borrows.
+    pub last_step: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Exchange {
+    /// Takes the end of the request that was running, and gives the next state.
+    fn take(mut self: Box<Self>, ended: Result<shmlink::Status, shmlink::Error>) -> State {
+        let (_, room) = self.parts.pop().expect("it was running");
+        let result = ended.map_err(Error::from).and_then(|status| {
+            let Some(room) = room else { return Ok(()) };
+            Outcome::received(status, room).result?;
+            let (len, source) = (status.len(), status.source());
+            require!(len == room, ERR_ARG, "rank {source} sent {len} bytes where {room} are due");
+            Ok(())
+        });
+        self.outcome.result = std::mem::replace(&mut self.outcome.result, Ok(())).and(result);
+        self.go_on()
+    }
+
+    pub fn go_on(self: Box<Self>) -> State {
+        if let Some(&(next, _)) = self.parts.last() {
+            return State::Running(next, Ending::Exchange(self));
+        }
+        let Self { outcome, last_step, .. } = *self;
+        last_step.filter(|_| outcome.result.is_ok()).into_iter().for_each(|step| step());
+        State::Ended(outcome)
     }
 }

@@ -2,10 +2,15 @@
 
 use std::sync::Mutex;
 
+use shmlink::Group;
+
 use crate::abi;
+use crate::communicator::predefined;
 use crate::error::{Result, error};
 use crate::sync::lock;
 use crate::table::{Kind, Table};
+
+pub const SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 
 /// Any thread may begin or end a session at any time.
 static MADE: Mutex<Table<abi::Errhandler>> = Mutex::new(Table::new(Kind::Session));
@@ -30,4 +35,12 @@ pub fn set_handler(handle: abi::Session, handler: abi::Errhandler) {
 
 pub fn remove(handle: abi::Session) {
     lock(&MADE).remove(handle.0);
+}
+
+/// A name is a URI, whose host may be in either case.
+pub fn set_named(name: &[u8]) -> Result<&'static Group> {
+    let all = predefined()?;
+    let found = SETS.iter().position(|set| set.as_bytes().eq_ignore_ascii_case(name));
+    let missing = || error!(ERR_ARG, "there is no process set {}", name.escape_ascii());
+    Ok([&all.world, &all.alone][found.ok_or_else(missing)?].group())
 }

@@ -70,7 +70,7 @@ fn a_root_that_is_a_whole_ring_ahead_waits_and_loses_nothing() {
 #[test]
 fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
     for victim in [0, 2] {
-        let mut outcomes = BTreeSet::new();
+        let (mut outcomes, mut has_pulled) = (BTreeSet::new(), false);
         for steps in 0.. {
             let run = Simulation::new(3).config(config("single_copy_min=1k")).run(steps, move |mut end| {
                 warm_up(&mut end).unwrap();
@@ -90,12 +90,13 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                 calls.iter().filter(|call| call.is_ok()).count()
             });
             assert!(run.failure.is_none(), "step {steps}: {:?}", run.failure);
+            has_pulled |= run.coverage.iter().any(|(name, _)| name == "single-copy");
             outcomes.extend(run.outcomes[1].returned().copied());
             if !matches!(run.outcomes[victim as usize], Outcome::Killed) && steps > 0 {
                 break;
             }
         }
-        assert!(outcomes.is_superset(&[1, 2, 3].into()), "{outcomes:?}");
+        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3].into()), "{outcomes:?}");
     }
 }
 

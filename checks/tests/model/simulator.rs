@@ -102,13 +102,21 @@ fn a_weakened_claim_fence_makes_a_run_fail() {
     pair.seeds(0..failed.seed + 1).check(long_rally);
 }
 
+/// Enough for the root to go round its ring.
+fn broadcasts(mut endpoint: Endpoint<Sim>) -> Result<(), Error> {
+    (0..12).try_for_each(|_| endpoint.barrier())?;
+    (0..80)
+        .try_for_each(|round| endpoint.run(shmlink::Collective::broadcast(Rank(0), &mut [round])))
+}
+
 #[test]
 fn every_other_weakened_site_makes_a_run_fail() {
     let pair = Simulation::new(2).seeds(0..2000).config(config("fifo_size=2 free_list_max=1"));
     for site in Site::ordered().filter(|&site| site != Site::ClaimFence) {
         let weakened = pair.clone().weaken(site);
         let runs = weakened.runs(flood).zip(weakened.runs(ring(4))).zip(weakened.runs(handshakes));
-        let mut runs = runs.flat_map(|((flood, ring), handshakes)| [flood, ring, handshakes]);
+        let runs = runs.zip(weakened.runs(broadcasts));
+        let mut runs = runs.flat_map(|(((a, b), c), d)| [a, b, c, d]);
         let has_lost = |outcome: &Outcome<_>| matches!(outcome, Outcome::Returned(Err(_)));
         let failed = runs.find(|run| run.failure.is_some() || run.outcomes.iter().any(has_lost));
         let failed = failed.unwrap_or_else(|| panic!("nothing fails without {site}"));

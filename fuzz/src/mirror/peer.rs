@@ -55,6 +55,7 @@ impl Lie {
             }
             Self::Resize(len) => body.resize(len.get(), 0),
             Self::Answer(len) => {
+                header.kind = Kind::OPENING;
                 body.resize(CALL_BYTES, 0);
                 body.extend((len.get() as u64).to_le_bytes().into_iter().chain(len.bytes(0)));
             }

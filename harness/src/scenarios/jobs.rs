@@ -49,7 +49,8 @@ pub(super) fn collectives<P: Platform>(player: &mut Player<P>) -> Played {
 /// Rank 0 gets as far ahead of its readers as a ring lets it.
 pub(super) fn broadcasts<P: Platform>(player: &mut Player<P>) -> Played {
     (0..FIRST_CALLS).try_for_each(|_| player.endpoint.barrier())?;
-    for round in 0..player.plan.messages {
+    // Even the usual number of messages must take it round its ring.
+    for round in 0..player.plan.messages.saturating_mul(3) {
         let right = vec![round; 1 + MAX_SHORT_BYTES.min(*player.plan.size.end()) as usize / 8];
         let mut values =
             if player.endpoint.rank() == Rank(0) { right.clone() } else { vec![0; right.len()] };

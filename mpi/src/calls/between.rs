@@ -5,8 +5,8 @@ use std::ffi::c_int;
 
 use shmlink::{Collective, Operator, Rank};
 
-use super::collectives::Given;
 use super::communicators::private_space;
+use super::given::Given;
 use crate::abi;
 use crate::communicator::Communicator;
 use crate::datatype::{Data, Staging};

@@ -7,11 +7,13 @@ use shmlink::{Collective, Operator, Rank, Raw};
 
 use super::between;
 use super::communicators::private_space;
+use super::given::Shape::{self, Equal, Mixed, One, Varying};
+use super::given::{Given, moves};
 use crate::abi;
 use crate::args::{Address, In, Numbers};
 use crate::communicator::Communicator;
-use crate::datatype::{Data, Datatype, Lent, Side};
-use crate::error::{self, Result, error, require};
+use crate::datatype::{Data, Datatype, Lent};
+use crate::error::{Result, require};
 use crate::operation::{Ending, State};
 use crate::operator::Reduction;
 use crate::request::When;
@@ -141,137 +143,6 @@ fn root_of(comm: &Communicator, root: c_int) -> Result<(Rank, bool)> {
     Ok((Rank(root as u32), root == comm.rank))
 }
 
-/// A buffer as the program describes it. It is checked only at the ranks where it has a meaning.
-#[derive(Clone, Copy)]
-pub(super) struct Given(pub(super) Address, pub(super) Shape);
-
-#[derive(Clone, Copy)]
-pub(super) enum Shape {
-    /// This rank has no such buffer.
-    Nothing,
-    /// So many items.
-    One(i64, abi::Datatype),
-    /// So many items for each rank.
-    Equal(i64, abi::Datatype),
-    /// Counts, and their places in items. Without places, they follow each other.
-    Varying(Numbers, Option<Numbers>, abi::Datatype),
-    /// Counts, their places in bytes, and their types.
-    Mixed(Numbers, Numbers, In<abi::Datatype>),
-}
-
-use Shape::{Equal, Mixed, Nothing, One, Varying};
-
-impl Given {
-    const NOTHING: Self = Self(Address::NULL, Nothing);
-
-    #[inline(always)]
-    fn is_in_place(self) -> bool {
-        self.0 == Address::IN_PLACE
-    }
-
-    #[inline(always)]
-    fn unless_in_place(self) -> Option<Self> {
-        (!self.is_in_place()).then_some(self)
-    }
-
-    /// `None` unless its type is basic, and all its numbers are sound and not negative.
-    #[inline(always)]
-    fn plain(self, size: usize) -> Option<Lent> {
-        let (count, datatype, ranges) = match self.1 {
-            Nothing => return Some(Lent::nothing()),
-            One(count, datatype) => (count, datatype, Vec::new()),
-            Equal(count, datatype) => (count.checked_mul(size as i64)?, datatype, Vec::new()),
-            Varying(counts, places, datatype) => {
-                let (end, ranges) =
-                    ranges(size, (counts, places), Datatype::basic_size(datatype)?)?;
-                (end, abi::BYTE, ranges)
-            }
-            Mixed(..) => return None,
-        };
-        Some(Lent::plain(Data::basic((self.0, count, datatype))?, ranges))
-    }
-
-    /// A block for each of `size` ranks. They are all the same if there is only one.
-    pub(super) fn blocks(self, size: usize) -> Result<Vec<Data>> {
-        match self.1 {
-            _ if size == 0 => Ok(Vec::new()),
-            One(count, datatype) => Ok(vec![Data::new(self.0, count, datatype)?; size]),
-            Equal(count, datatype) => {
-                let Data { of, .. } =
-                    Data::new(self.0, count.saturating_mul(size as i64), datatype)?;
-                let stride = of.layout.extent().wrapping_mul(count as isize);
-                let block = |at| Data::at(self.0, stride.wrapping_mul(at), count, of.clone());
-                (0..size as isize).map(block).collect()
-            }
-            _ => Ok(self.side(size)?.parts().to_vec()),
-        }
-    }
-
-    fn side(self, size: usize) -> Result<Side> {
-        let whole = |count, datatype| Data::new(self.0, count, datatype).map(Side::Whole);
-        match self.1 {
-            Nothing => Ok(Side::Nothing),
-            One(count, datatype) => whole(count, datatype),
-            Equal(count, datatype) => whole(count.saturating_mul(size as i64), datatype),
-            Varying(counts, places, datatype) => {
-                let of = Datatype::committed(datatype);
-                let unit = of.as_ref().map_or(0, |of| of.layout.extent());
-                self.parts(size, (counts, places), unit, |_| of.clone())
-            }
-            Mixed(counts, places, types) => {
-                let types = types.slice(size)?;
-                self.parts(size, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
-            }
-        }
-    }
-
-    fn parts(
-        self,
-        size: usize,
-        (counts, places): (Numbers, Option<Numbers>),
-        unit: isize,
-        type_of: impl Fn(usize) -> Result<Ref<Datatype>>,
-    ) -> Result<Side> {
-        require!(!self.is_in_place(), ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
-        let places = places.map(|places| places.read(size)).transpose()?;
-        let (mut parts, mut next) = (Vec::new(), 0i64);
-        for (rank, count) in counts.read(size)?.into_iter().enumerate() {
-            let place = places.as_ref().map_or(next, |places| places[rank].value);
-            let offset = isize::try_from(place).ok().and_then(|place| place.checked_mul(unit));
-            let offset = offset.ok_or_else(|| error!(ERR_ARG, "{place} is not a displacement"))?;
-            next = place.saturating_add(count.value);
-            parts.push(match error::count(count.value)? {
-                0 => Data::at(self.0, 0, 0, Datatype::get(abi::BYTE)?)?,
-                _ => Data::at(self.0, offset, count.value, type_of(rank)?)?,
-            });
-        }
-        Ok(Side::Parts(parts))
-    }
-
-    fn varies(self) -> bool {
-        matches!(self.1, Varying(..) | Mixed(..))
-    }
-}
-
-/// Where the parts of `size` ranks end, and the bytes of each, for items of `unit` bytes.
-#[inline(never)]
-fn ranges(
-    size: usize,
-    (counts, places): (Numbers, Option<Numbers>),
-    unit: usize,
-) -> Option<(i64, Vec<Range<usize>>)> {
-    let (mut ranges, mut last, mut end) = (Vec::with_capacity(size), 0usize, 0);
-    for rank in 0..size {
-        let bytes = |of: Numbers| usize::try_from(of.get(rank).ok()?).ok()?.checked_mul(unit);
-        let len = bytes(counts)?;
-        let start = places.filter(|_| len > 0).map_or(Some(last), bytes)?;
-        last = start.checked_add(len)?;
-        end = end.max(last);
-        ranges.push(start..last);
-    }
-    Some((end.try_into().ok()?, ranges))
-}
-
 #[inline(always)]
 fn varying<O: Operator<u8>>(
     call: Collective<'static, u8, O>,
@@ -368,23 +239,6 @@ fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Re
         _ => varying(either!(it, all_to_all | all_to_all_in_place(;)), varies, it.received),
     })
 }
-
-/// Writes calls that only say what shapes their two buffers have.
-macro_rules! moves {
-    ($($name:ident = $any:ident(
-        $from:ident($($a:ident: $a_type:ty),*), $to:ident($($b:ident: $b_type:ty),*) $(, $root:ident)?
-    );)*) => {$(
-        pub fn $name(
-            from: Address, $($a: $a_type,)* to: Address, $($b: $b_type,)* $($root: std::ffi::c_int,)?
-            comm: abi::Comm, when: When,
-        ) -> Result {
-            let (from, to) = (Given(from, $from($($a.into()),*)), Given(to, $to($($b.into()),*)));
-            $any(from, to, $($root,)? comm, when)
-        }
-    )*};
-}
-
-pub(super) use moves;
 
 type Type = abi::Datatype;
 

@@ -9,7 +9,6 @@ use super::buffered::{Owner, detach};
 use super::groups::{compare, give_group_in, group_of};
 use super::info::Info;
 use super::messages::tag_of;
-use super::sessions::set_named;
 use crate::abi;
 use crate::args::Out;
 use crate::communicator::{self, Communicator, Draft, Heritage, Lane};
@@ -18,6 +17,7 @@ use crate::error::{Result, error, require};
 use crate::operation::{Ending, State};
 use crate::request::When;
 use crate::runtime::{self, call};
+use crate::session::set_named;
 use crate::sync::Ref;
 use crate::topology::Topology;
 

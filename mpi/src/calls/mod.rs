@@ -11,6 +11,7 @@ mod errors;
 mod external;
 mod files;
 mod generalized;
+mod given;
 mod graphs;
 mod groups;
 mod info;

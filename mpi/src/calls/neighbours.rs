@@ -2,8 +2,8 @@
 
 use shmlink::Rank;
 
-use super::collectives::Given;
-use super::collectives::Shape::{Equal, Mixed, One, Varying};
+use super::given::Given;
+use super::given::Shape::{Equal, Mixed, One, Varying};
 use super::topologies::topology_of;
 use crate::abi;
 use crate::args::{Address, In, Numbers};
@@ -36,7 +36,7 @@ fn exchange(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result
 
 type Type = abi::Datatype;
 
-super::collectives::moves! {
+super::given::moves! {
     neighbor_allgather = exchange(One(n: i64, s: Type), Equal(m: i64, t: Type));
     neighbor_allgatherv = exchange(One(n: i64, s: Type), Varying(m: Numbers, at: Numbers, t: Type));
     neighbor_alltoall = exchange(Equal(n: i64, s: Type), Equal(m: i64, t: Type));

@@ -10,13 +10,12 @@ use super::errors::raised;
 use super::groups::{give_group_in, group_of, session_of};
 use super::info::Info;
 use crate::args::{In, Out};
-use crate::communicator::{Communicator, Heritage, predefined};
+use crate::communicator::{Communicator, Heritage};
 use crate::error::{Result, error, require};
+use crate::session::{SETS, set_named};
 use crate::{abi, handlers, runtime, session};
 
 pub use super::errors::comm_create_errhandler as session_create_errhandler;
-
-const SETS: [&str; 2] = ["mpi://WORLD", "mpi://SELF"];
 
 pub fn session_init(hints: abi::Info, handler: abi::Errhandler, new: Out<abi::Session>) -> Result {
     handlers::check(handler)?;
@@ -80,14 +79,6 @@ pub fn session_get_nth_pset(
         text.set_text(name.as_bytes(), room)?;
     }
     len.set(name.len() as c_int + 1)
-}
-
-/// A name is a URI, whose host may be in either case.
-pub(super) fn set_named(name: &[u8]) -> Result<&'static Group> {
-    let all = predefined()?;
-    let found = SETS.iter().position(|set| set.as_bytes().eq_ignore_ascii_case(name));
-    let missing = || error!(ERR_ARG, "there is no process set {}", name.escape_ascii());
-    Ok([&all.world, &all.alone][found.ok_or_else(missing)?].group())
 }
 
 pub fn session_get_pset_info(

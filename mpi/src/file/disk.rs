@@ -14,10 +14,15 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::retry_on_intr;
 
-use super::Direction;
 use crate::abi;
 use crate::error::{Error, Result, require};
 use crate::sync::lock;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
 
 pub struct Disk {
     file: std::fs::File,

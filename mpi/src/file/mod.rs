@@ -23,11 +23,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
-pub use disk::{Disk, delete};
+pub use disk::{Direction, Disk, delete};
 pub use members::Members;
 pub use pointer::SharedPointer;
 pub use representation::{Callbacks, Representation};
-pub use transfer::{Direction, Transfer};
+pub use transfer::Transfer;
 pub use view::View;
 
 use crate::abi;

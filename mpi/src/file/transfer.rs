@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use super::{Disk, File, View};
+use super::{Direction, Disk, File, View};
 use crate::abi;
 use crate::args::Address;
 use crate::datatype::{Cursor, Data};
@@ -14,12 +14,6 @@ use crate::error::{Result, error, require};
 const STAGING_BYTES: usize = 1 << 20;
 /// Copying so many bytes costs about as much as a system call.
 pub(super) const CALL_BYTES: usize = 4096;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Direction {
-    Read,
-    Write,
-}
 
 pub struct Transfer<'a> {
     file: &'a File,

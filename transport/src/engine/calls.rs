@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::core::Core;
 use super::envelope::{Context, Envelope};
+use super::need::TeamId;
 use super::pieces::Pieces;
 use super::rings::Stock;
 use super::space::{Position, Space, Within};
@@ -17,10 +18,6 @@ use crate::link::{Body, ProtocolError};
 use crate::platform::Host;
 use crate::route::Routes;
 use crate::{Cause, Error, Rank};
-
-/// Names the [`Team`] of a communicator, for as long as that lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct TeamId(usize);
 
 pub(super) struct Calls<H: Host> {
     pub(super) pieces: Pieces,
@@ -143,7 +140,7 @@ impl<H: Host> Calls<H> {
     /// A mistake in a call that this member has left early, of which no later call has told.
     pub(super) fn unreported(&mut self, routes: &mut Routes<H>) -> Option<Error> {
         for team in self.teams.iter_mut().flatten() {
-            super::port::audit(team, routes);
+            team.audit(routes);
             self.unreported = self.unreported.take().or(team.unreported());
         }
         self.unreported.take()

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use super::calls::TeamId;
 use super::deadline::Deadline;
 use super::envelope::Envelope;
 use super::message::Status;
-use super::port::{Halt, Need, Port, Want, audit};
+use super::need::{Ballot, Halt, Need, TeamId, Want};
+use super::port::Port;
 use super::request::{Condition, Operation, RequestId};
 use super::requests::Holder;
 use super::signature::Signature;
-use super::space::{Position, Space, Within};
+use super::space::{Position, Within};
 use super::state::Engine;
 use super::tree::Tree;
 use crate::layout::Kind;
@@ -28,13 +28,6 @@ pub(crate) struct Ticket {
     pub(crate) team: TeamId,
     position: Position,
     signature: Signature,
-}
-
-/// What an agreement needs of a member: its next vote, or else that the frames for it have gone.
-pub(crate) struct Ballot {
-    pub(crate) space: Option<Arc<Space>>,
-    pub(crate) peer: Rank,
-    pub(crate) is_vote: bool,
 }
 
 impl<H: Host> Engine<H> {
@@ -220,7 +213,7 @@ impl<H: Host> Engine<H> {
                 ring.is_none_or(|ring| ring.has_post((position.0, is_second)))
             }
             Want::Room(len) => {
-                audit(team, routes) != Some(member)
+                team.audit(routes) != Some(member)
                     || team.rings.own.as_ref().is_none_or(|it| it.0.has_room(position.0, len))
             }
         };

@@ -9,7 +9,7 @@
 //! | sending | `Outbound`, `Impatience` | `outbound`, `lane`, `impatience` |
 //! | matching | `Posted`, `Unexpected` | `matching`, `line`, `index` |
 //! | receiving | `Inbox` | `inbox`, `incoming`, `late`, `contest`, `fetch`, `handlers` |
-//! | collective calls | `Calls`, and a `Team` for each communicator | `calls`, `team`, `tree`, `rings`, `port`, `pieces`, `signature`, `notice` |
+//! | collective calls | `Calls`, and a `Team` for each communicator | `calls`, `team`, `tree`, `rings`, `port`, `pieces`, `signature`, `notice`, `need` |
 //! | one-sided memory | `Windows` | `rma` |
 //! | the loop | `Engine` | `state`, `intake`, `progress` |
 //! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
@@ -43,6 +43,7 @@ mod late;
 mod line;
 mod matching;
 mod message;
+mod need;
 mod notice;
 mod orphans;
 mod outbound;
@@ -68,8 +69,7 @@ pub(crate) use attempt::{Keep, Miss, Taker};
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
-pub(crate) use calls::TeamId;
-pub(crate) use collective::{Ballot, Ticket};
+pub(crate) use collective::Ticket;
 pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
@@ -78,9 +78,10 @@ pub use gapped::Gapped;
 pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
+pub(crate) use need::{Ballot, Halt, Need, TeamId};
 pub(crate) use orphans::Orphans;
 pub(crate) use peer::Standing;
-pub(crate) use port::{Halt, Need, Offer, Opened, Port, grown};
+pub(crate) use port::{Offer, Opened, Port, grown};
 pub use request::RequestId;
 pub(crate) use request::{
     Buffer, Condition, Contents, Finished, Mode, Probe, Receive, Send, Source, Target,

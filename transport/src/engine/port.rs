@@ -11,11 +11,10 @@ use super::calls::take_in;
 use super::core::Core;
 use super::envelope::Envelope;
 use super::inbox::Inbox;
-use super::notice::Notice;
+use super::need::{Halt, Want};
 use super::pieces::Pieces;
 use super::request::Shown;
 use super::signature::Signature;
-use super::space::Position;
 use super::team::{PIECE_COST, Team, WINDOW_BYTES};
 use crate::layout::{Kind, Opening, Reader, Writer, pack};
 use crate::link::{Body, Link, PeerMemory, ProtocolError};
@@ -29,40 +28,6 @@ const MAX_PASSED: u32 = 16;
 const ROOM_PAUSES: u32 = 64;
 /// A reader that is behind asks for the cell of the call so far ahead.
 const LOOK_AHEAD: u32 = 2;
-
-/// What a call lacks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Want {
-    /// The end of the calls before it.
-    Turn,
-    /// A member's first or second post.
-    Post { is_second: bool },
-    /// Room in its ring for so many bytes.
-    Room(usize),
-    /// A frame with a member's data.
-    Data,
-    /// A frame that says that a member has taken data, unless it is gone.
-    Answer,
-    /// Room in the link for the frames that it has queued.
-    Link,
-}
-
-/// Why a call cannot go on.
-#[derive(Debug)]
-pub(crate) enum Halt {
-    /// For a member.
-    Wait(u32, Want),
-    Fail(Box<Error>),
-    /// It is a barrier, which must start again in the reserve, since an earlier call has failed.
-    Move(Box<Error>),
-}
-
-impl From<Error> for Halt {
-    #[cold]
-    fn from(error: Error) -> Self {
-        Self::Fail(error.into())
-    }
-}
 
 /// Data that a partner may pull, for as long as the link has this epoch.
 #[derive(Clone, Copy, Debug)]
@@ -94,15 +59,6 @@ pub(crate) fn grown(words: &mut Vec<u64>, len: usize) -> &mut [u8] {
         words.resize(len.div_ceil(8), 0);
     }
     &mut bytemuck::cast_slice_mut(words)[..len]
-}
-
-/// Frees what has been read of a team's ring. Gives the reader that holds up the rest.
-pub(super) fn audit<H: Host>(team: &mut Team<H::Memory>, routes: &mut Routes<H>) -> Option<u32> {
-    team.rings.reclaim(routes.bare()?).unwrap_or_else(|(member, position)| {
-        let error = Signature::earlier_mismatch((team.tree.rank, member));
-        team.fail(position, Notice { origin: position, error, is_final: false });
-        None
-    })
 }
 
 impl<H: Host> Port<'_, H> {
@@ -151,7 +107,7 @@ impl<H: Host> Port<'_, H> {
     fn await_room(&mut self, len: usize) -> Result<(), Halt> {
         let mut looks = self.spins / ROOM_PAUSES;
         loop {
-            let slowest = audit(self.team, self.routes);
+            let slowest = self.team.audit(self.routes);
             self.check()?;
             let Some(slowest) = slowest.filter(|_| !self.has_room(len)) else { return Ok(()) };
             if looks == 0 {
@@ -464,20 +420,4 @@ impl<H: Host> Port<'_, H> {
 fn nonsense(member: u32) -> Halt {
     let cause = ProtocolError("data that is out of place in its collective call").into();
     Error::PeerGone { rank: Rank(member), cause }.into()
-}
-
-/// What a collective call needs before it can go on.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Need {
-    pub(super) team: super::TeamId,
-    pub(super) position: Position,
-    pub(super) member: u32,
-    pub(super) peer: Rank,
-    pub(super) want: Want,
-    /// The team's when the call last looked.
-    pub(super) news: u64,
-    /// How often it has been found wanting.
-    pub(super) looks: u32,
-    /// No caller waits for this, so its end is an [event](super::Event::Collectives).
-    pub(crate) is_background: bool,
 }

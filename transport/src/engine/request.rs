@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use slotmap::{Key, KeyData, new_key_type};
 
-use super::collective::Ballot;
 use super::envelope::{Context, Envelope, Pattern};
 use super::gapped::{Gapped, Packer};
 use super::matching::Order;
 use super::message::{Message, Status};
-use super::port::Need;
+use super::need::{Ballot, Need};
 use super::space::{Space, Within};
 use crate::link::Body;
 use crate::platform::{Host, Instant, Wait, copy_bytes};

@@ -16,9 +16,9 @@ use std::sync::Arc;
 
 use super::core::Core;
 use super::envelope::{Context, Envelope};
+use super::need::Halt;
 use super::notice::Notice;
 use super::outbound::Control;
-use super::port::Halt;
 use super::request::RequestId;
 use super::rings::Rings;
 use super::signature::{History, Signature};
@@ -28,6 +28,7 @@ use crate::layout::{Kind, Opening, Reader, RingNews};
 use crate::link::ProtocolError;
 use crate::platform::{Host, Memory};
 use crate::rank_map::RankMap;
+use crate::route::Routes;
 use crate::{Error, Rank};
 
 /// A member sends a partner no further piece while it has this much to take.
@@ -232,6 +233,15 @@ impl<M: Memory> Team<M> {
             self.failure = Some(Failure { origin, error, is_reported: false });
         }
         self.news += 1;
+    }
+
+    /// Frees what has been read of its ring. Gives the reader that holds up the rest.
+    pub(super) fn audit<H: Host<Memory = M>>(&mut self, routes: &mut Routes<H>) -> Option<u32> {
+        self.rings.reclaim(routes.bare()?).unwrap_or_else(|(member, position)| {
+            let error = Signature::earlier_mismatch((self.tree.rank, member));
+            self.fail(position, Notice { origin: position, error, is_final: false });
+            None
+        })
     }
 
     /// A call has told the program of the failure.

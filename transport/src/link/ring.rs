@@ -62,7 +62,8 @@ impl<M: Memory> RingWriter<M> {
     pub fn open(&mut self, position: u32) {
         self.posts.clear();
         (self.head, self.free) = (0, Layout::DATA_LEN);
-        self.restamp();
+        // In a new ring, only the first slot has stamps that its calls can have.
+        self.restamp(if self.generation == 0 { 1 } else { Layout::CALLS });
         self.memory.store(Layout::CURSOR_AT, position, Site::CursorPublish);
     }
 
@@ -77,10 +78,10 @@ impl<M: Memory> RingWriter<M> {
         self.generation
     }
 
-    /// Gives each cell that is not in use a stamp that no call of that cell has.
-    fn restamp(&self) {
+    /// Gives each unused cell of so many `slots` a stamp that no call of that cell has.
+    fn restamp(&self, slots: u32) {
         let is_used = |slot| self.posts.iter().any(|post| post.position % Layout::CALLS == slot);
-        for slot in (0..Layout::CALLS).filter(|&slot| !is_used(slot)) {
+        for slot in (0..slots).filter(|&slot| !is_used(slot)) {
             for at in [false, true].map(|is_second| Layout::cell_at(slot, is_second)) {
                 self.memory.store(at, slot + 1, Site::PostRestamp);
             }
@@ -144,7 +145,7 @@ impl<M: Memory> RingWriter<M> {
         );
         self.memory.store(Layout::CURSOR_AT, position.wrapping_add(1), Site::CursorPublish);
         if position % RESTAMP_PERIOD == RESTAMP_PERIOD - 1 {
-            self.restamp();
+            self.restamp(Layout::CALLS);
         }
     }
 

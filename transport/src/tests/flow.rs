@@ -236,7 +236,8 @@ fn want_of_memory_fails_a_one_sided_request_and_only_delays_a_vote() {
     rig.host.record().is_out_of_memory = false;
     solo::pass(SECOND);
     rig.turn();
-    assert_eq!(one.heard(), [(Kind::VOTE, 2000)]);
+    let heard = Vec::from_iter(one.frames().into_iter().map(|(it, body)| (it.kind, body.len())));
+    assert_eq!(heard, [(Kind::VOTE, 2000)]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Backoff, Condition, Holder, Keep, Mode, Rest, Within};
+use crate::engine::{Backoff, Condition, Keep, Mode, Rest, Within};
 use crate::layout::{Kind, Traits};
 use crate::platform::{Instant, Wait};
 use crate::{Error, Request, Tag};
@@ -110,7 +110,7 @@ fn polls_that_find_nothing_yield_now_and_then_and_always_in_a_crowded_job() {
 #[test]
 fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_for_all() {
     type Act = fn(&mut Rig);
-    let acts: [(&str, Act); 14] = [
+    let acts: [(&str, Act); 13] = [
         ("a fragment goes", |rig| assert!(rig.engine().send_now(TO_ONE, &[0; 2000]))),
         ("an announcement goes", |rig| _ = rig.end.issend(ONE, TAG, &[]).map(std::mem::forget)),
         ("a loan goes", |rig| {
@@ -136,10 +136,6 @@ fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_
         ("a listener stops", |rig| {
             let name = &rig.job.name.clone();
             rig.engine().serve(name).and_then(|()| rig.engine().stop_serving(name)).unwrap();
-        }),
-        ("a collective call ends", |rig| {
-            let id = rig.engine().open_collective(Holder::Handle);
-            rig.engine().end_collective(id, Ok(()));
         }),
         ("a waiter's request ends", |rig| {
             let id = rig.post(FROM_ONE, 8, NEVER);

@@ -176,7 +176,8 @@ fn one_sided_memory_is_allocated_and_freed_for_ever_in_a_small_file_and_leaves_n
     let stage = Stage::new(|me| {
         let (mut endpoint, other) = (me.join(2)?, me.other());
         let heap = Heap::new(&endpoint.world());
-        heap.barrier(&mut endpoint)?;
+        // Each of the two communicators takes its ring.
+        (0..16).try_for_each(|_| heap.barrier(&mut endpoint).and_then(|()| endpoint.barrier()))?;
         let before = pool_bytes("self");
         within(Resource::Fsize, 2 << 20, || {
             for round in 0..300 {

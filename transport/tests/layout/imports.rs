@@ -74,9 +74,11 @@ impl Crate<'_> {
                     let folder = folder.join(name.to_string());
                     if let TokenTree::Group(body) = body {
                         self.scan(&inner, file, &folder, body.stream());
-                    } else if !self.load(&inner, &folder.with_extension("rs"), &folder) {
-                        // A file with a `#[path]` is shared among crates, and so is part of none.
-                        self.load(&inner, &folder.join("mod.rs"), &folder);
+                    } else if !self.load(&inner, &folder.with_extension("rs"), &folder)
+                        && !self.load(&inner, &folder.join("mod.rs"), &folder)
+                    {
+                        // A file with a `#[path]` is shared among crates, and so imports from none.
+                        self.scan(&inner, &folder, &folder, TokenStream::new());
                     }
                     rest = others;
                 }
