@@ -31,14 +31,13 @@ fn numbered(count: usize, suffix: &str) -> Vec<String> {
 }
 
 fn body(function: &Function, all: &[Function]) -> String {
-    let Function { name, result, arguments, is_supported } = function;
+    let Function { name, result, arguments } = function;
     let has_handler = |c: &&str| ["MPI_Comm", "MPI_Win", "MPI_File", "MPI_Session"].contains(c);
     let comm = arguments.iter().position(has_handler);
     let comm = comm.map_or("abi::COMM_NULL".to_owned(), |at| format!("abi::Comm(a{at}.0)"));
     match *name {
         // The tool interface has no error handlers.
         _ if name.starts_with("T_") => format!("code_of(|| {})", call(function, all)),
-        _ if !is_supported => format!("guard(\"MPI_{name}\", {comm}, || Err(unsupported()))"),
         _ if name.ends_with("_toint") => "a0.0 as c_int".to_owned(),
         _ if name.ends_with("_fromint") => format!("{}(a0 as usize)", rust_type(result)),
         _ if *result != "int" => call(function, all),

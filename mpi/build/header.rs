@@ -14,16 +14,8 @@ pub const HANDLES: [&str; 11] = [
     "Win",
 ];
 
-const MISSING: [&str; 4] = [
-    include_str!("missing/communicators.txt"),
-    include_str!("missing/datatypes.txt"),
-    include_str!("missing/files.txt"),
-    include_str!("missing/windows.txt"),
-];
-
 /// A declaration, with its types as C spells them, and its name without `MPI_`.
 pub struct Function<'a> {
-    pub is_supported: bool,
     pub result: &'a str,
     pub name: &'a str,
     pub arguments: Vec<&'a str>,
@@ -37,9 +29,8 @@ pub fn functions(header: &str) -> Vec<Function<'_>> {
 fn function(text: &str) -> Option<Function<'_>> {
     let mut parts = text.split_once("))")?.0.split(['(', ',']).map(str::trim);
     let (result, name) = (parts.nth(1)?, parts.next()?);
-    let is_supported = !MISSING.iter().any(|list| list.lines().any(|line| line == name));
     let arguments = parts.filter(|part| !["", "void", "..."].contains(part)).collect();
-    Some(Function { is_supported, result, name, arguments })
+    Some(Function { result, name, arguments })
 }
 
 /// The integers and the handles in Rust, without `MPI_`, and the names of the error classes.

@@ -88,7 +88,7 @@ pub struct Heritage {
 pub enum Lane {
     /// For the making of communicators by some of the members, and for the world's last barriers.
     Meetings,
-    /// For the collective calls that are [exchanges](crate::exchange).
+    /// For non-blocking collective calls, and for those that are [exchanges](crate::exchange).
     Exchanges,
     Partitions,
 }

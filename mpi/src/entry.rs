@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::args::{Address, In, Out};
-use crate::error::{Error, Result, error};
+use crate::error::Result;
 use crate::request::When;
 use crate::{abi, calls, handlers};
 
@@ -31,8 +31,4 @@ fn code_of(call: impl FnOnce() -> Result) -> c_int {
         Ok(Err(code)) if code > abi::T_ERR_CANNOT_INIT => code,
         Ok(Err(_)) | Err(_) => abi::T_ERR_NOT_ACCESSIBLE,
     }
-}
-
-fn unsupported() -> Error {
-    error!(ERR_UNSUPPORTED_OPERATION, "shmlink does not have this function")
 }

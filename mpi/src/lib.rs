@@ -10,7 +10,7 @@
 //! | `table`, `sync` | from handles to objects, and their locks |
 //! | `runtime` | the process's endpoint, for one thread or for many |
 //! | `streams` | the buffers of C's output |
-//! | `attributes`, `datatype`, `operator`, `communicator`, `topology`, `session` | the objects |
+//! | `attributes`, `datatype`, `operator`, `communicator`, `topology`, `session`, `window`, `file` | the objects |
 //! | `operation`, `exchange`, `generalized`, `request` | what is under way, and the handles on it |
 //! | `handlers` | error codes, and what happens when one is raised |
 //! | `calls` | a safe function for each of MPI's |

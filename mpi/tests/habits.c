@@ -184,6 +184,16 @@ static void a_communicator_names_its_kinds_of_memory(void) {
     CHECK(strstr(kinds, "system"));
 }
 
+static void blocking_calls_are_not_ordered_with_the_others(void) {
+    int one = 1, sum = 0;
+    MPI_Request request;
+    if (me == 0) MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Barrier(WORLD);
+    if (me != 0) MPI_Iallreduce(&one, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == size);
+}
+
 int main(void) {
     int keys = keys_of_environment();
     start(MPI_THREAD_FUNNELED);
@@ -194,6 +204,7 @@ int main(void) {
     RUN(a_freed_receive_with_gaps_is_there_once_a_later_one_is);
     RUN(a_duplicate_takes_a_handler_before_it_is_complete);
     RUN(thousands_of_collective_calls_are_outstanding);
+    RUN(blocking_calls_are_not_ordered_with_the_others);
     RUN(no_items_need_no_type);
     RUN(a_request_that_is_not_active_has_a_whole_status);
     RUN(the_handler_of_the_world_hears_of_errors_with_no_communicator);

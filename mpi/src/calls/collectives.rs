@@ -11,7 +11,7 @@ use super::given::Shape::{self, Equal, Mixed, One, Varying};
 use super::given::{Given, moves};
 use crate::abi;
 use crate::args::{Address, In, Numbers};
-use crate::communicator::Communicator;
+use crate::communicator::{Communicator, Lane};
 use crate::datatype::{Data, Datatype, Lent};
 use crate::error::{Result, require};
 use crate::operation::{Ending, State};
@@ -84,7 +84,7 @@ impl Call {
             (When::Start(_), Some(lent)) => {
                 let call = describe(Buffers::of(&lent));
                 when.run_once(&self.comm, |raw, comm, state| {
-                    start((raw, &comm.space, state), call, lent)
+                    start((raw, comm.lane(Lane::Exchanges), state), call, lent)
                 })
             }
             // Put together again here, the arguments stay in registers on the paths above.
@@ -115,7 +115,7 @@ impl Call {
         };
         when.run(&self.comm, move |raw, comm, state| {
             let (call, lent) = lend()?;
-            start((raw, space.as_ref().unwrap_or(&comm.space), state), call, lent)
+            start((raw, space.as_ref().unwrap_or_else(|| comm.lane(Lane::Exchanges)), state), call, lent)
         })
     }
 }
