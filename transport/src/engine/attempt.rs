@@ -7,7 +7,7 @@
 use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
-use super::gapped::Gapped;
+use super::gapped::{self, Gapped};
 use super::message::{Message, Payload, Status};
 use super::peer::Peer;
 use super::request::MessageId;
@@ -75,10 +75,17 @@ impl<H: Host> Engine<H> {
 
     /// The same for bytes with gaps.
     pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
-        [0; 256].get_mut(..bytes.len()).is_some_and(|packed| {
+        let len = bytes.len();
+        if let Some(packed) = [0; 256].get_mut(..len) {
             bytes.read(0, packed);
-            self.send_now(to, packed)
-        })
+            return self.send_now(to, packed);
+        }
+        let sent = self.send_first((to, len, Cost::of(len)), |routes, route| {
+            (len <= routes.max_body_bytes(route, to.peer)).then_some(())?;
+            let way = (route, to.peer, to.header(Kind::WHOLE));
+            gapped::send_in_place(routes, way, bytes, 0..len).filter(|sent| sent.has_gone())
+        });
+        sent.inspect(|_| self.core.frames += 1).is_some()
     }
 
     /// Gives the loan back if it has not gone.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gapped::Packer;
+use super::gapped::{self, Packer};
 use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
@@ -51,6 +51,13 @@ impl<H: Host> Lane<'_, H> {
         (source, range): (&mut Source, Range<usize>),
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
+        if let (Source::Gapped(packer), None) = (&source, token)
+            && let to = (self.route, self.peer, header)
+            && let Some(sent) =
+                gapped::send_in_place(self.routes, to, &*packer.bytes, range.clone())
+        {
+            return self.count(sent);
+        }
         self.send(header, source.bytes(range), token)
     }
 

@@ -127,27 +127,42 @@ impl<H: Host> Link<H> {
             self.push(Form::INLINE, header, body);
             return Ok(Sent::Done);
         }
-        if !pool.has_spare(body.len()) || !self.tickets.can_issue() {
+        let len = body.len();
+        let sent = self.send_fragment(pool, (header, len), token, |to, at| to.write(at, body))?;
+        // The peer is busy with this one, so now is the time to get ready for the next.
+        if sent.has_gone() {
+            if !pool.has_spare(len) {
+                self.tickets.reap(pool);
+            }
+            pool.claim_next(len, self.prefetcher.is_hurried());
+        }
+        Ok(sent)
+    }
+
+    /// The same for a body of `len` bytes, which `write` puts in a fragment if the frame can go.
+    #[inline(always)]
+    pub(super) fn send_fragment(
+        &mut self,
+        pool: &mut Pool<H>,
+        (header, len): (Header, usize),
+        token: Option<Token>,
+        write: impl FnOnce(&H::Memory, usize),
+    ) -> Result<Sent, Cause> {
+        if !pool.has_spare(len) || !self.tickets.can_issue() {
             self.tickets.reap(pool);
         }
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let fragment = match pool.take(body.len(), self.tickets.fragments_out() == 0) {
+        let fragment = match pool.take(len, self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),
             Err(error) => return Ok(Sent::Failed(error)),
         };
-        let (piece, body) = pool.fill(&fragment, body);
+        let (piece, body) = pool.fill((&fragment, len), write);
         let ticket = self.tickets.issue();
         self.push(Form::FRAGMENT, header, &Descriptor { ticket, piece, body }.encode());
         self.tickets.hold(ticket, Held::Fragment(fragment, token));
-        // The peer is busy with this one, so now is the time to get ready for the next.
-        let len = body.len as usize;
-        if !pool.has_spare(len) {
-            self.tickets.reap(pool);
-        }
-        pool.claim_next(len, self.prefetcher.is_hurried());
         Ok(if token.is_some() { Sent::Pending } else { Sent::Done })
     }
 

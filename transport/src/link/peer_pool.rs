@@ -177,12 +177,7 @@ impl<H: Host> Body for Pooled<'_, H> {
     }
 
     fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
-        let mut room = [0; 4096];
-        for offset in (0..self.len).step_by(room.len()) {
-            let piece = &mut room[..(self.len - offset).min(4096)];
-            self.piece.memory.read(self.at + offset, piece);
-            take(offset, piece);
-        }
+        self.piece.memory.read_with(self.at, self.len, |bytes| take(0, bytes));
     }
 
     #[inline]

@@ -163,13 +163,17 @@ impl<H: Host> Pool<H> {
         if exists { Ok(fragment) } else { Err(error) }
     }
 
-    /// Copies `body` into `fragment`. Gives the piece that it is in, and where it now lies.
+    /// Has `write` put `len` bytes at a place in `fragment`. Gives the piece that they are in, and where.
     #[inline]
-    pub(super) fn fill(&self, fragment: &Fragment, body: &[u8]) -> (Extent, Extent) {
-        assert!(body.len() <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
+    pub(super) fn fill(
+        &self,
+        (fragment, len): (&Fragment, usize),
+        write: impl FnOnce(&H::Memory, usize),
+    ) -> (Extent, Extent) {
+        assert!(len <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
         let (piece, memory) = &self.pieces[fragment.piece];
-        memory.write(fragment.at, body);
-        let part = piece.part(fragment.at as u64, body.len() as u64);
+        write(memory, fragment.at);
+        let part = piece.part(fragment.at as u64, len as u64);
         (*piece, part.expect("a fragment lies within its piece"))
     }
 

@@ -106,6 +106,21 @@ pub trait Memory: Clone + Send + Sync + 'static {
     /// Copies payload in.
     fn write(&self, at: usize, from: &[u8]);
 
+    /// Shows payload to `copy`, in place if possible. A peer that breaks the protocol can change it
+    /// meanwhile, so `copy` only moves the bytes, and decides nothing by them.
+    fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {
+        let mut bytes = vec![0; len];
+        self.read(at, &mut bytes);
+        copy(&bytes);
+    }
+
+    /// Has `fill` write all of some payload, which nothing else here is using, in place if possible.
+    fn write_with(&self, at: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        let mut bytes = vec![0; len];
+        fill(&mut bytes);
+        self.write(at, &bytes);
+    }
+
     /// [`read`](Self::read), for a value that should go straight to registers.
     fn read_array<const LEN: usize>(&self, at: usize) -> [u8; LEN] {
         let mut bytes = [0; LEN];

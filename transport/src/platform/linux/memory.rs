@@ -205,6 +205,20 @@ impl Memory for Mapping {
     }
 
     #[inline(always)]
+    fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {
+        // SAFETY: the bytes are in bounds. Their sender leaves them alone until they are acknowledged.
+        copy(unsafe { slice::from_raw_parts(self.range(at, len, self.len), len) });
+        compiler_fence(Ordering::Acquire);
+    }
+
+    #[inline(always)]
+    fn write_with(&self, at: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
+        // SAFETY: the bytes are in bounds and writable. They are a fragment, which has one user at
+        // a time, and which peers can only read.
+        fill(unsafe { slice::from_raw_parts_mut(self.range(at, len, self.writable_len), len) });
+    }
+
+    #[inline(always)]
     fn read_array<const LEN: usize>(&self, at: usize) -> [u8; LEN] {
         // SAFETY: as in `read`.
         let bytes = unsafe { self.range(at, LEN, self.len).cast::<[u8; LEN]>().read() };
