@@ -6,7 +6,7 @@ use std::ffi::{c_char, c_int};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::args::{Address, In, Out};
-use crate::error::Result;
+use crate::error::{Result, error};
 use crate::request::When;
 use crate::{abi, calls, handlers};
 

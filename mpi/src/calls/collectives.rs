@@ -115,7 +115,11 @@ impl Call {
         };
         when.run(&self.comm, move |raw, comm, state| {
             let (call, lent) = lend()?;
-            start((raw, space.as_ref().unwrap_or_else(|| comm.lane(Lane::Exchanges)), state), call, lent)
+            start(
+                (raw, space.as_ref().unwrap_or_else(|| comm.lane(Lane::Exchanges)), state),
+                call,
+                lent,
+            )
         })
     }
 }

@@ -179,19 +179,22 @@ pub(super) fn take_in<H: Host>(
     let (position, has_data) = (Position(from.tag.0), kind.has_data());
     let member = team.as_ref().and_then(|team| team.within().member(from.peer));
     let heard = match (team, member) {
-        _ if kind == Kind::VOTE => return Ok(pieces.keep(from, (kind, bytes))),
+        _ if kind == Kind::VOTE => None,
         (Some(team), Some(_)) if has_data && position.is_from(team.current) => {
             team.news += 1;
-            return Ok(pieces.keep(from, (kind, bytes)));
+            None
         }
-        (Some(team), Some(Rank(member))) => team.hear(core, (position, member), (kind, &bytes)),
+        (Some(team), Some(Rank(member))) => {
+            Some(team.hear(core, (position, member), (kind, &bytes)))
+        }
         // The first call takes up what has come before it. The sender of news of a ring repeats that
         // when it hears of this member's, and nothing else is owed to a communicator that has been freed.
-        (None, _) if has_data || matches!(kind, Kind::QUERY | Kind::NOTICE) => {
-            return Ok(pieces.keep(from, (kind, bytes)));
-        }
-        _ => Ok(()),
+        (None, _) if has_data || matches!(kind, Kind::QUERY | Kind::NOTICE) => None,
+        _ => Some(Ok(())),
     };
-    pieces.release(from.peer, bytes);
-    heard
+    match heard {
+        Some(_) => pieces.release(from.peer, bytes),
+        None => pieces.keep(from, (kind, bytes)),
+    }
+    heard.unwrap_or(Ok(()))
 }

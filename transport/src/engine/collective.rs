@@ -184,7 +184,8 @@ impl<H: Host> Engine<H> {
         let team = self.team(within)?;
         let ticket = self.begin_call(team, |_| Signature::REFUSED);
         let size = self.calls.team(team).tree.size;
-        Ok(self.give_up(ticket, error, 0..size))
+        self.give_up(ticket, error, 0..size);
+        Ok(())
     }
 
     fn need(&mut self, (ticket, news): (Ticket, u64), (member, want): (u32, Want)) -> Need {
@@ -275,7 +276,8 @@ impl<H: Host> Engine<H> {
         }
         let ticket = self.begin_call(team, |_| Signature::AGREEMENT);
         self.end_call(ticket, false);
-        Ok(self.settle())
+        self.settle();
+        Ok(())
     }
 
     pub(crate) fn end_agreement(&mut self, within: Within<'_>) -> Result<(), Error> {

@@ -132,7 +132,8 @@ impl<H: Host> Port<'_, H> {
         let Some(ring) = self.team.rings.of(from).and_then(|it| it.source(position)) else {
             return match self.take_opening(from, len, buffer)? {
                 Opened::Data(data) if data.len() == len => {
-                    Ok(copy_bytes(&data[offset..][..into.len()], into))
+                    copy_bytes(&data[offset..][..into.len()], into);
+                    Ok(())
                 }
                 _ => Err(nonsense(from)),
             };

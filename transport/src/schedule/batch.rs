@@ -144,7 +144,11 @@ fn receive<H: Host>(
     }
     match port.take_opening(from, len, buffer)? {
         Opened::Data(data) if data.len() == len => {
-            areas.fill(target, |into| Ok(copy_bytes(data, into))).map(|()| Stage::Done)
+            let copy = |into: &mut [u8]| {
+                copy_bytes(data, into);
+                Ok(())
+            };
+            areas.fill(target, copy).map(|()| Stage::Done)
         }
         Opened::Data(_) => Ok(Stage::Streaming(0)),
         Opened::Offer(offer) => {

@@ -103,7 +103,9 @@ impl Planner<'_> {
         let are_siblings = |left: &Range<u32>, right: &Range<u32>| {
             let is_whole =
                 right.len() == left.len() || right.end == size && right.len() < left.len();
-            left.end == right.start && is_whole && left.start as usize % (2 * left.len()) == 0
+            left.end == right.start
+                && is_whole
+                && (left.start as usize).is_multiple_of(2 * left.len())
         };
         for (mut block, partial) in partials {
             let left = blocks.pop_if(|left| are_siblings(left, &block));
