@@ -20,7 +20,7 @@ pub fn has_code(function: &Function) -> bool {
 }
 
 pub fn source(all: &[Function], roles: &Roles, language: Language) -> String {
-    let removed = header::functions(crate::REMOVED);
+    let removed = header::functions(crate::table::REMOVED);
     let mut code = "#include \"layer.h\"\n#include \"removed.h\"\n".to_owned();
     for function in all {
         let is_wanted = match language {

@@ -24,10 +24,7 @@ use std::{env, fs, io};
 
 use argument::Language;
 use roles::Roles;
-use table::Table;
-
-const HEADER: &str = include_str!("../../include/mpi.h");
-const REMOVED: &str = include_str!("../c/removed.h");
+use table::{HEADER, REMOVED, Table};
 
 fn main() -> io::Result<()> {
     let words = Vec::from_iter(env::args_os().skip(1));

@@ -7,8 +7,11 @@
 //! | `length LOW HIGH CANCELLED` | the integers of a status that hold the length in bytes, and that flag |
 //! | `common BLOCK NAME...` | the variables of a common block, whose addresses have a meaning |
 
-use crate::HEADER;
 use crate::header::HANDLES;
+
+pub const HEADER: &str = include_str!("../../include/mpi.h");
+/// The functions that the standard has dropped, and other ABIs keep.
+pub const REMOVED: &str = include_str!("../c/removed.h");
 
 /// Integers that an argument can have, with `*` for the rest of a name. `MPI_UNDEFINED` is the same
 /// in every ABI.

@@ -13,7 +13,7 @@ const SIGNATURE: [u64; 2] = [7, 9];
 
 /// Rank 0 posts in two calls that have the same cell, and whose positions lie either side of the wrap.
 pub fn a_post_is_overwritten_only_once_all_have_read_it<P: Checked>(bounds: Bounds) -> Explored {
-    const CALLS: [(u32, usize); 2] = [(u32::MAX, 8), (RingLayout::CALLS - 1, 100)];
+    const CALLS: [(u32, usize); 2] = [(u32::MAX - 1, 8), (RingLayout::CALLS - 2, 100)];
     const STRIDE: usize = RingLayout::LEN.next_multiple_of(4096);
     let size = 1 + P::CROWD;
     P::explore(
