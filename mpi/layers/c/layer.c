@@ -40,6 +40,13 @@ int out_failure(int code) {
     return code > MPI_ERR_LASTCODE ? (long)code - MPI_ERR_LASTCODE + THEIR_ERR_LASTCODE : c_out_error_class(code);
 }
 
+/* Which of Fortran's types a program of another ABI can name depends on the header that it was built with. */
+int layers_Abi_get_fortran_info(MPI_Info *info) {
+    const int is_foreign = THEIR_ANY_TAG != MPI_ANY_TAG;
+    if (!is_foreign || !info) return ours.Abi_get_fortran_info(info);
+    return *info = MPI_INFO_NULL, MPI_SUCCESS;
+}
+
 int layers_Error_class(int code, int *class) {
     const char *name = NAME_OF_THEIR_CLASS(code);
     if (!name || !class) return ours.Error_class(code, class);

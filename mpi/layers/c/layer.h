@@ -47,6 +47,7 @@ int in_error(int code), out_failure(int code);
 static inline int out_error(int code) { return code == MPI_SUCCESS ? code : out_failure(code); }
 /* These also know the classes that only they have, which no call gives. */
 int layers_Error_class(int code, int *class), layers_Error_string(int code, char *text, int *len);
+int layers_Abi_get_fortran_info(MPI_Info *info);
 #define c_in_error in_error
 #define f_in_error in_error
 #define c_out_error out_error

@@ -3,6 +3,7 @@
 use crate::argument::{Language, Passing, Type, passing};
 use crate::header::{self, Function, HANDLES};
 use crate::roles::Roles;
+use crate::table::{REMOVED, Table};
 
 /// The macro by which `layer.h` makes its table of the library's functions.
 pub fn list(all: &[Function]) -> String {
@@ -19,16 +20,16 @@ pub fn has_code(function: &Function) -> bool {
     function.result == "int" && function.name != "Pcontrol" && !function.name.ends_with("_toint")
 }
 
-pub fn source(all: &[Function], roles: &Roles, language: Language) -> String {
-    let removed = header::functions(crate::table::REMOVED);
+pub fn source(all: &[Function], (table, roles): (&Table, &Roles), language: Language) -> String {
+    let removed = header::functions(REMOVED);
     let mut code = "#include \"layer.h\"\n#include \"removed.h\"\n".to_owned();
     for function in all {
         let is_wanted = match language {
-            // By its answer, a program would take the layer for a library of the standard ABI.
-            Language::C => function.name != "Abi_get_version",
+            Language::C => !table.lacks(function.name),
             Language::Fortran => is_in_fortran(function.name),
         };
-        let is_own = ["Error_class", "Error_string"].contains(&function.name)
+        let is_own = ["Error_class", "Error_string", "Abi_get_fortran_info"]
+            .contains(&function.name)
             || removed.iter().any(|it| it.name == function.name);
         if is_wanted {
             code += &call(function, if is_own { "layers_" } else { "ours." }, roles, language);

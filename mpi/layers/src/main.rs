@@ -42,11 +42,14 @@ fn main() -> io::Result<()> {
     write("values.h", calls::list(&all) + &table.conversions())?;
     all.extend(header::functions(REMOVED));
     let roles = Roles::new(&all);
-    write("fortran_calls.c", calls::source(&all, &roles, Language::Fortran) + &table.objects())?;
+    write(
+        "fortran_calls.c",
+        calls::source(&all, (&table, &roles), Language::Fortran) + &table.objects(),
+    )?;
     if abi == "fortran" {
         write("mpif.h", fortran::include_file(&table))?;
         write("mpi.f90", fortran::module(&all, &roles))
     } else {
-        write("c_calls.c", calls::source(&all, &roles, Language::C))
+        write("c_calls.c", calls::source(&all, (&table, &roles), Language::C))
     }
 }

@@ -3,6 +3,8 @@
 //! | a line of a table | says |
 //! | --- | --- |
 //! | `NAME VALUE [FORTRAN]` | the value of `MPI_NAME`, which `&` makes an address, and Fortran's if that differs |
+//! | `alias VALUE NAME` | an integer handle that the standard lacks, and which is taken for `MPI_NAME` |
+//! | `lacks END...` | the ends of the names of functions that the ABI does not have in C |
 //! | `mask BITS` | what is flipped in a handle of ours, so that it is none of their predefined integers |
 //! | `length LOW HIGH CANCELLED` | the integers of a status that hold the length in bytes, and that flag |
 //! | `common BLOCK NAME...` | the variables of a common block, whose addresses have a meaning |
@@ -138,6 +140,11 @@ impl Table {
         self.lines.iter().filter(move |words| words[0] == name).map(|words| &words[1..])
     }
 
+    /// Programs look for some functions at run time, and take them for a sign of another ABI or version.
+    pub fn lacks(&self, function: &str) -> bool {
+        self.directives("lacks").flatten().any(|end| function.ends_with(end))
+    }
+
     /// Each block's name, and its variables.
     pub fn commons(&self) -> impl Iterator<Item = (&str, &[&'static str])> {
         self.directives("common").map(|words| (words[0], &words[1..]))
@@ -201,7 +208,12 @@ impl Table {
         let theirs = if is_pointer { "intptr_t" } else { "int" };
         let outward =
             pairs.iter().map(|(ours, it)| format!("case {ours}: return ({theirs}){it}; "));
-        let inward = pairs.iter().map(|(ours, it)| format!("case {it}: return (void *){ours}; "));
+        let aliases = self.directives("alias").filter_map(|words| {
+            let Row { ours, .. } = self.among(words[1]).pop().filter(|it| it.ours.kind == kind)?;
+            Some((ours.value?, words[0]))
+        });
+        let inward = pairs.iter().copied().chain(aliases);
+        let inward = inward.map(|(ours, it)| format!("case {it}: return (void *){ours}; "));
         let (form, inward) = match are_addresses {
             true => ("ADDRESS", String::new()),
             false => ("INTEGER", format!("switch (it) {{ {} }}", String::from_iter(inward))),
