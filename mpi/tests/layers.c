@@ -1,5 +1,8 @@
 /* Each kind of thing that a layer converts. It keeps to what MPICH and Open MPI both have. */
 #include "check.h"
+#ifdef OPEN_MPI
+#include <mpi-ext.h>
+#endif
 
 static void ranks_tags_and_statuses(void) {
     MPI_Status status = {.MPI_ERROR = 777};
@@ -118,6 +121,13 @@ static void datatypes_tell_how_they_were_made(void) {
     HOLDS(integers, 2, 1, 2, 6, 4, ways[0], ways[1], 2, MPI_DISTRIBUTE_DFLT_DARG, 2, 1, MPI_ORDER_FORTRAN);
     CHECK(base == MPI_DOUBLE_INT && MPI_Type_f2c(MPI_Type_c2f(type)) == type && MPI_Type_f2c(MPI_Type_c2f(base)) == base);
     MPI_Type_free(&type);
+#ifdef MPIX_C_FLOAT16
+    MPI_Type_contiguous(3, MPIX_C_FLOAT16, &type);
+    MPI_Type_get_contents(type, 1, 0, 1, integers, &(MPI_Aint){0}, &base);
+    CHECK(base == MPIX_C_FLOAT16);
+    GIVES(6, MPI_Type_size(type, &got));
+    MPI_Type_free(&type);
+#endif
 }
 
 static void arrays_as_long_as_the_communicator_says(void) {

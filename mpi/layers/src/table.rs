@@ -3,7 +3,7 @@
 //! | a line of a table | says |
 //! | --- | --- |
 //! | `NAME VALUE [FORTRAN]` | the value of `MPI_NAME`, which `&` makes an address, and Fortran's if that differs |
-//! | `alias VALUE NAME` | an integer handle that the standard lacks, and which is taken for `MPI_NAME` |
+//! | `alias VALUE NAME` | a handle of C that the standard lacks, which is taken for `MPI_NAME` and is given for it |
 //! | `lacks END...` | the ends of the names of functions that the ABI does not have in C |
 //! | `mask BITS` | what is flipped in a handle of ours, so that it is none of their predefined integers |
 //! | `length LOW HIGH CANCELLED` | the integers of a status that hold the length in bytes, and that flag |
@@ -156,7 +156,9 @@ impl Table {
 
     /// The objects whose addresses are handles. Each holds our handle.
     fn addressed(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.rows.iter().filter_map(|row| Some((row.c.as_ref()?.strip_prefix('&')?, row.ours.name)))
+        let named = self.rows.iter().filter_map(|row| Some((row.c.as_deref()?, row.ours.name)));
+        let all = named.chain(self.directives("alias").map(|words| (words[0], words[1])));
+        all.filter_map(|(value, name)| Some((value.strip_prefix('&')?, name)))
     }
 
     /// The definitions of what [`conversions`](Self::conversions) declares.
@@ -206,14 +208,14 @@ impl Table {
         let are_addresses = pairs[0].1.starts_with('&');
         let is_pointer = are_addresses || (language, kind) == ("c", "File");
         let theirs = if is_pointer { "intptr_t" } else { "int" };
-        let outward =
-            pairs.iter().map(|(ours, it)| format!("case {ours}: return ({theirs}){it}; "));
-        let aliases = self.directives("alias").filter_map(|words| {
+        let aliases = self.directives("alias").filter(|_| language == "c").filter_map(|words| {
             let Row { ours, .. } = self.among(words[1]).pop().filter(|it| it.ours.kind == kind)?;
             Some((ours.value?, words[0]))
         });
-        let inward = pairs.iter().copied().chain(aliases);
-        let inward = inward.map(|(ours, it)| format!("case {it}: return (void *){ours}; "));
+        let all = Vec::from_iter(aliases.chain(pairs.iter().copied()));
+        let outward = all.iter().filter(|&pair| all.iter().find(|it| it.0 == pair.0) == Some(pair));
+        let outward = outward.map(|(ours, it)| format!("case {ours}: return ({theirs}){it}; "));
+        let inward = all.iter().map(|(ours, it)| format!("case {it}: return (void *){ours}; "));
         let (form, inward) = match are_addresses {
             true => ("ADDRESS", String::new()),
             false => ("INTEGER", format!("switch (it) {{ {} }}", String::from_iter(inward))),
