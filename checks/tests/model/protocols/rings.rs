@@ -15,7 +15,8 @@ const SIGNATURE: [u64; 2] = [7, 9];
 pub fn a_post_is_overwritten_only_once_all_have_read_it<P: Checked>(bounds: Bounds) -> Explored {
     const CALLS: [(u32, usize); 2] = [(u32::MAX - 1, 8), (RingLayout::CALLS - 2, 100)];
     const STRIDE: usize = RingLayout::LEN.next_multiple_of(4096);
-    let size = 1 + P::CROWD;
+    // loom gets one reader, since it would let two that spin take turns for ever.
+    let size = 1 + P::CROWD / 2;
     P::explore(
         bounds,
         size,
