@@ -150,11 +150,11 @@ fn each_kind_of_wait_names_whom_it_waits_for() {
             it.wait_any(&mut requests)
         }),
     );
-    let expected = json!([[5], [5], [1], [0, 1, 2, 4, 5], [2, 3], []]);
+    let expected = json!([[1], [5], [1], [0, 1, 2, 4, 5], [2, 3], []]);
     let ranks = ranks_once(&job, |ranks| all(ranks, "waits_for") == expected);
     let what: Value = ranks.iter().map(|rank| rank["waits"][0]["what"].clone()).collect();
     let texts = json!([
-        "rank 5 in a collective call",
+        "rank 1 in a collective call",
         "room to send to rank 5",
         "a reply from rank 1",
         "a message with tag 9",
