@@ -29,6 +29,9 @@ pub(crate) struct Call<'a> {
     pub(super) varying: Option<(Ranges<'a>, Ranges<'a>)>,
 }
 
+// A shared reference gives no access to the bytes with gaps.
+impl std::panic::RefUnwindSafe for Call<'_> {}
+
 /// All that a member's schedule in a communicator depends on, but for its [ranges](Call::ranges).
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) struct Shape {
