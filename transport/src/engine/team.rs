@@ -72,7 +72,7 @@ pub(super) struct Team<M> {
     /// Those of the calls from `current` to `next`, and of some before.
     signatures: History,
     /// The queries of members that are ahead.
-    queries: Vec<(Position, u32, Signature)>,
+    queries: VecDeque<(Position, u32, Signature)>,
     /// By member.
     pub(super) edges: RankMap<Edge>,
     pub(super) rings: Rings<M>,
@@ -150,7 +150,9 @@ impl<M: Memory> Team<M> {
 
     #[inline(never)]
     fn answer_queries(&mut self, core: &mut Core<impl Host>) {
-        for (position, member, theirs) in std::mem::take(&mut self.queries) {
+        // One that is still ahead goes to the back, so the list keeps its memory.
+        for _ in 0..self.queries.len() {
+            let Some((position, member, theirs)) = self.queries.pop_front() else { break };
             self.compare(core, (position, member), theirs);
         }
     }
@@ -290,7 +292,7 @@ impl<M: Memory> Team<M> {
         }
         if position.is_from(self.next) {
             self.queries.retain(|query| query.1 != member);
-            return self.queries.push((position, member, theirs));
+            return self.queries.push_back((position, member, theirs));
         }
         if let Some(ours) = self.signature(position).filter(|&ours| ours != theirs) {
             // Any other call may yet end well at both, and a barrier behind it too.
