@@ -50,36 +50,28 @@ impl UserOperator {
 
 /// An operator for one datatype.
 #[derive(Clone)]
-pub struct Reduction(Method, Pinned);
-
-#[derive(Clone, Copy)]
-enum Method {
-    Predefined(Kernel),
-    User(Function),
+pub enum Reduction {
+    /// For items of so many bytes.
+    Predefined(Kernel, usize),
+    User(Function, Pinned),
 }
 
 impl Reduction {
-    #[inline]
+    #[inline(always)]
     pub fn new(op: abi::Op, of: &Ref<Datatype>) -> Result<Self> {
-        if let Some(kernel) = (of.kernels)(op) {
-            return Ok(Self(Method::Predefined(kernel), Pinned::new(of)));
+        match (of.kernels)(op) {
+            Some(kernel) => Ok(Self::Predefined(kernel, of.layout.size)),
+            None => Ok(Self::User(Function::of(op, of)?, Pinned::new(of))),
         }
-        let user = UserOperator::get(op)?.ok_or_else(|| {
-            let name = String::from_utf8_lossy(&lock(&of.attributes.name)).into_owned();
-            let name = if of.is_predefined() { &name } else { "a derived datatype" };
-            error!(ERR_OP, "this predefined operator does not apply to {name}")
-        })?;
-        Ok(Self(Method::User(user.function), Pinned::new(of)))
     }
 
     /// Combines the items of lower ranks into as many of higher ranks.
     #[inline]
     pub fn apply(&self, lower: &[u8], upper: &mut [u8]) {
-        let Self(method, of) = self;
-        match method {
-            Method::Predefined(kernel) => kernel(lower, upper, false),
-            Method::User(_) if upper.is_empty() => {}
-            Method::User(function) => {
+        match self {
+            Self::Predefined(kernel, _) => kernel(lower, upper, false),
+            Self::User(..) if upper.is_empty() => {}
+            Self::User(function, of) => {
                 let most = of.layout.size.saturating_mul(c_int::MAX as usize);
                 for (lower, upper) in lower.chunks(most).zip(upper.chunks_mut(most)) {
                     function.apply(of, lower, upper);
@@ -100,21 +92,33 @@ impl shmlink::Operator<u8> for Reduction {
 
     #[inline]
     fn try_combine(&mut self, ours: &mut [u8], theirs: &[u8], is_ours_left: bool) -> bool {
-        match self.0 {
-            Method::Predefined(kernel) => kernel(theirs, ours, is_ours_left),
-            Method::User(_) if is_ours_left => return false,
-            Method::User(_) => self.apply(theirs, ours),
+        match self {
+            Self::Predefined(kernel, _) => kernel(theirs, ours, is_ours_left),
+            Self::User(..) if is_ours_left => return false,
+            Self::User(..) => self.apply(theirs, ours),
         }
         true
     }
 
     #[inline]
     fn unit(&self) -> usize {
-        self.1.layout.size.max(1)
+        match self {
+            Self::Predefined(_, size) => *size.max(&1),
+            Self::User(_, of) => of.layout.size.max(1),
+        }
     }
 }
 
 impl Function {
+    #[inline(never)]
+    fn of(op: abi::Op, datatype: &Ref<Datatype>) -> Result<Self> {
+        UserOperator::get(op)?.map(|user| user.function).ok_or_else(|| {
+            let name = String::from_utf8_lossy(&lock(&datatype.attributes.name)).into_owned();
+            let name = if datatype.is_predefined() { &name } else { "a derived datatype" };
+            error!(ERR_OP, "this predefined operator does not apply to {name}")
+        })
+    }
+
     /// The program's function expects items in their own layout, and aligned.
     fn apply(self, of: &Ref<Datatype>, lower: &[u8], upper: &mut [u8]) {
         let (layout, count) = (&of.layout, upper.len() / of.layout.size);

@@ -6,7 +6,9 @@ use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 use std::time::Duration;
 
 use shmlink::platform::{Note, Site, Wait};
-use shmlink::window::{Accumulator, Effect, Flavor, LockMode, Origin, Run, Signal, Target, Window};
+use shmlink::window::{
+    Accumulator, Due, Effect, Flavor, LockMode, Origin, Run, Signal, Target, Window,
+};
 use shmlink::{Communicator, Endpoint, Error, Rank};
 use shmlink_model::{At, Sim, Simulation};
 
@@ -65,7 +67,11 @@ impl Holders {
             if !pause.is_zero() {
                 end.sleep(pause)?;
             }
-            if step < 0 { window.put(end, at(WORD), &[word[0] + 1; 4], false) } else { Ok(()) }
+            if step < 0 {
+                window.put(end, at(WORD), &[word[0] + 1; 4], Due::AtFlush)
+            } else {
+                Ok(())
+            }
         };
         let worked = work();
         self.0.fetch_sub(step, Relaxed);
@@ -202,7 +208,7 @@ fn a_signal_follows_the_puts_before_it_and_a_dead_sender_is_an_error() {
                 assert_eq!(word, [round; 4]);
             } else if end.rank() == origin {
                 window.take_signals(&mut end, (Signal::Post, &[OWNER]), true)?;
-                window.put(&mut end, at(WORD), &[round; 4], true)?;
+                window.put(&mut end, at(WORD), &[round; 4], Due::AtSignal)?;
                 window.signal(&mut end, Signal::Complete, OWNER)?;
             }
         }

@@ -64,7 +64,19 @@ impl Call {
         Self { comm, input, output }
     }
 
-    /// Its buffers as they are, if they are apart and have basic types.
+    /// Its buffers as they are, if they are apart, have basic types and do not vary.
+    #[inline(always)]
+    fn even(&self) -> Option<Buffers> {
+        let size = self.comm.size as usize;
+        let (output, input) = (self.output.even(size)?, self.input.map(|it| it.even(size)));
+        let input = match input {
+            Some(input) => Some(input.filter(|it| it.is_apart_from(output))?.bytes()),
+            None => None,
+        };
+        Some(Buffers { input, output: output.bytes_mut(), sent: &[], received: &[] })
+    }
+
+    /// The same if they vary.
     #[inline(always)]
     fn plain(&self) -> Option<Both> {
         let size = self.comm.size as usize;
@@ -73,22 +85,21 @@ impl Call {
         input.plain(size).filter(|it| it.is_apart_from(&output)).map(|it| (Some(it), output))
     }
 
+    /// `describe` gets the buffers and `op`, which is `()` unless the call reduces.
     #[inline(always)]
-    fn run<O: Operator<u8> + Send + 'static>(
+    fn run<A: Clone + Send + 'static, O: Operator<u8> + Send + 'static>(
         self,
-        when: When,
-        describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
+        (when, op): (When, A),
+        describe: impl Fn(Buffers, A) -> Collective<'static, u8, O> + Send + 'static,
     ) -> Result {
-        match (when, self.plain()) {
-            (When::Now(_), Some(lent)) => run_now(&self.comm, describe(Buffers::of(&lent))),
-            (When::Start(_), Some(lent)) => {
-                let call = describe(Buffers::of(&lent));
-                when.run_once(&self.comm, |raw, comm, state| {
-                    start((raw, comm.lane(Lane::Exchanges), state), call, lent)
-                })
-            }
+        match (when, self.even()) {
+            (When::Now(_), Some(buffers)) => run_now(&self.comm, &mut describe(buffers, op)),
+            (When::Start(_), Some(buffers)) => when.run_once(&self.comm, |raw, comm, state| {
+                start((raw, comm.lane(Lane::Exchanges), state), describe(buffers, op), ())
+            }),
             // Put together again here, the arguments stay in registers on the paths above.
-            _ => Self::new(self.comm, self.input, self.output).run_any(when, describe),
+            _ => Self::new(self.comm, self.input, self.output)
+                .run_any(when, move |buffers| describe(buffers, op.clone())),
         }
     }
 
@@ -98,6 +109,9 @@ impl Call {
         when: When,
         describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
     ) -> Result {
+        if let (When::Now(_), Some(lent)) = (when, &self.plain()) {
+            return run_now(&self.comm, &mut describe(Buffers::of(lent)));
+        }
         let size = self.comm.size as usize;
         let (input, output) =
             (self.input.map(|it| it.side(size)).transpose()?, self.output.side(size)?);
@@ -108,7 +122,9 @@ impl Call {
             Ok((describe(Buffers::of(&lent)).with_gaps(gaps.0, gaps.1), lent))
         };
         let space = match when {
-            When::Now(_) => return lend().and_then(|(call, _lent)| run_now(&self.comm, call)),
+            When::Now(_) => {
+                return lend().and_then(|(mut call, _lent)| run_now(&self.comm, &mut call));
+            }
             When::Start(_) => None,
             // Ranks may start their persistent calls in different orders.
             When::Persist(_) => Some(private_space(&self.comm)?),
@@ -124,16 +140,17 @@ impl Call {
     }
 }
 
-#[inline(never)]
-fn run_now(comm: &Communicator, call: Collective<'static, u8, impl Operator<u8>>) -> Result {
-    call!(&comm.space => run(call))
+#[inline(always)]
+fn run_now(comm: &Communicator, call: &mut Collective<'static, u8, impl Operator<u8>>) -> Result {
+    let timeout = None;
+    call!(&comm.space => run_by_reference(call, timeout))
 }
 
 /// The request keeps what `call` has been `lent`.
 fn start(
     (raw, space, state): (&mut Raw, &shmlink::Communicator, &mut State),
     call: Collective<'static, u8, impl Operator<u8> + Send + 'static>,
-    lent: Both,
+    lent: impl Send + 'static,
 ) -> Result {
     let request = State::start(raw, space, |scope| scope.start(call))?;
     *state = State::Running(request, Ending::Collective(Box::new(move || drop(lent))));
@@ -161,7 +178,7 @@ pub fn barrier(comm: abi::Comm, when: When) -> Result {
     match when {
         _ if comm.is_inter() => between::barrier(&comm, when),
         When::Now(_) => call!(&comm.space => barrier()),
-        _ => Call::new(comm, None, Given::NOTHING).run(when, |_| Collective::barrier()),
+        _ => Call::new(comm, None, Given::NOTHING).run((when, ()), |_, ()| Collective::barrier()),
     }
 }
 
@@ -180,7 +197,11 @@ pub fn bcast(
     }
     let ((root, _), data) = (root_of(&comm, root)?, Given(buffer, One(count, datatype)));
     let call = Call::new(comm, None, data);
-    call.run(when, move |it| Collective::broadcast(root, it.output))
+    call.run(
+        (when, ()),
+        #[inline(always)]
+        move |it, ()| Collective::broadcast(root, it.output),
+    )
 }
 
 #[inline(always)]
@@ -194,9 +215,11 @@ fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) 
         true => (own.unless_in_place(), all),
         false => (Some(own), Given::NOTHING),
     };
-    Call::new(comm, input, output).run(when, move |it| {
-        varying(either!(it, gather | gather_in_place(root;)), varies, it.received)
-    })
+    Call::new(comm, input, output).run(
+        (when, ()),
+        #[inline(always)]
+        move |it, ()| varying(either!(it, gather | gather_in_place(root;)), varies, it.received),
+    )
 }
 
 #[inline(always)]
@@ -211,9 +234,11 @@ fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When)
         true => (Some(all), own),
         false => (Some(Given::NOTHING), own),
     };
-    Call::new(comm, input, output).run(when, move |it| {
-        varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent)
-    })
+    Call::new(comm, input, output).run(
+        (when, ()),
+        #[inline(always)]
+        move |it, ()| varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent),
+    )
 }
 
 #[inline(always)]
@@ -223,9 +248,13 @@ fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result 
         return between::all_to_all(own, all, &comm, when);
     }
     let (input, output, varies) = (own.unless_in_place(), all, all.varies());
-    Call::new(comm, input, output).run(when, move |it| {
-        varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
-    })
+    Call::new(comm, input, output).run(
+        (when, ()),
+        #[inline(always)]
+        move |it, ()| {
+            varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
+        },
+    )
 }
 
 #[inline(always)]
@@ -236,12 +265,16 @@ fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Re
     }
     let (input, output) = (sent.unless_in_place(), received);
     let varies = received.varies();
-    Call::new(comm, input, output).run(when, move |it| match it.input {
-        Some(input) if varies => {
-            Collective::all_to_all_varying(input, it.sent, it.output, it.received)
-        }
-        _ => varying(either!(it, all_to_all | all_to_all_in_place(;)), varies, it.received),
-    })
+    Call::new(comm, input, output).run(
+        (when, ()),
+        #[inline(always)]
+        move |it, ()| match it.input {
+            Some(input) if varies => {
+                Collective::all_to_all_varying(input, it.sent, it.output, it.received)
+            }
+            _ => varying(either!(it, all_to_all | all_to_all_in_place(;)), varies, it.received),
+        },
+    )
 }
 
 type Type = abi::Datatype;
@@ -297,7 +330,11 @@ pub fn reduce(
     let (root, is_root) = root_of(&comm, root)?;
     require!(is_root || input != Address::IN_PLACE, ERR_BUFFER, "only the root reduces in place");
     let (call, op) = reduction(comm, (input, output), (count, datatype, op), is_root)?;
-    call.run(when, move |it| either!(it, reduce | reduce_in_place(root; op.clone())))
+    call.run(
+        (when, op),
+        #[inline(always)]
+        move |it, op| either!(it, reduce | reduce_in_place(root; op)),
+    )
 }
 
 fn allreduce_between(
@@ -328,7 +365,7 @@ macro_rules! reductions {
             }
             let gets_result = comm.rank >= $first;
             let (call, op) = reduction(comm, (input, output), (count, datatype, op), gets_result)?;
-            call.run(when, move |it| either!(it, $call | $in_place(; op.clone())))
+            call.run((when, op), #[inline(always)] |it, op| either!(it, $call | $in_place(; op)))
         }
     )*};
 }
@@ -357,12 +394,8 @@ fn reduce_scatter_any(
     let (input, op) = (Given(input, all), Reduction::new(op, &Datatype::get(datatype)?)?);
     let output = Given(output, if input.is_in_place() { all } else { One(own, datatype) });
     let (varies, input, output) = (input.varies(), input.unless_in_place(), output);
-    Call::new(comm, input, output).run(when, move |it| {
-        varying(
-            either!(it, reduce_scatter | reduce_scatter_in_place(; op.clone())),
-            varies,
-            it.sent,
-        )
+    Call::new(comm, input, output).run((when, op), move |it, op| {
+        varying(either!(it, reduce_scatter | reduce_scatter_in_place(; op)), varies, it.sent)
     })
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::abi;
 use crate::args::{Address, In, Numbers};
-use crate::datatype::{Data, Datatype, Lent, Side};
+use crate::datatype::{Basic, Data, Datatype, Lent, Side};
 use crate::error::{self, Result, error, require};
 use crate::sync::Ref;
 
@@ -41,21 +41,27 @@ impl Given {
         (!self.is_in_place()).then_some(self)
     }
 
-    /// `None` unless its type is basic, and all its numbers are sound and not negative.
+    /// `None` unless its type is basic, its count is sound, and any parts are equal.
+    #[inline(always)]
+    pub(super) fn even(self, size: usize) -> Option<Basic> {
+        match self.1 {
+            Nothing => Some(Basic::NOTHING),
+            One(count, datatype) => Data::basic((self.0, count, datatype)),
+            Equal(count, datatype) => {
+                Data::basic((self.0, count.checked_mul(size as i64)?, datatype))
+            }
+            Varying(..) | Mixed(..) => None,
+        }
+    }
+
+    /// The same if its parts may vary, as long as no displacement is negative.
     #[inline(always)]
     pub(super) fn plain(self, size: usize) -> Option<Lent> {
-        let (count, datatype, ranges) = match self.1 {
-            Nothing => return Some(Lent::nothing()),
-            One(count, datatype) => (count, datatype, Vec::new()),
-            Equal(count, datatype) => (count.checked_mul(size as i64)?, datatype, Vec::new()),
-            Varying(counts, places, datatype) => {
-                let (end, ranges) =
-                    ranges(size, (counts, places), Datatype::basic_size(datatype)?)?;
-                (end, abi::BYTE, ranges)
-            }
-            Mixed(..) => return None,
+        let Varying(counts, places, datatype) = self.1 else {
+            return Some(Lent::plain(self.even(size)?, Vec::new()));
         };
-        Some(Lent::plain(Data::basic((self.0, count, datatype))?, ranges))
+        let (end, ranges) = ranges(size, (counts, places), Datatype::basic_size(datatype)?)?;
+        Some(Lent::plain(Data::basic((self.0, end, abi::BYTE))?, ranges))
     }
 
     /// A block for each of `size` ranks. They are all the same if there is only one.

@@ -32,6 +32,8 @@ pub struct Basic {
 }
 
 impl Basic {
+    pub const NOTHING: Self = Self { start: std::ptr::dangling_mut(), len: 0 };
+
     #[inline(always)]
     pub fn bytes(self) -> &'static [u8] {
         // SAFETY: they are the program's buffer.
@@ -46,7 +48,8 @@ impl Basic {
 
     #[inline(always)]
     pub fn is_apart_from(self, other: Self) -> bool {
-        self.start.addr().abs_diff(other.start.addr()) >= self.len.max(other.len)
+        let (ours, theirs) = (self.start.addr(), other.start.addr());
+        ours.wrapping_sub(theirs) >= other.len && theirs.wrapping_sub(ours) >= self.len
     }
 }
 

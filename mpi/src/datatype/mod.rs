@@ -30,7 +30,7 @@ mod stored;
 pub mod unnamed;
 
 pub use cursor::Cursor;
-pub use data::Data;
+pub use data::{Basic, Data};
 pub use external::External;
 pub use handles::{Contents, Datatype, Pinned};
 pub use kernels::Kernel;

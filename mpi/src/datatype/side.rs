@@ -137,11 +137,6 @@ fn span(parts: &[Data]) -> Option<(Range<usize>, Vec<Range<usize>>)> {
 /// The slices last only as long as this does, which an operation keeps until it has ended.
 impl Lent {
     #[inline(always)]
-    pub fn nothing() -> Self {
-        Self { addresses: addresses_of(&[]), ranges: Vec::new(), gapped: None, _copy: None }
-    }
-
-    #[inline(always)]
     pub fn plain(all: Basic, ranges: Vec<Range<usize>>) -> Self {
         Self { addresses: addresses_of(all.bytes()), ranges, gapped: None, _copy: None }
     }

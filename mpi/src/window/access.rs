@@ -4,7 +4,7 @@ use std::ffi::c_int;
 use std::ops::Range;
 
 use shmlink::Rank;
-use shmlink::window::{Accumulator, Run, Target};
+use shmlink::window::{Accumulator, Due, Run, Target};
 
 use super::object::{Window, on_endpoint};
 use crate::abi;
@@ -21,8 +21,7 @@ const MAX_STAGED_BYTES: usize = 256 << 10;
 pub struct Access<'a> {
     window: &'a Window,
     member: Rank,
-    /// The member takes part in the epoch.
-    attends: bool,
+    due: Due,
     displacement: isize,
 }
 
@@ -44,7 +43,7 @@ impl<'a> Access<'a> {
             return Ok(None);
         }
         let member = window.member(rank)?;
-        Ok(Some(Self { window, member, attends: window.epochs.admit(member)?, displacement }))
+        Ok(Some(Self { window, member, due: window.epochs.admit(member)?, displacement }))
     }
 
     /// The transport's offset of the displacement, if these bytes around that are in the window.
@@ -77,7 +76,7 @@ impl<'a> Access<'a> {
 
     pub fn put(self, runs: &[Run], from: &[u8]) -> Result {
         let (memory, to) = (&self.window.memory, Target { member: self.member, runs });
-        on_endpoint!(|origin| in_range(memory.put(origin, to, from, self.attends)))?
+        on_endpoint!(|origin| in_range(memory.put(origin, to, from, self.due)))?
     }
 
     pub fn get(self, runs: &[Run], into: &mut [u8]) -> Result {

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 
 use shmlink::Rank;
+use shmlink::window::Due;
 
 use crate::error::{Result, require};
 use crate::sync::lock;
@@ -83,13 +84,17 @@ impl Epochs {
         self.locks.fetch_sub(epoch.is_passive().into(), Relaxed);
     }
 
-    /// Checks that the target may be accessed, and says whether it takes part in the epoch.
+    /// Checks that the target may be accessed, and says which call will complete a put to it.
     #[inline(always)]
-    pub fn admit(&self, target: Rank) -> Result<bool> {
+    pub fn admit(&self, target: Rank) -> Result<Due> {
         let epoch = self.of(target);
         let is_open = epoch != Epoch::None || self.is_in_fence();
         require!(is_open, ERR_RMA_SYNC, "no access epoch to rank {target} is open");
-        Ok(!epoch.is_passive())
+        Ok(match epoch {
+            Epoch::None => Due::AtFence,
+            Epoch::Started => Due::AtSignal,
+            _ => Due::AtFlush,
+        })
     }
 
     #[inline(always)]

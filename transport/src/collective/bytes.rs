@@ -97,7 +97,9 @@ impl Communicator {
         Collective { mut call, mut kernel }: Collective<'_, T, impl Operator<T>>,
     ) -> Result<(), Error> {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
-        let Some(run) = caller.begin_run(&mut call, &mut kernel, Deadline::Never)? else {
+        let Some(run) =
+            caller.begin_run(&mut call, &mut kernel, Deadline::Never).map_err(|it| *it)?
+        else {
             return Ok(());
         };
         caller.finish_run(run, (&mut call, &mut kernel), Deadline::Never).await

@@ -4,11 +4,8 @@ use super::caller::Caller;
 use super::driver::Driver;
 use super::state::Endpoint;
 use crate::Error;
-use crate::engine::{Condition, Deadline, Holder, Need, RequestId, TeamId};
+use crate::engine::{Condition, Deadline, Holder, RequestId, TeamId};
 use crate::schedule::{Call, Collective, Kernel, Run};
-
-/// A call that has begun, and what it needs before it can go on.
-pub(crate) type Waiting = (Box<Run>, Need);
 
 /// A call that has begun. If it is cancelled or panics, the other members hear that it has failed.
 struct Running<'c, 'a, D: Driver> {
@@ -24,22 +21,22 @@ impl<D: Driver> Running<'_, '_, D> {
         work: (&mut Call<'_>, &mut dyn Kernel),
         failure: Option<Error>,
         deadline: Deadline,
-    ) -> Result<Option<Need>, Error> {
+    ) -> Result<(), Box<Error>> {
         let run = &mut self.run;
         self.caller.driver.with(
             #[inline(always)]
             |Endpoint { engine, listeners, .. }| {
-                let Some(ongoing) = run else { return Ok(None) };
-                let need = match failure {
+                let Some(ongoing) = run else { return Ok(Ok(())) };
+                let ended = match failure {
                     None => ongoing.advance(engine, work, engine.spins_for_call(deadline)),
-                    Some(error) => Err(ongoing.give_up(engine, error)),
+                    Some(error) => Some(Err(ongoing.give_up(engine, error))),
                 };
-                if let Some(run) = run.take_if(|_| !matches!(need, Ok(Some(_)))) {
+                if let Some(run) = run.take_if(|_| ended.is_some()) {
                     listeners.runs.recycle(run);
                 }
-                need
+                Ok(ended.unwrap_or(Ok(())))
             },
-        )
+        )?
     }
 }
 
@@ -83,7 +80,7 @@ impl<D: Driver> Caller<'_, D> {
                 let mut run = listeners.runs.begin(engine, (within, &call), false)?;
                 match run.advance(engine, (&mut call, &mut kernel), engine.spins_for_call(allowed))
                 {
-                    Ok(Some(_)) => {
+                    None => {
                         let id = listeners.runs.adopt(
                             engine,
                             (run, (call, Box::new(kernel))),
@@ -92,9 +89,9 @@ impl<D: Driver> Caller<'_, D> {
                         listeners.run_collectives(engine, None);
                         Ok(Some(Barrier(team, id)))
                     }
-                    ended => {
+                    Some(ended) => {
                         listeners.runs.recycle(run);
-                        ended.map(|_| None)
+                        ended.map(|()| None).map_err(|error| *error)
                     }
                 }
             },
@@ -119,18 +116,17 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     /// Begins a collective call, and gives what is left of it if it has to wait. Like an
-    /// [attempt](super::attempt), this is no operation, and so keeps its arguments in registers.
-    #[inline(always)]
+    /// [attempt](super::attempt), this is no operation, and its result fits registers.
+    #[inline(never)]
     pub(crate) fn begin_run(
         &mut self,
         call: &mut Call<'_>,
-        kernel: &mut impl Kernel,
+        kernel: &mut dyn Kernel,
         deadline: Deadline,
-    ) -> Result<Option<Waiting>, Error> {
+    ) -> Result<Option<Box<Run>>, Box<Error>> {
         let within = self.within;
-        if within.0.is_none_or(|space| space.roster.group.size() > 1) {
-            self.driver.check_may_wait()?;
-        }
+        let is_alone = || within.0.is_some_and(|space| space.roster.group.size() <= 1);
+        self.driver.check_may_wait().or_else(|error| is_alone().then_some(()).ok_or(error))?;
         let run = self.driver.with(
             #[inline(always)]
             |Endpoint { engine, listeners, .. }| {
@@ -141,23 +137,23 @@ impl<D: Driver> Caller<'_, D> {
             },
         )?;
         let mut running = Running { run: Some(run), caller: self };
-        let Some(need) = running.advance((call, kernel), None, deadline)? else { return Ok(None) };
-        Ok(running.run.take().map(|run| (run, need)))
+        running.advance((call, kernel), None, deadline)?;
+        Ok(running.run.take())
     }
 
     pub(crate) async fn finish_run(
         &mut self,
-        (run, need): Waiting,
+        run: Box<Run>,
         (call, kernel): (&mut Call<'_>, &mut impl Kernel),
         mut deadline: Deadline,
     ) -> Result<(), Error> {
-        let (mut running, mut next) = (Running { run: Some(run), caller: self }, Some(need));
+        let mut running = Running { run: Some(run), caller: self };
         if let Deadline::After(_) = deadline {
             running.caller.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
         }
-        while let Some(need) = next {
+        while let Some(need) = running.run.as_ref().map(|run| run.need()) {
             let waited = running.caller.expect(Condition::Call(need), deadline).await;
-            next = running.advance((call, kernel), waited.err(), deadline)?;
+            running.advance((call, kernel), waited.err(), deadline).map_err(|error| *error)?;
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::deadline::Deadline;
 use super::envelope::Envelope;
 use super::message::Status;
-use super::need::{Ballot, Halt, Need, TeamId, Want};
+use super::need::{Ballot, Need, TeamId, Ticket, Want};
 use super::port::Port;
 use super::request::{Condition, Operation, RequestId};
 use super::requests::Holder;
@@ -21,14 +21,6 @@ use crate::{Error, Rank, Tag};
 const LOOKS_BEFORE_QUERY: u32 = 4096;
 /// Votes have no positions, which differ if members have failed in different calls.
 const VOTES: Tag = Tag(u32::MAX);
-
-/// A call that has begun, and has yet to [end](Engine::end_call).
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Ticket {
-    pub(crate) team: TeamId,
-    position: Position,
-    signature: Signature,
-}
 
 impl<H: Host> Engine<H> {
     #[inline(always)]
@@ -51,30 +43,6 @@ impl<H: Host> Engine<H> {
         let team = self.calls.team(id);
         let signature = signature(&team.tree);
         Ticket { team: id, position: team.begin(&mut self.core, signature), signature }
-    }
-
-    /// Lets a call take its steps, unless it has failed or must wait its turn. Gives what it needs if it
-    /// has not ended, for which it looks so many times first.
-    #[inline(always)]
-    pub(crate) fn go_on(
-        &mut self,
-        (ticket, spins): (Ticket, u32),
-        steps: impl FnOnce(&mut Port<'_, H>) -> Result<(), Halt>,
-    ) -> Result<Option<Need>, Halt> {
-        let mut port = self.port(ticket, spins);
-        port.team.check(ticket.position, ticket.signature.is_barrier())?;
-        // What comes from here on may be too late for these steps.
-        let news = port.team.news;
-        let outcome = match port.team.current == ticket.position {
-            true => steps(&mut port).and_then(|()| port.flush()),
-            false => Err(Halt::Wait(port.team.tree.rank, Want::Turn)),
-        };
-        self.settle();
-        match outcome {
-            Ok(()) => Ok(None),
-            Err(Halt::Wait(member, want)) => Ok(Some(self.need((ticket, news), (member, want)))),
-            Err(failure) => Err(failure),
-        }
     }
 
     #[inline(always)]
@@ -167,7 +135,7 @@ impl<H: Host> Engine<H> {
         }
     }
 
-    /// Ends a barrier that must [move](Halt::Move), and begins it in the reserve.
+    /// Ends a barrier that must [move](super::Halt::Move), and begins it in the reserve.
     #[cold]
     pub(crate) fn move_barrier(&mut self, ticket: Ticket, error: &Error) -> Result<Ticket, Error> {
         let space = self.calls.team(ticket.team).space.clone();
@@ -188,7 +156,12 @@ impl<H: Host> Engine<H> {
         Ok(())
     }
 
-    fn need(&mut self, (ticket, news): (Ticket, u64), (member, want): (u32, Want)) -> Need {
+    /// What a call waits for, which had so many `news` when it last looked.
+    pub(crate) fn need(
+        &mut self,
+        (ticket, news): (Ticket, u64),
+        (member, want): (u32, Want),
+    ) -> Need {
         let Ticket { team: id, position, .. } = ticket;
         let team = self.calls.team(id);
         let peer = team.within().peer(Rank(member)).unwrap_or(Rank(member));

@@ -69,7 +69,6 @@ pub(crate) use attempt::{Keep, Miss, Taker};
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
-pub(crate) use collective::Ticket;
 pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
@@ -78,7 +77,7 @@ pub use gapped::Gapped;
 pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
-pub(crate) use need::{Ballot, Halt, Need, TeamId};
+pub(crate) use need::{Ballot, Halt, Need, TeamId, Ticket};
 pub(crate) use orphans::Orphans;
 pub(crate) use peer::Standing;
 pub(crate) use port::{Offer, Opened, Port, grown};

@@ -2,12 +2,21 @@
 
 use std::sync::Arc;
 
+use super::signature::Signature;
 use super::space::{Position, Space};
 use crate::{Error, Rank};
 
 /// Names the [`Team`](super::team::Team) of a communicator, for as long as that lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct TeamId(pub(super) usize);
+
+/// A call that has begun, and has yet to [end](super::Engine::end_call).
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ticket {
+    pub(crate) team: TeamId,
+    pub(super) position: Position,
+    pub(super) signature: Signature,
+}
 
 /// What a call lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

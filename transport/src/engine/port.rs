@@ -11,7 +11,7 @@ use super::calls::take_in;
 use super::core::Core;
 use super::envelope::Envelope;
 use super::inbox::Inbox;
-use super::need::{Halt, Want};
+use super::need::{Halt, Ticket, Want};
 use super::pieces::Pieces;
 use super::request::Shown;
 use super::signature::Signature;
@@ -62,6 +62,22 @@ pub(crate) fn grown(words: &mut Vec<u64>, len: usize) -> &mut [u8] {
 }
 
 impl<H: Host> Port<'_, H> {
+    /// Grows whenever a call that waits might go on.
+    #[inline(always)]
+    pub(crate) fn news(&self) -> u64 {
+        self.team.news
+    }
+
+    /// Halts a call that has failed, or must wait for those before it.
+    #[inline(always)]
+    pub(crate) fn check_turn(&self, Ticket { position, .. }: Ticket) -> Result<(), Halt> {
+        self.team.check(position, self.signature.is_barrier())?;
+        match self.team.current == position {
+            true => Ok(()),
+            false => Err(Halt::Wait(self.team.tree.rank, Want::Turn)),
+        }
+    }
+
     /// Posts `data` for the `readers`, or has no effect.
     #[inline(always)]
     pub(crate) fn post(

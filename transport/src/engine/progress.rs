@@ -85,7 +85,7 @@ impl<H: Host> Engine<H> {
 
     /// Does all that needs the links, and so has had to wait for the end of a poll or of a change.
     #[inline(always)]
-    pub(super) fn settle(&mut self) {
+    pub(crate) fn settle(&mut self) {
         if self.has_chores() || !self.core.peers.busy.is_empty() {
             self.run_chores();
         }

@@ -117,7 +117,7 @@ impl<M: Memory> RingWriter<M> {
             (self.head, self.free) =
                 (start + data.len().next_multiple_of(LINE_BYTES), self.free - room);
         }
-        let [call, whole] = signature.map(u64::to_le_bytes);
+        let (call, whole) = (signature[0].to_le_bytes(), signature[1].to_le_bytes());
         self.memory.write_array(cell + Layout::OPENING_AT, call);
         self.memory.write_array(cell + Layout::OPENING_AT + 8, whole);
         self.memory.write_array(cell + Layout::OPENING_AT + 16, (data.len() as u32).to_le_bytes());
@@ -213,8 +213,9 @@ impl<M: Memory> RingReader<M> {
     #[inline(always)]
     pub fn opening(&self, (position, is_second): (u32, bool)) -> Opening {
         let at = Layout::cell_at(position, is_second) + Layout::OPENING_AT;
-        let signature = [at, at + 8].map(|at| u64::from_le_bytes(self.memory.read_array(at)));
-        Opening { signature, len: u32::from_le_bytes(self.memory.read_array(at + 16)).into() }
+        let (call, whole) = (self.memory.read_array(at), self.memory.read_array(at + 8));
+        let len = u32::from_le_bytes(self.memory.read_array(at + 16)).into();
+        Opening { signature: [u64::from_le_bytes(call), u64::from_le_bytes(whole)], len }
     }
 
     /// Copies from `offset` on in a post of `len` bytes, within which `into` fits.

@@ -1,5 +1,7 @@
 //! The memory that spans name, and how values get into it.
 
+use bytemuck::{cast_slice, cast_slice_mut};
+
 use super::call::Call;
 use super::op::{Kernel, swap_if_big_endian};
 use super::step::{Area, Side, Span, Target};
@@ -17,58 +19,45 @@ pub(super) struct Memory {
     bounce: [Vec<u64>; 2],
 }
 
-pub(super) struct Areas<'a> {
-    input: &'a [u8],
-    output: &'a mut [u8],
-    scratch: &'a mut [u8],
-    /// In place of the input and of the output.
-    gapped: [Option<&'a dyn Gapped>; 2],
-    bounce: &'a mut [Vec<u64>; 2],
+pub(super) struct Areas<'a, 'c> {
+    call: &'a mut Call<'c>,
     kernel: &'a mut dyn Kernel,
-    lane: usize,
-    pub(super) record: usize,
+    memory: &'a mut Memory,
 }
 
-impl<'a> Areas<'a> {
+impl<'a, 'c> Areas<'a, 'c> {
     #[inline(always)]
     pub(super) fn new(
-        call: &'a mut Call<'_>,
+        call: &'a mut Call<'c>,
         kernel: &'a mut dyn Kernel,
         memory: &'a mut Memory,
     ) -> Self {
-        let Call { input, ref mut output, gapped, lane: (_, lane), record, .. } = *call;
-        let (scratch, bounce) = (bytemuck::cast_slice_mut(&mut memory.scratch), &mut memory.bounce);
-        Self {
-            input: input.unwrap_or_default(),
-            output,
-            scratch,
-            gapped,
-            bounce,
-            kernel,
-            lane,
-            record,
-        }
+        Self { call, kernel, memory }
+    }
+
+    pub(super) fn record(&self) -> usize {
+        self.call.record
     }
 
     #[inline(always)]
-    fn gaps_of(&self, span: Span) -> Option<&'a dyn Gapped> {
-        self.gapped.get(span.area as usize).copied().flatten()
+    fn gaps_of(&self, span: Span) -> Option<&'c dyn Gapped> {
+        self.call.gapped.get(span.area as usize).copied().flatten()
     }
 
     /// The bytes of `span`, if they lie in one piece, in the order of the wire.
     #[inline(always)]
     pub(super) fn in_place(&self, span: Span) -> Option<&[u8]> {
-        let is_plain =
-            self.gaps_of(span).is_none() && (cfg!(target_endian = "little") || self.lane == 1);
+        let is_plain = self.gaps_of(span).is_none()
+            && (cfg!(target_endian = "little") || self.call.lane.1 == 1);
         is_plain.then(|| self.bytes(span))
     }
 
     #[inline(always)]
     fn bytes(&self, span: Span) -> &[u8] {
         match span.area {
-            Area::Input => &self.input[span.range()],
-            Area::Output => &self.output[span.range()],
-            Area::Scratch => &self.scratch[span.range()],
+            Area::Input => &self.call.input.unwrap_or_default()[span.range()],
+            Area::Output => &self.call.output[span.range()],
+            Area::Scratch => &cast_slice(&self.memory.scratch)[span.range()],
         }
     }
 
@@ -83,11 +72,11 @@ impl<'a> Areas<'a> {
 
     #[inline(never)]
     fn packed(&mut self, span: Span) -> &[u8] {
-        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        let mut buffer = std::mem::take(&mut self.memory.bounce[0]);
         self.read(span, grown(&mut buffer, span.len));
-        self.bounce[0] = buffer;
-        let bytes = grown(&mut self.bounce[0], span.len);
-        swap_if_big_endian(bytes, self.lane);
+        self.memory.bounce[0] = buffer;
+        let bytes = grown(&mut self.memory.bounce[0], span.len);
+        swap_if_big_endian(bytes, self.call.lane.1);
         bytes
     }
 
@@ -103,12 +92,14 @@ impl<'a> Areas<'a> {
     #[inline(always)]
     fn pair(&mut self, to: Span, from: Span) -> Option<(&mut [u8], &[u8], &mut dyn Kernel)> {
         (self.gaps_of(to).is_none() && self.gaps_of(from).is_none()).then_some(())?;
+        let (Call { input, output, .. }, scratch) =
+            (&mut *self.call, cast_slice_mut(&mut self.memory.scratch));
         let (ours, other): (&mut [u8], &[u8]) = match to.area {
-            Area::Output => (self.output, self.scratch),
-            _ => (self.scratch, self.output),
+            Area::Output => (output, scratch),
+            _ => (scratch, output),
         };
         if from.area != to.area {
-            let source = if from.area == Area::Input { self.input } else { other };
+            let source = if from.area == Area::Input { input.unwrap_or_default() } else { other };
             return Some((&mut ours[to.range()], &source[from.range()], self.kernel));
         }
         let [to, from] = ours.get_disjoint_mut([to.range(), from.range()]).ok()?;
@@ -117,31 +108,31 @@ impl<'a> Areas<'a> {
 
     /// Whether values can come straight to their place, however many they are.
     #[inline(always)]
-    pub(super) fn is_direct(&self, Target { span, own }: Target) -> bool {
-        self.gaps_of(span).is_none() && own.is_none_or(|(own, _)| own != span)
+    pub(super) fn is_direct(&self, Target { span, own }: &Target) -> bool {
+        self.gaps_of(*span).is_none() && own.as_ref().is_none_or(|(own, _)| own != span)
     }
 
     /// Puts in `target` what `fill` gets from the wire. If that fails, any operand is as it was.
     #[inline(always)]
     pub(super) fn fill<E>(
         &mut self,
-        target: Target,
+        target: &Target,
         fill: impl FnOnce(&mut [u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        let Target { span, own } = target;
-        let lane = self.lane;
+        let Target { span, ref own } = *target;
+        let lane = self.call.lane.1;
         let fill = |bytes: &mut [u8]| fill(bytes).map(|()| swap_if_big_endian(bytes, lane));
         if self.is_direct(target) {
             fill(self.plain(span).0)?;
-            if let Some((own, side)) = own {
+            if let Some((own, side)) = *own {
                 self.copy_into(own, span, Some(side == Side::Right));
             }
             return Ok(());
         }
-        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        let mut buffer = std::mem::take(&mut self.memory.bounce[0]);
         let bytes = grown(&mut buffer, span.len);
-        let filled = fill(bytes).map(|()| self.put(bytes, target));
-        self.bounce[0] = buffer;
+        let filled = fill(bytes).map(|()| self.put(bytes, *target));
+        self.memory.bounce[0] = buffer;
         filled
     }
 
@@ -156,19 +147,23 @@ impl<'a> Areas<'a> {
             }
             (Some(gapped), None) => gapped.write(span.start, bytes),
             (_, Some((own, side))) => {
-                let mut buffer = std::mem::take(&mut self.bounce[1]);
+                let mut buffer = std::mem::take(&mut self.memory.bounce[1]);
                 let ours = grown(&mut buffer, span.len);
                 self.read(own, ours);
                 self.kernel.combine(ours, bytes, side == Side::Left);
                 self.put(ours, span.into());
-                self.bounce[1] = buffer;
+                self.memory.bounce[1] = buffer;
             }
         }
     }
 
     #[inline(always)]
     fn plain(&mut self, span: Span) -> (&mut [u8], &mut dyn Kernel) {
-        let area = if span.area == Area::Output { &mut *self.output } else { &mut *self.scratch };
+        let area = if span.area == Area::Output {
+            &mut *self.call.output
+        } else {
+            cast_slice_mut(&mut self.memory.scratch)
+        };
         (&mut area[span.range()], self.kernel)
     }
 
@@ -181,13 +176,13 @@ impl<'a> Areas<'a> {
     /// With `is_left`, it combines: that says whether the values in `to` are the left operand.
     #[inline(always)]
     fn copy_into(&mut self, from: Span, to: Span, is_left: Option<bool>) {
-        let is_done = self.pair(to, from).is_some_and(|(ours, theirs, kernel)| match is_left {
-            None => {
-                copy_bytes(theirs, ours);
-                true
+        let is_done = match (self.pair(to, from), is_left) {
+            (None, _) => false,
+            (Some((ours, theirs, _)), None) => return copy_bytes(theirs, ours),
+            (Some((ours, theirs, kernel)), Some(is_left)) => {
+                kernel.try_combine(ours, theirs, is_left)
             }
-            Some(is_left) => kernel.try_combine(ours, theirs, is_left),
-        });
+        };
         if !is_done {
             let own = is_left.map(|is_left| (to, if is_left { Side::Left } else { Side::Right }));
             self.copy_by_buffer(from, Target { span: to, own });
@@ -197,14 +192,14 @@ impl<'a> Areas<'a> {
     /// Where the two overlap, `to` comes first.
     #[inline(never)]
     fn copy_by_buffer(&mut self, from: Span, to: Target) {
-        let most = self.record * (BOUNCE_BYTES / self.record).max(1);
-        let mut buffer = std::mem::take(&mut self.bounce[0]);
+        let most = self.call.record * (BOUNCE_BYTES / self.call.record).max(1);
+        let mut buffer = std::mem::take(&mut self.memory.bounce[0]);
         for start in (0..from.len).step_by(most) {
             let range = start..from.len.min(start + most);
             let bytes = grown(&mut buffer, range.len());
             self.read(from.part(range.clone()), bytes);
             self.put(bytes, to.part(range));
         }
-        self.bounce[0] = buffer;
+        self.memory.bounce[0] = buffer;
     }
 }

@@ -48,7 +48,7 @@ impl Batch {
     pub(super) fn advance<H: Host>(
         &mut self,
         transfers: &[Transfer],
-        (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+        (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_, '_>, &mut Vec<u64>),
     ) -> Result<(), Halt> {
         self.stages.resize(transfers.len(), Stage::Unopened);
         let (spins, mut is_idle) = (port.spins, false);
@@ -108,16 +108,16 @@ fn after(done: usize, len: usize) -> Stage {
 fn send<H: Host>(
     (to, span, may_offer): (u32, Span, bool),
     stage: Stage,
-    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_, '_>, &mut Vec<u64>),
 ) -> Result<Stage, Halt> {
     if let Stage::Offered(offer) = stage {
         let pulled = port.answer(to, span.len)?;
         port.end_offer(to, offer, true);
-        return Ok(after(pulled - pulled % areas.record, span.len));
+        return Ok(after(pulled - pulled % areas.record(), span.len));
     }
     port.check_window(to)?;
     if let Stage::Streaming(start) = stage {
-        let end = span.len.min(start + piece_bytes(span.len, areas.record));
+        let end = span.len.min(start + piece_bytes(span.len, areas.record()));
         port.send_piece(to, areas.for_wire(span.part(start..end)))?;
         return Ok(after(end, span.len));
     }
@@ -134,12 +134,12 @@ fn send<H: Host>(
 fn receive<H: Host>(
     (from, target): (u32, Target),
     stage: Stage,
-    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_>, &mut Vec<u64>),
+    (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_, '_>, &mut Vec<u64>),
 ) -> Result<Stage, Halt> {
     let len = target.span.len;
     if let Stage::Streaming(start) = stage {
-        let end = len.min(start + piece_bytes(len, areas.record));
-        areas.fill(target.part(start..end), |into| port.take_piece(from, into))?;
+        let end = len.min(start + piece_bytes(len, areas.record()));
+        areas.fill(&target.part(start..end), |into| port.take_piece(from, into))?;
         return Ok(after(end, len));
     }
     match port.take_opening(from, len, buffer)? {
@@ -148,17 +148,17 @@ fn receive<H: Host>(
                 copy_bytes(data, into);
                 Ok(())
             };
-            areas.fill(target, copy).map(|()| Stage::Done)
+            areas.fill(&target, copy).map(|()| Stage::Done)
         }
         Opened::Data(_) => Ok(Stage::Streaming(0)),
         Opened::Offer(offer) => {
-            let is_one_call = target.own.is_none() && areas.is_direct(target);
+            let is_one_call = target.own.is_none() && areas.is_direct(&target);
             let most =
-                if is_one_call { len.max(1) } else { whole_records(PULL_BYTES, areas.record) };
+                if is_one_call { len.max(1) } else { whole_records(PULL_BYTES, areas.record()) };
             let fails = |&start: &usize| {
                 let pull =
                     |into: &mut [u8]| port.pull(from, (offer, start), into).then_some(()).ok_or(());
-                areas.fill(target.part(start..len.min(start + most)), pull).is_err()
+                areas.fill(&target.part(start..len.min(start + most)), pull).is_err()
             };
             let pulled = (0..len).step_by(most).find(fails).unwrap_or(len);
             port.answer_offer(from, (pulled, len)).map(|()| after(pulled, len))

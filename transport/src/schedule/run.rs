@@ -17,6 +17,9 @@ use crate::platform::Host;
 /// Programs repeat a few calls, which then need no new schedule.
 const KEPT_PLANS: usize = 12;
 
+/// How a call has ended. It fits a register.
+type Outcome = Result<(), Box<Error>>;
+
 #[derive(Default)]
 struct Plan {
     /// The call whose whole schedule this is, in the communicator of that tree.
@@ -29,8 +32,8 @@ struct Plan {
 
 impl Plan {
     #[inline(always)]
-    fn fits(&self, call: &Call<'_>, tree: &Arc<Tree>) -> bool {
-        self.made_for == Some(call.shape())
+    fn fits(&self, (shape, call): (Shape, &Call<'_>), tree: &Arc<Tree>) -> bool {
+        self.made_for == Some(shape)
             && self.tree.as_ref().is_some_and(|it| Arc::ptr_eq(it, tree))
             && call.ranges().is_none_or(|ranges| self.ranges == ranges)
     }
@@ -41,7 +44,8 @@ impl Plan {
 pub(crate) struct Run {
     pub(crate) ticket: Ticket,
     /// What is wrong with this member's own arguments.
-    refusal: Option<Error>,
+    refusal: Option<Box<Error>>,
+    need: Option<Need>,
     plans: Vec<Plan>,
     /// The current plan, and the one that was made last.
     plan: usize,
@@ -69,21 +73,24 @@ impl Run {
         self.ticket = engine.begin_call(
             team,
             #[inline(always)]
-            |tree| match self.plans.get(self.plan).filter(|plan| plan.fits(call, tree)) {
-                Some(plan) => plan.signature,
-                None => self.change_plan(call, tree),
-            },
+            |tree| self.choose_plan(call, tree),
         );
         (self.segment, self.step, self.batch.may_offer) = (0, 0, may_offer);
         Ok(())
     }
 
-    #[inline(never)]
-    fn change_plan(&mut self, call: &Call<'_>, tree: &Arc<Tree>) -> Signature {
-        match self.plans.iter().position(|plan| plan.fits(call, tree)) {
-            Some(plan) => self.plan = plan,
-            None => self.prepare(call, tree),
+    /// Programs repeat their calls in a cycle, so the search starts at the last one's plan.
+    #[inline(always)]
+    fn choose_plan(&mut self, call: &Call<'_>, tree: &Arc<Tree>) -> Signature {
+        let (shape, count) = (call.shape(), self.plans.len());
+        for _ in 0..count {
+            let plan = &self.plans[self.plan];
+            if plan.fits((shape, call), tree) {
+                return plan.signature;
+            }
+            self.plan = if self.plan + 1 < count { self.plan + 1 } else { 0 };
         }
+        self.prepare(call, tree);
         self.plans[self.plan].signature
     }
 
@@ -100,7 +107,8 @@ impl Run {
         for (kept, ranges) in plan.ranges.iter_mut().zip(call.ranges().unwrap_or_default()) {
             ranges.clone_into(kept);
         }
-        (plan.tree, self.plan, self.refusal) = (Some(Arc::clone(tree)), self.newest, checked.err());
+        (plan.tree, self.plan, self.refusal) =
+            (Some(Arc::clone(tree)), self.newest, checked.err().map(Box::new));
         self.plan_segment(call, 0);
     }
 
@@ -115,52 +123,61 @@ impl Run {
         grown(&mut self.memory.scratch, schedule.scratch_bytes);
     }
 
-    /// Gives what the call needs, unless it has ended. It looks for that so many `spins` first. Errors
-    /// name members.
+    /// Gives the call's outcome, unless it [needs](Self::need) something. It looks for that so many `spins`
+    /// first. Errors name members.
     #[inline(always)]
     pub(crate) fn advance<H: Host>(
         &mut self,
         engine: &mut Engine<H>,
         work: (&mut Call<'_>, &mut dyn Kernel),
         spins: u32,
-    ) -> Result<Option<Need>, Error> {
-        match engine.go_on(
-            (self.ticket, spins),
-            #[inline(always)]
-            |port| self.take_steps(port, work),
-        ) {
-            Ok(None) => {
-                engine.end_call(self.ticket, !self.plans[self.plan].schedule.listens);
-                if self.refusal.is_none() {
-                    Ok(None)
-                } else {
-                    self.refusal.take().map_or(Ok(None), Err)
-                }
+    ) -> Option<Outcome> {
+        let mut port = engine.port(self.ticket, spins);
+        // What comes from here on may be too late for these steps.
+        let (news, taken) = (port.news(), self.take_steps(&mut port, work));
+        engine.settle();
+        if let Err(halt) = taken {
+            return self.halt(engine, (halt, news));
+        }
+        engine.end_call(self.ticket, !self.plans[self.plan].schedule.listens);
+        Some(if self.refusal.is_none() { Ok(()) } else { self.refusal.take().map_or(Ok(()), Err) })
+    }
+
+    /// What the call waits for.
+    pub(crate) fn need(&self) -> Need {
+        self.need.expect("it has halted")
+    }
+
+    #[inline(never)]
+    fn halt<H: Host>(
+        &mut self,
+        engine: &mut Engine<H>,
+        (halt, news): (Halt, u64),
+    ) -> Option<Outcome> {
+        match halt {
+            Halt::Wait(member, want) => {
+                self.need = Some(engine.need((self.ticket, news), (member, want)));
+                None
             }
-            Ok(need) => Ok(need),
-            Err(Halt::Move(error)) => self.move_barrier(engine, &error),
-            Err(Halt::Fail(error)) => Err(self.give_up(engine, *error)),
-            Err(Halt::Wait(..)) => unreachable!("a wait becomes a need"),
+            Halt::Move(error) => self.move_barrier(engine, &error),
+            Halt::Fail(error) => Some(Err(self.give_up(engine, *error))),
         }
     }
 
     #[cold]
-    fn move_barrier<H: Host>(
-        &mut self,
-        engine: &mut Engine<H>,
-        why: &Error,
-    ) -> Result<Option<Need>, Error> {
-        self.ticket =
-            engine.move_barrier(self.ticket, why).map_err(|error| self.give_up(engine, error))?;
-        self.step = 0;
+    fn move_barrier<H: Host>(&mut self, engine: &mut Engine<H>, why: &Error) -> Option<Outcome> {
+        match engine.move_barrier(self.ticket, why) {
+            Ok(ticket) => (self.ticket, self.step) = (ticket, 0),
+            Err(error) => return Some(Err(self.give_up(engine, error))),
+        }
         let Collective { mut call, mut kernel } = Collective::lasting_barrier();
         self.advance(engine, (&mut call, &mut kernel), 0)
     }
 
     /// Ends the call here and at the other members. Gives the error to report.
     #[cold]
-    pub(crate) fn give_up<H: Host>(&mut self, engine: &mut Engine<H>, error: Error) -> Error {
-        let error = self.refusal.take().unwrap_or(error);
+    pub(crate) fn give_up<H: Host>(&mut self, engine: &mut Engine<H>, error: Error) -> Box<Error> {
+        let error = self.refusal.take().unwrap_or(error.into());
         let Schedule { steps, transfers, .. } = &self.plans[self.plan].schedule;
         if let (Some(Step::Batch(batch)), true) = (steps.get(self.step), engine.may_clean_up()) {
             self.batch.give_up(&transfers[batch.clone()], &mut engine.port(self.ticket, 0));
@@ -175,12 +192,13 @@ impl Run {
         port: &mut Port<'_, H>,
         (call, kernel): (&mut Call<'_>, &mut dyn Kernel),
     ) -> Result<(), Halt> {
+        port.check_turn(self.ticket)?;
         loop {
             let Self { plans, plan, step, batch, memory, buffer, .. } = self;
             let (schedule, mut areas) = (&plans[*plan].schedule, Areas::new(call, kernel, memory));
             while let Some(next) = schedule.steps.get(*step) {
                 match *next {
-                    Step::Copy { from, to } => areas.copy(from, to),
+                    Step::Copy { from, ref to } => areas.copy(from, *to),
                     Step::Post { span, ref readers, is_second } => {
                         let readers = &schedule.readers[readers.clone()];
                         port.post((readers, is_second), areas.for_wire(span), buffer)?;
@@ -188,7 +206,7 @@ impl Run {
                     Step::Read { from, is_second, len: 0, .. } => {
                         port.read_post((from, is_second), (0, 0), &mut [], buffer)?;
                     }
-                    Step::Read { from, is_second, offset, len, target } => areas.fill(
+                    Step::Read { from, is_second, offset, len, ref target } => areas.fill(
                         target,
                         #[inline(always)]
                         |into| port.read_post((from, is_second), (offset, len), into, buffer),
@@ -203,7 +221,7 @@ impl Run {
                 *step += 1;
             }
             if !schedule.has_more {
-                return Ok(());
+                return port.flush();
             }
             self.plan_segment(call, self.segment + 1);
         }

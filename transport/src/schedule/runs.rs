@@ -153,14 +153,15 @@ impl Started {
         while self.awaited.is_none_or(|id| engine.is_complete(id)) {
             let waited = self.awaited.take().map(|id| engine.finish(id, Ok(())).outcome);
             let work = (&mut self.work.0, &mut *self.work.1 as &mut dyn Kernel);
-            let advanced = match waited {
-                Some(Err(error)) => Err(self.run.give_up(engine, error)),
+            let ended = match waited {
+                Some(Err(error)) => Some(Err(self.run.give_up(engine, error))),
                 _ => self.run.advance(engine, work, spins.take().unwrap_or(0)),
             };
-            let Ok(Some(mut need)) = advanced else {
-                engine.end_collective(self.handle, advanced.map(drop));
+            if let Some(outcome) = ended {
+                engine.end_collective(self.handle, outcome.map_err(|error| *error));
                 return true;
-            };
+            }
+            let mut need = self.run.need();
             need.is_background = true;
             self.awaited = Some(engine.expect(Condition::Call(need)));
         }

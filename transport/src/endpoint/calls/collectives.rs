@@ -15,7 +15,7 @@ macro_rules! collective_calls {
             &$($mut)? self, mut collective: crate::Collective<'_, T, impl crate::Operator<T>>,
         ) -> Result<(), Error> {
             let (mut caller, work) = (self.caller(), (&mut collective.call, &mut collective.kernel));
-            let Some(run) = caller.begin_run(work.0, work.1, Deadline::Never)? else { return Ok(()) };
+            let Some(run) = caller.begin_run(work.0, work.1, Deadline::Never).map_err(|it| *it)? else { return Ok(()) };
             $run!(caller.finish_run(run, work, Deadline::Never))
         }
 
@@ -30,9 +30,21 @@ macro_rules! collective_calls {
             &$($mut)? self, mut collective: crate::Collective<'_, T, impl crate::Operator<T>>,
             timeout: Duration,
         ) -> Result<(), Error> {
-            let deadline = Deadline::After(timeout);
+            self.run_by_reference(&mut collective, Some(timeout))
+        }
+
+        /// Either of those. Moving a call that was just written would wait for all earlier stores, and
+        /// so for the cache lines of the last call.
+        #[doc(hidden)]
+        #[cfg($timed)]
+        #[inline(always)]
+        pub fn run_by_reference<T: crate::Datum>(
+            &$($mut)? self, collective: &mut crate::Collective<'_, T, impl crate::Operator<T>>,
+            timeout: Option<Duration>,
+        ) -> Result<(), Error> {
+            let deadline = timeout.map_or(Deadline::Never, Deadline::After);
             let (mut caller, work) = (self.caller(), (&mut collective.call, &mut collective.kernel));
-            let Some(run) = caller.begin_run(work.0, work.1, deadline)? else { return Ok(()) };
+            let Some(run) = caller.begin_run(work.0, work.1, deadline).map_err(|it| *it)? else { return Ok(()) };
             $run!(caller.finish_run(run, work, deadline))
         }
 

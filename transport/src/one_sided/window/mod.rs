@@ -12,6 +12,7 @@
 //! | `parts` | the window, and the way to each member's data and control block |
 //! | `open`, `attach` | making and freeing it, and attaching memory |
 //! | `sync` | flushes, fences and signals |
+//! | `outbox` | the short puts that go with a fence |
 //! | `lock` | the locks |
 //! | `batches`, `transfer` | puts, gets and accumulates, by each route |
 //! | `attempt` | the one try that comes before those |
@@ -24,6 +25,7 @@ mod batches;
 mod data;
 mod lock;
 mod open;
+mod outbox;
 mod parts;
 mod private;
 mod sync;
@@ -35,4 +37,4 @@ pub use accumulator::{Accumulator, Accumulators, Effect, Kernel};
 pub use lock::LockMode;
 pub use parts::{Flavor, Window};
 pub use sync::Signal;
-pub use transfer::Target;
+pub use transfer::{Due, Target};

@@ -133,12 +133,17 @@ impl<P: Platform> Window<P> {
             Flavor::Created => unsafe { window.attach_range(origin, own) },
             _ => Ok(()),
         };
-        let linked = attached.and_then(|()| window.link(origin, &plan)).map(|it| [it.into()]);
+        let linked = attached.and_then(|()| window.link(origin, &plan)).map(|it| it.map(u64::from));
         let cards = origin.gather_from(members, &card_of(&linked));
         // A death can fail that call here and not at others, who then use this rank's memory.
         let may_be_used = linked.is_ok() && cards.is_err();
         match linked.and(cards).and_then(read_cards) {
-            Ok(cards) => window.is_direct = cards.iter().all(|&[is_direct]| is_direct != 0),
+            Ok(cards) => {
+                let [is_direct, has_outboxes] =
+                    [0, 1].map(|at| cards.iter().all(|it: &[u64; 2]| it[at] != 0));
+                (window.is_direct, window.fences) =
+                    (is_direct, has_outboxes.then(Default::default));
+            }
             Err(error) => {
                 window.withdraw(own.offset);
                 return if may_be_used {
@@ -161,7 +166,7 @@ impl<P: Platform> Window<P> {
         let (own, private) = (members.rank().0 as usize, Private::default());
         let Plan { flavor, has_wide_atomics, .. } = *plan;
         let opened = origin.visit(|endpoint| {
-            let cells = Block { members: plan.extents.len() }.len();
+            let cells = Block { members: plan.extents.len(), flavor }.len();
             let control = endpoint.open_window::<u32>(control_number, cells)?;
             let Some(len) = plan.allocated_by(own).map(|len| len.max(1)) else {
                 let server = server::<P::Memory>(private.clone(), accumulators, (0, None));
@@ -205,14 +210,25 @@ impl<P: Platform> Window<P> {
                 is_accumulating,
             });
         }
-        let (members, parts, (is_direct, has_sent)) =
+        let (members, parts, (is_direct, has_sent, fences)) =
             (members.clone(), parts.into(), Default::default());
-        Ok(Self { members, flavor, parts, control, private, has_wide_atomics, is_direct, has_sent })
+        Ok(Self {
+            members,
+            flavor,
+            parts,
+            control,
+            private,
+            has_wide_atomics,
+            is_direct,
+            has_sent,
+            fences,
+        })
     }
 
     /// Makes the links within this machine while their other ends are in this call, and finds out
-    /// what can be mapped. Says whether this rank reaches all data without frames.
-    fn link(&mut self, origin: &mut impl Origin<P>, plan: &Plan) -> Result<bool, Error> {
+    /// what can be mapped. Says whether this rank reaches all data without frames, and whether it has
+    /// mapped all outboxes.
+    fn link(&mut self, origin: &mut impl Origin<P>, plan: &Plan) -> Result<[bool; 2], Error> {
         let roster = &self.members.space.roster;
         let is_near = |endpoint: &mut Endpoint<P>, peer| {
             Ok(endpoint.engine.route(peer)? == Route::SHARED_MEMORY && endpoint.may_map(peer)?)
@@ -252,7 +268,12 @@ impl<P: Platform> Window<P> {
             let data = Mapped { memory, has_wide_atomics: self.has_wide_atomics };
             self.parts.iter_mut().for_each(|part| part.data = data.clone().into());
         }
-        Ok(is_direct)
+        let mut has_outboxes = self.block().has_outboxes();
+        for part in &self.parts {
+            let map = || self.control_of(origin, part).map_err(|error| self.translate(error));
+            has_outboxes = has_outboxes.then(map).transpose()?.flatten().is_some();
+        }
+        Ok([is_direct, has_outboxes])
     }
 
     fn close(origin: &mut impl Origin<P>, numbers: [u32; 2]) -> Result<(), Error> {
@@ -265,7 +286,9 @@ impl<P: Platform> Window<P> {
     /// Gives the memory back, after a [fence](Self::fence). No call may follow. If this fails, other
     /// members may go on using the memory, and so it stays.
     pub fn free(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
-        self.flush_and_meet(origin)?;
+        self.fence(origin)?;
+        // Until they have ended that fence, others may read this member's outbox.
+        self.fences.as_ref().map_or(Ok(()), |_| origin.barrier_of(&self.members))?;
         let own = &self.parts[self.own()];
         Self::close(origin, [own.control_at.number, own.data_at.number])
     }

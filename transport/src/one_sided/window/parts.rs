@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use super::data::Mapped;
@@ -50,6 +50,22 @@ pub struct Window<P: Platform = Linux> {
     pub(super) is_direct: bool,
     /// A request for this window has gone that has no answer, so that a flush must ask for one.
     pub(super) has_sent: AtomicBool,
+    /// `None` unless its fences go by outboxes.
+    pub(super) fences: Option<Fences>,
+}
+
+/// How far this member's fences by outboxes have got. A set has a bit for each member.
+#[derive(Default)]
+pub(super) struct Fences {
+    /// How many have ended.
+    pub(super) count: AtomicU32,
+    /// The length of the puts that wait for the next, and the set of their targets.
+    pub(super) filled: AtomicUsize,
+    pub(super) targets: AtomicU32,
+    /// The members that a fence which has begun has yet to hear. An interrupted one goes on from here.
+    pub(super) unheard: AtomicU32,
+    /// The members that may not have carried out their puts of the last.
+    pub(super) behind: AtomicU32,
 }
 
 /// Some one-sided memory of a peer's.
@@ -72,7 +88,7 @@ pub(super) struct Part<M> {
     pub(super) data: OnceLock<Mapped<M>>,
     pub(super) control: OnceLock<Cells<M>>,
     /// How many of its signals of each kind this rank has taken.
-    pub(super) taken: [AtomicU32; 3],
+    pub(super) taken: [AtomicU32; 2],
     /// A thread of this rank holds the lock of its accumulates, or waits for it.
     pub(super) is_accumulating: Arc<AtomicBool>,
 }
@@ -81,13 +97,19 @@ pub(super) struct Part<M> {
 #[derive(Clone, Copy)]
 pub(super) struct Block {
     pub(super) members: usize,
+    pub(super) flavor: Flavor,
 }
 
 impl Block {
     const LINE: usize = 16;
+    /// Each member reads the outboxes of all others.
+    const MAX_WITH_OUTBOXES: usize = 8;
     /// Grows whenever a lock that the owner waits for may have come to its turn.
     pub(super) const BELL: usize = 0;
+    /// The last fence that has brought the owner any puts, once it has carried them out.
+    pub(super) const APPLIED: usize = 1;
     pub(super) const SLOT_CELLS: usize = 4;
+    pub(super) const OUTBOX_CELLS: usize = 4 << 10;
 
     pub(super) fn slot(slot: usize) -> usize {
         Self::LINE + Self::SLOT_CELLS * slot
@@ -98,13 +120,23 @@ impl Block {
         Self::slot(SLOTS) + which * (3 + self.members).next_multiple_of(Self::LINE)
     }
 
-    /// How many signals of kind 0, 1 or 2 have come from a member.
+    /// How many signals of kind 0 or 1 have come from a member.
     pub(super) fn signals(self, kind: usize, from: usize) -> usize {
         self.lock(2) + kind * self.members + from
     }
 
+    /// The first cell of outbox 0 or 1.
+    pub(super) fn outbox(self, which: usize) -> usize {
+        self.signals(2, 0).next_multiple_of(Self::LINE) + which * Self::OUTBOX_CELLS
+    }
+
+    /// Whether there is room for outboxes, which are used if all members map all blocks.
+    pub(super) fn has_outboxes(self) -> bool {
+        self.flavor == Flavor::Created && self.members <= Self::MAX_WITH_OUTBOXES
+    }
+
     pub(super) fn len(self) -> usize {
-        self.signals(3, 0)
+        self.outbox(if self.has_outboxes() { 2 } else { 0 })
     }
 }
 
@@ -115,7 +147,7 @@ impl<P: Platform> Window<P> {
     }
 
     pub(super) fn block(&self) -> Block {
-        Block { members: self.parts.len() }
+        Block { members: self.parts.len(), flavor: self.flavor }
     }
 
     pub(super) fn own(&self) -> usize {

@@ -2,8 +2,8 @@
 #![allow(unsafe_code, reason = "the program names that memory by its address")]
 
 use std::collections::BTreeMap;
-use std::ptr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{ptr, slice};
 
 use super::data::Data;
 use crate::layout::Run;
@@ -77,6 +77,19 @@ impl Private {
 
     pub(super) fn free_slot(&self, slot: usize) {
         self.ranges().slots &= !(1 << slot);
+    }
+
+    /// Lets `fill` write a run, if that is attached.
+    pub(super) fn fill(&self, run: Run, fill: impl FnOnce(&mut [u8])) -> Option<()> {
+        let ranges = self.ranges();
+        ranges.holds(run).then_some(())?;
+        if run.len > 0 {
+            let start = ptr::with_exposed_provenance_mut(run.offset);
+            // SAFETY: the run stays attached while `ranges` is held, and the program keeps off
+            // the bytes that others put until it has synchronised with them.
+            fill(unsafe { slice::from_raw_parts_mut(start, run.len) });
+        }
+        Some(())
     }
 
     /// Runs `copy` on the address of a run that stays attached meanwhile.

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::parts::{Flavor, Part, Window};
+use super::parts::{Part, Window};
 use crate::engine::Await;
 use crate::link::Cells;
 use crate::one_sided::origin::{Origin, quiet};
@@ -13,9 +13,6 @@ use crate::{Endpoint, Error, Platform, Rank};
 const POLLS_PER_TURN: u32 = 256;
 const POLLS_PER_CROWDED_TURN: u32 = 32;
 
-/// Among so few, a fence is quicker if each tells each than if each asks its targets and awaits answers.
-const FEW_MEMBERS: usize = 4;
-
 /// What one member tells another. They are counted, so none is lost and none waits for credit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signal {
@@ -23,8 +20,6 @@ pub enum Signal {
     Post,
     /// The sender has made its accesses to the receiver's data.
     Complete,
-    /// The same within a [fence](Window::fence), which alone may send it.
-    Fence,
 }
 
 #[cold]
@@ -99,26 +94,15 @@ impl<P: Platform> Window<P> {
 
     /// Waits until every member has called this. All their earlier accesses are then complete.
     pub fn fence(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
-        if self.flavor != Flavor::Created || self.parts.len() > FEW_MEMBERS {
-            return self.flush_and_meet(origin);
-        }
-        let (mut others, count) = ([Rank(0); FEW_MEMBERS], self.parts.len() - 1);
-        for (index, other) in others.iter_mut().enumerate() {
-            *other = Rank((index + usize::from(index >= self.own())) as u32);
-        }
-        let signals = others[..count].iter().map(|&to| self.signal(origin, Signal::Fence, to));
-        let sent = signals.fold(Ok(()), Result::and);
-        let taken = self.take_signals(origin, (Signal::Fence, &others[..count]), true);
-        // The next accesses must not pass those that their target has yet to take in.
-        let met = origin.barrier_of(&self.members);
-        sent.and(taken).and(met)
-    }
-
-    /// A fence after which no request of this rank's to a member is left to be confirmed.
-    pub(super) fn flush_and_meet(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
+        self.check(origin)?;
         let flushed = self.quiet_all(origin);
-        Cells::<P::Memory>::fence();
-        let met = origin.barrier_of(&self.members);
+        let met = match &self.fences {
+            Some(fences) => self.exchange_puts(origin, fences).map_err(|it| self.translate(it)),
+            None => {
+                Cells::<P::Memory>::fence();
+                origin.barrier_of(&self.members)
+            }
+        };
         flushed.and(met)
     }
 

@@ -16,7 +16,7 @@ use crate::{Error, Platform, Rank};
 /// Cross-memory attach takes a system call for each run. So beyond a few runs, short ones go as frames.
 const FEW_RUNS: usize = 16;
 const SHORT_RUN_BYTES: usize = 1 << 10;
-/// Up to here, a frame to a target that attends is quicker than that system call.
+/// Up to here, two copies are quicker than that system call, if the target is bound to make the second.
 const SHORT_PUT_BYTES: usize = 8 << 10;
 /// The most that is accumulated while others are locked out.
 const LOCKED_BYTES: usize = 64 << 10;
@@ -28,6 +28,17 @@ pub struct Target<'a> {
     pub member: Rank,
     /// Where they lie in it, in the order of the packed bytes.
     pub runs: &'a [Run],
+}
+
+/// The call that will complete a put.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Due {
+    /// A flush or an unlock, or any of the others. The target need not call shmlink meanwhile.
+    AtFlush,
+    /// A signal which the target takes, or a fence.
+    AtSignal,
+    /// The next fence, and no other call.
+    AtFence,
 }
 
 /// Runs of one member's data, which lie within it as far as the origin can tell.
@@ -57,18 +68,25 @@ impl<P: Platform> Window<P> {
         Ok(((part, at.runs), total))
     }
 
-    /// Copies packed bytes to the target. They are there after a flush, a fence, an unlock or a signal.
-    /// If the member `attends`, it is bound to call shmlink before it uses them.
+    /// Copies packed bytes to the target. They are there when they are `due`.
     pub fn put(
         &self,
         origin: &mut impl Origin<P>,
         to: Target<'_>,
         from: &[u8],
-        attends: bool,
+        due: Due,
     ) -> Result<(), Error> {
-        let (to, len) = self.reach(to)?;
+        let (reach @ (part, runs), len) = self.reach(to)?;
         check_len(len, from.len())?;
-        self.write(origin, to, from, attends).map_err(|error| self.translate(error))
+        let is_short = due != Due::AtFlush && len <= SHORT_PUT_BYTES && !part.is_own;
+        if is_short && due == Due::AtFence && self.defer(to.member, runs, from).is_some() {
+            return Ok(());
+        }
+        let as_frames = is_short && self.flavor == Flavor::Created;
+        let put = self
+            .await_puts(origin, to.member)
+            .and_then(|()| self.write(origin, reach, from, as_frames));
+        put.map_err(|error| self.translate(error))
     }
 
     /// Copies the target's bytes, packed.
@@ -78,9 +96,11 @@ impl<P: Platform> Window<P> {
         from: Target<'_>,
         into: &mut [u8],
     ) -> Result<(), Error> {
-        let (from, len) = self.reach(from)?;
+        let (reach, len) = self.reach(from)?;
         check_len(len, into.len())?;
-        self.read(origin, from, into).map_err(|error| self.translate(error))
+        let got =
+            self.await_puts(origin, from.member).and_then(|()| self.read(origin, reach, into));
+        got.map_err(|error| self.translate(error))
     }
 
     /// Changes each element of the target in one step, as other accumulates on such an element see it,
@@ -92,11 +112,13 @@ impl<P: Platform> Window<P> {
         operand: &[u8],
         old: &mut [u8],
     ) -> Result<(), Error> {
-        let (at, len) = self.reach(at)?;
+        let (reach, len) = self.reach(at)?;
         check_len(len.next_multiple_of(how.unit), len)?;
         check_len(how.operand_len(len), operand.len())?;
         check_len(if old.is_empty() { 0 } else { len }, old.len())?;
-        self.combine(origin, (at, len), how, (operand, old)).map_err(|error| self.translate(error))
+        self.await_puts(origin, at.member)
+            .and_then(|()| self.combine(origin, (reach, len), how, (operand, old)))
+            .map_err(|error| self.translate(error))
     }
 
     fn write(
@@ -104,7 +126,7 @@ impl<P: Platform> Window<P> {
         origin: &mut impl Origin<P>,
         to @ (part, runs): Reach<'_, P::Memory>,
         from: &[u8],
-        attends: bool,
+        as_frames: bool,
     ) -> Result<(), Error> {
         if let Some(data) = self.mapped(origin, part)? {
             data.scatter((part.start, runs), from);
@@ -115,11 +137,10 @@ impl<P: Platform> Window<P> {
                 .check_attached(to)
                 .map(|()| self.private.scatter((part.start, runs), from));
         }
-        let is_short = attends && from.len() <= SHORT_PUT_BYTES && self.flavor == Flavor::Created;
         let write = |link: &mut Link<P::Host>, address, place| {
             link.peer_memory().is_some_and(|memory| memory.write(address, &from[place]))
         };
-        if !is_short && self.copy_across(origin, to, write)? {
+        if !as_frames && self.copy_across(origin, to, write)? {
             return Ok(());
         }
         self.by_frames(origin, (to, from.len()), None, (from, &mut []))
