@@ -4,6 +4,7 @@
 use std::cell::{RefCell, RefMut, UnsafeCell};
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -126,15 +127,17 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 ///
 /// It is an `Arc` that counts atomically only if the program's threads may call at once. An atomic
 /// update waits for every earlier store, and so for the cache line of the last message.
-pub struct Ref<T: 'static> {
-    object: *const T,
-    /// Null for a predefined object, which needs no counting.
-    owner: *const Counted<T>,
-}
+///
+/// It is one word. Two would be written apart and moved together, which waits for earlier stores too.
+pub struct Ref<T: 'static>(NonNull<T>);
 
+/// This bit of the address is set unless the object is predefined, and so needs no counting.
+const COUNTED: usize = 1;
+
+#[repr(C)]
 struct Counted<T> {
-    refs: AtomicUsize,
     object: T,
+    refs: AtomicUsize,
 }
 
 // SAFETY: it is a `&T` or an `Arc<T>`. Without atomic counts, the thread level keeps its users apart.
@@ -145,31 +148,39 @@ unsafe impl<T: Send + Sync> Sync for Ref<T> {}
 impl<T> Ref<T> {
     #[inline(always)]
     pub fn predefined(object: &'static T) -> Self {
-        Self { object, owner: std::ptr::null() }
+        const { assert!(align_of::<T>() > COUNTED) };
+        Self(object.into())
     }
 
     pub fn new(object: T) -> Self {
-        let owner = Box::into_raw(Box::new(Counted { refs: 1.into(), object }));
-        // SAFETY: it has just been allocated.
-        Self { object: unsafe { &raw const (*owner).object }, owner }
+        let owner = NonNull::from(Box::leak(Box::new(Counted { object, refs: 1.into() })));
+        Self(owner.cast().map_addr(|address| address | COUNTED))
     }
 
+    #[inline(always)]
     pub fn is_predefined(&self) -> bool {
-        self.owner.is_null()
+        self.0.addr().get() & COUNTED == 0
+    }
+
+    #[inline(always)]
+    fn object(&self) -> *mut T {
+        self.0.as_ptr().map_addr(|address| address & !COUNTED)
     }
 
     /// The object, if this is its last reference.
     pub fn into_inner(self) -> Option<T> {
         let this = ManuallyDrop::new(self);
         // SAFETY: it came from a box, and its last reference is gone.
-        (this.count(-1) == Some(1)).then(|| unsafe { Box::from_raw(this.owner.cast_mut()) }.object)
+        let owner = || unsafe { Box::<Counted<T>>::from_raw(this.object().cast()) };
+        (this.count(-1) == Some(1)).then(|| owner().object)
     }
 
     /// Changes the count, if there is one, and gives what it was.
     #[inline(always)]
     fn count(&self, change: isize) -> Option<usize> {
-        // SAFETY: this reference keeps the owner.
-        let refs = &unsafe { self.owner.as_ref() }?.refs;
+        (!self.is_predefined()).then_some(())?;
+        // SAFETY: the object is the first field of its owner, which this reference keeps.
+        let refs = unsafe { &(*self.object().cast::<Counted<T>>()).refs };
         if HAS_THREADS.load(Ordering::Relaxed) {
             return Some(refs.fetch_add(change as usize, Ordering::AcqRel));
         }
@@ -183,7 +194,7 @@ impl<T> Clone for Ref<T> {
     #[inline(always)]
     fn clone(&self) -> Self {
         self.count(1);
-        Self { object: self.object, owner: self.owner }
+        Self(self.0)
     }
 }
 
@@ -191,12 +202,12 @@ impl<T> Drop for Ref<T> {
     #[inline(always)]
     fn drop(&mut self) {
         #[cold]
-        fn free<T>(owner: *const Counted<T>) {
+        fn free<T>(owner: *mut Counted<T>) {
             // SAFETY: it came from a box, and its last reference is gone.
-            drop(unsafe { Box::from_raw(owner.cast_mut()) });
+            drop(unsafe { Box::from_raw(owner) });
         }
         if self.count(-1) == Some(1) {
-            free(self.owner);
+            free::<T>(self.object().cast());
         }
     }
 }
@@ -206,7 +217,7 @@ impl<T> Deref for Ref<T> {
 
     #[inline(always)]
     fn deref(&self) -> &T {
-        // SAFETY: it is static, or `owner` keeps it.
-        unsafe { &*self.object }
+        // SAFETY: it is static, or this reference keeps its owner.
+        unsafe { &*self.object() }
     }
 }

@@ -19,6 +19,8 @@ use crate::{Error, Rank, Tag};
 
 /// A call that is polled, and so never sleeps, sends its query after so many looks.
 const LOOKS_BEFORE_QUERY: u32 = 4096;
+/// In a crowded job a call yields between its looks. That can take long, so it soon begins a wait.
+const CROWDED_LOOKS: u32 = 8;
 /// Votes have no positions, which differ if members have failed in different calls.
 const VOTES: Tag = Tag(u32::MAX);
 
@@ -51,16 +53,21 @@ impl<H: Host> Engine<H> {
         Ticket { team, signature, .. }: Ticket,
         spins: u32,
     ) -> Port<'_, H> {
-        let Self { calls, core, routes, inbox, .. } = self;
+        let Self { calls, core, routes, inbox, pace, .. } = self;
         let (team, pieces, _) = calls.parts(team);
-        Port { core, routes, inbox, pieces, team, signature, spins }
+        Port { core, routes, inbox, pieces, team, signature, spins, pace }
     }
 
     /// How many times a collective call looks for what has not come, before it waits.
     #[inline]
     pub(crate) fn spins_for_call(&self, deadline: Deadline) -> u32 {
-        let spins = if self.has_work() { 0 } else { self.spins(deadline) };
-        if self.is_shared { spins / 8 } else { spins }
+        match (self.pace.is_crowded, self.is_shared) {
+            _ if self.has_work() => 0,
+            (false, false) => self.spins(deadline),
+            (false, true) => self.spins(deadline) / 8,
+            (true, false) if deadline == Deadline::Never => CROWDED_LOOKS,
+            (true, _) => 0,
+        }
     }
 
     /// Ends a call, which `has_run_ahead` if it has succeeded with no word from another member.

@@ -53,9 +53,12 @@ impl Pieces {
             return Err(ProtocolError("more of its collective calls than it can be ahead"));
         }
         self.unfinished -= usize::from(sender.begun.is_some());
+        // A spare keeps its length, and so need not be zeroed again.
+        let start = sender.begun.as_ref().map_or(0, Vec::len);
         let mut bytes = sender.begun.take().or_else(|| self.spare.pop()).unwrap_or_default();
-        let start = bytes.len();
-        bytes.try_reserve(more).map_err(|_| ProtocolError("a piece for which memory is short"))?;
+        bytes
+            .try_reserve((start + more).saturating_sub(bytes.len()))
+            .map_err(|_| ProtocolError("a piece for which memory is short"))?;
         bytes.resize(start + more, 0);
         body.copy_to(&mut bytes[start..]);
         if is_last {
@@ -123,10 +126,9 @@ impl Pieces {
     }
 
     /// Stops counting what was [assembled](Self::assemble).
-    pub(super) fn release(&mut self, from: Rank, mut bytes: Vec<u8>) {
+    pub(super) fn release(&mut self, from: Rank, bytes: Vec<u8>) {
         let len = bytes.len();
         self.senders.entry(from).and_modify(|sender| sender.held_bytes -= len + OVERHEAD_BYTES);
-        bytes.clear();
         self.spare.extend((self.spare.len() < MAX_SPARE).then_some(bytes));
     }
 

@@ -12,6 +12,7 @@ use super::core::Core;
 use super::envelope::Envelope;
 use super::inbox::Inbox;
 use super::need::{Halt, Ticket, Want};
+use super::pace::Pace;
 use super::pieces::Pieces;
 use super::request::Shown;
 use super::signature::Signature;
@@ -50,6 +51,7 @@ pub(crate) struct Port<'a, H: Host> {
     pub(super) signature: Signature,
     /// How many times it looks for what has not come.
     pub(crate) spins: u32,
+    pub(super) pace: &'a Pace,
 }
 
 /// At least `len` bytes of `words`.
@@ -161,7 +163,7 @@ impl<H: Host> Port<'_, H> {
         }
         while !ring.has_post(cell) {
             spins = spins.checked_sub(1).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
-            self.core.host.relax();
+            self.pace.pause(&self.core.host);
         }
         let opening = ring.opening(cell);
         if opening != self.signature.opening(len) {
@@ -263,7 +265,9 @@ impl<H: Host> Port<'_, H> {
         data: &[u8],
         buffer: &mut Vec<u64>,
     ) -> Result<Option<Offer>, Halt> {
-        if (data.len() as u64) < self.core.settings.single_copy_min {
+        // Pieces pay because two cores copy at once, which those of a crowded job do not.
+        let least = self.core.settings.single_copy_min;
+        if (data.len() as u64) < if self.pace.is_crowded { least.div_ceil(8) } else { least } {
             return Ok(None);
         }
         let Some(link) = self.link(member) else { return Ok(None) };

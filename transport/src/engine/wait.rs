@@ -207,12 +207,7 @@ impl<H: Host> Engine<H> {
     ) -> Result<Result<T, Error>, Rest> {
         self.wake(backoff);
         self.collect_orphans();
-        // Among the job's own ranks, one that stopped yielding would only look greedy to the others.
-        if let (true, Some(Contention::Greedy { .. })) = (self.pace.is_crowded, backoff.contention)
-        {
-            backoff.contention = Some(Contention::Brief);
-        }
-        self.pace.contention = *backoff.contention.get_or_insert(self.pace.contention);
+        backoff.contention = Some(self.pace.learn(backoff.contention));
         if std::mem::take(&mut backoff.is_tired) {
             return self.last_look(backoff, attempt);
         }

@@ -21,7 +21,7 @@ use crate::engine::{Await, Deadline};
 use crate::layout::Run;
 use crate::link::{Cells, ProtocolError};
 use crate::one_sided::origin::Origin;
-use crate::platform::{Host, Memory};
+use crate::platform::Memory;
 use crate::{Error, Platform, Rank};
 
 /// An outbox starts with its stamp, the length of its puts and the set of their targets.
@@ -173,7 +173,7 @@ impl<P: Platform> Window<P> {
             while theirs.load::<u32>(cell) != number {
                 let Some(left) = spins.checked_sub(1) else { return Ok(false) };
                 spins = left;
-                engine.host().relax();
+                engine.pace.pause(engine.host());
             }
             Ok(true)
         })?;

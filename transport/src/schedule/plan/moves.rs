@@ -2,6 +2,7 @@
 
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
 use crate::engine::Node;
+use crate::layout::RingLayout;
 use crate::schedule::call::Call;
 use crate::schedule::step::Span;
 
@@ -11,7 +12,9 @@ const SHORT_PART_BYTES: usize = 512;
 impl Planner<'_> {
     pub(super) fn broadcast(&mut self, call: &Call<'_>) {
         let (all, tree) = (call.output(), self.tree);
-        self.is_short = all.len <= SHORT_BYTES;
+        // One post serves all readers, while a pair gains more from copying at once.
+        self.is_short =
+            all.len <= if tree.size > 2 { RingLayout::MAX_POST_BYTES } else { SHORT_BYTES };
         if tree.size == 2 && tree.rank == call.root && !self.is_short {
             return self.stream(1 - tree.rank, all);
         }
