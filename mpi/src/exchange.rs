@@ -45,7 +45,7 @@ impl Starting<'_, '_> {
 
     pub fn receive_bytes(&mut self, from: Rank, buffer: &'static mut [u8]) -> Result {
         let ((space, tag), len) = (self.channel, buffer.len());
-        let id = self.raw.receive(space, (Some(from), Some(tag)), Some(buffer))?;
+        let id = self.raw.receive(space, (Some(from), Some(tag)), buffer)?;
         self.exchange.parts.push((id, Some(len)));
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! An operation that has been started: a request of the transport's, and what is left to do after it.
 
-use shmlink::{Raw, RequestId, Scope};
+use shmlink::{Rank, Raw, RequestId, Scope};
 
 use crate::abi::Status;
 use crate::args::Out;
@@ -23,7 +23,11 @@ impl Outcome {
     /// Of a receive that had `room` bytes.
     #[inline(always)]
     pub fn received(message: shmlink::Status, room: usize) -> Self {
-        let result = if message.len() <= room { Ok(()) } else { Err(truncated(message, room)) };
+        let result = if message.len() <= room {
+            Ok(())
+        } else {
+            Err(truncated(message.source(), message.len(), room))
+        };
         Self { status: Status::of(message, room), result }
     }
 
@@ -35,8 +39,7 @@ impl Outcome {
 }
 
 #[cold]
-fn truncated(message: shmlink::Status, room: usize) -> Error {
-    let (len, source) = (message.len(), message.source());
+fn truncated(source: Rank, len: usize, room: usize) -> Error {
     error!(ERR_TRUNCATE, "rank {source} sent {len} bytes, and the receive has room for {room}")
 }
 
@@ -147,7 +150,7 @@ impl State {
     fn end_step(&mut self, raw: &mut Raw, comm: &Communicator) {
         let Self::Running(id, ending) = std::mem::replace(self, Self::Inactive) else { return };
         let mut outcome = Outcome::EMPTY;
-        match (raw.collect(&comm.space, id).map(|(status, _)| status), ending) {
+        match (raw.collect(&comm.space, id), ending) {
             (sent, Ending::Then(mut rest)) => {
                 rest.first_failure = rest.first_failure.and(sent.map(drop).map_err(Error::from));
                 return *self = Self::go_on(rest, raw, comm);

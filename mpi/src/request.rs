@@ -166,15 +166,7 @@ impl Request {
     pub fn cancel(&mut self, raw: &mut Raw) -> Result {
         self.check_not_collective("cancelled")?;
         let Some((id, _)) = self.state.main() else { return Ok(()) };
-        raw.cancel(id)?;
-        // Programs expect the next test to tell the fate of a send to this rank itself. Its
-        // announcement, the question and the answer each take a turn.
-        for _ in 0..3 {
-            if raw.has_ended(id) || !raw.poll()? {
-                break;
-            }
-        }
-        Ok(())
+        Ok(raw.cancel(id)?)
     }
 
     fn check_not_collective(&self, verb: &str) -> Result {

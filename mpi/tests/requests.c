@@ -77,6 +77,17 @@ static void a_persistent_request_reads_its_buffer_at_each_start(void) {
     MPI_Request_free(&requests[0]), MPI_Request_free(&requests[1]);
 }
 
+static void the_next_test_tells_that_a_send_to_oneself_is_cancelled(void) {
+    MPI_Request request;
+    MPI_Status status;
+    if (!is_shmlink()) return;
+    MPI_Issend(&me, 1, MPI_INT, me, 0, WORLD, &request);
+    MPI_Cancel(&request);
+    GIVES(1, MPI_Test(&request, &got, &status));
+    GIVES(1, MPI_Test_cancelled(&status, &got));
+    GIVES(0, MPI_Iprobe(me, 0, WORLD, &got, IGNORE));
+}
+
 static void a_cancelled_receive_leaves_its_message_to_the_next(void) {
     int in = -1;
     MPI_Request request;
@@ -130,6 +141,7 @@ int main(void) {
     RUN(each_wait_and_test_completes_what_has_ended_and_no_more);
     RUN(wait_any_reports_each_request_once);
     RUN(a_persistent_request_reads_its_buffer_at_each_start);
+    RUN(the_next_test_tells_that_a_send_to_oneself_is_cancelled);
     RUN(a_cancelled_receive_leaves_its_message_to_the_next);
     RUN(a_freed_send_goes_on);
     RUN(a_status_keeps_what_it_is_given);

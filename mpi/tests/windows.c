@@ -35,6 +35,17 @@ static void puts_and_gets_between_fences(void) {
     }
 }
 
+/* They are more than can wait for the fence, and go to every rank. */
+static void many_short_puts_land_by_their_fence(void) {
+    enum { PUTS = 3000 };
+    int *out = pattern(PUTS, me);
+    MPI_Win_fence(0, win);
+    for (int i = 0; i < PUTS; i++) MPI_Put(out + i, 1, MPI_INT, (me + i) % size, at((me + i) % size, i), 1, MPI_INT, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    for (int i = 0; i < PUTS; i++) CHECK(own[i] == (me + size - i % size) % size * 1000 + i);
+    free(out);
+}
+
 static void gaps_stay_untouched_on_both_sides(void) {
     enum { COUNT = 5000 };
     MPI_Datatype second, third;
@@ -161,6 +172,7 @@ static void run_all(int flavor) {
     CHECK(flag && given == (start ? MPI_BOTTOM : own));
 
     RUN(puts_and_gets_between_fences);
+    RUN(many_short_puts_land_by_their_fence);
     RUN(gaps_stay_untouched_on_both_sides);
     RUN(a_target_waits_only_for_its_origins);
     RUN(an_exclusive_lock_loses_no_update);

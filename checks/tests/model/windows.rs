@@ -9,7 +9,7 @@ use shmlink::platform::{Note, Site, Wait};
 use shmlink::window::{
     Accumulator, Due, Effect, Flavor, LockMode, Origin, Run, Signal, Target, Window,
 };
-use shmlink::{Communicator, Endpoint, Error, Rank};
+use shmlink::{Communicator, Endpoint, Error, Rank, Tag};
 use shmlink_model::{At, Sim, Simulation};
 
 use crate::support::{config, depth, seeds};
@@ -221,28 +221,89 @@ fn a_signal_follows_the_puts_before_it_and_a_dead_sender_is_an_error() {
     });
 }
 
-#[test]
+/// A window on the program's own memory: a word at [`OWNER`], whose address goes into messages, and so
+/// must be the same in every run.
 #[allow(unsafe_code)]
-fn no_access_after_a_fence_passes_a_frame_from_before_it() {
+fn create(end: &mut Endpoint<Sim>, word: &'static AtomicI32) -> Result<Window<Sim>, Error> {
+    let (all, len) = (end.world(), if end.rank() == OWNER { 4 } else { 0 });
+    let data = Run { offset: word.as_ptr().expose_provenance(), len };
+    // SAFETY: each test has a word of its own, and runs one job at a time.
+    unsafe { Window::new(end, &all, (Flavor::Created, data), adder) }
+}
+
+/// In each round another member puts the word, and then all get it.
+fn put_in_turn(mut end: Endpoint<Sim>, data: &'static AtomicI32, due: Due) -> Result<(), Error> {
+    let (window, mut word) = (create(&mut end, data)?, [0; 4]);
+    for round in 1..4 {
+        if end.rank().0 == u32::from(round) % end.size() {
+            window.put(&mut end, at(WORD), &[round; 4], due)?;
+        }
+        window.fence(&mut end)?;
+        window.get(&mut end, at(WORD), &mut word)?;
+        assert_eq!(word, [round; 4]);
+        window.fence(&mut end)?;
+    }
+    window.free(&mut end)
+}
+
+#[test]
+fn no_access_after_a_fence_passes_a_put_from_before_it() {
+    static DATA: AtomicI32 = AtomicI32::new(0);
+    for due in [Due::AtSignal, Due::AtFence] {
+        for simulation in routes() {
+            simulation.seeds(seeds(20)).check(move |end| put_in_turn(end, &DATA, due));
+        }
+    }
+    Simulation::new(9).seeds(seeds(2)).check(|end| put_in_turn(end, &DATA, Due::AtFence));
+}
+
+#[test]
+fn outboxes_fail_without_their_fences() {
+    static DATA: AtomicI32 = AtomicI32::new(0);
+    for site in [Site::PutFence, Site::GetFence] {
+        let simulation = Simulation::new(3).seeds(0..1000).weaken(site);
+        let mut runs = simulation.runs(|end| put_in_turn(end, &DATA, Due::AtFence).unwrap());
+        assert!(runs.any(|run| run.failure.is_some()), "{site}");
+    }
+}
+
+#[test]
+fn a_kill_at_any_step_of_a_fence_loses_no_put_of_one_that_succeeds() {
+    static DATA: AtomicI32 = AtomicI32::new(0);
+    for victim in [OWNER, Rank(1)] {
+        let mut seen = BTreeSet::new();
+        let simulation = Simulation::new(3).seeds(seeds(1)).kill(victim, At::EveryStep);
+        simulation.check_with(
+            |end| put_in_turn(end, &DATA, Due::AtFence),
+            |run| {
+                let outcome = run.outcomes[2].returned().unwrap();
+                assert!(matches!(outcome, Ok(()) | Err(Error::PeerGone { .. })), "{outcome:?}");
+                seen.insert(outcome.is_ok());
+            },
+        );
+        assert_eq!(seen.len(), 2);
+    }
+}
+
+#[test]
+fn a_put_waits_in_its_outbox_for_a_fence_which_goes_on_after_an_interrupt() {
+    static DATA: AtomicI32 = AtomicI32::new(0);
     let program = |mut end: Endpoint<Sim>| {
-        // Its address goes into messages, and so must be the same in every run.
-        static DATA: AtomicI32 = AtomicI32::new(0);
-        let (all, mut word) = (end.world(), [0; 4]);
-        let len = if end.rank() == OWNER { 4 } else { 0 };
-        let data = Run { offset: DATA.as_ptr().expose_provenance(), len };
-        // SAFETY: nothing else uses `DATA`.
-        let window = unsafe { Window::new(&mut end, &all, (Flavor::Created, data), adder) }?;
-        for round in 1..4 {
-            if end.rank().0 == u32::from(round) % all.size() {
-                window.put(&mut end, at(WORD), &[round; 4], true)?;
-            }
+        let window = create(&mut end, &DATA)?;
+        if end.rank() == OWNER {
+            end.recv(Rank(1), Tag(0))?;
+            assert_eq!(DATA.load(Relaxed), 0);
             window.fence(&mut end)?;
-            window.get(&mut end, at(WORD), &mut word)?;
-            assert_eq!(word, [round; 4]);
+            assert_eq!(DATA.load(Relaxed), 0x0707_0707);
+        } else {
+            window.put(&mut end, at(WORD), &[7; 4], Due::AtFence)?;
+            end.interrupter().interrupt();
+            assert_eq!(window.fence(&mut end), Err(Error::Interrupted));
+            end.interrupter().reset();
+            end.send(OWNER, Tag(0), &[])?;
             window.fence(&mut end)?;
         }
         window.free(&mut end)
     };
-    let all = routes().into_iter().chain([Simulation::new(5)]);
-    all.for_each(|simulation| _ = simulation.seeds(seeds(15)).check(program));
+    Simulation::new(2).before_each(|| DATA.store(0, Relaxed)).seeds(seeds(10)).check(program);
 }

@@ -8,7 +8,7 @@ use shmlink::{Collective, Operator, Rank, Raw};
 use super::between;
 use super::communicators::private_space;
 use super::given::Shape::{self, Equal, Mixed, One, Varying};
-use super::given::{Given, moves};
+use super::given::{Given, Ranges, moves};
 use crate::abi;
 use crate::args::{Address, In, Numbers};
 use crate::communicator::{Communicator, Lane};
@@ -20,8 +20,6 @@ use crate::request::When;
 use crate::runtime::call;
 use crate::sync::Ref;
 
-type Ranges = &'static [Range<usize>];
-
 /// The arguments of a call at this rank.
 struct Call {
     comm: Ref<Communicator>,
@@ -31,16 +29,15 @@ struct Call {
 }
 
 /// Its two sides, for the transport.
-struct Buffers {
+struct Buffers<'a> {
     input: Option<&'static [u8]>,
     output: &'static mut [u8],
-    sent: Ranges,
-    received: Ranges,
+    sent: &'a [Range<usize>],
+    received: &'a [Range<usize>],
 }
 
-impl Buffers {
-    #[inline(always)]
-    fn of((input, output): &Both) -> Self {
+impl Buffers<'static> {
+    fn of((input, output): &(Option<Lent>, Lent)) -> Self {
         let (sent, received) = (input.as_ref().unwrap_or(output).ranges(), output.ranges());
         Self { input: input.as_ref().map(Lent::bytes), output: output.bytes_mut(), sent, received }
     }
@@ -56,33 +53,25 @@ macro_rules! either {
     };
 }
 
-type Both = (Option<Lent>, Lent);
-
 impl Call {
     #[inline(always)]
     fn new(comm: Ref<Communicator>, input: Option<Given>, output: Given) -> Self {
         Self { comm, input, output }
     }
 
-    /// Its buffers as they are, if they are apart, have basic types and do not vary.
+    /// Its buffers as they are, if they are apart and have basic types.
     #[inline(always)]
-    fn even(&self) -> Option<Buffers> {
+    fn plain<'a>(&self, [sent, received]: &'a mut [Ranges; 2]) -> Option<Buffers<'a>> {
         let size = self.comm.size as usize;
-        let (output, input) = (self.output.even(size)?, self.input.map(|it| it.even(size)));
-        let input = match input {
-            Some(input) => Some(input.filter(|it| it.is_apart_from(output))?.bytes()),
-            None => None,
+        let output = self.output.plain(size, received)?;
+        let (input, sent) = match &self.input {
+            Some(input) => {
+                let input = input.plain(size, sent).filter(|it| it.is_apart_from(output))?;
+                (Some(input.bytes()), &sent[..])
+            }
+            None => (None, &received[..]),
         };
-        Some(Buffers { input, output: output.bytes_mut(), sent: &[], received: &[] })
-    }
-
-    /// The same if they vary.
-    #[inline(always)]
-    fn plain(&self) -> Option<Both> {
-        let size = self.comm.size as usize;
-        let output = self.output.plain(size)?;
-        let Some(input) = self.input else { return Some((None, output)) };
-        input.plain(size).filter(|it| it.is_apart_from(&output)).map(|it| (Some(it), output))
+        Some(Buffers { input, output: output.bytes_mut(), sent, received })
     }
 
     /// `describe` gets the buffers and `op`, which is `()` unless the call reduces.
@@ -90,13 +79,16 @@ impl Call {
     fn run<A: Clone + Send + 'static, O: Operator<u8> + Send + 'static>(
         self,
         (when, op): (When, A),
-        describe: impl Fn(Buffers, A) -> Collective<'static, u8, O> + Send + 'static,
+        describe: impl Fn(Buffers<'_>, A) -> Collective<'_, u8, O> + Send + 'static,
     ) -> Result {
-        match (when, self.even()) {
+        match (when, self.plain(&mut Default::default())) {
             (When::Now(_), Some(buffers)) => run_now(&self.comm, &mut describe(buffers, op)),
-            (When::Start(_), Some(buffers)) => when.run_once(&self.comm, |raw, comm, state| {
-                start((raw, comm.lane(Lane::Exchanges), state), describe(buffers, op), ())
-            }),
+            (When::Start(_), Some(Buffers { input, output, sent: [], received: [] })) => {
+                let buffers = Buffers { input, output, sent: &[], received: &[] };
+                when.run_once(&self.comm, |raw, comm, state| {
+                    start((raw, comm.lane(Lane::Exchanges), state), describe(buffers, op), ())
+                })
+            }
             // Put together again here, the arguments stay in registers on the paths above.
             _ => Self::new(self.comm, self.input, self.output)
                 .run_any(when, move |buffers| describe(buffers, op.clone())),
@@ -107,11 +99,8 @@ impl Call {
     fn run_any<O: Operator<u8> + Send + 'static>(
         self,
         when: When,
-        describe: impl Fn(Buffers) -> Collective<'static, u8, O> + Send + 'static,
+        describe: impl Fn(Buffers<'static>) -> Collective<'static, u8, O> + Send + 'static,
     ) -> Result {
-        if let (When::Now(_), Some(lent)) = (when, &self.plain()) {
-            return run_now(&self.comm, &mut describe(Buffers::of(lent)));
-        }
         let size = self.comm.size as usize;
         let (input, output) =
             (self.input.map(|it| it.side(size)).transpose()?, self.output.side(size)?);
@@ -141,7 +130,7 @@ impl Call {
 }
 
 #[inline(always)]
-fn run_now(comm: &Communicator, call: &mut Collective<'static, u8, impl Operator<u8>>) -> Result {
+fn run_now(comm: &Communicator, call: &mut Collective<'_, u8, impl Operator<u8>>) -> Result {
     let timeout = None;
     call!(&comm.space => run_by_reference(call, timeout))
 }
@@ -165,11 +154,11 @@ fn root_of(comm: &Communicator, root: c_int) -> Result<(Rank, bool)> {
 }
 
 #[inline(always)]
-fn varying<O: Operator<u8>>(
-    call: Collective<'static, u8, O>,
+fn varying<'a, O: Operator<u8>>(
+    call: Collective<'a, u8, O>,
     varies: bool,
-    ranges: Ranges,
-) -> Collective<'static, u8, O> {
+    ranges: &'a [Range<usize>],
+) -> Collective<'a, u8, O> {
     if varies { call.varying(ranges) } else { call }
 }
 

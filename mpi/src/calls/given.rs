@@ -2,11 +2,16 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
+
 use crate::abi;
 use crate::args::{Address, In, Numbers};
-use crate::datatype::{Basic, Data, Datatype, Lent, Side};
+use crate::datatype::{Basic, Data, Datatype, Side};
 use crate::error::{self, Result, error, require};
 use crate::sync::Ref;
+
+/// Where each rank's part lies in a buffer.
+pub(super) type Ranges = SmallVec<[Range<usize>; 8]>;
 
 /// A buffer as the program describes it. It is checked only at the ranks where it has a meaning.
 #[derive(Clone, Copy)]
@@ -41,27 +46,21 @@ impl Given {
         (!self.is_in_place()).then_some(self)
     }
 
-    /// `None` unless its type is basic, its count is sound, and any parts are equal.
+    /// `None` unless its type is basic, and all its numbers are sound and not negative. If its parts
+    /// vary, it appends the bytes of each to `ranges`.
     #[inline(always)]
-    pub(super) fn even(self, size: usize) -> Option<Basic> {
-        match self.1 {
-            Nothing => Some(Basic::NOTHING),
-            One(count, datatype) => Data::basic((self.0, count, datatype)),
-            Equal(count, datatype) => {
-                Data::basic((self.0, count.checked_mul(size as i64)?, datatype))
+    pub(super) fn plain(&self, size: usize, ranges: &mut Ranges) -> Option<Basic> {
+        let (count, datatype) = match self.1 {
+            Nothing => return Some(Basic::NOTHING),
+            One(count, datatype) => (count, datatype),
+            Equal(count, datatype) => (count.checked_mul(size as i64)?, datatype),
+            Varying(counts, places, datatype) => {
+                let unit = Datatype::basic_size(datatype)?;
+                (find_ranges((size, unit), (counts, places), ranges)?, abi::BYTE)
             }
-            Varying(..) | Mixed(..) => None,
-        }
-    }
-
-    /// The same if its parts may vary, as long as no displacement is negative.
-    #[inline(always)]
-    pub(super) fn plain(self, size: usize) -> Option<Lent> {
-        let Varying(counts, places, datatype) = self.1 else {
-            return Some(Lent::plain(self.even(size)?, Vec::new()));
+            Mixed(..) => return None,
         };
-        let (end, ranges) = ranges(size, (counts, places), Datatype::basic_size(datatype)?)?;
-        Some(Lent::plain(Data::basic((self.0, end, abi::BYTE))?, ranges))
+        Data::basic((self.0, count, datatype))
     }
 
     /// A block for each of `size` ranks. They are all the same if there is only one.
@@ -126,14 +125,14 @@ impl Given {
     }
 }
 
-/// Where the parts of `size` ranks end, and the bytes of each, for items of `unit` bytes.
-#[inline(never)]
-fn ranges(
-    size: usize,
+/// Appends the bytes of the parts of `size` ranks, for items of `unit` bytes, and gives where they end.
+#[inline(always)]
+fn find_ranges(
+    (size, unit): (usize, usize),
     (counts, places): (Numbers, Option<Numbers>),
-    unit: usize,
-) -> Option<(i64, Vec<Range<usize>>)> {
-    let (mut ranges, mut last, mut end) = (Vec::with_capacity(size), 0usize, 0);
+    ranges: &mut Ranges,
+) -> Option<i64> {
+    let (mut last, mut end) = (0usize, 0);
     for rank in 0..size {
         let bytes = |of: Numbers| usize::try_from(of.get(rank).ok()?).ok()?.checked_mul(unit);
         let len = bytes(counts)?;
@@ -142,7 +141,7 @@ fn ranges(
         end = end.max(last);
         ranges.push(start..last);
     }
-    Some((end.try_into().ok()?, ranges))
+    end.try_into().ok()
 }
 
 /// Writes calls that only say what shapes their two buffers have.

@@ -113,7 +113,7 @@ fn start_receive(
     };
     let id = match data.bytes_mut() {
         None => raw.receive_gapped(&comm.space, from, Box::new(data.clone()))?,
-        buffer => raw.receive(&comm.space, from, buffer)?,
+        Some(buffer) => raw.receive(&comm.space, from, buffer)?,
     };
     state.turn_to(State::Running(id, Ending::Received(data.len())));
     Ok(())
@@ -199,7 +199,7 @@ pub fn recv(
             out,
             #[inline(always)]
             |state| {
-                let id = raw.receive(&comm.space, from, Some(data.bytes_mut()))?;
+                let id = raw.receive(&comm.space, from, data.bytes_mut())?;
                 state.turn_to(State::Running(id, Ending::Received(data.len)));
                 Ok(())
             }
@@ -421,7 +421,7 @@ fn await_match(
         Some(Ok(message)) => Ok(Some(message)),
         _ => match raw.collect(&comm.space, id) {
             Err(shmlink::Error::Cancelled) => waited.map(|()| None),
-            ended => Ok(Some(ended?.0)),
+            ended => Ok(Some(ended?)),
         },
     })
 }
@@ -484,7 +484,7 @@ pub fn mrecv(
                 state.turn_to(State::Running(id, Ending::Received(data.len())));
                 match data.bytes_mut() {
                     None => raw.receive_matched_gapped(id, Box::new(data)),
-                    buffer => raw.receive_matched(id, buffer),
+                    Some(buffer) => raw.receive_matched(id, buffer),
                 }
             }
             Some(Probed { status: Some(status), bytes, .. }) => {

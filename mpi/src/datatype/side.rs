@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use shmlink::Gapped;
 
-use super::data::{Basic, Data};
+use super::data::Data;
 use super::staging::Staging;
 use crate::error::{Result, error, with_room};
 
@@ -136,13 +136,7 @@ fn span(parts: &[Data]) -> Option<(Range<usize>, Vec<Range<usize>>)> {
 
 /// The slices last only as long as this does, which an operation keeps until it has ended.
 impl Lent {
-    #[inline(always)]
-    pub fn plain(all: Basic, ranges: Vec<Range<usize>>) -> Self {
-        Self { addresses: addresses_of(all.bytes()), ranges, gapped: None, _copy: None }
-    }
-
-    #[inline(always)]
-    pub fn is_apart_from(&self, Self { addresses: theirs, .. }: &Self) -> bool {
+    fn is_apart_from(&self, Self { addresses: theirs, .. }: &Self) -> bool {
         self.addresses.end <= theirs.start || theirs.end <= self.addresses.start
     }
 

@@ -8,8 +8,8 @@ use super::plain::MessageSpace;
 use super::request::Request;
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Deadline, Gapped, Holder, Message, Mode, Packer, Probe, Receive, RequestId, Send,
-    Source, Status, Taker, Target, Within,
+    Buffer, Deadline, Gapped, Holder, Mode, Packer, Probe, Receive, RequestId, Send, Source,
+    Status, Taker, Target, Within,
 };
 use crate::platform::record::{Header, MpiState};
 use crate::platform::{Host, Linux, Platform};
@@ -21,14 +21,6 @@ pub struct Raw<'a, P: Platform = Linux>(pub &'a mut Endpoint<P>);
 
 fn within(space: &impl MessageSpace) -> Within<'_> {
     Within(Some(space.space()))
-}
-
-#[inline(always)]
-fn target(buffer: Option<&'static mut [u8]>) -> Target {
-    match buffer {
-        Some(buffer) => Target::Buffer(Buffer::Borrowed(buffer)),
-        None => Target::Message(None),
-    }
 }
 
 impl<P: Platform> Raw<'_, P> {
@@ -96,19 +88,19 @@ impl<P: Platform> Raw<'_, P> {
         engine.send(send, Holder::Handle).map_err(|error| within.error(error))
     }
 
-    /// Starts a receive into `buffer`, or else into a [`Message`].
+    /// Starts a receive into `buffer`.
     #[inline(always)]
     pub fn receive(
         &mut self,
         space: &impl MessageSpace,
         from: Wanted,
-        buffer: Option<&'static mut [u8]>,
+        buffer: &'static mut [u8],
     ) -> Result<RequestId, Error> {
         self.receive_for(
             within(space),
             from,
             #[inline(always)]
-            move || target(buffer),
+            move || Target::Buffer(Buffer::Borrowed(buffer)),
         )
     }
 
@@ -207,8 +199,8 @@ impl<P: Platform> Raw<'_, P> {
 
     /// Turns a matched probe into the receive of its message.
     #[inline]
-    pub fn receive_matched(&mut self, id: RequestId, buffer: Option<&'static mut [u8]>) {
-        self.0.engine.receive_matched(id, move || target(buffer), true);
+    pub fn receive_matched(&mut self, id: RequestId, buffer: &'static mut [u8]) {
+        self.0.engine.receive_matched(id, move || Target::Buffer(Buffer::Borrowed(buffer)), true);
     }
 
     /// The same into a buffer with gaps.
@@ -245,14 +237,9 @@ impl<P: Platform> Raw<'_, P> {
         self.0.engine.take_received(id).map(|status| within(space).status(status))
     }
 
-    /// Collects a request, with its message if it has no buffer. One that has not ended is given up.
-    pub fn collect(
-        &mut self,
-        space: &impl MessageSpace,
-        id: RequestId,
-    ) -> Result<(Status, Option<Message>), Error> {
-        let mut finished = within(space).finished(self.0.engine.finish(id, Ok(())));
-        Ok((finished.outcome?, finished.contents.take_message()))
+    /// Collects a request. One that has not ended is given up.
+    pub fn collect(&mut self, space: &impl MessageSpace, id: RequestId) -> Result<Status, Error> {
+        within(space).finished(self.0.engine.finish(id, Ok(()))).outcome
     }
 
     /// See [`Endpoint::cancel`]. A send may end with [`Error::Cancelled`] only later.

@@ -58,7 +58,11 @@ impl<H: Host> Engine<H> {
                 let to = send.to.peer;
                 self.core.peers.meet(to).outbound.ask_to_cancel(id, send);
                 self.core.peers.mark_busy(to);
-                return self.settle();
+                self.settle();
+                // Programs expect the next test to tell the fate of a send to this rank itself. Its
+                // announcement, the question and the answer each take a turn.
+                let turns = if to == self.rank() { 3 } else { 0 };
+                return (0..turns).for_each(|_| self.turn(Look::Quick));
             }
             Some(Operation::Send(send)) => !may_be_matched(send) && !send.has_gone(),
             Some(Operation::Receive(receive)) => receive.message.is_none(),

@@ -29,6 +29,9 @@ const MAX_PASSED: u32 = 16;
 const ROOM_PAUSES: u32 = 64;
 /// A reader that is behind asks for the cell of the call so far ahead.
 const LOOK_AHEAD: u32 = 2;
+/// So many calls in which a member only posts, or only reads, are a stream.
+const STREAM_CALLS: u32 = 3;
+const STREAM_PAUSES: u32 = 24;
 
 /// Data that a partner may pull, for as long as the link has this epoch.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +106,10 @@ impl<H: Host> Port<'_, H> {
             let (ring, _) = self.team.rings.own.as_mut().expect("it has readers");
             ring.post((position, is_second), self.signature.words(), data);
             ring.prefetch(data.len());
+            if self.team.current.since(self.team.last_read) > STREAM_CALLS {
+                ring.prefetch_cell((position.wrapping_add(2 * LOOK_AHEAD), is_second));
+            }
+            self.team.last_posted = self.team.current;
             self.core.frames += 1;
         }
         for &reader in readers {
@@ -147,6 +154,8 @@ impl<H: Host> Port<'_, H> {
         buffer: &mut Vec<u64>,
     ) -> Result<(), Halt> {
         let (position, mut spins) = (self.team.current, self.spins);
+        let is_stream = position.since(self.team.last_posted) > STREAM_CALLS;
+        self.team.last_read = position;
         let Some(ring) = self.team.rings.of(from).and_then(|it| it.source(position)) else {
             return match self.take_opening(from, len, buffer)? {
                 Opened::Data(data) if data.len() == len => {
@@ -162,7 +171,10 @@ impl<H: Host> Port<'_, H> {
             ring.prefetch((position.0.wrapping_add(LOOK_AHEAD), is_second));
         }
         while !ring.has_post(cell) {
-            spins = spins.checked_sub(1).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
+            let step = if is_stream && !self.pace.is_crowded { STREAM_PAUSES } else { 1 };
+            spins = spins.checked_sub(step).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
+            // A reader on the heels of a stream would take each line before its writer has filled it.
+            (1..step).for_each(|_| self.core.host.relax());
             self.pace.pause(&self.core.host);
         }
         let opening = ring.opening(cell);

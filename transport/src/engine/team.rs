@@ -81,6 +81,9 @@ pub(super) struct Team<M> {
     broken_from: Option<Position>,
     /// The last call that ended with no word from another member.
     pub(super) ran_ahead: Option<Position>,
+    /// The last calls in which it has written to a ring, and read one.
+    pub(super) last_posted: Position,
+    pub(super) last_read: Position,
     /// The barriers that go on by themselves since their callers gave up, oldest first.
     pub(super) barriers: VecDeque<RequestId>,
     /// An agreement has begun here, and has not ended.
@@ -110,6 +113,8 @@ impl<M: Memory> Team<M> {
             failure,
             broken_from,
             ran_ahead,
+            last_posted: current,
+            last_read: current,
             barriers,
             is_agreeing,
             news,

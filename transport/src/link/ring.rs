@@ -125,6 +125,12 @@ impl<M: Memory> RingWriter<M> {
         self.posts.push_back(Post { position, mark: mark(position, signature), room: room as u32 });
     }
 
+    /// Asks early for the line of a later post.
+    #[inline(always)]
+    pub fn prefetch_cell(&self, (position, is_second): (u32, bool)) {
+        self.memory.prefetch(Layout::cell_at(position, is_second), Access::Write);
+    }
+
     /// Asks early for the lines that a like post will take.
     #[inline(always)]
     pub fn prefetch(&self, len: usize) {

@@ -65,6 +65,15 @@ fn a_wait_learns_from_the_length_of_a_yield_who_else_wants_the_core() {
 }
 
 #[test]
+fn in_a_crowded_job_a_wait_yields_however_long_the_last_yield_took() {
+    for nanos in [0, 1501, 500_001] {
+        let mut rig = after_a_yield_of(nanos);
+        rig.engine().pace.is_crowded = true;
+        assert_eq!(manner(&mut rig), "yields");
+    }
+}
+
+#[test]
 fn an_attempt_is_thorough_only_before_a_rest_and_now_and_then_while_news_keep_coming() {
     let (mut rig, backoff) = (Rig::new(2, "spin_time=1s"), &mut Backoff::new(Wait::Time, NEVER));
     let mut attempts = |rig: &mut Rig| {

@@ -34,6 +34,46 @@ fn room_for(len: usize) -> usize {
     PUT_BYTES + len.next_multiple_of(8)
 }
 
+/// Where the puts of the outbox at this cell start, in bytes.
+fn first_put(outbox: usize) -> usize {
+    outbox * size_of::<u32>() + HEAD_BYTES
+}
+
+/// Gives where the next goes.
+fn write_put(
+    memory: &impl Memory,
+    at: usize,
+    (member, offset): (Rank, usize),
+    bytes: &[u8],
+) -> usize {
+    memory.write_array(at, (u64::from(member.0) | (bytes.len() as u64) << 32).to_le_bytes());
+    memory.write_array(at + 8, (offset as u64).to_le_bytes());
+    memory.write(at + PUT_BYTES, bytes);
+    at + room_for(bytes.len())
+}
+
+/// Gives `take` each put for `member` in `len` bytes of an outbox, and where its bytes are. `None` if
+/// they are unsound.
+fn read_puts(
+    memory: &impl Memory,
+    (mut at, mut len): (usize, usize),
+    member: usize,
+    mut take: impl FnMut(Run, usize) -> Option<()>,
+) -> Option<()> {
+    while len > 0 {
+        (PUT_BYTES..=ROOM_BYTES).contains(&len).then_some(())?;
+        let head = u64::from_le_bytes(memory.read_array(at));
+        let count = ((head >> 32) as usize).min(len);
+        len = len.checked_sub(room_for(count))?;
+        if head as u32 as usize == member {
+            let offset = u64::from_le_bytes(memory.read_array(at + 8)).try_into().ok()?;
+            take(Run { offset, len: count }, at + PUT_BYTES)?;
+        }
+        at += room_for(count);
+    }
+    Some(())
+}
+
 impl<P: Platform> Window<P> {
     /// The number of the next fence, and the first cell of its outbox.
     fn next_fence(&self, fences: &Fences) -> (u32, usize) {
@@ -48,13 +88,9 @@ impl<P: Platform> Window<P> {
         let grow = |filled| Some(filled + room).filter(|&end| end <= ROOM_BYTES);
         let start = fences.filled.fetch_update(Relaxed, Relaxed, grow).ok()?;
         fences.targets.fetch_or(1 << member.0, Relaxed);
-        let Cells(memory) = &self.control;
-        let mut at = self.next_fence(fences).1 * size_of::<u32>() + HEAD_BYTES + start;
-        for &Run { offset, len } in runs {
-            let head = [u64::from(member.0) | (len as u64) << 32, offset as u64].map(u64::to_le);
-            memory.write_array::<PUT_BYTES>(at, bytemuck::cast(head));
-            memory.write(at + PUT_BYTES, from.split_off(..len)?);
-            at += room_for(len);
+        let mut at = first_put(self.next_fence(fences).1) + start;
+        for run in runs {
+            at = write_put(&self.control.0, at, (member, run.offset), from.split_off(..run.len)?);
         }
         Some(())
     }
@@ -102,30 +138,18 @@ impl<P: Platform> Window<P> {
         (part, theirs): (&Part<P::Memory>, &Cells<P::Memory>),
         outbox: usize,
     ) -> Result<(), Error> {
-        let [len, targets] = [1, 2].map(|cell| theirs.load::<u32>(outbox + cell));
+        let (len, targets) = (theirs.load::<u32>(outbox + 1), theirs.load::<u32>(outbox + 2));
         fences.behind.store(fences.behind.load(Relaxed) | targets, Relaxed);
-        let (Cells(memory), own) = (theirs, &self.parts[self.own()]);
-        let unsound = || {
+        let (Cells(memory), own) = (theirs, self.own());
+        let len = if targets >> own & 1 == 0 { 0 } else { len as usize };
+        let read = read_puts(memory, (first_put(outbox), len), own, |Run { offset, len }, at| {
+            let run = Run { offset: offset.checked_add(self.parts[own].start)?, len };
+            self.private.fill(run, |into| memory.read(at, into))
+        });
+        read.ok_or_else(|| {
             let cause = ProtocolError("a put that does not fit its outbox or its window").into();
             Error::PeerGone { rank: part.peer, cause }
-        };
-        let mut at = outbox * size_of::<u32>() + HEAD_BYTES;
-        let mut left = if targets >> self.own() & 1 == 0 { 0 } else { len as usize };
-        while left > 0 {
-            (PUT_BYTES..=ROOM_BYTES).contains(&left).then_some(()).ok_or_else(unsound)?;
-            let head: [u64; 2] = bytemuck::cast(memory.read_array::<PUT_BYTES>(at));
-            let [target, offset] = head.map(u64::from_le);
-            let (member, len) = (target as u32 as usize, ((target >> 32) as usize).min(left));
-            left = left.checked_sub(room_for(len)).ok_or_else(unsound)?;
-            if member == self.own() {
-                let offset = usize::try_from(offset).ok().and_then(|it| it.checked_add(own.start));
-                let run = Run { offset: offset.ok_or_else(unsound)?, len };
-                let read = |into: &mut [u8]| memory.read(at + PUT_BYTES, into);
-                self.private.fill(run, read).ok_or_else(unsound)?;
-            }
-            at += room_for(len);
-        }
-        Ok(())
+        })
     }
 
     /// Waits until no put from before the last fence could still land on what is done to `member` now.
@@ -183,5 +207,33 @@ impl<P: Platform> Window<P> {
             origin.wait_for(Await::Cells(test, vec![part.peer]))?;
         }
         Ok(theirs)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::platform::Host;
+    use crate::platform::linux::LinuxHost;
+
+    #[test]
+    fn an_outbox_gives_a_member_its_puts_and_nothing_beyond_its_length() {
+        let (_, memory) = LinuxHost::new(None).unwrap().create_sealed(ROOM_BYTES).unwrap();
+        let puts = [(1, 40, 3), (2, 0, 9), (1, 7, 8)];
+        let end = puts.into_iter().fold(0, |at, (member, offset, len)| {
+            write_put(&memory, at, (Rank(member), offset), &vec![1; len])
+        });
+        let read = |len| {
+            let mut found = Vec::new();
+            let keep = |run: Run, at| {
+                found.push((run.offset, run.len, at));
+                Some(())
+            };
+            read_puts(&memory, (0, len), 1, keep).map(|()| found)
+        };
+        assert_eq!(read(end), Some(vec![(40, 3, 16), (7, 8, 72)]));
+        assert_eq!([end - 1, end + 8, ROOM_BYTES + 16, usize::MAX].map(read), [const { None }; 4]);
+        memory.write(4, &[255; 4]);
+        assert_eq!(read(end), None);
     }
 }
