@@ -314,9 +314,12 @@ unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
 
 /// The most that `memcpy` moves without `rep movsb`.
 const PORTION_BYTES: usize = 2048;
+/// Up to here, the bytes are mostly in some core's cache.
+const CACHED_BYTES: usize = 64 << 10;
 
-/// On AMD's Zen 3, `rep movsb` is 25 times slower if the target's place in its page is 1 to 31 bytes
-/// after the source's. That is just where `malloc` puts a large buffer, seen from a fragment.
+/// On AMD's Zen 3, `rep movsb` takes a tenth longer than vector moves over lines that another core
+/// has. And it is 25 times slower if the target's place in its page is 1 to 31 bytes after the
+/// source's. That is just where `malloc` puts a large buffer, seen from a fragment.
 ///
 /// # Safety
 ///
@@ -324,7 +327,7 @@ const PORTION_BYTES: usize = 2048;
 #[inline(never)]
 unsafe fn copy_long(from: *const u8, into: *mut u8, len: usize) {
     let is_close = (1..32).contains(&(into.addr().wrapping_sub(from.addr()) % 4096));
-    let portion = if is_close { PORTION_BYTES } else { len };
+    let portion = if is_close || len <= CACHED_BYTES { PORTION_BYTES } else { len };
     for at in (0..len).step_by(portion) {
         // SAFETY: each portion lies within the caller's ranges.
         unsafe { ptr::copy_nonoverlapping(from.add(at), into.add(at), portion.min(len - at)) };
