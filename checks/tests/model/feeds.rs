@@ -1,9 +1,11 @@
 //! Feeds in the simulator, with either end killed at every step.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
 
-use shmlink::{Any, Endpoint, Error, Feed, Rank, Subscription, Tag};
+use shmlink::{Any, Endpoint, Error, Feed, Rank, Subscription, Tag, portable};
 use shmlink_model::{At, Sim, Simulation};
 
 use crate::support::{body, seeds};
@@ -55,4 +57,36 @@ fn a_death_at_any_step_tears_no_frame_loses_no_latest_one_and_stops_no_publisher
         );
         assert!(victim == 1 || skips > 0);
     }
+}
+
+#[test]
+fn a_subscriber_that_was_disconnected_reads_nothing_of_the_feed_that_takes_its_ring() {
+    let program = |mut endpoint: Endpoint<Sim>| {
+        let end = &mut endpoint;
+        if end.rank() == Rank(0) {
+            let mut feed = Feed::new(end, 1, 1)?;
+            feed.invite(end, Rank(1), Tag(0))?;
+            end.recv(Rank(1), Tag(0))?;
+            feed.publish(end, &[1])?;
+            drop(feed);
+            end.disconnect(Rank(1))?;
+            let mut feed = Feed::new(end, 1, 1)?;
+            return (0..FRAMES).try_for_each(|_| feed.publish(end, &[2])).map(|()| 0);
+        }
+        let invitation = end.recv(Any, Any)?;
+        let (mut subscription, mut buffer, mut read) =
+            (Subscription::open(end, &invitation)?, [0], 0);
+        end.send(Rank(0), Tag(0), &[])?;
+        end.sleep(Duration::from_micros(portable::random::<Sim>() % 2 * 100_000))?;
+        while let Ok(frame) = subscription.next(end, &mut buffer) {
+            assert_eq!((frame.len, buffer), (1, [1]));
+            read += 1;
+        }
+        Ok::<u32, Error>(read)
+    };
+    let mut seen = BTreeSet::new();
+    Simulation::new(2).seeds(seeds(40)).check_with(program, |run| {
+        seen.insert(*run.outcomes[1].returned().unwrap().as_ref().unwrap());
+    });
+    assert_eq!(Vec::from_iter(seen), [0, 1]);
 }

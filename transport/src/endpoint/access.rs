@@ -38,6 +38,9 @@ impl<P: Platform> Endpoint<P> {
         len: u64,
         server: impl FnOnce(P::Memory, Option<Extent>) -> Box<dyn Serve>,
     ) -> Result<(P::Memory, Option<u64>), Error> {
+        let engine = &mut self.engine;
+        let may_read = |rank| rank != engine.rank() && engine.route(rank).is_ok();
+        self.retiring.take_unread(may_read).into_iter().for_each(|it| self.close_window(it));
         let (total, limit) = (
             self.engine.windows.open_bytes.saturating_add(spent_on(len)),
             self.engine.settings().max_heap_memory,

@@ -9,7 +9,8 @@
 //! | `attempt` | the one try that comes before an operation |
 //! | `calls` | the public form of each, written once for every front end |
 //! | `plain`, `scope`, `raw` | that form for an endpoint, with borrowed buffers, and for a binding |
-//! | `join`, `dynamic`, `event_loop`, `access` | start-up, listening, `arm`, and one-sided memory |
+//! | `join`, `dynamic`, `event_loop` | start-up, listening, and `arm` |
+//! | `access`, `retired` | one-sided memory, and what is left of it for peers to read |
 
 mod access;
 mod attempt;
@@ -24,6 +25,7 @@ mod join;
 mod plain;
 mod raw;
 mod request;
+mod retired;
 mod scope;
 mod state;
 
@@ -36,5 +38,6 @@ pub use plain::{MessageSpace, On};
 pub use raw::Raw;
 pub(crate) use raw::wait_raw;
 pub use request::{Matched, Request, Unsent};
+pub(crate) use retired::{Retired, Retiring};
 pub use scope::Scope;
 pub use state::Endpoint;

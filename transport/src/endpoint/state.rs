@@ -6,6 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::callbacks::{Listeners, Responder};
+use super::retired::Retiring;
 use crate::engine::{
     Counters, Deadline, Engine, Goal, Interrupter, Message, Orphans, RequestId, Space,
 };
@@ -35,12 +36,13 @@ pub struct Endpoint<P: Platform = Linux> {
     pub(super) scoped: Scoped,
     /// Given back by handles, so that a new handle needs no atomic operation.
     pub(super) spare_orphans: Vec<Arc<Orphans>>,
+    pub(crate) retiring: Retiring<P::Memory>,
 }
 
 impl<P: Platform> Endpoint<P> {
     pub(super) fn new(engine: Engine<P::Host>, job: Job) -> Self {
-        let (listeners, registry, parent, scoped, spare_orphans) = Default::default();
-        Self { engine, listeners, job, registry, parent, scoped, spare_orphans }
+        let (listeners, registry, parent, scoped, spare_orphans, retiring) = Default::default();
+        Self { engine, listeners, job, registry, parent, scoped, spare_orphans, retiring }
     }
 
     /// This process's rank.

@@ -18,10 +18,10 @@ impl Cost {
     /// A lent message takes no memory here, but for its place in the queue.
     pub(super) const LENT: Self = Self(256);
 
-    /// The cost of a copy of `len` bytes. No setting allows a length that is cut short here.
+    /// The cost of a copy of `len` bytes. It stops at 1 TiB, so that the sum of many cannot overflow.
     #[inline]
     pub(super) fn of(len: usize) -> Self {
-        Self(Self::LENT.0 + (len as u64).min(1 << 58) as i64)
+        Self(Self::LENT.0 + (len as u64).min(1 << 40) as i64)
     }
 }
 

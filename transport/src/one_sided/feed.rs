@@ -11,15 +11,19 @@
 //! Whoever has seen any byte of frame *k* also sees a count of at least *k*. So the second count
 //! tells whether the publisher had begun to overwrite the frame, which then counts as skipped. The
 //! publisher reads nothing, and so cannot be held up. If it dies, it was writing to a spare slot.
+//!
+//! A ring is given back once its feed has been dropped and no rank that was invited has a link. Such
+//! a rank may still be alive, so a count holds only if the ring's *mark* is found after it. The
+//! publisher clears that, and fences, before the memory has another use.
 
 use std::fmt;
 use std::time::Duration;
 
 use crate::element::{decode_array, encode};
+use crate::endpoint::{Retired, Retiring};
 use crate::engine::{Deadline, Engine};
 use crate::job::Owner;
 use crate::link::Cells;
-use crate::platform::Memory;
 use crate::{Endpoint, Error, Linux, Message, Platform, Rank, Tag};
 
 /// Starts an invitation.
@@ -28,8 +32,15 @@ const MAGIC: u64 = u64::from_le_bytes(*b"shm feed");
 const SPARE_SLOTS: u32 = 2;
 const MAX_KEPT: u32 = 1 << 16;
 const LINE_BYTES: usize = 64;
+const COUNT: usize = 0;
+const MARK: usize = 1;
 
-/// The count of frames in a line of its own, the length of each slot's frame, and then the slots.
+/// The mark of the ring with this number, which is neither zero nor likely to be a program's value.
+fn mark_of(number: u32) -> u32 {
+    number.wrapping_mul(0x9e37_79b9)
+}
+
+/// The count of frames and the mark in a line of their own, the length of each slot's frame, and then the slots.
 #[derive(Clone, Copy, Debug)]
 struct Shape {
     kept: u32,
@@ -79,8 +90,8 @@ impl Shape {
 /// The publishing end of a feed, which keeps only its latest frames and never waits.
 ///
 /// A subscriber that lags skips the older frames, and is told how many. One that is stopped costs
-/// the publisher nothing. The feed's memory counts against `max_heap_memory`, and lasts as long as
-/// the endpoint.
+/// the publisher nothing. The feed's memory counts against `max_heap_memory`. Its last frames can be
+/// read after it has been dropped, so that memory is free again only once its subscribers have left.
 ///
 /// ```no_run
 /// use shmlink::{Endpoint, Feed, Rank, Subscription, Tag};
@@ -103,10 +114,12 @@ impl Shape {
 pub struct Feed<P: Platform = Linux> {
     owner: Owner,
     cells: Cells<P::Memory>,
+    number: u32,
     offset: u64,
     shape: Shape,
     count: u32,
     subscribers: Vec<Rank>,
+    retiring: Retiring<P::Memory>,
 }
 
 fn needs_shared_memory() -> Error {
@@ -131,7 +144,9 @@ impl<P: Platform> Feed<P> {
         let (number, shape) = (endpoint.engine.windows.free_number(), Shape { kept, max_len });
         let (cells, offset) = endpoint.open_window::<u8>(number, shape.len_bytes())?;
         let (owner, offset) = (endpoint.engine.owner, offset.ok_or_else(needs_shared_memory)?);
-        Ok(Self { owner, cells, offset, shape, count: 0, subscribers: Vec::new() })
+        cells.put(MARK, &[mark_of(number)]);
+        let (subscribers, retiring) = (Vec::new(), endpoint.retiring.clone());
+        Ok(Self { owner, cells, number, offset, shape, count: 0, subscribers, retiring })
     }
 
     /// Sends `to` the message with which it [opens](Subscription::open) a subscription. That starts
@@ -144,8 +159,9 @@ impl<P: Platform> Feed<P> {
     pub fn invite(&mut self, endpoint: &mut Endpoint<P>, to: Rank, tag: Tag) -> Result<(), Error> {
         self.owner.check(endpoint.engine.owner)?;
         let Shape { kept, max_len } = self.shape;
-        let invitation = [MAGIC, self.offset, kept.into(), max_len.into(), self.count.into()];
-        endpoint.isend(to, tag, encode(&invitation))?;
+        let [kept, max_len, count, mark] =
+            [kept, max_len, self.count, mark_of(self.number)].map(u64::from);
+        endpoint.isend(to, tag, encode(&[MAGIC, self.offset, kept, max_len, count, mark]))?;
         self.subscribers.retain(|&rank| rank != to && endpoint.engine.route(rank).is_ok());
         self.subscribers.push(to);
         Ok(())
@@ -169,12 +185,19 @@ impl<P: Platform> Feed<P> {
         self.cells.put(self.shape.bytes_at(self.count), frame);
         Cells::<P::Memory>::fence();
         self.count = self.shape.plus(self.count, 1);
-        self.cells.put(0, &[self.count]);
+        self.cells.put(COUNT, &[self.count]);
         let mesh = endpoint.engine.routes.bare().ok_or_else(needs_shared_memory)?;
         for &subscriber in &self.subscribers {
             mesh.live_link(subscriber).into_iter().for_each(|link| link.tell_of_cells());
         }
         Ok(())
+    }
+}
+
+impl<P: Platform> Drop for Feed<P> {
+    fn drop(&mut self) {
+        let (cells, readers) = (self.cells.clone(), std::mem::take(&mut self.subscribers));
+        self.retiring.add(Retired { number: self.number, cells, mark_at: MARK, readers });
     }
 }
 
@@ -194,6 +217,7 @@ pub struct Subscription<P: Platform = Linux> {
     publisher: Rank,
     cells: Cells<P::Memory>,
     shape: Shape,
+    mark: u32,
     /// The frame after the last that was read.
     next: u32,
 }
@@ -207,16 +231,13 @@ impl<P: Platform> Subscription<P> {
     /// `reliable` on; [`Error::PeerGone`] and [`Error::System`].
     pub fn open(endpoint: &mut Endpoint<P>, invitation: &Message) -> Result<Self, Error> {
         endpoint.engine.enter()?;
-        let read = |[magic, offset, kept, max_len, next]: [u64; 5]| {
-            let kept = u32::try_from(kept).ok().filter(|kept| (1..=MAX_KEPT).contains(kept))?;
-            let shape = Shape { kept, max_len: max_len.try_into().ok()? };
-            (magic == MAGIC && next < shape.modulus().into()).then_some((
-                offset,
-                shape,
-                next as u32,
-            ))
+        let read = |[magic, offset, words @ ..]: [u64; 6]| {
+            let [kept, max_len, next, mark] = words.map(|word| u32::try_from(word).ok());
+            let kept = kept.filter(|kept| (1..=MAX_KEPT).contains(kept))?;
+            let shape = Shape { kept, max_len: max_len? };
+            (magic == MAGIC && next? < shape.modulus()).then_some((offset, shape, next?, mark?))
         };
-        let Some((offset, shape, next)) = decode_array(invitation).and_then(read) else {
+        let Some((offset, shape, next, mark)) = decode_array(invitation).and_then(read) else {
             return Err(Error::InvalidArgument(
                 "this message is no invitation to a feed".to_owned(),
             ));
@@ -224,7 +245,7 @@ impl<P: Platform> Subscription<P> {
         let publisher = invitation.reply_to().peer;
         let cells = endpoint.map_window(publisher, offset, shape.len_bytes())?;
         let (owner, cells) = (endpoint.engine.owner, cells.ok_or_else(needs_shared_memory)?);
-        Ok(Self { owner, publisher, cells, shape, next })
+        Ok(Self { owner, publisher, cells, shape, mark, next })
     }
 
     /// The length that a buffer needs for every frame.
@@ -270,12 +291,12 @@ impl<P: Platform> Subscription<P> {
         let (shape, until, mut window) =
             (self.shape, deadline.start(endpoint.now()), self.shape.kept);
         loop {
-            let unread = || Some(shape.since(self.next, self.cells.load(0))).filter(|&n| n > 0);
+            let unread = || Some(shape.since(self.next, self.count()?)).filter(|&n| n > 0);
             let is_there = |engine: &mut Engine<_>| engine.route(self.publisher).map(drop);
             let skipped =
                 endpoint.await_cells(is_there, false, deadline, unread)?.saturating_sub(window);
             let frame = shape.plus(self.next, skipped);
-            if let Some(len) = read(&self.cells, shape, frame, buffer) {
+            if let Some(len) = self.read(frame, buffer) {
                 self.next = shape.plus(frame, 1);
                 return Ok(Frame { len, skipped });
             }
@@ -284,13 +305,20 @@ impl<P: Platform> Subscription<P> {
             }
         }
     }
-}
 
-/// Copies a frame that has been published, and gives its length unless it was being overwritten.
-fn read(cells: &Cells<impl Memory>, shape: Shape, frame: u32, buffer: &mut [u8]) -> Option<usize> {
-    let len = (cells.load::<u32>(shape.len_at(frame)) as usize).min(buffer.len());
-    cells.get(shape.bytes_at(frame), &mut buffer[..len]);
-    (shape.since(frame, cells.load(0)) < shape.slots()).then_some(len)
+    /// How many frames have been published, unless the ring has been given back.
+    fn count(&self) -> Option<u32> {
+        let count = self.cells.load(COUNT);
+        (self.cells.load::<u32>(MARK) == self.mark).then_some(count)
+    }
+
+    /// Copies a frame that has been published, and gives its length unless it was being overwritten.
+    fn read(&self, frame: u32, buffer: &mut [u8]) -> Option<usize> {
+        let Self { cells, shape, .. } = self;
+        let len = (cells.load::<u32>(shape.len_at(frame)) as usize).min(buffer.len());
+        cells.get(shape.bytes_at(frame), &mut buffer[..len]);
+        (shape.since(frame, self.count()?) < shape.slots()).then_some(len)
+    }
 }
 
 impl<P: Platform> fmt::Debug for Feed<P> {

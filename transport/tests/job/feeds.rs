@@ -63,12 +63,35 @@ fn subscribers_that_race_the_publisher_get_whole_frames_and_count_every_other() 
 }
 
 #[test]
+fn a_dropped_feed_keeps_its_memory_only_while_a_subscriber_could_read_it() {
+    const LEN: usize = 200 << 10;
+    job(2, "max_heap_memory=1M", |me, end| {
+        if me == 0 {
+            (0..10).try_for_each(|_| Feed::new(end, 1, LEN).map(drop))?;
+            let mut feed = Feed::new(end, 1, LEN)?;
+            feed.invite(end, Rank(1), Tag(0))?;
+            feed.publish(end, b"last")?;
+            drop(feed);
+            assert_fails(Feed::new(end, 1, LEN), "max_heap_memory");
+            end.barrier()?;
+            assert_fails(end.recv(Rank(1), Any), "rank 1 is gone");
+            return Feed::new(end, 1, LEN).map(drop);
+        }
+        let (invitation, mut buffer) = (end.recv(Any, Any)?, vec![0; LEN]);
+        end.barrier()?;
+        let frame = Subscription::open(end, &invitation)?.next(end, &mut buffer)?;
+        assert_eq!(&buffer[..frame.len], b"last");
+        Ok(())
+    });
+}
+
+#[test]
 fn a_feed_that_cannot_be_says_why() {
     job(1, "max_heap_memory=1M", |_, end| {
         assert_fails(Feed::new(end, 0, 8), "1 to 65536 frames");
         assert_fails(Feed::new(end, 1, 1 << 20), "max_heap_memory");
         Feed::new(end, 1, 8)?.invite(end, Rank(0), Tag(0))?;
-        end.send(Rank(0), Tag(0), &[0; 40])?;
+        end.send(Rank(0), Tag(0), &[0; 48])?;
         for cause in ["between two ranks", "no invitation"] {
             let message = end.recv(Any, Any)?;
             assert_fails(Subscription::open(end, &message), cause);
