@@ -307,3 +307,27 @@ fn a_put_waits_in_its_outbox_for_a_fence_which_goes_on_after_an_interrupt() {
     };
     Simulation::new(2).before_each(|| DATA.store(0, Relaxed)).seeds(seeds(10)).check(program);
 }
+
+#[test]
+fn a_get_after_a_fence_waits_for_a_target_that_is_still_within_it() {
+    static DATA: AtomicI32 = AtomicI32::new(0);
+    let program = |mut end: Endpoint<Sim>| {
+        let (window, mut word) = (create(&mut end, &DATA)?, [0; 4]);
+        if end.rank() == OWNER {
+            end.interrupter().interrupt();
+            assert_eq!(window.fence(&mut end), Err(Error::Interrupted));
+            end.interrupter().reset();
+            end.send(Rank(1), Tag(0), &[])?;
+            end.sleep(Duration::from_millis(5))?;
+            window.fence(&mut end)?;
+        } else {
+            end.recv(OWNER, Tag(0))?;
+            window.put(&mut end, at(WORD), &[7; 4], Due::AtFence)?;
+            window.fence(&mut end)?;
+            window.get(&mut end, at(WORD), &mut word)?;
+            assert_eq!(word, [7; 4]);
+        }
+        window.free(&mut end)
+    };
+    Simulation::new(2).before_each(|| DATA.store(0, Relaxed)).seeds(seeds(10)).check(program);
+}
