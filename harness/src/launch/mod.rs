@@ -3,6 +3,8 @@
 //! | file | job |
 //! | --- | --- |
 //! | `mpiexec` | the same launcher, with the options of other MPIs |
+//! | `check` | many runs of an MPI job, under a judge |
+//! | `redirect` | the variables that make a program load shmlink's MPI |
 //! | `program`, `placement` | what to run, and on which processors |
 //! | `process`, `starter`, `descriptors` | starting ranks, and seeing them end |
 //! | `lines`, `forwarder`, `output` | what the ranks print, from their pipes to the user |
@@ -11,6 +13,7 @@
 //! | `supervisor` | the event loop, and when the job ends |
 //! | `finish` | the rest of the output, and the exit status |
 
+mod check;
 mod descriptors;
 mod finish;
 mod forwarder;
@@ -20,6 +23,7 @@ mod output;
 mod placement;
 mod process;
 mod program;
+mod redirect;
 mod server;
 mod signals;
 mod spawn;
@@ -34,7 +38,7 @@ use program::Program;
 use supervisor::{Policy, Supervisor};
 
 use crate::console::Stream;
-use crate::exit::Exit;
+use crate::exit::{Exit, Trouble};
 
 /// Start a job on this machine
 #[derive(Clone, Debug, clap::Args)]
@@ -51,6 +55,9 @@ pub struct Args {
     /// The program and its arguments; `: -n M OTHER [ARG]...` adds a program
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     words: Vec<OsString>,
+
+    #[command(flatten)]
+    checking: check::Options,
 }
 
 // The options that `mpiexec` has too.
@@ -81,9 +88,18 @@ impl Common {
 /// Runs the job to its end.
 pub fn run(args: Args) -> ExitCode {
     match (args.common.policy(), program::parse_all(args.count, &args.words)) {
-        (Ok(policy), Ok(programs)) => supervise(policy, &programs),
+        (Ok(policy), Ok(programs)) => start(policy, &programs, &args.checking),
         (Err(why), _) | (_, Err(why)) => fail(why, Exit::WrongUsage),
     }
+}
+
+fn start(mut policy: Policy, programs: &[Program], checking: &check::Options) -> ExitCode {
+    let outcome = match (checking.check, check::is_one_run()) {
+        (false, _) => Ok(supervise(policy, programs)),
+        (true, false) => check::run(checking, &policy, programs).map(|it| ExitCode::from(it as u8)),
+        (true, true) => check::prepare(checking, &mut policy).map(|()| supervise(policy, programs)),
+    };
+    outcome.unwrap_or_else(|Trouble { exit, text }| fail(text, exit))
 }
 
 fn supervise(policy: Policy, programs: &[Program]) -> ExitCode {

@@ -34,7 +34,7 @@ use crate::status::Lookout;
 const SIGNALS: u64 = u64::MAX;
 
 /// `ETIMEDOUT`, with which Open MPI's launcher ends too.
-const TIMED_OUT: u8 = 110;
+pub(super) const TIMED_OUT: u8 = 110;
 
 #[derive(Default)]
 pub(super) struct Policy {

@@ -38,7 +38,7 @@ fn slots(entry: &str) -> Result<Option<u32>, String> {
             "{host:?} is not this machine, and this launcher starts ranks only here. For several \
              machines, use MPICH's mpiexec or `srun --mpi=pmi2`, and give the ranks \
              LD_AUDIT=PREFIX/lib/{}",
-            super::redirect::LIBRARY
+            crate::launch::redirect::LIBRARY
         ));
     }
     slots.map(parse_count).transpose()

@@ -4,11 +4,9 @@
 //! | --- | --- |
 //! | `options` | what MPICH's and Open MPI's launchers can be told |
 //! | `hosts` | lists of hosts, which may name only this machine |
-//! | `redirect` | the variables that make a program load shmlink's MPI |
 
 mod hosts;
 mod options;
-mod redirect;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
@@ -18,6 +16,7 @@ use options::{Job, Part};
 use super::placement::{Level, Topology};
 use super::program::{self, Program};
 use super::supervisor::Policy;
+use super::{check, redirect};
 use crate::exit::Exit;
 
 /// Start an MPI program on shmlink's MPI, with the options of MPICH's and Open MPI's launchers
@@ -33,8 +32,9 @@ pub struct Args {
 pub fn run(args: Args) -> ExitCode {
     let mut parts = args.words.split(|word| word == ":");
     let job: Job = options::parse(parts.next().unwrap_or_default());
+    let checking = job.checking.clone();
     match plan(job, parts.map(options::parse).collect()) {
-        Ok((policy, programs)) => super::supervise(policy, &programs),
+        Ok((policy, programs)) => super::start(policy, &programs, &checking),
         Err(why) => super::fail(why, Exit::WrongUsage),
     }
 }
@@ -51,13 +51,14 @@ fn plan(mut job: Job, others: Vec<Part>) -> Result<(Policy, Vec<Program>), Strin
     let fill = (cores / mapping.width.unwrap_or(1)).max(1);
     let default_count = if others.is_empty() { slots.unwrap_or(fill) } else { 1 };
 
+    let is_checked = job.checking.check && check::is_one_run();
     let mut variables = options::assignments(&job.genv);
     variables.extend(options::exports(&std::mem::take(&mut job.first.export)));
     let mut programs = Vec::new();
     for part in [job.first].into_iter().chain(others) {
         let slots = part.host.as_deref().map(hosts::slots_in_list).transpose()?;
         let mut own = [options::assignments(&part.env), options::exports(&part.export)].concat();
-        own.extend(redirect::variables(&[&variables[..], &own].concat())?);
+        own.extend(redirect::variables(&[&variables[..], &own].concat(), is_checked)?);
         let (path, args) = part.words.split_first().expect("clap requires a word");
         programs.push(Program {
             count: part.count.or(job.ppn).or(mapped).or(slots).unwrap_or(default_count),
@@ -68,7 +69,7 @@ fn plan(mut job: Job, others: Vec<Part>) -> Result<(Policy, Vec<Program>), Strin
         });
     }
     program::parse_count(&program::total(&programs).to_string())?;
-    variables.extend(redirect::variables(&variables)?);
+    variables.extend(redirect::variables(&variables, is_checked)?);
     let policy = Policy {
         cpus: topology.places(job.map_by, binding, core),
         variables,

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use clap::{Arg, Parser};
 
-use crate::launch::Common;
 use crate::launch::output::Labels;
 use crate::launch::placement::{Binding, Mapping};
 use crate::launch::program::{Variable, parse_count, parse_timeout};
+use crate::launch::{Common, check};
 
 const IGNORED: &str = "Accepted, and without meaning here";
 
@@ -72,6 +72,9 @@ pub(super) struct Job {
     #[arg(long, help_heading = IGNORED, visible_aliases = ["gmca", "prtemca", "pmixmca"])]
     #[arg(num_args = 2, value_names = ["NAME", "VALUE"], allow_hyphen_values = true)]
     mca: Vec<OsString>,
+
+    #[command(flatten)]
+    pub(super) checking: check::Options,
 }
 
 /// One program, and the options that are its own.

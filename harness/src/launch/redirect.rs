@@ -2,8 +2,9 @@
 
 use std::env;
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
-use crate::launch::program::Variable;
+use super::program::Variable;
 
 /// Built from `mpi/layers/c/redirect.c`. The loader asks it about every library that it looks for.
 pub(super) const LIBRARY: &str = "libshmlink_redirect.so";
@@ -17,13 +18,20 @@ const SPARE_STORAGE: &str = "glibc.rtld.optional_static_tls=16384";
 const TRIPWIRES: [&str; 2] = ["OMPI_MCA_pml", "MPIR_CVAR_BARRIER_INTRA_ALGORITHM"];
 const WHY: &str = "shmlink-cannot-replace-the-MPI-in-this-program";
 
-/// They add to the values that the ranks would have had, of which `given` override the launcher's.
-pub(super) fn variables(given: &[Variable]) -> Result<Vec<Variable>, String> {
+/// It gives a rank the libraries beside it. Among those for `--check`, the interposer stands for MPI.
+pub(super) fn library(is_checked: bool) -> Result<PathBuf, String> {
     let program = env::current_exe().map_err(|error| format!("cannot find myself: {error}"))?;
-    let library = program.ancestors().nth(2).unwrap_or(&program).join("lib").join(LIBRARY);
+    let folder = if is_checked { "lib/check" } else { "lib" };
+    let library = program.ancestors().nth(2).unwrap_or(&program).join(folder).join(LIBRARY);
     if !library.exists() {
         return Err(format!("there is no {library:?}. Use the mpiexec that mpi/install installs"));
     }
+    Ok(library)
+}
+
+/// They add to the values that the ranks would have had, of which `given` override the launcher's.
+pub(super) fn variables(given: &[Variable], is_checked: bool) -> Result<Vec<Variable>, String> {
+    let library = library(is_checked)?;
     let before = |name: &str, ours: &OsStr| {
         let given = given.iter().rfind(|(its, _)| its == name).map(|(_, value)| value.clone());
         let theirs = given.or_else(|| env::var_os(name)).unwrap_or_default();

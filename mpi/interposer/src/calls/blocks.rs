@@ -1,0 +1,49 @@
+//! How a collective call divides a buffer among its peers.
+
+use crate::abi::{self, Address, Datatype, Numbers, Ptr};
+use crate::buffer::Buffer;
+use crate::error::Result;
+use crate::layout::Layout;
+
+/// After the address come the counts, then any displacements, and then the datatypes.
+#[derive(Clone, Copy)]
+pub enum Blocks {
+    /// Every peer has the whole buffer.
+    Same(Address, i64, Datatype),
+    Even(Address, i64, Datatype),
+    Uneven(Address, Numbers, Numbers, Datatype),
+    /// Its displacements are in bytes.
+    Mixed(Address, Numbers, Numbers, Ptr<Datatype>),
+}
+
+impl Blocks {
+    pub(super) fn is_in_place(self) -> bool {
+        self.address() == abi::IN_PLACE
+    }
+
+    pub(super) fn get(self, index: usize) -> Result<Buffer> {
+        let (count, place, datatype) = match self {
+            Self::Same(_, count, datatype) => (count, 0, datatype),
+            Self::Even(_, count, datatype) => (count, count.wrapping_mul(index as i64), datatype),
+            Self::Uneven(_, counts, places, datatype) => {
+                (counts.get(index)?, places.get(index)?, datatype)
+            }
+            Self::Mixed(_, counts, places, types) => {
+                (counts.get(index)?, places.get(index)?, types.at(index).get()?)
+            }
+        };
+        let unit = if count == 0 || matches!(self, Self::Mixed(..)) {
+            1
+        } else {
+            Layout::of(datatype)?.extent
+        };
+        let address = self.address().0.wrapping_add(place.wrapping_mul(unit) as usize);
+        Buffer::new((Address(address), count, datatype))
+    }
+
+    fn address(self) -> Address {
+        let (Self::Same(it, ..) | Self::Even(it, ..) | Self::Uneven(it, ..) | Self::Mixed(it, ..)) =
+            self;
+        it
+    }
+}

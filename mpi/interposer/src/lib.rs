@@ -1,0 +1,38 @@
+//! The ranks' side of `mpiexec --check`: a library with the name and the functions of `libmpi_abi.so.1`,
+//! which the loader takes in its place.
+//!
+//! Messages and collective calls become operations of the judge's, and their data goes through it.
+//! The real library checks every argument, keeps every object, and does all else once the judge has
+//! said that it will not block. `calls.txt` says which call is which.
+//!
+//! | file | job |
+//! | --- | --- |
+//! | `abi`, `real`, `error` | the types of `mpi.h`, the real library, and its errors |
+//! | `link`, `site`, `python` | the socket to the judge, and where the program has made a call |
+//! | `fault`, `phase`, `leaks` | what is wrong with one rank by itself |
+//! | `layout`, `buffer`, `kept` | the bytes that a datatype covers, and objects that are still in use |
+//! | `claims`, `stores` | who may touch a buffer, and what the program has written to its windows |
+//! | `communicator`, `window` | groups and contexts, and the accesses that have yet to land |
+//! | `operation`, `request` | what has been started, and the program's handles for it |
+//! | `calls`, `entry` | the calls, and the exported symbols |
+
+mod abi;
+mod buffer;
+mod calls;
+mod claims;
+mod communicator;
+mod entry;
+mod error;
+mod fault;
+mod kept;
+mod layout;
+mod leaks;
+mod link;
+mod operation;
+mod phase;
+mod python;
+mod real;
+mod request;
+mod site;
+mod stores;
+mod window;

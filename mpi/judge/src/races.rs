@@ -1,0 +1,86 @@
+//! Conflicting accesses to a window that nothing orders.
+//!
+//! An access lasts from its call until the call that completes it. Two are ordered if one's end is
+//! known at the other's start. The judge hears of causes before their effects, so it is enough to
+//! hold each new access against the earlier ones.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::clock::{Clock, Stamp};
+use crate::finding::Call;
+use crate::shadow::Shadow;
+use crate::signature::Basic;
+
+#[derive(Debug)]
+pub(crate) struct Touch {
+    pub(crate) call: Rc<Call>,
+    pub(crate) writes: bool,
+    pub(crate) fetches: bool,
+    /// Whether the window's owner has made it with an ordinary store, before that call.
+    pub(crate) is_store: bool,
+    /// The type and the size of the elements on which it is atomic.
+    pub(crate) element: Option<(Basic, u64)>,
+    pub(crate) end: Cell<Option<Stamp>>,
+}
+
+impl Touch {
+    pub(crate) fn finish(&self, stamp: Stamp) {
+        self.end.set(self.end.get().or(Some(stamp)));
+    }
+}
+
+/// A touch of one run of bytes, and where within an element that run's bytes start.
+#[derive(Clone, Debug)]
+struct Mark(Rc<Touch>, u64);
+
+impl Mark {
+    fn is_aligned_with(&self, other: &Self) -> bool {
+        self.0.element == other.0.element && self.1 == other.1
+    }
+
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let are_atomic = self.0.element.is_some() && self.is_aligned_with(other);
+        (self.0.writes || other.0.writes) && !are_atomic
+    }
+}
+
+/// Of two equal marks the later is enough, since it ends no sooner.
+impl PartialEq for Mark {
+    fn eq(&self, other: &Self) -> bool {
+        let sort = |Self(it, _): &Self| (it.call.rank, it.writes, it.fetches, it.is_store);
+        sort(self) == sort(other) && self.is_aligned_with(other)
+    }
+}
+
+/// The accesses to one rank's memory.
+#[derive(Default)]
+pub(crate) struct History(Shadow<Vec<Mark>>);
+
+impl History {
+    /// Gives an earlier access that races with this one, and the bytes that they share.
+    pub(crate) fn add(
+        &mut self,
+        touch: &Rc<Touch>,
+        runs: &[Range<u64>],
+        known: &Clock,
+    ) -> Option<(Rc<Touch>, Range<u64>)> {
+        let mut race = None;
+        for run in runs {
+            let phase = touch.element.as_ref().and_then(|(_, size)| run.start.checked_rem(*size));
+            let new = Mark(Rc::clone(touch), phase.unwrap_or(0));
+            self.0.update(run.clone(), |bytes, marks| {
+                let is_over = |old: &Mark| old.0.end.get().is_some_and(|end| known.knows(end));
+                if let Some(old) =
+                    marks.iter().find(|old| old.conflicts_with(&new) && !is_over(old))
+                {
+                    race.get_or_insert((Rc::clone(&old.0), bytes));
+                }
+                marks.retain(|old| *old != new);
+                marks.push(new.clone());
+            });
+        }
+        race
+    }
+}

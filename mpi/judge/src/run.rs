@@ -1,0 +1,153 @@
+//! What all parts of the judge share: the operations under way, the clocks, and the verdict.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::choice::{Chooser, Schedule};
+use crate::clock::{Clock, Stamp};
+use crate::finding::{Call, Finding, Kind, Part, Rank};
+use crate::protocol::{OpId, Outcome};
+use crate::trace::Trace;
+
+/// Why a run goes no further.
+#[derive(Clone, Debug)]
+pub enum Stop {
+    /// The program has a fault.
+    Found(Finding),
+    /// It has one of a kind that is turned off, and cannot go on after it.
+    Ignored,
+    /// It cannot be checked, for this reason.
+    Refused(String, Vec<Part>),
+}
+
+/// Names an operation.
+pub(crate) type Key = (Rank, OpId);
+
+/// A call, with what was known when it was made.
+#[derive(Clone, Debug)]
+pub(crate) struct Moment {
+    pub(crate) call: Rc<Call>,
+    pub(crate) clock: Clock,
+    pub(crate) stamp: Stamp,
+    /// Counts the calls of all ranks.
+    pub(crate) age: u64,
+}
+
+/// The start of an operation.
+#[derive(Clone, Debug)]
+pub(crate) struct Start {
+    pub(crate) key: Key,
+    pub(crate) at: Moment,
+}
+
+/// It lasts until its rank has been told its outcome.
+pub(crate) struct Operation {
+    pub(crate) call: Rc<Call>,
+    pub(crate) steps_left: usize,
+    pub(crate) is_forgotten: bool,
+    outcome: Outcome,
+    /// What its rank will know once it has seen it end.
+    news: Clock,
+}
+
+pub(crate) struct Run {
+    pub(crate) operations: BTreeMap<Key, Operation>,
+    /// For each rank, the forgotten operations that have ended.
+    pub(crate) unannounced: Vec<Vec<OpId>>,
+    pub(crate) chooser: Chooser,
+    pub(crate) trace: Trace,
+    pub(crate) stop: Option<Stop>,
+    clocks: Vec<Clock>,
+    calls: u64,
+    pub(crate) ignored: Vec<Kind>,
+}
+
+impl Run {
+    pub(crate) fn new(ranks: usize, schedule: Schedule, ignored: Vec<Kind>) -> Self {
+        Self {
+            operations: BTreeMap::new(),
+            unannounced: vec![Vec::new(); ranks],
+            chooser: Chooser::new(schedule),
+            trace: Trace::default(),
+            stop: None,
+            clocks: vec![Clock::default(); ranks],
+            calls: 0,
+            ignored,
+        }
+    }
+
+    pub(crate) fn moment(&mut self, call: Rc<Call>) -> Moment {
+        let clock = &mut self.clocks[call.rank.index()];
+        let stamp = clock.tick(call.rank);
+        self.calls += 1;
+        Moment { call, clock: clock.clone(), stamp, age: self.calls }
+    }
+
+    pub(crate) fn calls(&self) -> u64 {
+        self.calls
+    }
+
+    pub(crate) fn start(&mut self, op: OpId, call: Rc<Call>, steps_left: usize) -> Start {
+        let (key, at) = ((call.rank, op), self.moment(Rc::clone(&call)));
+        let (outcome, news) = Default::default();
+        let operation = Operation { call, steps_left, is_forgotten: false, outcome, news };
+        self.operations.insert(key, operation);
+        Start { key, at }
+    }
+
+    /// Ends one step of an operation.
+    pub(crate) fn complete(&mut self, key: Key, outcome: Outcome, news: &Clock) {
+        let Some(operation) = self.operations.get_mut(&key).filter(|it| it.steps_left > 0) else {
+            return;
+        };
+        if !matches!(outcome, Outcome::Done) {
+            operation.outcome = outcome;
+        }
+        operation.news.join(news);
+        operation.steps_left -= 1;
+        if operation.steps_left == 0 && operation.is_forgotten {
+            self.unannounced[key.0.index()].push(key.1);
+        }
+    }
+
+    /// The same for a step that brings neither data nor knowledge.
+    pub(crate) fn release(&mut self, key: Key) {
+        self.complete(key, Outcome::Done, &Clock::default());
+    }
+
+    pub(crate) fn forget(&mut self, key: Key) {
+        let Some(operation) = self.operations.get_mut(&key) else { return };
+        operation.is_forgotten = true;
+        if operation.steps_left == 0 {
+            self.unannounced[key.0.index()].push(key.1);
+        }
+    }
+
+    pub(crate) fn has_ended(&self, key: Key) -> bool {
+        self.operations.get(&key).is_none_or(|operation| operation.steps_left == 0)
+    }
+
+    /// Hands an operation that has ended to its rank.
+    pub(crate) fn collect(&mut self, key: Key) -> Outcome {
+        let Some(operation) = self.operations.remove(&key) else { return Outcome::Done };
+        self.clocks[key.0.index()].join(&operation.news);
+        operation.outcome
+    }
+
+    /// Stops the run, unless that kind is turned off. The first finding counts.
+    pub(crate) fn accuse(&mut self, kind: Kind, text: impl Into<String>, parts: Vec<Part>) {
+        if !self.ignored.contains(&kind) {
+            self.stop.get_or_insert(Stop::Found(Finding { kind, text: text.into(), parts }));
+        }
+    }
+
+    /// The same for a fault after which nothing can go on.
+    pub(crate) fn condemn(&mut self, kind: Kind, text: impl Into<String>, parts: Vec<Part>) {
+        self.accuse(kind, text, parts);
+        self.stop.get_or_insert(Stop::Ignored);
+    }
+
+    pub(crate) fn refuse(&mut self, why: impl Into<String>, parts: Vec<Part>) {
+        self.stop.get_or_insert(Stop::Refused(why.into(), parts));
+    }
+}

@@ -1,0 +1,266 @@
+//! What the members of a window do to each other: their accesses, locks and hand-shakes.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::rc::Rc;
+
+use crate::choice::Topic;
+use crate::clock::Clock;
+use crate::epochs::{Epochs, Objection};
+use crate::finding::{Call, Kind, Part, Rank};
+use crate::protocol::{Access, Epoch, Event, Outcome};
+use crate::races::{History, Touch};
+use crate::run::{Moment, Run, Start};
+
+#[derive(Default)]
+struct Member {
+    unit_bytes: u64,
+    /// By its start, the end of each stretch of memory that it has in the window.
+    memory: BTreeMap<u64, u64>,
+    epochs: Epochs,
+    history: History,
+    /// The call by which it has promised that nobody writes to it in this epoch.
+    no_put: Option<Rc<Call>>,
+    /// Who has locked it, and whether exclusively.
+    holders: BTreeMap<Rank, (bool, Rc<Call>)>,
+    /// What was known at the unlocks so far: at the exclusive ones, and at all.
+    unlocked: [Clock; 2],
+    /// The origins that have yet to start in its exposure epoch, with what it knew when it posted.
+    invited: BTreeMap<Rank, Clock>,
+    exposure: Option<Exposure>,
+}
+
+/// From `MPI_Win_post` to `MPI_Win_wait`.
+struct Exposure {
+    start: Start,
+    origins_left: usize,
+    news: Clock,
+    /// They are complete only once it has ended.
+    writes: Vec<Rc<Touch>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Window {
+    members: BTreeMap<Rank, Member>,
+    /// The locks and the starts that have not been granted, by their ages.
+    requests: BTreeMap<u64, (Start, Epoch)>,
+}
+
+impl Window {
+    pub(crate) fn is_freed(&self) -> bool {
+        self.members.values().all(|member| member.unit_bytes == 0)
+    }
+
+    pub(crate) fn open(&mut self, run: &mut Run, start: Start, epoch: Epoch) {
+        let (call, member) = (&start.at.call, self.member(start.key.0));
+        if let Err(objection) = member.epochs.open(&epoch, call) {
+            return object(run, call, objection);
+        }
+        match epoch {
+            Epoch::Fence { no_put, .. } => {
+                member.no_put = no_put.then(|| Rc::clone(call));
+                member.epochs.take(None, |_| true).iter().for_each(|it| it.finish(start.at.stamp));
+                admit(run, &start, &Clock::default());
+            }
+            Epoch::Post { origins, no_put } => {
+                if let Some((_, lock)) = member.holders.values().next() {
+                    object(
+                        run,
+                        call,
+                        ("a window is exposed while it is locked", Some(Rc::clone(lock))),
+                    );
+                }
+                member.no_put = no_put.then(|| Rc::clone(call));
+                member.invited.extend(origins.iter().map(|&it| (it, start.at.clock.clone())));
+                if origins.is_empty() {
+                    run.release(start.key);
+                }
+                let (origins_left, news, writes) = (origins.len(), Clock::default(), Vec::new());
+                member.exposure = Some(Exposure { start, origins_left, news, writes });
+            }
+            Epoch::Start(_) | Epoch::Lock { .. } => {
+                _ = self.requests.insert(start.at.age, (start, epoch))
+            }
+        }
+        let is_start = |age: &u64| matches!(self.requests[age].1, Epoch::Start(_));
+        let starts = Vec::from_iter(self.grantable().map(|start| start.at.age).filter(is_start));
+        starts.into_iter().for_each(|age| self.grant(run, age));
+    }
+
+    /// The requests that could be granted now. Only locks stay so for long, since they compete.
+    pub(crate) fn grantable(&self) -> impl Iterator<Item = &Start> {
+        let all = |targets: &[Rank], allows: &dyn Fn(&Member) -> bool| {
+            targets.iter().all(|target| self.members.get(target).is_some_and(allows))
+        };
+        let is_free = move |(start, epoch): &&(Start, Epoch)| match epoch {
+            Epoch::Start(targets) => all(targets, &|it| it.invited.contains_key(&start.key.0)),
+            Epoch::Lock { targets, is_exclusive } => {
+                all(targets, &|it| it.holders.values().all(|(its, _)| !its && !is_exclusive))
+            }
+            Epoch::Fence { .. } | Epoch::Post { .. } => false,
+        };
+        self.requests.values().filter(is_free).map(|(start, _)| start)
+    }
+
+    pub(crate) fn grant(&mut self, run: &mut Run, age: u64) {
+        let Some((start, epoch)) = self.requests.remove(&age) else { return };
+        let (origin, call, mut news) = (start.key.0, &start.at.call, Clock::default());
+        match epoch {
+            Epoch::Start(targets) => {
+                let posts =
+                    targets.into_iter().filter_map(|it| self.member(it).invited.remove(&origin));
+                posts.for_each(|post| news.join(&post));
+            }
+            Epoch::Lock { targets, is_exclusive } => {
+                for target in targets {
+                    let target = self.member(target);
+                    if let Some(post) = target.epochs.posted.clone() {
+                        object(run, call, ("a window is locked while it is exposed", Some(post)));
+                    }
+                    target.holders.insert(origin, (is_exclusive, Rc::clone(call)));
+                    news.join(&target.unlocked[usize::from(is_exclusive)]);
+                }
+            }
+            Epoch::Fence { .. } | Epoch::Post { .. } => {}
+        }
+        admit(run, &start, &news);
+    }
+
+    pub(crate) fn hear(&mut self, run: &mut Run, at: &Moment, event: Event) {
+        let (rank, member) = (at.call.rank, self.member(at.call.rank));
+        let finish = |touches: &[Rc<Touch>]| touches.iter().for_each(|it| it.finish(at.stamp));
+        match event {
+            Event::Create { unit_bytes } => member.unit_bytes = unit_bytes,
+            Event::Attach(memory) => _ = member.memory.insert(memory.start, memory.end),
+            Event::Detach(start) => _ = member.memory.remove(&start),
+            Event::Access(access) => self.access(run, at, access),
+            Event::Stored(runs) => {
+                let (call, end) = (Rc::clone(&at.call), Cell::new(Some(at.stamp)));
+                let touch = Touch {
+                    call,
+                    writes: true,
+                    fetches: false,
+                    is_store: true,
+                    element: None,
+                    end,
+                };
+                self.touch(run, at, (rank, &runs), &Rc::new(touch));
+            }
+            Event::Flush { target, is_local } => {
+                finish(&member.epochs.take(target, |touch| touch.fetches || !is_local));
+            }
+            Event::Finish(id) => {
+                member.epochs.pending(id).filter(|it| it.fetches).inspect(|it| it.finish(at.stamp));
+            }
+            Event::Unlock(target) => {
+                finish(&member.epochs.take(target, |_| true));
+                for target in member.epochs.unlock(target) {
+                    let Member { holders, unlocked, .. } = self.member(target);
+                    let was_shared =
+                        !holders.remove(&rank).is_some_and(|(is_exclusive, _)| is_exclusive);
+                    unlocked[usize::from(was_shared)..]
+                        .iter_mut()
+                        .for_each(|it| it.join(&at.clock));
+                }
+            }
+            Event::Complete => {
+                finish(&member.epochs.take(None, |touch| touch.fetches));
+                for target in member.epochs.complete() {
+                    let writes = self.member(rank).epochs.take(Some(target), |_| true);
+                    let Some(exposure) = &mut self.member(target).exposure else { continue };
+                    exposure.writes.extend(writes);
+                    exposure.news.join(&at.clock);
+                    exposure.origins_left = exposure.origins_left.saturating_sub(1);
+                    if exposure.origins_left == 0 {
+                        run.complete(exposure.start.key, Outcome::Done, &exposure.news);
+                    }
+                }
+            }
+            Event::Waited => {
+                (member.epochs.posted, member.no_put) = (None, None);
+                member.exposure.take().inspect(|exposure| finish(&exposure.writes));
+            }
+            Event::Free => {
+                member.unit_bytes = 0;
+                member.epochs.free().unwrap_or_else(|objection| object(run, &at.call, objection));
+            }
+        }
+    }
+
+    fn access(&mut self, run: &mut Run, at: &Moment, access: Access) {
+        let Access { id, target, writes, fetches, .. } = access;
+        let (call, element, end) = (Rc::clone(&at.call), access.element.clone(), Cell::new(None));
+        let touch = Rc::new(Touch { call, writes, fetches, is_store: false, element, end });
+        match self.member(at.call.rank).epochs.access((target, id), &touch) {
+            Err(objection) => return object(run, &at.call, objection),
+            Ok(is_active) => {
+                if let Some(promise) =
+                    self.member(target).no_put.clone().filter(|_| is_active && writes)
+                {
+                    object(
+                        run,
+                        &at.call,
+                        ("a rank that has asserted MPI_MODE_NOPUT is written to", Some(promise)),
+                    );
+                }
+            }
+        }
+        match self.member(target).locate(&access) {
+            Ok(runs) => self.touch(run, at, (target, &runs), &touch),
+            Err(Range { start, end }) => {
+                let text = format!("bytes {start}..{end} are outside the window of {target}");
+                run.accuse(Kind::Window, text, vec![Part::new("calls", &at.call)]);
+            }
+        }
+    }
+
+    fn touch(&mut self, run: &mut Run, at: &Moment, place: (Rank, &[Range<u64>]), new: &Rc<Touch>) {
+        let (target, runs) = place;
+        if let Some((old, bytes)) = self.member(target).history.add(new, runs, &at.clock) {
+            let part = |touch: &Touch| {
+                let verb = if touch.is_store { "stores to them before" } else { "calls" };
+                Part::new(verb, &touch.call)
+            };
+            let text =
+                format!("nothing orders two accesses to bytes {bytes:?} of the window of {target}");
+            run.accuse(Kind::Window, text, vec![part(&old), part(new)]);
+        }
+    }
+
+    fn member(&mut self, rank: Rank) -> &mut Member {
+        self.members.entry(rank).or_default()
+    }
+}
+
+impl Member {
+    /// The bytes of an access, or some that are not in the window.
+    fn locate(&self, access: &Access) -> Result<Vec<Range<u64>>, Range<i128>> {
+        let base = i128::from(access.displacement) * i128::from(self.unit_bytes);
+        let locate = |run: &Range<i64>| {
+            let (start, end) = (base + i128::from(run.start), base + i128::from(run.end));
+            let bytes = u64::try_from(start).ok().zip(u64::try_from(end).ok());
+            let is_inside = |&(start, end): &(u64, u64)| {
+                self.memory.range(..=start).next_back().is_some_and(|(_, &limit)| end <= limit)
+            };
+            bytes.filter(is_inside).map(|(start, end)| start..end).ok_or(start..end)
+        };
+        access.runs.iter().map(locate).collect()
+    }
+}
+
+/// Lets a rank into its access epoch.
+fn admit(run: &mut Run, start: &Start, news: &Clock) {
+    let verb = "has its puts land at once after";
+    let is_early = run.chooser.does(Topic::Landing, start.key.1.0, verb, &start.at.call);
+    run.complete(start.key, if is_early { Outcome::Early } else { Outcome::Done }, news);
+}
+
+fn object(run: &mut Run, call: &Rc<Call>, (text, earlier): Objection) {
+    let earlier = earlier.map(|call| Part::new("has called", &call));
+    run.condemn(
+        Kind::Window,
+        text,
+        earlier.into_iter().chain([Part::new("calls", call)]).collect(),
+    );
+}
