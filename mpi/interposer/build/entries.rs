@@ -16,7 +16,7 @@ pub fn entries(all: &[Function], table: &str) -> String {
     for function @ Function { name, result, arguments } in all {
         let signature = format!("({}) -> {}", parameters(function), rust_type(result));
         let body = match has_code(function) {
-            true => guarded(function, all, &rules),
+            true => guarded(function, &rules),
             false => format!("real::{name}({})", numbered(arguments.len())),
         };
         code += &format!("#[inline(never)] fn {name}{signature} {{ {body} }}\n");
@@ -36,7 +36,7 @@ fn family(name: &str) -> String {
     narrow.strip_suffix("_init").or(narrow.strip_prefix('i')).unwrap_or(&narrow).to_owned()
 }
 
-fn guarded(function: &Function, all: &[Function], rules: &[(&str, &str)]) -> String {
+fn guarded(function: &Function, rules: &[(&str, &str)]) -> String {
     let Function { name, arguments, .. } = function;
     let rule_for = |name: &str| {
         let fits = |word: &str| {
@@ -57,7 +57,7 @@ fn guarded(function: &Function, all: &[Function], rules: &[(&str, &str)]) -> Str
     let action = match action {
         "real()" => real,
         _ => {
-            format!("{{ let real = move || {real}; {} {action} }}", bindings(function, all, action))
+            format!("{{ let real = move || {real}; {} {action} }}", bindings(function, action))
         }
     };
     let comm = arguments.iter().position(|c| *c == "MPI_Comm");
@@ -66,7 +66,7 @@ fn guarded(function: &Function, all: &[Function], rules: &[(&str, &str)]) -> Str
 }
 
 /// The variables that `action` uses. Every integer becomes an `i64`, so that one function serves all forms.
-fn bindings(function: &Function, all: &[Function], action: &str) -> String {
+fn bindings(function: &Function, action: &str) -> String {
     let Function { name, arguments, .. } = function;
     let last = arguments.len().saturating_sub(1);
     let (own, when) = match arguments.last().copied() {
@@ -77,10 +77,6 @@ fn bindings(function: &Function, all: &[Function], action: &str) -> String {
         Some("MPI_Status *") => (last, format!("Now(a{last})")),
         _ => (arguments.len(), "Now(Ptr::NULL)".to_owned()),
     };
-    let persistent =
-        format!("{}_init{}", family(name), if name.ends_with("_c") { "_c" } else { "" });
-    let persistent = all.iter().find(|it| it.name.eq_ignore_ascii_case(&persistent));
-    let persistent = persistent.map_or("", |it| it.name);
     let passed = numbered(own);
     let finished = match own == arguments.len() {
         true => "real".to_owned(),
@@ -90,7 +86,7 @@ fn bindings(function: &Function, all: &[Function], action: &str) -> String {
         ("last", format!("a{last}")),
         ("when", format!("When::{when}")),
         ("finished", finished),
-        ("rehearsal", format!("move || rehearse(|it| real::{persistent}({passed} INFO_NULL, it))")),
+        ("rehearsal", format!("move || rehearse(|it| real::{name}({passed} INFO_NULL, it))")),
     ];
     let used = variables.iter().filter(|(variable, _)| action.contains(variable));
     let mut code =

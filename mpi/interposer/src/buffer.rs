@@ -7,10 +7,11 @@ use std::sync::Arc;
 use shmlink_judge::protocol::Data;
 use shmlink_judge::signature::Signature;
 
-use crate::abi::{self, Address, Datatype, length};
+use crate::abi::{self, Address, Comm, Datatype, length};
 use crate::error::{Error, Result};
 use crate::layout::Layout;
-use crate::{fault, real};
+use crate::program::stack;
+use crate::{fault, fit, real};
 
 /// The most bytes in a buffer. The rank and the judge each hold a few copies.
 pub const MAX_BYTES: u64 = 1 << 30;
@@ -29,28 +30,29 @@ pub struct Buffer {
 impl Buffer {
     /// The library has checked the arguments.
     pub fn new(typed: Typed) -> Result<Self> {
+        check_fit(typed)?;
         let (runs, signature) = shape(typed.0.0 as i64, (typed.1, typed.2))?;
         let runs = runs.into_iter().map(|run| run.start as usize as u64..run.end as usize as u64);
         let buffer = Self { runs: runs.collect(), signature };
-        match buffer.is_mapped() {
-            true => Ok(buffer),
-            false => {
-                Err(Error::new(abi::ERR_BUFFER, "a buffer reaches outside the process's memory"))
-            }
+        if !buffer.is_mapped() {
+            return Err(Error::new(abi::ERR_BUFFER, "a buffer reaches outside the process's memory"));
         }
+        Ok(buffer)
     }
 
-    /// The same for arguments that the library has not seen.
-    pub fn checked(typed @ (address, count, datatype): Typed) -> Result<Self> {
-        let nowhere = (abi::PROC_NULL, abi::COMM_SELF);
-        real::rehearse(|it| {
-            real::Send_init_c(address, count, datatype, nowhere.0, 0, nowhere.1, it)
-        })?;
+    /// The same for arguments that the library has not seen. It raises their errors on `comm`.
+    pub fn checked(typed: Typed, comm: Comm) -> Result<Self> {
+        check(typed, comm)?;
         Self::new(typed)
     }
 
+    /// Whether its memory is still there, as far as that can be seen.
+    pub fn is_alive(&self) -> bool {
+        self.is_mapped() && !self.runs.first().is_some_and(|run| stack::is_dead(run.start))
+    }
+
     /// Looks only at its two ends.
-    pub fn is_mapped(&self) -> bool {
+    fn is_mapped(&self) -> bool {
         let first = self.runs.iter().map(|run| run.start).min();
         let last = self.runs.iter().map(|run| run.end.wrapping_sub(1)).max();
         first.zip(last).is_none_or(|(first, last)| is_mapped(first..last.wrapping_add(1)))
@@ -76,6 +78,19 @@ impl Buffer {
             unsafe { std::ptr::copy_nonoverlapping(part.as_ptr(), place, part.len()) };
         }
     }
+}
+
+/// Has the library check the arguments, by a send to nobody.
+pub fn check((address, count, datatype): Typed, comm: Comm) -> Result {
+    real::rehearse(|it| real::Send_init_c(address, count, datatype, abi::PROC_NULL, 0, comm, it))
+}
+
+/// Holds a buffer against the variable that it is in.
+pub fn check_fit((address, count, datatype): Typed) -> Result {
+    if count > 0 {
+        fit::check(address, count, &*Layout::of(datatype)?);
+    }
+    Ok(())
 }
 
 /// The bytes of so many items from `offset` on, and their signature.
@@ -104,7 +119,9 @@ pub fn with_memory<T>(run: &Range<u64>, look: impl FnOnce(&[u8]) -> T) -> T {
 
 /// Whether the first and the last of these addresses are.
 pub fn is_mapped(run: Range<u64>) -> bool {
-    let page_of = |address: u64| address as usize & !(rustix::param::page_size() - 1);
+    // SAFETY: it has no conditions.
+    let page_bytes = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+    let page_of = |address: u64| address as usize & !(page_bytes - 1);
     // SAFETY: the call looks at the page tables, and writes one byte for the one page.
     let has =
         |page| unsafe { libc::mincore(std::ptr::without_provenance_mut(page), 1, &mut 0) == 0 };

@@ -1,13 +1,15 @@
 //! Tells the judge what is wrong with this rank by itself.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ffi::c_int;
+use std::sync::Mutex;
 
 use shmlink_judge::finding::Kind;
 use shmlink_judge::protocol::{Report, SiteId};
 
 use crate::abi::{self, Comm, Ptr, output};
-use crate::error::Error;
+use crate::error::{Error, locked};
 use crate::{link, real, site};
 
 thread_local! {
@@ -18,10 +20,23 @@ thread_local! {
 /// Returns only if that kind is turned off. The current call comes after the `earlier` ones.
 pub fn report(kind: Kind, text: impl Into<String>, earlier: &[(&str, SiteId)]) {
     if !link::is_ignored(kind) {
-        let parts = earlier.iter().copied().chain([("calls", site::here())]);
-        let parts = parts.map(|(verb, site)| (verb.to_owned(), site)).collect();
-        link::stop(&Report::Fault(kind, text.into(), parts));
+        link::stop(&Report::Fault(kind, text.into(), parts(earlier)));
     }
+}
+
+/// For what the standard forbids, but does no harm here. Each text is told once.
+pub fn warn(kind: Kind, text: &'static str, earlier: &[(&str, SiteId)]) {
+    static TOLD: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
+    if link::is_strict() {
+        report(kind, text, earlier);
+    } else if !link::is_ignored(kind) && locked(&TOLD).insert(text) {
+        link::tell(&Report::Warning(kind, text.to_owned(), parts(earlier)));
+    }
+}
+
+fn parts(earlier: &[(&str, SiteId)]) -> Vec<(String, SiteId)> {
+    let parts = earlier.iter().copied().chain([("calls", site::here())]);
+    parts.map(|(verb, site)| (verb.to_owned(), site)).collect()
 }
 
 pub fn refuse(why: impl Into<String>) -> ! {

@@ -2,16 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use shmlink_judge::signature::{Basic, Run};
 
 use crate::abi::{self, Datatype, Ptr, output};
 use crate::error::{Result, locked};
+use crate::program::types::Class;
 use crate::{fault, real};
 
 /// The most separate stretches of bytes, or of one basic type, in a buffer.
 const MAX_RUNS: usize = 1 << 24;
+
+/// So many of the first numbers in a datatype are held against the types of variables.
+const MAX_NUMBERS: usize = 64;
 
 /// The pairs for `MPI_MINLOC`, with their values and their indices.
 const PAIRS: [[Datatype; 3]; 9] = {
@@ -29,6 +34,12 @@ const PAIRS: [[Datatype; 3]; 9] = {
     ]
 };
 
+const REGULAR: [i32; 6] = {
+    use abi::*;
+    [COMBINER_NAMED, COMBINER_DUP, COMBINER_CONTIGUOUS, COMBINER_VECTOR, COMBINER_SUBARRAY, COMBINER_DARRAY]
+};
+
+static COUNT: AtomicU64 = AtomicU64::new(0);
 static KNOWN: Mutex<BTreeMap<Datatype, Arc<Layout>>> = Mutex::new(BTreeMap::new());
 
 pub struct Layout {
@@ -37,6 +48,34 @@ pub struct Layout {
     pub signature: Arc<[Run]>,
     pub size: i64,
     pub extent: i64,
+    /// From the lowest of its bytes to the highest.
+    pub span: Range<i64>,
+    /// Whether its displacements are all in items. Those in bytes may lead to other variables.
+    pub is_regular: bool,
+    pub numbers: Vec<Number>,
+    /// Counts the layouts.
+    pub serial: u64,
+}
+
+/// One of C's integers or floating-point numbers in a type map.
+#[derive(Clone, Copy)]
+pub struct Number {
+    pub name: &'static str,
+    pub class: Class,
+    pub size_bytes: u64,
+    pub offset: i64,
+}
+
+/// `None` for bytes and characters, which may stand for anything, and for the types of other languages.
+fn class_of(datatype: Datatype) -> Option<Class> {
+    use abi::*;
+    match datatype {
+        SHORT | INT | LONG | LONG_LONG | INT16_T | INT32_T | INT64_T => Some(Class::Signed),
+        UNSIGNED_SHORT | UNSIGNED | UNSIGNED_LONG | UNSIGNED_LONG_LONG => Some(Class::Unsigned),
+        UINT16_T | UINT32_T | UINT64_T => Some(Class::Unsigned),
+        FLOAT | DOUBLE | LONG_DOUBLE => Some(Class::Float),
+        _ => None,
+    }
 }
 
 impl Layout {
@@ -83,11 +122,16 @@ fn push<T>(runs: &mut Vec<T>, run: T) {
 struct Builder {
     runs: Vec<Range<i64>>,
     signature: Vec<Run>,
+    numbers: Vec<Number>,
 }
 
 impl Builder {
     fn block(&mut self, offset: i64, count: i64, of: &Layout) {
         of.place(offset, count, &mut self.runs);
+        let room = MAX_NUMBERS - self.numbers.len();
+        let items = (0..count).take(room).map(|at| offset.wrapping_add(at.wrapping_mul(of.extent)));
+        let moved = |by: i64| of.numbers.iter().map(move |it| Number { offset: it.offset.wrapping_add(by), ..*it });
+        self.numbers.extend(items.flat_map(moved).take(room));
         let (rounds, factor) =
             if of.signature.len() > 1 { (count, 1) } else { (count.min(1), count) };
         for (basic, len) in (0..rounds).flat_map(|_| of.signature.iter()) {
@@ -125,12 +169,19 @@ fn decode(datatype: Datatype) -> Result<Layout> {
     } else if size > 0 && types.is_empty() {
         let name =
             abi::name_of(datatype).map_or(format!("a Fortran kind of {size} bytes"), Into::into);
+        let number = |(name, class)| Number { name, class, size_bytes: size as u64, offset: 0 };
+        built.numbers.extend(abi::name_of(datatype).zip(class_of(datatype)).map(number));
         built.runs.push(0..size);
         built.signature.push((name.into(), 1));
     } else if size > 0 {
         construct(&mut built, combiner, &numbers, &types);
     }
-    Ok(Layout { runs: built.runs, signature: built.signature.into(), size, extent })
+    let Builder { runs, signature, numbers } = built;
+    let start = runs.iter().map(|run| run.start).min().unwrap_or(0);
+    let span = start..runs.iter().map(|run| run.end).max().unwrap_or(0);
+    let is_regular = REGULAR.contains(&combiner) && types.iter().all(|it| it.is_regular);
+    let serial = COUNT.fetch_add(1, Ordering::Relaxed);
+    Ok(Layout { runs, signature: signature.into(), size, extent, span, is_regular, numbers, serial })
 }
 
 /// The combiner, the constructor's numbers in the order of its arguments, and its datatypes.

@@ -8,7 +8,8 @@
 //! | file | job |
 //! | --- | --- |
 //! | `abi`, `real`, `error` | the types of `mpi.h`, the real library, and its errors |
-//! | `link`, `site`, `python` | the socket to the judge, and where the program has made a call |
+//! | `link`, `site` | the socket to the judge, and where the program has made a call |
+//! | `program`, `fit` | the program's frames and variables, and whether a buffer fits these |
 //! | `fault`, `phase`, `leaks` | what is wrong with one rank by itself |
 //! | `layout`, `buffer`, `kept` | the bytes that a datatype covers, and objects that are still in use |
 //! | `claims`, `stores` | who may touch a buffer, and what the program has written to its windows |
@@ -24,13 +25,14 @@ mod communicator;
 mod entry;
 mod error;
 mod fault;
+mod fit;
 mod kept;
 mod layout;
 mod leaks;
 mod link;
 mod operation;
 mod phase;
-mod python;
+mod program;
 mod real;
 mod request;
 mod site;

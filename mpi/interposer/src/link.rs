@@ -23,6 +23,7 @@ const NAPS_NS: (i64, i64) = (100_000, 1_000_000);
 struct Link {
     socket: UnixStream,
     ignored: Vec<Kind>,
+    is_strict: bool,
     unsent: Mutex<Vec<u8>>,
     unread: Mutex<Decoder>,
 }
@@ -38,14 +39,14 @@ fn connect() -> io::Result<Link> {
     let (mut hello, mut unread) = (Vec::new(), Decoder::default());
     wire::encode(&Hello { rank }, &mut hello);
     socket.write_all(&hello)?;
-    let Welcome { ignored, debugger } = loop {
+    let Welcome { ignored, is_strict, debugger } = loop {
         match unread.take()? {
             Some(welcome) => break welcome,
             None => fill(&mut unread, &socket)?,
         }
     };
     debugger.into_iter().for_each(await_debugger);
-    Ok(Link { socket, ignored, unsent: Mutex::default(), unread: unread.into() })
+    Ok(Link { socket, ignored, is_strict, unsent: Mutex::default(), unread: unread.into() })
 }
 
 fn await_debugger(id: u32) {
@@ -66,6 +67,10 @@ fn lost(error: io::Error) -> ! {
 
 pub fn is_ignored(kind: Kind) -> bool {
     LINK.ignored.contains(&kind)
+}
+
+pub fn is_strict() -> bool {
+    LINK.is_strict
 }
 
 /// The report goes at the next [`flush`].

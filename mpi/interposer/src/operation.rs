@@ -11,7 +11,7 @@ use shmlink_judge::protocol::{Collective, OpId, Outcome, Quorum, Report, Step, W
 
 use crate::abi::{self, Ptr, Status};
 use crate::buffer::Buffer;
-use crate::claims::{Claim, Use};
+use crate::claims::{Claims, Use};
 use crate::error::{Result, locked};
 use crate::{link, phase, real, site, stores};
 
@@ -32,7 +32,7 @@ impl Plan {
 
 struct Pending {
     plan: Arc<Plan>,
-    claims: Vec<Claim>,
+    claims: Claims,
     is_forgotten: bool,
 }
 
@@ -54,8 +54,7 @@ pub fn announce(steps: Vec<Step>) -> OpId {
 
 /// `returns` says whether the program will run before the operation ends.
 pub fn start(plan: &Arc<Plan>, returns: bool) -> OpId {
-    let mut claims =
-        Vec::from_iter(plan.buffers.iter().map(|(buffer, usage)| Claim::new(buffer, *usage)));
+    let claims = Claims::new(&plan.buffers, false);
     let steps = (plan.steps)();
     if steps.is_empty() {
         let (id, status) = (next_id(), (plan.deliver)(Outcome::Done));
@@ -63,7 +62,9 @@ pub fn start(plan: &Arc<Plan>, returns: bool) -> OpId {
         return id;
     }
     let id = announce(steps);
-    claims.iter_mut().filter(|_| returns).for_each(Claim::seal);
+    if returns {
+        claims.seal();
+    }
     let pending = Pending { plan: Arc::clone(plan), claims, is_forgotten: false };
     locked(&PENDING).insert(id, pending);
     id
@@ -75,13 +76,13 @@ pub fn wait(ops: Vec<OpId>, quorum: Quorum, is_test: bool) -> Option<Outcome> {
     let mut unplanned = None;
     for (id, outcome) in stores::exposed(|| link::ask(wait)) {
         let pending = locked(&PENDING).remove(&id);
-        let Some(Pending { plan, mut claims, is_forgotten, .. }) = pending else {
+        let Some(Pending { plan, claims, is_forgotten }) = pending else {
             unplanned = Some(outcome);
             continue;
         };
-        claims.iter_mut().for_each(Claim::unseal);
-        drop(claims);
+        claims.unseal();
         let status = (plan.deliver)(outcome);
+        claims.release();
         locked(&ENDED).extend((!is_forgotten).then_some((id, status)));
     }
     unplanned
@@ -117,7 +118,7 @@ pub fn forget(id: OpId) {
     locked(&ENDED).remove(&id);
     if let Some(pending) = locked(&PENDING).get_mut(&id) {
         pending.is_forgotten = true;
-        pending.claims.drain(..).for_each(|mut claim| claim.unseal());
+        std::mem::take(&mut pending.claims).unseal();
         link::tell(&Report::Forget(id));
     }
 }

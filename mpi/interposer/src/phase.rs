@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use shmlink_judge::finding::Kind;
 
-use crate::{abi, fault, python};
+use crate::program::python;
+use crate::{abi, fault};
 
 /// The thread that has started MPI, and the thread level.
 static START: OnceLock<(rustix::thread::Pid, c_int)> = OnceLock::new();

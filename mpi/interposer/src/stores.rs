@@ -11,6 +11,7 @@ use shmlink_judge::protocol::{Context, Event, Report, SiteId};
 
 use crate::buffer::{is_mapped, with_memory};
 use crate::error::locked;
+use crate::program::stack;
 use crate::{fault, link, site};
 
 /// So much of the start of a window is watched, since every call compares it.
@@ -42,18 +43,19 @@ pub fn unwatch(window: Context, start: Option<u64>) {
         .retain(|it| it.window != window || start.is_some_and(|at| at != it.memory.start));
 }
 
-pub fn check_unused(address: u64) {
-    locked(&WATCHED)
-        .iter()
-        .filter(|it| it.memory.contains(&address))
-        .for_each(Watched::report_freed);
+/// The program frees the memory at this address.
+pub fn note_freed(address: u64) {
+    locked(&WATCHED).retain(|it| !it.memory.contains(&address) || it.warn_of_loss());
 }
 
 /// Tells the judge of the stores so far.
 pub fn report() {
-    for watched in locked(&WATCHED).iter_mut() {
-        if !is_mapped(watched.memory.clone()) {
-            watched.report_freed();
+    let mut all = locked(&WATCHED);
+    all.retain(|it| is_mapped(it.memory.clone()) || it.warn_of_loss());
+    for watched in all.iter_mut() {
+        if stack::is_dead(watched.memory.start) {
+            let text = "the memory of a window is a variable of a function that has returned";
+            fault::report(Kind::Window, text, &[("has given it to", watched.site)]);
         }
         let runs = with_memory(&watched.memory.clone(), |memory| watched.changes(memory));
         if !runs.is_empty() {
@@ -90,8 +92,10 @@ impl Watched {
         runs
     }
 
-    fn report_freed(&self) {
+    /// Says that it is to be watched no longer.
+    fn warn_of_loss(&self) -> bool {
         let text = "the memory of a window is freed before the window";
-        fault::report(Kind::Window, text, &[("has given it to", self.site)]);
+        fault::warn(Kind::Window, text, &[("has given it to", self.site)]);
+        false
     }
 }

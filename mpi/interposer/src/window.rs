@@ -11,7 +11,7 @@ use shmlink_judge::finding::Rank;
 use shmlink_judge::protocol::{Event, OpId, Report, SiteId, Step};
 
 use crate::abi::{self, Win};
-use crate::claims::Claim;
+use crate::claims::Claims;
 use crate::communicator::Communicator;
 use crate::error::{Error, Result, locked};
 use crate::site::{self, Within};
@@ -22,7 +22,7 @@ static KNOWN: Mutex<BTreeMap<Win, Arc<Window>>> = Mutex::new(BTreeMap::new());
 /// An access that is not complete at its origin.
 pub struct Deferred {
     pub site: SiteId,
-    pub claims: Vec<Claim>,
+    pub claims: Claims,
     /// The library's call, unless that has been made.
     pub land: Option<Box<dyn FnOnce() -> Result + Send>>,
 }
@@ -66,7 +66,7 @@ impl Window {
 
     /// Lands the accesses to `target`, or to any rank, and says whether that took a turn.
     pub fn land(&self, target: Option<Rank>) -> Result<bool> {
-        let mut accesses = match target {
+        let accesses = match target {
             Some(target) => locked(&self.deferred).remove(&target).unwrap_or_default(),
             None => std::mem::take(&mut *locked(&self.deferred)).into_values().flatten().collect(),
         };
@@ -74,10 +74,11 @@ impl Window {
         if needs_turn {
             operation::perform(Step::Turn { is_idle: false });
         }
-        accesses.iter_mut().flat_map(|access| &mut access.claims).for_each(Claim::unseal);
-        for Deferred { site, land, .. } in accesses {
+        accesses.iter().for_each(|access| access.claims.unseal());
+        for Deferred { site, claims, land } in accesses {
             let _within = Within::earlier(site);
             land.map_or(Ok(()), |land| land()).inspect_err(fault::report_error)?;
+            claims.release();
         }
         Ok(needs_turn)
     }

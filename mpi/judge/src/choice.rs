@@ -80,7 +80,7 @@ impl Unusual {
 }
 
 /// All that decides a run.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Schedule {
     /// Seed 0 is plain throughout. Seed 1 buffers nothing, and synchronises everything.
     Seed(u64),

@@ -10,7 +10,7 @@ pub(crate) struct Stamp {
 }
 
 /// The latest moment of each rank that is known. Ranks beyond its end are unknown.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Clock(Vec<u64>);
 
 impl Clock {
@@ -28,6 +28,10 @@ impl Clock {
 
     pub(crate) fn knows(&self, stamp: Stamp) -> bool {
         self.0.get(stamp.rank.index()).is_some_and(|&tick| tick >= stamp.tick)
+    }
+
+    pub(crate) fn includes(&self, other: &Self) -> bool {
+        (0..).map(Rank).zip(&other.0).all(|(rank, &tick)| tick == 0 || self.knows(Stamp { rank, tick }))
     }
 
     fn cover(&mut self, ranks: usize) {

@@ -18,14 +18,18 @@ pub(crate) struct Epochs {
     locks: BTreeMap<Rank, Rc<Call>>,
     started: Option<(Rc<Call>, Vec<Rank>)>,
     pub(crate) posted: Option<Rc<Call>>,
-    /// The accesses that are not complete at their targets.
-    pending: BTreeMap<Rank, BTreeMap<OpId, Rc<Touch>>>,
+    /// The accesses that are not complete, by their targets and by whether they fetch.
+    pending: BTreeMap<(Rank, bool), BTreeMap<OpId, Rc<Touch>>>,
 }
 
 /// A fence after which accesses may follow.
 struct Fence {
     /// The first access that relies on it.
     used_by: Option<Rc<Call>>,
+    /// Whether it closes no epoch, so that it can only be meant to open one.
+    only_opens: bool,
+    /// The first lock or start after it that has been used.
+    rival: Option<Rc<Call>>,
 }
 
 impl Epochs {
@@ -37,12 +41,16 @@ impl Epochs {
                 object("a fence is called within another epoch", self.other_epoch())?;
                 let unfinished = self.fenced_access().filter(|_| *no_precede);
                 object("MPI_MODE_NOPRECEDE is asserted after an access", unfinished)?;
-                self.fence = (!no_succeed).then_some(Fence { used_by: None });
+                let closed = self.fence.take().filter(|_| !no_precede);
+                let rival = closed.as_ref().filter(|it| it.only_opens).and_then(|it| it.rival.as_ref());
+                object("another access epoch lies within that of two fences", rival)?;
+                let next = Fence { used_by: None, only_opens: closed.is_none(), rival: None };
+                self.fence = (!no_succeed).then_some(next);
             }
             Epoch::Start(targets) => {
                 object(in_fence, self.fenced_access())?;
                 object("an access epoch is opened within another", self.access_epoch())?;
-                (self.started, self.fence) = (Some((call, targets.clone())), None);
+                self.started = Some((call, targets.clone()));
             }
             Epoch::Post { .. } => {
                 object(in_fence, self.fenced_access())?;
@@ -66,35 +74,31 @@ impl Epochs {
         (target, id): (Rank, OpId),
         touch: &Rc<Touch>,
     ) -> Result<bool, Objection> {
-        self.pending.entry(target).or_default().insert(id, Rc::clone(touch));
+        self.pending.entry((target, touch.fetches)).or_default().insert(id, Rc::clone(touch));
+        let epoch = self.access_epoch().cloned();
+        self.fence.iter_mut().for_each(|fence| fence.rival = fence.rival.take().or(epoch.clone()));
         if self.locks.contains_key(&target) {
             return Ok(false);
         }
         if !self.started.as_ref().is_some_and(|(_, targets)| targets.contains(&target)) {
             object("the open epoch does not cover the target of an access", self.access_epoch())?;
-            let fence = self.fence.as_mut().ok_or(("an access is outside any epoch", None))?;
+            let fence = self.fence.as_mut().filter(|it| it.rival.is_none()).ok_or(("an access is outside any epoch", None))?;
             fence.used_by.get_or_insert_with(|| Rc::clone(&touch.call));
         }
         Ok(true)
     }
 
-    /// Takes the pending accesses to `target`, or to any rank, that `is_over` picks.
-    pub(crate) fn take(
-        &mut self,
-        target: Option<Rank>,
-        is_over: impl Fn(&Touch) -> bool,
-    ) -> Vec<Rc<Touch>> {
-        let mut taken = Vec::new();
-        for (_, touches) in self.pending.iter_mut().filter(|it| target.is_none_or(|to| to == *it.0))
-        {
-            taken.extend(touches.values().filter(|touch| is_over(touch)).cloned());
-            touches.retain(|_, touch| !is_over(touch));
-        }
-        taken
+    /// Takes the pending accesses to `target`, or to any rank.
+    pub(crate) fn take(&mut self, target: Option<Rank>, only_fetches: bool) -> Vec<Rc<Touch>> {
+        let is_over = |(to, fetches)| target.is_none_or(|it| it == to) && (fetches || !only_fetches);
+        let over = self.pending.iter_mut().filter(|(key, _)| is_over(**key));
+        over.flat_map(|(_, touches)| std::mem::take(touches).into_values()).collect()
     }
 
-    pub(crate) fn pending(&self, id: OpId) -> Option<&Rc<Touch>> {
-        self.pending.values().find_map(|touches| touches.get(&id))
+    /// Takes the access with this name, if it fetches.
+    pub(crate) fn take_fetch(&mut self, id: OpId) -> Option<Rc<Touch>> {
+        let mut fetches = self.pending.iter_mut().filter(|((_, fetches), _)| *fetches);
+        fetches.find_map(|(_, touches)| touches.remove(&id))
     }
 
     /// Gives the targets that it had locked.

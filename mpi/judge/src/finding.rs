@@ -79,15 +79,15 @@ pub struct Site {
 /// A place in a program.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Place {
-    /// In machine code.
+    /// In machine code that has no debugging information.
     Code {
         /// The path of the executable or the library.
         object: OsString,
         /// The address of the instruction, as that file counts them.
         address: u64,
     },
-    /// In Python.
-    Script {
+    /// At a line of source.
+    Source {
         /// The path of the source.
         file: String,
         /// Counted from 1.

@@ -33,14 +33,14 @@ pub struct Record {
     pub stop: Option<Stop>,
     /// The objects that were never freed.
     pub leak: Option<Finding>,
+    /// The faults that do no harm, one of each sort.
+    pub warnings: Vec<Finding>,
     /// The choices that were not plain.
     pub unusual: Vec<Unusual>,
     /// How many choices of each topic there were.
     pub choices: BTreeMap<Topic, u64>,
     /// Whether other seeds can show more than seeds 0 and 1 do.
     pub is_open: bool,
-    /// A measure of its length.
-    pub steps: u64,
     /// Its last calls.
     pub trace: Trace,
     /// The last call of each rank.
@@ -75,6 +75,7 @@ pub struct Judge {
     meetings: Meetings,
     windows: BTreeMap<Context, Window>,
     leak: Option<Finding>,
+    warnings: Vec<Finding>,
     moves: u64,
     vain_polls: u64,
 }
@@ -83,14 +84,19 @@ impl Judge {
     /// One for a job of so many `ranks`, which does not look for the kinds that are `ignored`.
     pub fn new(ranks: usize, schedule: Schedule, ignored: Vec<Kind>) -> Self {
         let members = (0..ranks).map(|_| Member::default()).collect();
-        let (messages, meetings, windows, leak, moves, vain_polls) = Default::default();
+        let (messages, meetings, windows, leak, warnings, moves, vain_polls) = Default::default();
         let run = Run::new(ranks, schedule, ignored);
-        Self { run, members, messages, meetings, windows, leak, moves, vain_polls }
+        Self { run, members, messages, meetings, windows, leak, warnings, moves, vain_polls }
     }
 
     /// Whether the run is over.
     pub fn has_stopped(&self) -> bool {
         self.run.stop.is_some()
+    }
+
+    /// How many calls and waits it has heard of.
+    pub fn steps(&self) -> u64 {
+        self.run.calls()
     }
 
     /// Takes the next report of a rank.
@@ -126,13 +132,18 @@ impl Judge {
                 self.hear_of_window(rank, (context, site), event)
             }
             Report::Fault(kind, text, sites) => {
-                let part = |(verb, site)| Part { verb, call: self.call(rank, site, String::new()) };
-                let parts = Vec::from_iter(sites.into_iter().map(part));
+                let parts = self.parts(rank, sites);
                 if kind == Kind::Leak {
                     self.leak.get_or_insert(Finding { kind, text, parts });
                 } else {
                     parts.last().inspect(|part| self.run.trace.add(&part.call, Mark::Killed));
                     self.run.condemn(kind, text, parts);
+                }
+            }
+            Report::Warning(kind, text, sites) => {
+                if self.warnings.iter().all(|it| it.text != text) {
+                    let parts = self.parts(rank, sites);
+                    self.warnings.push(Finding { kind, text, parts });
                 }
             }
             Report::Refusal(why, site) => {
@@ -178,7 +189,10 @@ impl Judge {
         };
         let unreceived = parts("has sent it with", &mut self.messages.unreceived().into_iter());
         let unmatched = parts("has posted it with", &mut self.messages.unmatched_receives());
+        let unseen = self.run.unseen_receives().take(MAX_NAMED);
+        let unseen = unseen.map(|call| Part::new("has freed the request of", call)).collect();
         let mut ends = vec![
+            ("nothing tells a rank that a receive is complete".to_owned(), unseen),
             ("a message is never received".to_owned(), unreceived),
             ("a receive never gets a message".to_owned(), unmatched),
         ];
@@ -193,11 +207,16 @@ impl Judge {
 
     /// What the run has shown.
     pub fn into_record(self) -> Record {
-        let (steps, is_open) = (self.run.calls(), self.run.chooser.is_open());
+        let (warnings, is_open) = (self.warnings, self.run.chooser.is_open());
         let Run { stop, chooser, trace, .. } = self.run;
         let last_calls = self.members.into_iter().map(|member| member.last_call).collect();
         let (unusual, choices, leak) = (chooser.unusual, chooser.counts, self.leak);
-        Record { stop, leak, unusual, choices, is_open, steps, trace, last_calls }
+        Record { stop, leak, warnings, unusual, choices, is_open, trace, last_calls }
+    }
+
+    fn parts(&mut self, rank: Rank, sites: Vec<(String, SiteId)>) -> Vec<Part> {
+        let part = |(verb, site)| Part { verb, call: self.call(rank, site, String::new()) };
+        sites.into_iter().map(part).collect()
     }
 
     fn call(&mut self, rank: Rank, SiteId(site): SiteId, details: String) -> Rc<Call> {

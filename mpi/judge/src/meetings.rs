@@ -137,7 +137,8 @@ impl Arrival {
         let mut news = Clock::default();
         for (peer, sender) in meeting {
             let rooms = self.receives.get(peer).into_iter().flatten();
-            let mut has_told = self.is_barrier;
+            // What a rank learns as it finalizes comes too late to be of use.
+            let mut has_told = self.is_barrier && self.name != "MPI_Finalize";
             for ((place, _), data) in
                 rooms.zip(sender.sends.get(&self.rank()).into_iter().flatten())
             {

@@ -21,6 +21,8 @@ pub struct Hello {
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Welcome {
     pub ignored: Vec<Kind>,
+    /// Whether what would be a warning is a fault.
+    pub is_strict: bool,
     /// The process that is about to attach to this rank, which waits for that.
     pub debugger: Option<u32>,
 }
@@ -59,6 +61,8 @@ pub enum Report {
     Window(Context, SiteId, Event),
     /// Each site follows a verb. Unless it is a leak, the rank then stops.
     Fault(Kind, String, Vec<(String, SiteId)>),
+    /// The same for a fault that does no harm, after which the rank goes on.
+    Warning(Kind, String, Vec<(String, SiteId)>),
     /// The rank does what cannot be checked, and stops.
     Refusal(String, SiteId),
     /// `MPI_Finalize` has returned.
@@ -220,6 +224,8 @@ pub enum Epoch {
 pub enum Event {
     Create {
         unit_bytes: u64,
+        /// Whether the members load from and store to each other's memory.
+        is_shared: bool,
     },
     Attach(Range<u64>),
     Detach(u64),
@@ -236,6 +242,8 @@ pub enum Event {
     Unlock(Option<Rank>),
     Complete,
     Waited,
+    /// `MPI_Win_sync`, after which the rank may look at its memory.
+    Sync,
     Free,
 }
 

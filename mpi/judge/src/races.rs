@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use crate::clock::{Clock, Stamp};
-use crate::finding::Call;
+use crate::finding::{Call, Rank};
 use crate::shadow::Shadow;
 use crate::signature::Basic;
 
@@ -22,6 +22,9 @@ pub(crate) struct Touch {
     pub(crate) is_store: bool,
     /// The type and the size of the elements on which it is atomic.
     pub(crate) element: Option<(Basic, u64)>,
+    pub(crate) target: Rank,
+    /// Its bytes in the window of its target.
+    pub(crate) runs: Vec<Range<u64>>,
     pub(crate) end: Cell<Option<Stamp>>,
 }
 
@@ -56,21 +59,22 @@ impl PartialEq for Mark {
 
 /// The accesses to one rank's memory.
 #[derive(Default)]
-pub(crate) struct History(Shadow<Vec<Mark>>);
+pub(crate) struct History {
+    marks: Shadow<Vec<Mark>>,
+    /// For each byte, what those knew who have updated it atomically.
+    signals: Shadow<Clock>,
+    /// What all knew who have written to any byte.
+    pub(crate) written: Clock,
+}
 
 impl History {
     /// Gives an earlier access that races with this one, and the bytes that they share.
-    pub(crate) fn add(
-        &mut self,
-        touch: &Rc<Touch>,
-        runs: &[Range<u64>],
-        known: &Clock,
-    ) -> Option<(Rc<Touch>, Range<u64>)> {
+    pub(crate) fn add(&mut self, touch: &Rc<Touch>, known: &Clock) -> Option<(Rc<Touch>, Range<u64>)> {
         let mut race = None;
-        for run in runs {
+        for run in &touch.runs {
             let phase = touch.element.as_ref().and_then(|(_, size)| run.start.checked_rem(*size));
             let new = Mark(Rc::clone(touch), phase.unwrap_or(0));
-            self.0.update(run.clone(), |bytes, marks| {
+            self.marks.update(run.clone(), |bytes, marks| {
                 let is_over = |old: &Mark| old.0.end.get().is_some_and(|end| known.knows(end));
                 if let Some(old) =
                     marks.iter().find(|old| old.conflicts_with(&new) && !is_over(old))
@@ -82,5 +86,25 @@ impl History {
             });
         }
         race
+    }
+
+    /// Programs build locks and flags from atomics. So whoever reads what this touch has written
+    /// learns what is `known`, and this gives what the touch has learned in that way itself.
+    pub(crate) fn exchange(&mut self, touch: &Touch, known: &Clock) -> Clock {
+        let mut news = Clock::default();
+        for run in touch.runs.iter().filter(|_| touch.element.is_some()) {
+            self.signals.update(run.clone(), |_, signal| {
+                if touch.fetches {
+                    news.join(signal);
+                }
+                if touch.writes {
+                    signal.join(known);
+                }
+            });
+        }
+        if touch.writes {
+            self.written.join(known);
+        }
+        news
     }
 }

@@ -57,6 +57,8 @@ pub(crate) struct Run {
     pub(crate) chooser: Chooser,
     pub(crate) trace: Trace,
     pub(crate) stop: Option<Stop>,
+    /// The forgotten receives that have got data, with what was known when that was sent.
+    freed_receives: Vec<(Rc<Call>, Clock)>,
     clocks: Vec<Clock>,
     calls: u64,
     pub(crate) ignored: Vec<Kind>,
@@ -70,6 +72,7 @@ impl Run {
             chooser: Chooser::new(schedule),
             trace: Trace::default(),
             stop: None,
+            freed_receives: Vec::new(),
             clocks: vec![Clock::default(); ranks],
             calls: 0,
             ignored,
@@ -105,9 +108,7 @@ impl Run {
         }
         operation.news.join(news);
         operation.steps_left -= 1;
-        if operation.steps_left == 0 && operation.is_forgotten {
-            self.unannounced[key.0.index()].push(key.1);
-        }
+        self.announce_if_forgotten(key);
     }
 
     /// The same for a step that brings neither data nor knowledge.
@@ -116,11 +117,30 @@ impl Run {
     }
 
     pub(crate) fn forget(&mut self, key: Key) {
-        let Some(operation) = self.operations.get_mut(&key) else { return };
-        operation.is_forgotten = true;
-        if operation.steps_left == 0 {
-            self.unannounced[key.0.index()].push(key.1);
+        self.operations.entry(key).and_modify(|operation| operation.is_forgotten = true);
+        self.announce_if_forgotten(key);
+    }
+
+    /// The program does not see such an operation end, so it learns nothing from that.
+    fn announce_if_forgotten(&mut self, key: Key) {
+        let is_due = |it: &&mut Operation| it.is_forgotten && it.steps_left == 0;
+        let Some(operation) = self.operations.get_mut(&key).filter(is_due) else { return };
+        let news = std::mem::take(&mut operation.news);
+        if let Outcome::Message { len_bytes: 1.., .. } = operation.outcome {
+            self.freed_receives.push((Rc::clone(&operation.call), news));
         }
+        self.unannounced[key.0.index()].push(key.1);
+    }
+
+    /// The forgotten receives whose ranks do not even know that the message has been sent.
+    pub(crate) fn unseen_receives(&self) -> impl Iterator<Item = &Rc<Call>> {
+        let is_unseen = |(call, sent): &&(Rc<Call>, Clock)| !self.clocks[call.rank.index()].includes(sent);
+        self.freed_receives.iter().filter(is_unseen).map(|(call, _)| call)
+    }
+
+    /// The rank has seen the effect of something that `news` knows of.
+    pub(crate) fn learn(&mut self, rank: Rank, news: &Clock) {
+        self.clocks[rank.index()].join(news);
     }
 
     pub(crate) fn has_ended(&self, key: Key) -> bool {
@@ -130,7 +150,7 @@ impl Run {
     /// Hands an operation that has ended to its rank.
     pub(crate) fn collect(&mut self, key: Key) -> Outcome {
         let Some(operation) = self.operations.remove(&key) else { return Outcome::Done };
-        self.clocks[key.0.index()].join(&operation.news);
+        self.learn(key.0, &operation.news);
         operation.outcome
     }
 

@@ -16,6 +16,7 @@ use crate::run::{Moment, Run, Start};
 #[derive(Default)]
 struct Member {
     unit_bytes: u64,
+    is_freed: bool,
     /// By its start, the end of each stretch of memory that it has in the window.
     memory: BTreeMap<u64, u64>,
     epochs: Epochs,
@@ -45,11 +46,13 @@ pub(crate) struct Window {
     members: BTreeMap<Rank, Member>,
     /// The locks and the starts that have not been granted, by their ages.
     requests: BTreeMap<u64, (Start, Epoch)>,
+    /// If its members share their memory, what all knew who have called `MPI_Win_sync`.
+    shared: Option<Clock>,
 }
 
 impl Window {
     pub(crate) fn is_freed(&self) -> bool {
-        self.members.values().all(|member| member.unit_bytes == 0)
+        self.members.values().all(|member| member.is_freed)
     }
 
     pub(crate) fn open(&mut self, run: &mut Run, start: Start, epoch: Epoch) {
@@ -60,7 +63,7 @@ impl Window {
         match epoch {
             Epoch::Fence { no_put, .. } => {
                 member.no_put = no_put.then(|| Rc::clone(call));
-                member.epochs.take(None, |_| true).iter().for_each(|it| it.finish(start.at.stamp));
+                member.epochs.take(None, false).iter().for_each(|it| it.finish(start.at.stamp));
                 admit(run, &start, &Clock::default());
             }
             Epoch::Post { origins, no_put } => {
@@ -129,33 +132,46 @@ impl Window {
 
     pub(crate) fn hear(&mut self, run: &mut Run, at: &Moment, event: Event) {
         let (rank, member) = (at.call.rank, self.member(at.call.rank));
-        let finish = |touches: &[Rc<Touch>]| touches.iter().for_each(|it| it.finish(at.stamp));
         match event {
-            Event::Create { unit_bytes } => member.unit_bytes = unit_bytes,
+            Event::Create { unit_bytes, is_shared } => {
+                member.unit_bytes = unit_bytes;
+                self.shared = is_shared.then(Clock::default);
+            }
             Event::Attach(memory) => _ = member.memory.insert(memory.start, memory.end),
             Event::Detach(start) => _ = member.memory.remove(&start),
             Event::Access(access) => self.access(run, at, access),
             Event::Stored(runs) => {
-                let (call, end) = (Rc::clone(&at.call), Cell::new(Some(at.stamp)));
                 let touch = Touch {
-                    call,
+                    call: Rc::clone(&at.call),
                     writes: true,
                     fetches: false,
                     is_store: true,
                     element: None,
-                    end,
+                    target: rank,
+                    runs,
+                    end: Cell::new(Some(at.stamp)),
                 };
-                self.touch(run, at, (rank, &runs), &Rc::new(touch));
+                self.touch(run, at, &Rc::new(touch));
             }
             Event::Flush { target, is_local } => {
-                finish(&member.epochs.take(target, |touch| touch.fetches || !is_local));
+                let touches = member.epochs.take(target, is_local);
+                self.finish(run, at, touches);
             }
             Event::Finish(id) => {
-                member.epochs.pending(id).filter(|it| it.fetches).inspect(|it| it.finish(at.stamp));
+                let touch = member.epochs.take_fetch(id);
+                self.finish(run, at, touch);
+            }
+            Event::Sync => {
+                run.learn(rank, &member.history.written);
+                if let Some(shared) = &mut self.shared {
+                    shared.join(&at.clock);
+                    run.learn(rank, shared);
+                }
             }
             Event::Unlock(target) => {
-                finish(&member.epochs.take(target, |_| true));
-                for target in member.epochs.unlock(target) {
+                let (touches, targets) = (member.epochs.take(target, false), member.epochs.unlock(target));
+                self.finish(run, at, touches);
+                for target in targets {
                     let Member { holders, unlocked, .. } = self.member(target);
                     let was_shared =
                         !holders.remove(&rank).is_some_and(|(is_exclusive, _)| is_exclusive);
@@ -165,9 +181,10 @@ impl Window {
                 }
             }
             Event::Complete => {
-                finish(&member.epochs.take(None, |touch| touch.fetches));
-                for target in member.epochs.complete() {
-                    let writes = self.member(rank).epochs.take(Some(target), |_| true);
+                let (fetches, targets) = (member.epochs.take(None, true), member.epochs.complete());
+                self.finish(run, at, fetches);
+                for target in targets {
+                    let writes = self.member(rank).epochs.take(Some(target), false);
                     let Some(exposure) = &mut self.member(target).exposure else { continue };
                     exposure.writes.extend(writes);
                     exposure.news.join(&at.clock);
@@ -179,10 +196,11 @@ impl Window {
             }
             Event::Waited => {
                 (member.epochs.posted, member.no_put) = (None, None);
-                member.exposure.take().inspect(|exposure| finish(&exposure.writes));
+                let writes = member.exposure.take().map(|exposure| exposure.writes);
+                self.finish(run, at, writes.unwrap_or_default());
             }
             Event::Free => {
-                member.unit_bytes = 0;
+                member.is_freed = true;
                 member.epochs.free().unwrap_or_else(|objection| object(run, &at.call, objection));
             }
         }
@@ -190,8 +208,17 @@ impl Window {
 
     fn access(&mut self, run: &mut Run, at: &Moment, access: Access) {
         let Access { id, target, writes, fetches, .. } = access;
-        let (call, element, end) = (Rc::clone(&at.call), access.element.clone(), Cell::new(None));
-        let touch = Rc::new(Touch { call, writes, fetches, is_store: false, element, end });
+        let call = Rc::clone(&at.call);
+        let runs = match self.member(target).locate(&access) {
+            Ok(runs) => runs,
+            Err(Range { start, end }) => {
+                let text = format!("bytes {start}..{end} are outside the window of {target}");
+                run.accuse(Kind::Window, text, vec![Part::new("calls", &call)]);
+                Vec::new()
+            }
+        };
+        let (element, end) = (access.element, Cell::new(None));
+        let touch = Rc::new(Touch { call, writes, fetches, is_store: false, element, target, runs, end });
         match self.member(at.call.rank).epochs.access((target, id), &touch) {
             Err(objection) => return object(run, &at.call, objection),
             Ok(is_active) => {
@@ -206,18 +233,21 @@ impl Window {
                 }
             }
         }
-        match self.member(target).locate(&access) {
-            Ok(runs) => self.touch(run, at, (target, &runs), &touch),
-            Err(Range { start, end }) => {
-                let text = format!("bytes {start}..{end} are outside the window of {target}");
-                run.accuse(Kind::Window, text, vec![Part::new("calls", &at.call)]);
-            }
+        self.touch(run, at, &touch);
+        // It may land before it is complete, but its origin sees nothing until then.
+        self.member(target).history.exchange(&touch, &at.clock);
+    }
+
+    fn finish(&mut self, run: &mut Run, at: &Moment, touches: impl IntoIterator<Item = Rc<Touch>>) {
+        for touch in touches {
+            touch.finish(at.stamp);
+            run.learn(at.call.rank, &self.member(touch.target).history.exchange(&touch, &at.clock));
         }
     }
 
-    fn touch(&mut self, run: &mut Run, at: &Moment, place: (Rank, &[Range<u64>]), new: &Rc<Touch>) {
-        let (target, runs) = place;
-        if let Some((old, bytes)) = self.member(target).history.add(new, runs, &at.clock) {
+    fn touch(&mut self, run: &mut Run, at: &Moment, new: &Rc<Touch>) {
+        let target = new.target;
+        if let Some((old, bytes)) = self.member(target).history.add(new, &at.clock) {
             let part = |touch: &Touch| {
                 let verb = if touch.is_store { "stores to them before" } else { "calls" };
                 Part::new(verb, &touch.call)

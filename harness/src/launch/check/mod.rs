@@ -11,18 +11,20 @@
 //! | `ranks` | the sockets of one run, and its rounds |
 //! | `input`, `capture` | the same input for every run, and the output of one |
 //! | `debugger` | gdb on one rank |
-//! | `report`, `source`, `replay` | what the user is told, with lines of source and a command |
+//! | `progress`, `report` | what the user is told meanwhile, and at the end |
+//! | `words`, `replay` | a finding in words, and the command that repeats it |
 
 mod capture;
 mod debugger;
 mod input;
 mod options;
+mod progress;
 mod ranks;
 mod replay;
 mod report;
 mod search;
-mod source;
 mod trial;
+mod words;
 
 pub(super) use options::{Options, is_one_run};
 use rustix::process::{Signal, set_parent_process_death_signal};

@@ -26,6 +26,10 @@ pub(in crate::launch) struct Options {
     #[arg(long, value_name = "KIND,...", requires = "check", value_delimiter = ',', value_parser = kind)]
     pub(super) ignore: Vec<Kind>,
 
+    /// Take warnings for findings. They are about what MPI forbids, where it does no harm
+    #[arg(long, requires = "check")]
+    pub(super) strict: bool,
+
     /// Take it for a race if a rank's standard output depends on the seed
     #[arg(long, requires = "check")]
     pub(super) compare_output: bool,

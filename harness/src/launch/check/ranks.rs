@@ -17,6 +17,7 @@ use shmlink_judge::wire::{self, Decoder};
 
 use super::debugger::Debugger;
 use super::options::Options;
+use super::progress::Progress;
 
 #[derive(Default)]
 struct Member {
@@ -59,12 +60,12 @@ impl<'a> Ranks<'a> {
     }
 
     /// Serves the ranks until the judge stops the run, or until `launcher` is readable and they
-    /// have said all. `on_round` is called after each round.
+    /// have said all.
     pub(super) fn serve(
         &mut self,
         judge: &mut Judge,
         launcher: BorrowedFd,
-        on_round: impl Fn(),
+        progress: &Progress,
     ) -> io::Result<()> {
         let mut has_ended = false;
         while !judge.has_stopped() {
@@ -88,8 +89,10 @@ impl<'a> Ranks<'a> {
             }
             if is_round_over && self.lost.is_none() {
                 self.answer(judge);
-                on_round();
             }
+            let mut states = (0..).map(Rank).zip(&self.members);
+            let is_busy = |(_, it): &(Rank, &Member)| matches!(it.state, State::Absent | State::Running);
+            progress.tick(judge.steps(), states.find(is_busy).map(|(rank, _)| rank));
         }
         Ok(())
     }
@@ -106,7 +109,7 @@ impl<'a> Ranks<'a> {
         self.members.iter().all(|member| has(member.state))
     }
 
-    /// Without a launcher to wait for, it only looks.
+    /// For at most a second, so that progress is shown. Without a launcher to wait for, it only looks.
     fn wait(&self, launcher: Option<BorrowedFd>) -> io::Result<Vec<Source>> {
         let sockets = self.members.iter().enumerate();
         let sockets =
@@ -116,8 +119,8 @@ impl<'a> Ranks<'a> {
         let (sources, files): (Vec<_>, Vec<_>) =
             sockets.chain(others.into_iter().flatten()).unzip();
         let mut events = Vec::from_iter(files.iter().map(|file| PollFd::new(file, PollFlags::IN)));
-        let timeout = launcher.is_none().then(Timespec::default);
-        retry_on_intr(|| poll(&mut events, timeout.as_ref()))?;
+        let timeout = Timespec { tv_sec: launcher.is_some().into(), tv_nsec: 0 };
+        retry_on_intr(|| poll(&mut events, Some(&timeout)))?;
         let ready =
             sources.into_iter().zip(events).filter(|(_, event)| !event.revents().is_empty());
         Ok(ready.map(|(source, _)| source).collect())
@@ -140,7 +143,7 @@ impl<'a> Ranks<'a> {
         let debugger =
             (self.options.gdb == Some(rank.0)).then(|| Debugger::attach(peer.pid)).transpose()?;
         let (ignored, id) = (self.options.ignore.clone(), debugger.as_ref().map(Debugger::id));
-        send(&mut socket, &Welcome { ignored, debugger: id });
+        send(&mut socket, &Welcome { ignored, is_strict: self.options.strict, debugger: id });
         *member =
             Member { socket: Some(socket), unread, unheard: Vec::new(), state: State::Running };
         self.debugger = debugger.or(self.debugger.take());

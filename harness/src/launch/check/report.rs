@@ -10,10 +10,9 @@ use shmlink_judge::choice::{Schedule, Topic};
 use shmlink_judge::finding::{Finding, Part};
 
 use super::options::Options;
-use super::replay;
 use super::search::{Coverage, Results};
-use super::source::Sources;
 use super::trial::Trial;
+use super::{replay, words};
 use crate::console::{Stream, say, warn};
 use crate::exit::Exit;
 
@@ -31,14 +30,14 @@ struct Entry<'a> {
 }
 
 pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io::Result<Exit> {
-    let (Results { shown, coverage, .. }, sources) = (results, Sources::default());
+    let Results { shown, warnings, coverage, .. } = results;
     shown.output.show(if options.json { Stream::Err } else { Stream::Out })?;
     let worst = shown.finding().map(|finding| {
         let unusual = &shown.record.unusual;
         let is_short = unusual.len() <= MAX_IN_REPLAY;
         let schedule = if is_short { Schedule::of(unusual) } else { shown.schedule.clone() };
         let choices = Vec::from_iter(unusual.iter().map(|choice| &choice.part));
-        let picture = draw(shown, (finding, &choices), &sources);
+        let picture = draw(shown, (finding, &choices));
         let picture = Some(save(options.picture.as_deref(), program, &picture));
         Entry { finding, choices, schedule: schedule.to_string(), picture }
     });
@@ -50,7 +49,7 @@ pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io:
     });
     let entries = Vec::from_iter(worst.into_iter().chain(leak));
     let refusal = match &shown.record.stop {
-        Some(Stop::Refused(why, parts)) => Some(format!("{why}{}", sources.list(parts))),
+        Some(Stop::Refused(why, parts)) => Some(format!("{why}{}", words::list(parts))),
         _ => None,
     };
     let (exit, verdict) = match (entries.is_empty(), &refusal) {
@@ -65,7 +64,8 @@ pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io:
             .map(|(&topic, count)| (subject(topic).to_owned(), json!(count)));
         say(json!({
             "verdict": verdict,
-            "findings": Vec::from_iter(entries.iter().map(|entry| entry.json(options, &sources))),
+            "findings": Vec::from_iter(entries.iter().map(|entry| entry.json(options))),
+            "warnings": Vec::from_iter(warnings.iter().map(words::json)),
             "reason": refusal,
             "repeats": results.repeats,
             "runs": coverage.runs,
@@ -76,11 +76,14 @@ pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io:
         }));
         return Ok(exit);
     }
+    for Finding { kind, text, parts } in warnings {
+        warn(format_args!("check: warning: {kind}: {text}{}", words::list(parts)));
+    }
     // Under gdb the finding has been shown when the rank stopped.
     entries
         .iter()
         .filter(|_| options.gdb.is_none())
-        .for_each(|it| warn(it.text(options, &sources)));
+        .for_each(|it| warn(it.text(options)));
     if !results.repeats {
         warn(
             "check: it did not show again. The program depends on more than MPI's choices, such as a clock.",
@@ -88,18 +91,21 @@ pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io:
     }
     refusal.inspect(|why| warn(format_args!("check: cannot check this program: {why}")));
     warn(summary(options, coverage, exit));
+    if !warnings.is_empty() && exit == Exit::Passed {
+        warn("MPI forbids what the warnings name. With --strict they are findings.");
+    }
     Ok(exit)
 }
 
 impl Entry<'_> {
-    fn text(&self, options: &Options, sources: &Sources) -> String {
-        let mut text = sources.explain(self.finding);
+    fn text(&self, options: &Options) -> String {
+        let mut text = words::explain(self.finding);
         text += &match self.choices.len() {
             0 => String::new(),
             1 => "\nIt takes 1 unusual choice, which the standard allows:".to_owned(),
             count => format!("\nIt takes {count} unusual choices, which the standard allows:"),
         };
-        text += &sources.list(self.choices.iter().copied().take(MAX_LISTED));
+        text += &words::list(self.choices.iter().copied().take(MAX_LISTED));
         if self.choices.len() > MAX_LISTED {
             text += &format!("\n  and {} more", self.choices.len() - MAX_LISTED);
         }
@@ -112,18 +118,14 @@ impl Entry<'_> {
         text + &format!("\nTo replay: {replay}\nUnder gdb: {debug}")
     }
 
-    fn json(&self, options: &Options, sources: &Sources) -> Value {
+    fn json(&self, options: &Options) -> Value {
         let [replay, debug] = self.commands(options);
-        json!({
-            "kind": self.finding.kind.to_string(),
-            "text": self.finding.text,
-            "calls": Vec::from_iter(self.finding.parts.iter().map(|part| sources.json(part))),
-            "choices": Vec::from_iter(self.choices.iter().map(|part| sources.json(part))),
-            "picture": self.picture.as_ref().and_then(|it| Some(it.as_ref().ok()?.to_string_lossy())),
-            "schedule": self.schedule,
-            "replay": replay,
-            "gdb": debug,
-        })
+        let mut json = words::json(self.finding);
+        json["choices"] = self.choices.iter().copied().map(words::json_of_part).collect();
+        json["picture"] = json!(self.picture.iter().flatten().next().map(|it| it.to_string_lossy()));
+        json["schedule"] = json!(self.schedule);
+        (json["replay"], json["gdb"]) = (json!(replay), json!(debug));
+        json
     }
 
     /// The one that replays it, and the one that does so under gdb.
@@ -134,12 +136,12 @@ impl Entry<'_> {
     }
 }
 
-fn draw(trial: &Trial, (finding, choices): (&Finding, &[&Part]), sources: &Sources) -> String {
+fn draw(trial: &Trial, (finding, choices): (&Finding, &[&Part])) -> String {
     let suspects = Vec::from_iter(finding.parts.iter().chain(choices.iter().copied()));
-    let mut diagram = trial.record.trace.diagram(&suspects, |call| sources.describe(call));
-    diagram.heading = choices.iter().take(MAX_LISTED).map(|part| sources.sentence(part)).collect();
+    let mut diagram = trial.record.trace.diagram(&suspects, words::describe);
+    diagram.heading = choices.iter().take(MAX_LISTED).map(|part| words::sentence(part)).collect();
     diagram.failure =
-        Some(format!("{}: {}{}", finding.kind, finding.text, sources.list(&finding.parts)));
+        Some(format!("{}: {}{}", finding.kind, finding.text, words::list(&finding.parts)));
     diagram.blamed = finding.parts.last().map(|part| part.call.rank.0);
     diagram.to_svg()
 }
@@ -155,11 +157,11 @@ fn save(path: Option<&Path>, program: &OsStr, picture: &str) -> io::Result<PathB
 }
 
 fn summary(options: &Options, coverage: &Coverage, exit: Exit) -> String {
-    let Coverage { seeds, runs, cut_short, .. } = coverage;
-    let runs = if seeds.is_empty() {
-        "the replay".to_owned()
-    } else {
-        format!("seeds {seeds:?} ({runs} runs)")
+    let Coverage { seeds, cut_short, .. } = coverage;
+    let runs = match seeds.end - seeds.start {
+        0 => "the replay".to_owned(),
+        1 => format!("seed {}", seeds.start),
+        _ => format!("seeds {seeds:?}"),
     };
     if exit == Exit::NoVerdict {
         return format!("check: no verdict after {runs}.");
@@ -178,11 +180,11 @@ fn summary(options: &Options, coverage: &Coverage, exit: Exit) -> String {
         false => "\nThat is a sample of what the standard allows. More --seeds explore more.",
     };
     if *cut_short > 0 {
-        text += &format!("\n{cut_short} runs ended early, at a fault that is ignored.");
+        text += &format!("\nA fault that is ignored has ended {cut_short} of the runs early.");
     }
-    let ignored = String::from_iter(options.ignore.iter().map(|kind| format!(", the kind {kind}")));
+    let ignored = String::from_iter(options.ignore.iter().map(|kind| format!(" The kind {kind} is ignored.")));
     text + &format!(
-        "\nNot explored: other inputs, other numbers of ranks, loads from buffers and windows{ignored}."
+        "\nNot explored: other inputs, other numbers of ranks, and loads from buffers and windows.{ignored}"
     )
 }
 

@@ -1,9 +1,8 @@
 //! Runs the seeds until one has a finding, and shrinks that.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
-use std::time::{Duration, Instant};
 
 use shmlink_explain::shrink::{Subject, shrink};
 use shmlink_judge::Stop;
@@ -11,13 +10,10 @@ use shmlink_judge::choice::{Schedule, Topic};
 use shmlink_judge::finding::{Finding, Kind};
 
 use super::trial::{Job, Trial};
-use crate::console::warn;
 
 const SEEDS: Range<u64> = 0..100;
-/// How many runs a shrinker may make.
-const EFFORT: u64 = 160;
-/// How often a log, which shows no bar, gets a line.
-const LOG_PERIOD: Duration = Duration::from_secs(10);
+/// The shrinker spends half of this on leaving out choices, and nothing else applies here.
+const EFFORT: u64 = 400;
 
 /// What a check has shown.
 pub(super) struct Results {
@@ -27,6 +23,8 @@ pub(super) struct Results {
     pub(super) repeats: bool,
     /// The first leak. It does not end the search, since it must not hide anything worse.
     pub(super) leak: Option<(Finding, Schedule)>,
+    /// Of all runs, one of each sort.
+    pub(super) warnings: Vec<Finding>,
     pub(super) coverage: Coverage,
 }
 
@@ -48,15 +46,14 @@ pub(super) fn search(job: &Job) -> io::Result<Results> {
         job,
         plain: None,
         kind: Kind::Leak,
-        runs: 0,
-        last_line: Instant::now(),
+        tried: BTreeSet::new(),
         error: None,
     };
     let results = match &job.options.replay {
         Some(schedule) => search.through(0..0, [schedule.clone()].into_iter()),
         None => search.through(seeds.clone(), seeds.map(Schedule::Seed)),
     };
-    job.progress.finish_and_clear();
+    job.progress.finish();
     search.error.map_or(results, Err)
 }
 
@@ -71,8 +68,8 @@ struct Search<'a> {
     plain: Option<Plain>,
     /// That of the finding which is being shrunk.
     kind: Kind,
-    runs: u64,
-    last_line: Instant,
+    /// The schedules that the shrinker has run.
+    tried: BTreeSet<Schedule>,
     /// What has gone wrong while shrinking.
     error: Option<io::Error>,
 }
@@ -83,9 +80,10 @@ impl Search<'_> {
         seeds: Range<u64>,
         schedules: impl Iterator<Item = Schedule>,
     ) -> io::Result<Results> {
-        self.announce("checking", (seeds.end - seeds.start).max(1));
+        self.job.progress.start("checking", (seeds.end - seeds.start).max(1));
         let mut coverage = Coverage { seeds: seeds.start..seeds.start, ..Coverage::default() };
         let (mut shown, mut leak, mut is_open) = (None, None, false);
+        let mut warnings = BTreeMap::new();
         for schedule in schedules {
             let trial = self.run(schedule)?;
             let record = &trial.record;
@@ -97,6 +95,9 @@ impl Search<'_> {
                 .iter()
                 .for_each(|(&topic, count)| *coverage.choices.entry(topic).or_default() += count);
             leak = leak.or_else(|| Some((record.leak.clone()?, trial.schedule.clone())));
+            for warning in &record.warnings {
+                warnings.entry(warning.text.clone()).or_insert_with(|| warning.clone());
+            }
             is_open |= record.is_open;
             if matches!(record.stop, Some(Stop::Found(_) | Stop::Refused(..))) {
                 shown = Some(trial);
@@ -109,18 +110,18 @@ impl Search<'_> {
             }
         }
         let (shown, repeats) = self.shrunk(shown.expect("there is a schedule"));
-        Ok(Results { shown, repeats, leak, coverage })
+        Ok(Results { shown, repeats, leak, warnings: warnings.into_values().collect(), coverage })
     }
 
     fn shrunk(&mut self, trial: Trial) -> (Trial, bool) {
         let needs_choices = !trial.record.unusual.is_empty() && self.job.options.replay.is_none();
         let Some(finding) = trial.finding().filter(|_| needs_choices) else { return (trial, true) };
         self.kind = finding.kind;
-        self.announce("shrinking", EFFORT);
-        let best = shrink(self, trial, EFFORT);
-        let is_proved = matches!(best.schedule, Schedule::Only(_));
-        let repeats = is_proved || self.attempt(Schedule::of(&best.record.unusual)).is_some();
-        (best, repeats)
+        self.job.progress.start("shrinking", EFFORT / 2);
+        match self.attempt(Schedule::of(&trial.record.unusual)) {
+            Some(again) => (shrink(self, again, EFFORT), true),
+            None => (trial, false),
+        }
     }
 
     /// Also tells a race from a crash, by the plain run.
@@ -134,7 +135,6 @@ impl Search<'_> {
             self.run(Schedule::Seed(0))?;
         }
         let mut trial = self.job.run(schedule)?;
-        self.count_run();
         let lines = if options.compare_output { trial.output.lines()? } else { Vec::new() };
         if trial.record.unusual.is_empty() && self.plain.is_none() {
             self.plain = Some(Plain { status: trial.status, lines: lines.clone() });
@@ -156,23 +156,6 @@ impl Search<'_> {
         }
         Ok(trial)
     }
-
-    fn announce(&self, work: &'static str, runs: u64) {
-        self.job.progress.set_prefix(work);
-        self.job.progress.set_length(runs);
-        self.job.progress.set_position(0);
-    }
-
-    fn count_run(&mut self) {
-        let bar = &self.job.progress;
-        self.runs += 1;
-        bar.inc(1);
-        if bar.is_hidden() && self.last_line.elapsed() > LOG_PERIOD {
-            self.last_line = Instant::now();
-            let (work, done, all) = (bar.prefix(), bar.position(), bar.length().unwrap_or(0));
-            warn(format_args!("check: {work}, after {done} of at most {all} runs"));
-        }
-    }
 }
 
 fn difference(plain: &[String], lines: &[String]) -> Option<Finding> {
@@ -188,15 +171,17 @@ impl Subject for Search<'_> {
     type Failed = Trial;
 
     fn attempt(&mut self, case: Schedule) -> Option<Trial> {
-        let trial =
-            self.run(case).map_err(|error| (self.runs += 1, self.error = Some(error))).ok()?;
+        if !self.tried.insert(case.clone()) {
+            return None;
+        }
+        let trial = self.run(case).map_err(|error| self.error = Some(error)).ok()?;
         // A race that needs none of its choices is a crash.
         let is_same = |kind| kind == self.kind || (kind, self.kind) == (Kind::Crash, Kind::Race);
         trial.finding().is_some_and(|finding| is_same(finding.kind)).then_some(trial)
     }
 
     fn steps_taken(&self) -> u64 {
-        self.runs
+        self.tried.len() as u64
     }
 
     fn case_of(failed: &Trial) -> &Schedule {
@@ -208,11 +193,9 @@ impl Subject for Search<'_> {
         Vec::new()
     }
 
-    fn reseeded(&mut self, case: &Schedule, later: u64) -> Schedule {
-        match case {
-            Schedule::Seed(seed) => Schedule::Seed(seed.wrapping_add(later)),
-            Schedule::Only(_) => case.clone(),
-        }
+    /// A list of choices has no seed, so this has been tried, and costs no run.
+    fn reseeded(&mut self, case: &Schedule, _: u64) -> Schedule {
+        case.clone()
     }
 
     fn choices(failed: &Trial) -> Vec<u8> {

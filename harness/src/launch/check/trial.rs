@@ -6,7 +6,6 @@ use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::{env, io};
 
-use indicatif::{ProgressBar, ProgressStyle};
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use shmlink_judge::choice::Schedule;
 use shmlink_judge::finding::{Finding, Kind, Part};
@@ -15,15 +14,16 @@ use shmlink_judge::{Judge, Record, Stop, wire};
 use super::capture::Capture;
 use super::input::Input;
 use super::options::Options;
+use super::progress::Progress;
 use super::ranks::Ranks;
-use super::source::Sources;
+use super::words;
 use crate::console::{Stream, warn};
 use crate::launch::supervisor::TIMED_OUT;
 
 /// What all runs have in common.
 pub(super) struct Job<'a> {
     pub(super) options: &'a Options,
-    pub(super) progress: ProgressBar,
+    pub(super) progress: Progress,
     ranks: usize,
     has_timeout: bool,
     input: Arc<Input>,
@@ -40,11 +40,7 @@ pub(super) struct Trial {
 
 impl<'a> Job<'a> {
     pub(super) fn new(options: &'a Options, ranks: usize, has_timeout: bool) -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {prefix} {wide_bar} {pos}/{len}, {elapsed}");
-        let progress =
-            if options.gdb.is_some() { ProgressBar::hidden() } else { ProgressBar::new(1) };
-        let progress = progress.with_style(style.expect("the template is sound"));
+        let progress = Progress::new(options.gdb.is_none());
         Self { options, progress, ranks, has_timeout, input: Arc::default() }
     }
 
@@ -55,7 +51,7 @@ impl<'a> Job<'a> {
         let mut launcher = self.launch(&ranks.name, &output)?;
         let pidfd = pidfd_open(Pid::from_child(&launcher), PidfdFlags::empty())?;
         let mut judge = Judge::new(self.ranks, schedule.clone(), options.ignore.clone());
-        let served = ranks.serve(&mut judge, pidfd.as_fd(), || self.progress.tick());
+        let served = ranks.serve(&mut judge, pidfd.as_fd(), &self.progress);
         let is_running = judge.has_stopped() || served.is_err();
         if ranks.have_finalized() {
             judge.conclude();
@@ -63,7 +59,7 @@ impl<'a> Job<'a> {
         let mut record = judge.into_record();
         if let Some(debugger) = ranks.debugger.take() {
             if let Some(Stop::Found(finding)) = &record.stop {
-                warn(Sources::default().explain(finding));
+                warn(words::explain(finding));
             }
             debugger.hand_over(is_running)?;
         }
@@ -71,6 +67,7 @@ impl<'a> Job<'a> {
             _ = pidfd_send_signal(&pidfd, Signal::TERM);
         }
         let status = launcher.wait()?.code();
+        self.progress.count_run();
         let last_words = if status == Some(0) { None } else { output.take_last_words()? };
         let failure =
             (status != Some(0)).then(|| last_words.unwrap_or("the job has failed".into()));

@@ -10,7 +10,7 @@ use shmlink_judge::signature::{Basic, Signature};
 
 use crate::abi::{self, Address, Datatype, Op, Win};
 use crate::buffer::{self, Buffer, Typed};
-use crate::claims::{Claim, Use};
+use crate::claims::{Claims, Use};
 use crate::error::Result;
 use crate::operation::{self, Plan, empty};
 use crate::request::{Sort, When};
@@ -45,11 +45,11 @@ impl Uses {
     }
 
     /// Checks them against the target's data. Gives the claims, and how many bytes move.
-    fn claim(&self, remote: &Signature) -> Result<(Vec<Claim>, u64)> {
-        let (mut claims, mut len_bytes) = (Vec::new(), remote.len_bytes);
+    fn claim(&self, remote: &Signature) -> Result<(Claims, u64)> {
+        let (mut buffers, mut len_bytes) = (Vec::new(), remote.len_bytes);
         let sources = self.sources.iter().map(|&typed| (typed, Use::Read));
         for (typed, usage) in sources.chain(self.result.map(|typed| (typed, Use::Write))) {
-            let buffer = Buffer::checked(typed)?;
+            let buffer = Buffer::checked(typed, abi::COMM_SELF)?;
             let (sent, room) = match usage {
                 Use::Read => (&buffer.signature, remote),
                 Use::Write => (remote, &buffer.signature),
@@ -64,9 +64,9 @@ impl Uses {
             if self.result.is_none() {
                 len_bytes = len_bytes.min(sent.len_bytes);
             }
-            claims.push(Claim::new(&buffer, usage));
+            buffers.push((buffer, usage));
         }
-        Ok((claims, len_bytes))
+        Ok((Claims::new(&buffers, true), len_bytes))
     }
 }
 
@@ -82,9 +82,9 @@ pub fn access(
     let Some(target) = window.group.peer(rank)? else {
         return when.run(Sort::Message, Plan::of(Vec::new));
     };
-    Buffer::checked((Address(0), 0, if count == 0 { abi::BYTE } else { datatype }))?;
+    buffer::check((Address(0), 0, if count == 0 { abi::BYTE } else { datatype }), abi::COMM_SELF)?;
     let (runs, signature) = buffer::shape(0, (count, datatype))?;
-    let (mut claims, len_bytes) = uses.claim(&signature)?;
+    let (claims, len_bytes) = uses.claim(&signature)?;
     let (id, writes, fetches) =
         (operation::next_id(), !uses.sources.is_empty(), uses.result.is_some());
     let element = uses.is_atomic.then(|| element_of(&signature));
@@ -118,7 +118,7 @@ pub fn access(
         } else {
             Some(Box::new(land))
         };
-    claims.iter_mut().for_each(Claim::seal);
+    claims.seal();
     window.defer(target, Deferred { site: site::here(), claims, land });
     let When::Start(_) = when else { return Ok(()) };
     let window = Arc::clone(&window);

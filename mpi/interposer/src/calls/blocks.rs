@@ -1,7 +1,7 @@
 //! How a collective call divides a buffer among its peers.
 
-use crate::abi::{self, Address, Datatype, Numbers, Ptr};
-use crate::buffer::Buffer;
+use crate::abi::{Address, Comm, Datatype, Numbers, Ptr};
+use crate::buffer::{self, Buffer};
 use crate::error::Result;
 use crate::layout::Layout;
 
@@ -17,11 +17,8 @@ pub enum Blocks {
 }
 
 impl Blocks {
-    pub(super) fn is_in_place(self) -> bool {
-        self.address() == abi::IN_PLACE
-    }
-
-    pub(super) fn get(self, index: usize) -> Result<Buffer> {
+    /// Errors are raised on `comm`.
+    pub(super) fn get(self, index: usize, comm: Comm) -> Result<Buffer> {
         let (count, place, datatype) = match self {
             Self::Same(_, count, datatype) => (count, 0, datatype),
             Self::Even(_, count, datatype) => (count, count.wrapping_mul(index as i64), datatype),
@@ -32,6 +29,10 @@ impl Blocks {
                 (counts.get(index)?, places.get(index)?, types.at(index).get()?)
             }
         };
+        buffer::check((self.address(), count, datatype), comm)?;
+        if let Self::Even(address, ..) = self {
+            buffer::check_fit((address, place.saturating_add(count), datatype))?;
+        }
         let unit = if count == 0 || matches!(self, Self::Mixed(..)) {
             1
         } else {
@@ -41,7 +42,7 @@ impl Blocks {
         Buffer::new((Address(address), count, datatype))
     }
 
-    fn address(self) -> Address {
+    pub(super) fn address(self) -> Address {
         let (Self::Same(it, ..) | Self::Even(it, ..) | Self::Uneven(it, ..) | Self::Mixed(it, ..)) =
             self;
         it

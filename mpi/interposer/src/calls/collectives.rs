@@ -9,18 +9,18 @@ use shmlink_judge::protocol::{Collective, Outcome, Step};
 use shmlink_judge::signature::Signature;
 
 use super::blocks::Blocks;
-use crate::abi::{self, Comm, Ptr, output};
+use crate::abi::{self, Address, Comm, Ptr, output};
 use crate::buffer::{Buffer, Typed};
 use crate::claims::Use;
 use crate::communicator::{self, Communicator, term};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::operation::{self, Plan, empty};
 use crate::real;
 use crate::request::{Sort, When};
 
 /// One rank's part in a collective call, while it is being described.
 pub struct Part {
-    handle: Comm,
+    pub(super) handle: Comm,
     when: When,
     pub(super) comm: Arc<Communicator>,
     pub(super) terms: Vec<(String, String)>,
@@ -37,8 +37,9 @@ pub(super) struct Role {
     pub(super) root: Option<Rank>,
 }
 
-pub fn begin(handle: Comm, when: When, rehearsal: impl FnOnce() -> Result) -> Result<Part> {
-    rehearsal()?;
+/// The library would communicate if it were to check the call, so its arguments are checked one by one.
+pub fn begin(handle: Comm, when: When) -> Result<Part> {
+    output(|size| real::Comm_size(handle, size))?;
     let (terms, buffers, sends, receives) = Default::default();
     let comm = Communicator::get(handle)?;
     Ok(Part { handle, when, comm, terms, buffers, sends, receives, is_barrier: false })
@@ -53,9 +54,9 @@ impl Part {
         match self.role(root)? {
             Role { is_root: true, .. } => {
                 let others = self.comm.peers.iter().copied().filter(|&peer| peer != self.comm.me());
-                self.send(others.collect(), Buffer::new(typed)?, true);
+                self.send(others.collect(), self.buffer(typed)?, true);
             }
-            Role { root: Some(root), .. } => self.receive(root, Buffer::new(typed)?),
+            Role { root: Some(root), .. } => self.receive(root, self.buffer(typed)?),
             Role { root: None, .. } => {}
         }
         self.copy()
@@ -64,7 +65,7 @@ impl Part {
     pub fn gather(mut self, own: Typed, all: Blocks, root: i64) -> Result {
         let Role { is_root, root } = self.role(root)?;
         if let Some(root) = root {
-            self.contribute(vec![root], own, all)?;
+            self.contribute(vec![root], own, all, is_root)?;
         }
         if is_root {
             self.receive_from_all(all)?;
@@ -74,28 +75,29 @@ impl Part {
 
     pub fn scatter(mut self, all: Blocks, own: Typed, root: i64) -> Result {
         let (Role { is_root, root }, comm) = (self.role(root)?, Arc::clone(&self.comm));
-        let is_in_place = own.0 == abi::IN_PLACE;
+        let is_in_place = root.is_some() && self.is_in_place(own.0, is_root)?;
         for (index, &peer) in comm.peers.iter().enumerate().filter(|_| is_root) {
             if !(is_in_place && peer == comm.me()) {
-                self.send(vec![peer], all.get(index)?, true);
+                self.send(vec![peer], all.get(index, self.handle)?, true);
             }
         }
         if let Some(root) = root.filter(|_| !is_in_place) {
-            self.receive(root, Buffer::new(own)?);
+            self.receive(root, self.buffer(own)?);
         }
         self.copy()
     }
 
     pub fn all_gather(mut self, own: Typed, all: Blocks) -> Result {
-        self.contribute(self.comm.peers.clone(), own, all)?;
+        self.contribute(self.comm.peers.clone(), own, all, true)?;
         self.receive_from_all(all)?;
         self.copy()
     }
 
     pub fn all_to_all(mut self, out: Blocks, back: Blocks) -> Result {
-        let source = if out.is_in_place() { back } else { out };
+        let is_in_place = self.is_in_place(out.address(), true)?;
+        let source = if is_in_place { back } else { out };
         for (index, peer) in self.comm.peers.clone().into_iter().enumerate() {
-            self.send(vec![peer], source.get(index)?, !out.is_in_place());
+            self.send(vec![peer], source.get(index, self.handle)?, !is_in_place);
         }
         self.receive_from_all(back)?;
         self.copy()
@@ -105,20 +107,36 @@ impl Part {
         let Neighbours { sources, targets } = Neighbours::of(self.handle, self.comm.own as c_int)?;
         for (index, rank) in targets {
             let Some(peer) = self.comm.peer(rank.into())? else { continue };
-            self.send(vec![peer], out.get(index)?, true);
+            self.send(vec![peer], out.get(index, self.handle)?, true);
         }
         for (index, rank) in sources.into_iter().enumerate() {
             let Some(peer) = self.comm.peer(rank.into())? else { continue };
-            self.receive(peer, back.get(index)?);
+            self.receive(peer, back.get(index, self.handle)?);
         }
         self.copy()
     }
 
     pub(super) fn role(&mut self, root: i64) -> Result<Role> {
         let (me, is_named) = (self.comm.me(), root == abi::ROOT.into());
+        if !self.comm.is_inter() && !(0..self.comm.peers.len() as i64).contains(&root) {
+            let why = format!("there is no root {root} among {} ranks", self.comm.peers.len());
+            return Err(Error::new(abi::ERR_ROOT, why));
+        }
         let root = if is_named { None } else { self.comm.peer(root)? };
         self.terms.extend(root.or(is_named.then_some(me)).map(|root| term("root", root)));
         Ok(Role { is_root: is_named || root == Some(me), root })
+    }
+
+    pub(super) fn buffer(&self, typed: Typed) -> Result<Buffer> {
+        Buffer::checked(typed, self.handle)
+    }
+
+    /// `has_result` says whether this rank has the other buffer, where its data then is.
+    pub(super) fn is_in_place(&self, address: Address, has_result: bool) -> Result<bool> {
+        if address == abi::IN_PLACE && (!has_result || self.comm.is_inter()) {
+            return Err(Error::new(abi::ERR_BUFFER, "this rank cannot give MPI_IN_PLACE to this call"));
+        }
+        Ok(address == abi::IN_PLACE)
     }
 
     /// A piece that is sent from the receive buffer has no claim of its own.
@@ -127,9 +145,9 @@ impl Part {
         self.sends.push((peers, buffer));
     }
 
-    fn contribute(&mut self, peers: Vec<Rank>, own: Typed, all: Blocks) -> Result {
-        let is_in_place = own.0 == abi::IN_PLACE;
-        let buffer = if is_in_place { all.get(self.comm.own) } else { Buffer::new(own) }?;
+    fn contribute(&mut self, peers: Vec<Rank>, own: Typed, all: Blocks, receives: bool) -> Result {
+        let is_in_place = self.is_in_place(own.0, receives)?;
+        let buffer = if is_in_place { all.get(self.comm.own, self.handle) } else { self.buffer(own) }?;
         self.send(peers, buffer, !is_in_place);
         Ok(())
     }
@@ -141,7 +159,7 @@ impl Part {
 
     fn receive_from_all(&mut self, all: Blocks) -> Result {
         for (index, peer) in self.comm.peers.clone().into_iter().enumerate() {
-            self.receive(peer, all.get(index)?);
+            self.receive(peer, all.get(index, self.handle)?);
         }
         Ok(())
     }

@@ -84,6 +84,6 @@ pub fn free_operator(operator: Ptr<Op>) -> Result {
 }
 
 pub fn free_memory(address: Address, real: impl FnOnce() -> Result) -> Result {
-    stores::check_unused(address.0 as u64);
+    stores::note_freed(address.0 as u64);
     real()
 }

@@ -158,7 +158,7 @@ pub fn probe(
 }
 
 pub fn receive_probed(typed: Typed, message: Ptr<Message>, when: When) -> Result {
-    let (buffer, handle) = (Buffer::checked(typed)?, message.get()?);
+    let (buffer, handle) = (Buffer::checked(typed, abi::COMM_SELF)?, message.get()?);
     let probed = locked(&PROBED).remove(&handle);
     let plan = match probed {
         Some((probe, comm)) => {

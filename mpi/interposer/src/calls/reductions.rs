@@ -9,7 +9,7 @@ use crate::abi::{self, Address, Datatype, Numbers, Op, Ptr};
 use crate::buffer::{self, Buffer, MAX_BYTES};
 use crate::claims::Use;
 use crate::communicator::term;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::layout::Layout;
 use crate::{fault, kept, real};
 
@@ -40,28 +40,38 @@ pub fn reduce(
             sources.retain(|_| is_root);
             (count, 0..count)
         }
+        Share::Prefix(..) if part.comm.is_inter() => {
+            return Err(Error::new(abi::ERR_COMM, "a scan cannot be on an intercommunicator"));
+        }
         Share::Prefix(count, is_inclusive) => {
             targets.drain(..own + usize::from(!is_inclusive));
             sources.truncate(own + usize::from(is_inclusive));
             (count, 0..count)
         }
-        Share::Block(each) => (each * size, each * own as i64..each * (own as i64 + 1)),
+        Share::Block(each) => {
+            let times = |ranks: usize| each.saturating_mul(ranks as i64);
+            (times(size as usize), times(own)..times(own + 1))
+        }
         Share::Blocks(counts) => {
             let counts = counts.read(size)?;
+            counts.iter().try_for_each(|&count| abi::length(count).map(drop))?;
             part.terms
                 .extend((!part.comm.is_inter()).then(|| term("counts", format!("{counts:?}"))));
-            let start = counts[..own].iter().sum();
-            (counts.iter().sum(), start..start + counts[own])
+            let sum = |counts: &[i64]| counts.iter().copied().fold(0, i64::saturating_add);
+            (sum(&counts), sum(&counts[..own])..sum(&counts[..=own]))
         }
     };
     if !targets.is_empty() || !sources.is_empty() {
+        buffer::check((Address(0), 0, datatype), part.handle)?;
+        real::Reduce_local_c(Address(0), Address(0), 0, datatype, operator)?;
         part.terms.push(term("operator", abi::name_of(operator).unwrap_or("user-defined")));
     }
-    let is_in_place = from == abi::IN_PLACE;
+    let has_result = !sources.is_empty() || !matches!(share, Share::Root(..));
+    let is_in_place = !targets.is_empty() && part.is_in_place(from, has_result)?;
     if !targets.is_empty() {
         part.send(
             targets,
-            Buffer::new((if is_in_place { into } else { from }, count, datatype))?,
+            part.buffer((if is_in_place { into } else { from }, count, datatype))?,
             !is_in_place,
         );
     }
@@ -69,7 +79,7 @@ pub fn reduce(
         return part.run(|_| Ok(()));
     }
     let (result, whole) = (
-        Buffer::new((into, items.end - items.start, datatype))?,
+        part.buffer((into, items.end - items.start, datatype))?,
         buffer::shape(0, (count, datatype))?.1,
     );
     part.buffers.push((result.clone(), Use::Write));

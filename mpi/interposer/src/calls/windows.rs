@@ -9,7 +9,7 @@ use shmlink_judge::protocol::{Epoch, Event, Outcome, Quorum, Report, Step};
 
 use super::environment::set_window_handler;
 use crate::abi::{self, Address, Comm, Group, Ptr, Win};
-use crate::buffer::is_mapped;
+use crate::buffer::{self, is_mapped};
 use crate::communicator::{Communicator, ranks_of, term};
 use crate::error::{Error, Result, locked};
 use crate::operation::{self, meet};
@@ -28,6 +28,7 @@ pub enum Memory {
 
 fn span(address: Address, size: i64) -> Result<Range<u64>> {
     let memory = address.0 as u64..(address.0 as u64).wrapping_add(size.max(0) as u64);
+    buffer::check_fit((address, size, abi::BYTE))?;
     let missing = || Error::new(abi::ERR_BASE, "a window reaches outside the process's memory");
     Some(memory).filter(|it| size <= 0 || is_mapped(it.clone())).ok_or_else(missing)
 }
@@ -45,8 +46,9 @@ pub fn create_window(
         Memory::Given(_, size) | Memory::Allocated(_, size) | Memory::Shared(size) => size,
         Memory::Dynamic => 0,
     };
+    let create = Event::Create { unit_bytes: unit as u64, is_shared: matches!(memory, Memory::Shared(_)) };
     // The others may access it as soon as they have left the call.
-    for event in [Event::Create { unit_bytes: unit as u64 }, Event::Attach(0..size as u64)] {
+    for event in [create, Event::Attach(0..size as u64)] {
         link::tell(&Report::Window(group.context, site::here(), event));
     }
     meet(comm.collective(Vec::new()), real)?;
@@ -193,14 +195,21 @@ pub fn unlock(win: Win, rank: Option<i64>, real: impl Fn() -> Result) -> Result 
 pub fn flush(win: Win, rank: Option<i64>, is_local: bool, real: impl Fn() -> Result) -> Result {
     with_target((win, rank), real, |window, target, real| {
         let had_turn = close(window, target, Event::Flush { target, is_local }, real)?;
-        if had_turn { Ok(()) } else { synchronize(|| Ok(())) }
+        // A program may spin on this call too.
+        if !had_turn {
+            operation::perform(Step::Turn { is_idle: true });
+        }
+        Ok(())
     })
 }
 
 /// A program may spin on its own memory with this call, so the others get their turns.
-pub fn synchronize(real: impl Fn() -> Result) -> Result {
+pub fn synchronize(win: Win, real: impl Fn() -> Result) -> Result {
     real()?;
+    let window = Window::get(win)?;
+    window.tell(Event::Sync);
     operation::perform(Step::Turn { is_idle: true });
+    window.tell(Event::Sync);
     Ok(())
 }
 

@@ -73,7 +73,7 @@ pub fn place() -> Option<Place> {
         (python.Py_DecRef)(name);
         let text = (python.PyUnicode_AsUTF8AndSize)(name, std::ptr::null_mut());
         let file = CStr::from_ptr(some(text.cast_mut().cast())?.cast()).to_string_lossy().into();
-        Some(Place::Script { file, line: (python.PyFrame_GetLineNumber)(frame) as u32 })
+        Some(Place::Source { file, line: (python.PyFrame_GetLineNumber)(frame) as u32 })
     })
 }
 
