@@ -35,7 +35,10 @@ impl Buffer {
         let runs = runs.into_iter().map(|run| run.start as usize as u64..run.end as usize as u64);
         let buffer = Self { runs: runs.collect(), signature };
         if !buffer.is_mapped() {
-            return Err(Error::new(abi::ERR_BUFFER, "a buffer reaches outside the process's memory"));
+            return Err(Error::new(
+                abi::ERR_BUFFER,
+                "a buffer reaches outside the process's memory",
+            ));
         }
         Ok(buffer)
     }

@@ -49,7 +49,12 @@ impl Claims {
             return Self::default();
         }
         let first = COUNT.load(Ordering::Relaxed);
-        Self(buffers.iter().map(|(buffer, usage)| Claim::new(buffer, *usage, is_access, first)).collect())
+        Self(
+            buffers
+                .iter()
+                .map(|(buffer, usage)| Claim::new(buffer, *usage, is_access, first))
+                .collect(),
+        )
     }
 
     /// The program is about to run.
@@ -131,7 +136,8 @@ impl Claim {
         self.unseal();
         let mut state = locked(&self.state);
         if !matches!(*state, State::Shared(Some(_))) {
-            *state = State::Shared((usage.max(self.key.0) == Use::Read).then(|| self.buffer.gather()));
+            *state =
+                State::Shared((usage.max(self.key.0) == Use::Read).then(|| self.buffer.gather()));
         }
     }
 
@@ -161,7 +167,9 @@ impl Claim {
             (State::Sealed(bytes), Use::Read) if self.buffer.gather() == *bytes => {
                 return *state = State::Open;
             }
-            (State::Sealed(bytes), Use::Write) if self.buffer.gather() == vec![POISON; bytes.len()] => {
+            (State::Sealed(bytes), Use::Write)
+                if self.buffer.gather() == vec![POISON; bytes.len()] =>
+            {
                 self.buffer.scatter(bytes);
                 return *state = State::Open;
             }

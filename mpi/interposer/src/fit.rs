@@ -74,7 +74,8 @@ impl Items<'_> {
         let len = (self.count - 1).saturating_mul(*extent).saturating_add(span.end - span.start);
         if *is_regular && *extent >= 0 && len as u64 > size - offset {
             let end = offset + len as u64;
-            let text = format!("a buffer takes bytes {offset}..{end} of `{name}`, which has {size}");
+            let text =
+                format!("a buffer takes bytes {offset}..{end} of `{name}`, which has {size}");
             return Some((Kind::Buffer, text));
         }
         self.wrong_type(&variable.own_type, start, &format!("`{name}`"))
@@ -87,7 +88,8 @@ impl Items<'_> {
         let named = |(home, variable): (u64, &Variable)| {
             let pointee = variable.pointee.as_ref()?;
             let value = Ptr::<usize>::new(Address(home as usize)).get().ok()?;
-            let subject = (value as u64 == self.address).then(|| format!("`*{}`", variable.name))?;
+            let subject =
+                (value as u64 == self.address).then(|| format!("`*{}`", variable.name))?;
             let objection = self.wrong_type(pointee, self.address, &subject)?;
             is_argument(&variable.name, caller.code).then_some(objection)
         };
@@ -97,12 +99,17 @@ impl Items<'_> {
     /// Looks at the numbers that lie within a value of this type at `start`.
     fn wrong_type(&self, of: &Type, start: u64, subject: &str) -> Option<(Kind, String)> {
         let items = (0..self.count.min(MAX_ITEMS)).map(|at| at.wrapping_mul(self.layout.extent));
-        let mut numbers = items.flat_map(|item| self.layout.numbers.iter().map(move |it| (item, it)));
+        let mut numbers =
+            items.flat_map(|item| self.layout.numbers.iter().map(move |it| (item, it)));
         let text = numbers.find_map(|(item, number)| {
             let address = self.address.wrapping_add_signed(item.wrapping_add(number.offset));
-            let offset = Some(address.wrapping_sub(start)).filter(|&it| Some(it) < of.size_bytes)?;
+            let offset =
+                Some(address.wrapping_sub(start)).filter(|&it| Some(it) < of.size_bytes)?;
             let other = of.other_than(offset, (number.class, number.size_bytes))?;
-            Some(format!("{subject} has {other} at byte {offset}, where the call has {}", number.name))
+            Some(format!(
+                "{subject} has {other} at byte {offset}, where the call has {}",
+                number.name
+            ))
         })?;
         Some((Kind::Mismatch, text))
     }

@@ -36,7 +36,14 @@ const PAIRS: [[Datatype; 3]; 9] = {
 
 const REGULAR: [i32; 6] = {
     use abi::*;
-    [COMBINER_NAMED, COMBINER_DUP, COMBINER_CONTIGUOUS, COMBINER_VECTOR, COMBINER_SUBARRAY, COMBINER_DARRAY]
+    [
+        COMBINER_NAMED,
+        COMBINER_DUP,
+        COMBINER_CONTIGUOUS,
+        COMBINER_VECTOR,
+        COMBINER_SUBARRAY,
+        COMBINER_DARRAY,
+    ]
 };
 
 static COUNT: AtomicU64 = AtomicU64::new(0);
@@ -130,7 +137,9 @@ impl Builder {
         of.place(offset, count, &mut self.runs);
         let room = MAX_NUMBERS - self.numbers.len();
         let items = (0..count).take(room).map(|at| offset.wrapping_add(at.wrapping_mul(of.extent)));
-        let moved = |by: i64| of.numbers.iter().map(move |it| Number { offset: it.offset.wrapping_add(by), ..*it });
+        let moved = |by: i64| {
+            of.numbers.iter().map(move |it| Number { offset: it.offset.wrapping_add(by), ..*it })
+        };
         self.numbers.extend(items.flat_map(moved).take(room));
         let (rounds, factor) =
             if of.signature.len() > 1 { (count, 1) } else { (count.min(1), count) };
@@ -181,7 +190,16 @@ fn decode(datatype: Datatype) -> Result<Layout> {
     let span = start..runs.iter().map(|run| run.end).max().unwrap_or(0);
     let is_regular = REGULAR.contains(&combiner) && types.iter().all(|it| it.is_regular);
     let serial = COUNT.fetch_add(1, Ordering::Relaxed);
-    Ok(Layout { runs, signature: signature.into(), size, extent, span, is_regular, numbers, serial })
+    Ok(Layout {
+        runs,
+        signature: signature.into(),
+        size,
+        extent,
+        span,
+        is_regular,
+        numbers,
+        serial,
+    })
 }
 
 /// The combiner, the constructor's numbers in the order of its arguments, and its datatypes.

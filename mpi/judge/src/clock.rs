@@ -31,7 +31,10 @@ impl Clock {
     }
 
     pub(crate) fn includes(&self, other: &Self) -> bool {
-        (0..).map(Rank).zip(&other.0).all(|(rank, &tick)| tick == 0 || self.knows(Stamp { rank, tick }))
+        (0..)
+            .map(Rank)
+            .zip(&other.0)
+            .all(|(rank, &tick)| tick == 0 || self.knows(Stamp { rank, tick }))
     }
 
     fn cover(&mut self, ranks: usize) {

@@ -42,7 +42,8 @@ impl Epochs {
                 let unfinished = self.fenced_access().filter(|_| *no_precede);
                 object("MPI_MODE_NOPRECEDE is asserted after an access", unfinished)?;
                 let closed = self.fence.take().filter(|_| !no_precede);
-                let rival = closed.as_ref().filter(|it| it.only_opens).and_then(|it| it.rival.as_ref());
+                let rival =
+                    closed.as_ref().filter(|it| it.only_opens).and_then(|it| it.rival.as_ref());
                 object("another access epoch lies within that of two fences", rival)?;
                 let next = Fence { used_by: None, only_opens: closed.is_none(), rival: None };
                 self.fence = (!no_succeed).then_some(next);
@@ -82,7 +83,11 @@ impl Epochs {
         }
         if !self.started.as_ref().is_some_and(|(_, targets)| targets.contains(&target)) {
             object("the open epoch does not cover the target of an access", self.access_epoch())?;
-            let fence = self.fence.as_mut().filter(|it| it.rival.is_none()).ok_or(("an access is outside any epoch", None))?;
+            let fence = self
+                .fence
+                .as_mut()
+                .filter(|it| it.rival.is_none())
+                .ok_or(("an access is outside any epoch", None))?;
             fence.used_by.get_or_insert_with(|| Rc::clone(&touch.call));
         }
         Ok(true)
@@ -90,7 +95,8 @@ impl Epochs {
 
     /// Takes the pending accesses to `target`, or to any rank.
     pub(crate) fn take(&mut self, target: Option<Rank>, only_fetches: bool) -> Vec<Rc<Touch>> {
-        let is_over = |(to, fetches)| target.is_none_or(|it| it == to) && (fetches || !only_fetches);
+        let is_over =
+            |(to, fetches)| target.is_none_or(|it| it == to) && (fetches || !only_fetches);
         let over = self.pending.iter_mut().filter(|(key, _)| is_over(**key));
         over.flat_map(|(_, touches)| std::mem::take(touches).into_values()).collect()
     }

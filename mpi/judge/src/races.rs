@@ -69,7 +69,11 @@ pub(crate) struct History {
 
 impl History {
     /// Gives an earlier access that races with this one, and the bytes that they share.
-    pub(crate) fn add(&mut self, touch: &Rc<Touch>, known: &Clock) -> Option<(Rc<Touch>, Range<u64>)> {
+    pub(crate) fn add(
+        &mut self,
+        touch: &Rc<Touch>,
+        known: &Clock,
+    ) -> Option<(Rc<Touch>, Range<u64>)> {
         let mut race = None;
         for run in &touch.runs {
             let phase = touch.element.as_ref().and_then(|(_, size)| run.start.checked_rem(*size));

@@ -134,7 +134,8 @@ impl Run {
 
     /// The forgotten receives whose ranks do not even know that the message has been sent.
     pub(crate) fn unseen_receives(&self) -> impl Iterator<Item = &Rc<Call>> {
-        let is_unseen = |(call, sent): &&(Rc<Call>, Clock)| !self.clocks[call.rank.index()].includes(sent);
+        let is_unseen =
+            |(call, sent): &&(Rc<Call>, Clock)| !self.clocks[call.rank.index()].includes(sent);
         self.freed_receives.iter().filter(is_unseen).map(|(call, _)| call)
     }
 

@@ -169,7 +169,8 @@ impl Window {
                 }
             }
             Event::Unlock(target) => {
-                let (touches, targets) = (member.epochs.take(target, false), member.epochs.unlock(target));
+                let (touches, targets) =
+                    (member.epochs.take(target, false), member.epochs.unlock(target));
                 self.finish(run, at, touches);
                 for target in targets {
                     let Member { holders, unlocked, .. } = self.member(target);
@@ -218,7 +219,8 @@ impl Window {
             }
         };
         let (element, end) = (access.element, Cell::new(None));
-        let touch = Rc::new(Touch { call, writes, fetches, is_store: false, element, target, runs, end });
+        let touch =
+            Rc::new(Touch { call, writes, fetches, is_store: false, element, target, runs, end });
         match self.member(at.call.rank).epochs.access((target, id), &touch) {
             Err(objection) => return object(run, &at.call, objection),
             Ok(is_active) => {

@@ -19,7 +19,8 @@ pub(super) struct Progress {
 
 impl Progress {
     pub(super) fn new(is_shown: bool) -> Self {
-        let style = ProgressStyle::with_template("{prefix} {bar:20} {pos}/{len}, {elapsed}{wide_msg}");
+        let style =
+            ProgressStyle::with_template("{prefix} {bar:20} {pos}/{len}, {elapsed}{wide_msg}");
         let bar = if is_shown { ProgressBar::new(1) } else { ProgressBar::hidden() };
         let bar = bar.with_style(style.expect("the template is sound"));
         let due = Cell::new(is_shown.then(|| Instant::now() + period(&bar)));
@@ -44,7 +45,11 @@ impl Progress {
         bar.set_message(format!(", at step {steps}{busy}"));
         if bar.is_hidden() {
             let (run, runs) = (bar.position() + 1, bar.length().unwrap_or(0));
-            warn(format_args!("check: {}, in run {run} of at most {runs}{}", bar.prefix(), bar.message()));
+            warn(format_args!(
+                "check: {}, in run {run} of at most {runs}{}",
+                bar.prefix(),
+                bar.message()
+            ));
         }
     }
 

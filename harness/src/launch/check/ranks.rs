@@ -91,7 +91,8 @@ impl<'a> Ranks<'a> {
                 self.answer(judge);
             }
             let mut states = (0..).map(Rank).zip(&self.members);
-            let is_busy = |(_, it): &(Rank, &Member)| matches!(it.state, State::Absent | State::Running);
+            let is_busy =
+                |(_, it): &(Rank, &Member)| matches!(it.state, State::Absent | State::Running);
             progress.tick(judge.steps(), states.find(is_busy).map(|(rank, _)| rank));
         }
         Ok(())

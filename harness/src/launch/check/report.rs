@@ -80,10 +80,7 @@ pub(super) fn tell(options: &Options, results: &Results, program: &OsStr) -> io:
         warn(format_args!("check: warning: {kind}: {text}{}", words::list(parts)));
     }
     // Under gdb the finding has been shown when the rank stopped.
-    entries
-        .iter()
-        .filter(|_| options.gdb.is_none())
-        .for_each(|it| warn(it.text(options)));
+    entries.iter().filter(|_| options.gdb.is_none()).for_each(|it| warn(it.text(options)));
     if !results.repeats {
         warn(
             "check: it did not show again. The program depends on more than MPI's choices, such as a clock.",
@@ -122,7 +119,8 @@ impl Entry<'_> {
         let [replay, debug] = self.commands(options);
         let mut json = words::json(self.finding);
         json["choices"] = self.choices.iter().copied().map(words::json_of_part).collect();
-        json["picture"] = json!(self.picture.iter().flatten().next().map(|it| it.to_string_lossy()));
+        json["picture"] =
+            json!(self.picture.iter().flatten().next().map(|it| it.to_string_lossy()));
         json["schedule"] = json!(self.schedule);
         (json["replay"], json["gdb"]) = (json!(replay), json!(debug));
         json
@@ -182,7 +180,9 @@ fn summary(options: &Options, coverage: &Coverage, exit: Exit) -> String {
     if *cut_short > 0 {
         text += &format!("\nA fault that is ignored has ended {cut_short} of the runs early.");
     }
-    let ignored = String::from_iter(options.ignore.iter().map(|kind| format!(" The kind {kind} is ignored.")));
+    let ignored = String::from_iter(
+        options.ignore.iter().map(|kind| format!(" The kind {kind} is ignored.")),
+    );
     text + &format!(
         "\nNot explored: other inputs, other numbers of ranks, and loads from buffers and windows.{ignored}"
     )

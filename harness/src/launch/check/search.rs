@@ -42,13 +42,8 @@ pub(super) struct Coverage {
 
 pub(super) fn search(job: &Job) -> io::Result<Results> {
     let seeds = job.options.seeds.clone().unwrap_or(SEEDS);
-    let mut search = Search {
-        job,
-        plain: None,
-        kind: Kind::Leak,
-        tried: BTreeSet::new(),
-        error: None,
-    };
+    let mut search =
+        Search { job, plain: None, kind: Kind::Leak, tried: BTreeSet::new(), error: None };
     let results = match &job.options.replay {
         Some(schedule) => search.through(0..0, [schedule.clone()].into_iter()),
         None => search.through(seeds.clone(), seeds.map(Schedule::Seed)),

@@ -22,7 +22,9 @@ pub(super) fn sentence(Part { verb, call }: &Part) -> String {
 
 pub(super) fn describe(call: &Call) -> String {
     match &call.site.place {
-        Some(Place::Source { file, line }) => format!("{call} at {}:{line}", shorten(file.as_ref())),
+        Some(Place::Source { file, line }) => {
+            format!("{call} at {}:{line}", shorten(file.as_ref()))
+        }
         Some(Place::Code { object, address }) => {
             format!("{call} at {}+{address:#x} (no line: build with -g)", shorten(object.as_ref()))
         }

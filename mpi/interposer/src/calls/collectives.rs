@@ -134,7 +134,10 @@ impl Part {
     /// `has_result` says whether this rank has the other buffer, where its data then is.
     pub(super) fn is_in_place(&self, address: Address, has_result: bool) -> Result<bool> {
         if address == abi::IN_PLACE && (!has_result || self.comm.is_inter()) {
-            return Err(Error::new(abi::ERR_BUFFER, "this rank cannot give MPI_IN_PLACE to this call"));
+            return Err(Error::new(
+                abi::ERR_BUFFER,
+                "this rank cannot give MPI_IN_PLACE to this call",
+            ));
         }
         Ok(address == abi::IN_PLACE)
     }
@@ -147,7 +150,8 @@ impl Part {
 
     fn contribute(&mut self, peers: Vec<Rank>, own: Typed, all: Blocks, receives: bool) -> Result {
         let is_in_place = self.is_in_place(own.0, receives)?;
-        let buffer = if is_in_place { all.get(self.comm.own, self.handle) } else { self.buffer(own) }?;
+        let buffer =
+            if is_in_place { all.get(self.comm.own, self.handle) } else { self.buffer(own) }?;
         self.send(peers, buffer, !is_in_place);
         Ok(())
     }

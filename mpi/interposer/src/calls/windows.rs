@@ -46,7 +46,8 @@ pub fn create_window(
         Memory::Given(_, size) | Memory::Allocated(_, size) | Memory::Shared(size) => size,
         Memory::Dynamic => 0,
     };
-    let create = Event::Create { unit_bytes: unit as u64, is_shared: matches!(memory, Memory::Shared(_)) };
+    let create =
+        Event::Create { unit_bytes: unit as u64, is_shared: matches!(memory, Memory::Shared(_)) };
     // The others may access it as soon as they have left the call.
     for event in [create, Event::Attach(0..size as u64)] {
         link::tell(&Report::Window(group.context, site::here(), event));

@@ -94,10 +94,11 @@ impl Types {
 
     fn array(&mut self, unit: Unit, entry: &Entry, depth: usize) -> Option<Type> {
         let item = self.read(unit, entry, depth + 1);
-        let size_bytes = children(unit, entry.offset()).iter().try_fold(item.size_bytes?, |size, it| {
-            let len = constant(it, DW_AT_upper_bound).and_then(|last| last.checked_add(1));
-            size.checked_mul(len.or(constant(it, DW_AT_count)).filter(|&len| len > 0)?)
-        });
+        let size_bytes =
+            children(unit, entry.offset()).iter().try_fold(item.size_bytes?, |size, it| {
+                let len = constant(it, DW_AT_upper_bound).and_then(|last| last.checked_add(1));
+                size.checked_mul(len.or(constant(it, DW_AT_count)).filter(|&len| len > 0)?)
+            });
         Some(Type { size_bytes, form: Form::Array(item) })
     }
 
@@ -115,7 +116,8 @@ impl Types {
         // Empty classes share their offsets, and the last member may be an array of any length.
         let is_plain = members.is_sorted_by(|one, next| one.0 < next.0);
         let is_open = |(_, it): &(u64, Arc<Type>)| it.size_bytes.is_none();
-        let size_bytes = constant(entry, DW_AT_byte_size).filter(|_| !members.last().is_some_and(is_open));
+        let size_bytes =
+            constant(entry, DW_AT_byte_size).filter(|_| !members.last().is_some_and(is_open));
         Some(Type { size_bytes, form: if is_plain { Form::Record(members) } else { Form::Opaque } })
     }
 }
