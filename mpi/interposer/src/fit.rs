@@ -1,9 +1,11 @@
-//! Whether a buffer fits the variable that it is in, by its size and by the types of its numbers.
+//! Whether a buffer fits the variable or the block of the heap that it is in, by its size and by the
+//! types of its numbers.
 //!
-//! Only a program with debugging information tells. Whatever is not certain passes.
+//! Only debugging information tells of variables. Whatever is not certain passes.
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::ops::Range;
 use std::sync::Mutex;
 
 use shmlink_judge::finding::{Kind, Place};
@@ -11,6 +13,7 @@ use shmlink_judge::finding::{Kind, Place};
 use crate::abi::{Address, Ptr};
 use crate::error::locked;
 use crate::layout::Layout;
+use crate::program::heap;
 use crate::program::object::Code;
 use crate::program::stack::{self, Frame};
 use crate::program::types::Type;
@@ -33,6 +36,11 @@ struct Items<'a> {
 
 pub fn check(Address(address): Address, count: i64, layout: &Layout) {
     let Some(caller) = site::caller().filter(|_| count > 0 && layout.size > 0) else { return };
+    let items = Items { address: address as u64, count, layout };
+    let overflow = |block| items.overflow(block, "a block on the heap");
+    if let Some((kind, text)) = heap::block_of(items.first()).and_then(overflow) {
+        fault::report(kind, text, &[]);
+    }
     let mut seen = locked(&SEEN);
     if seen.len() == MAX_SEEN {
         seen.clear();
@@ -41,7 +49,6 @@ pub fn check(Address(address): Address, count: i64, layout: &Layout) {
         return;
     }
     drop(seen);
-    let items = Items { address: address as u64, count, layout };
     let owner = stack::owner(items.first());
     let fault = items.against_variables(owner.as_ref().unwrap_or(&caller));
     if let Some((kind, text)) = fault.or_else(|| items.against_pointers(&caller)) {
@@ -69,16 +76,22 @@ impl Items<'_> {
     }
 
     fn objection(&self, variable: &Variable, start: u64, size: u64) -> Option<(Kind, String)> {
-        let (Layout { span, extent, is_regular, .. }, name) = (self.layout, &variable.name);
-        let offset = self.first() - start;
+        let subject = format!("`{}`", variable.name);
+        self.overflow(start..start.saturating_add(size), &subject)
+            .or_else(|| self.wrong_type(&variable.own_type, start, &subject))
+    }
+
+    /// The `memory` has the first item's lowest byte in it.
+    fn overflow(&self, memory: Range<u64>, subject: &str) -> Option<(Kind, String)> {
+        let Layout { span, extent, is_regular, .. } = self.layout;
+        let (offset, size) = (self.first() - memory.start, memory.end - memory.start);
         let len = (self.count - 1).saturating_mul(*extent).saturating_add(span.end - span.start);
-        if *is_regular && *extent >= 0 && len as u64 > size - offset {
+        (*is_regular && *extent >= 0 && len as u64 > size - offset).then(|| {
             let end = offset + len as u64;
             let text =
-                format!("a buffer takes bytes {offset}..{end} of `{name}`, which has {size}");
-            return Some((Kind::Buffer, text));
-        }
-        self.wrong_type(&variable.own_type, start, &format!("`{name}`"))
+                format!("a buffer takes bytes {offset}..{end} of {subject}, which has {size}");
+            (Kind::Buffer, text)
+        })
     }
 
     /// The heap has no types, but a pointer that is given without a cast says what is meant.

@@ -9,7 +9,7 @@
 //! | --- | --- |
 //! | `abi`, `real`, `error` | the types of `mpi.h`, the real library, and its errors |
 //! | `link`, `site` | the socket to the judge, and where the program has made a call |
-//! | `program`, `fit` | the program's frames and variables, and whether a buffer fits these |
+//! | `program`, `fit` | the program's frames, variables and heap, and whether a buffer fits these |
 //! | `fault`, `phase`, `leaks` | what is wrong with one rank by itself |
 //! | `layout`, `buffer`, `kept` | the bytes that a datatype covers, and objects that are still in use |
 //! | `claims`, `stores` | who may touch a buffer, and what the program has written to its windows |

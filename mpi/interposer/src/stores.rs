@@ -17,6 +17,7 @@ use crate::{fault, link, site};
 /// So much of the start of a window is watched, since every call compares it.
 const WATCHED_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 256;
+const FREED: &str = "the memory of a window is freed before the window";
 
 struct Watched {
     window: Context,
@@ -43,7 +44,19 @@ pub fn unwatch(window: Context, start: Option<u64>) {
         .retain(|it| it.window != window || start.is_some_and(|at| at != it.memory.start));
 }
 
-/// The program frees the memory at this address.
+/// The program gives this memory back to the allocator, which writes to it and hands it out again.
+pub fn check_unwatched(memory: Range<u64>) {
+    // A thread that stays at a finding keeps the lock.
+    let Ok(all) = WATCHED.try_lock() else { return };
+    let site = all.iter().find(|it| memory.contains(&it.memory.start)).map(|it| it.site);
+    drop(all);
+    if let Some(site) = site {
+        let _within = site::Within::call("free");
+        fault::report(Kind::Window, FREED, &[("has given it to", site)]);
+    }
+}
+
+/// The program gives the memory at this address to `MPI_Free_mem`.
 pub fn note_freed(address: u64) {
     locked(&WATCHED).retain(|it| !it.memory.contains(&address) || it.warn_of_loss());
 }
@@ -94,8 +107,7 @@ impl Watched {
 
     /// Says that it is to be watched no longer.
     fn warn_of_loss(&self) -> bool {
-        let text = "the memory of a window is freed before the window";
-        fault::warn(Kind::Window, text, &[("has given it to", self.site)]);
+        fault::warn(Kind::Window, FREED, &[("has given it to", self.site)]);
         false
     }
 }

@@ -3,7 +3,7 @@
 use crate::finding::Rank;
 
 /// One moment of one rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     rank: Rank,
     tick: u64,
@@ -30,11 +30,9 @@ impl Clock {
         self.0.get(stamp.rank.index()).is_some_and(|&tick| tick >= stamp.tick)
     }
 
-    pub(crate) fn includes(&self, other: &Self) -> bool {
-        (0..)
-            .map(Rank)
-            .zip(&other.0)
-            .all(|(rank, &tick)| tick == 0 || self.knows(Stamp { rank, tick }))
+    /// The first moment of `rank` that is not known.
+    pub(crate) fn next(&self, rank: Rank) -> Stamp {
+        Stamp { rank, tick: self.0.get(rank.index()).map_or(1, |tick| tick + 1) }
     }
 
     fn cover(&mut self, ranks: usize) {

@@ -11,7 +11,7 @@ use crate::clock::Clock;
 use crate::finding::{Call, Kind, Part, Rank};
 use crate::mailbox::{Mailbox, Pair};
 use crate::protocol::{Context, Data, Mode, OpId, Outcome, Pattern, Pool, Purpose};
-use crate::run::{Key, Run, Start};
+use crate::run::{Delivery, Key, Run, Start};
 use crate::signature::Signature;
 
 /// A sender that is so far ahead waits for its receives under any seed, as it would in any library.
@@ -219,6 +219,12 @@ impl Messages {
         run.trace.add(&start.at.call, Mark::Receive(arrow(&message.start, start.key.0)));
         if let Some(why) = message.data.signature.misfit(room) {
             run.accuse(Kind::Mismatch, why, message.parts(start));
+        }
+        if let Some(operation) = run.operations.get_mut(&start.key) {
+            let (sent, since) = (message.start.at.stamp, start.at.clock.next(message.start.key.0));
+            let proof = (message.mode == Mode::Synchronous).then_some(sent);
+            let sign = (message.data.signature.len_bytes > 0).then_some(sent.min(since));
+            operation.delivery = Some(Delivery { proof, sign });
         }
         let outcome = message.outcome(message.data.bytes.clone());
         run.complete(start.key, outcome, &message.start.at.clock);

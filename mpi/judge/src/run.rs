@@ -48,6 +48,17 @@ pub(crate) struct Operation {
     outcome: Outcome,
     /// What its rank will know once it has seen it end.
     news: Clock,
+    /// For a receive that has its message.
+    pub(crate) delivery: Option<Delivery>,
+}
+
+/// Moments of a sender, which tell the receiver of a message once it knows them.
+#[derive(Clone, Copy)]
+pub(crate) struct Delivery {
+    /// The start of a synchronous send. Who hears of it can conclude that the message has matched.
+    pub(crate) proof: Option<Stamp>,
+    /// The send, or else anything since the receive was posted. An empty message needs none.
+    pub(crate) sign: Option<Stamp>,
 }
 
 pub(crate) struct Run {
@@ -57,8 +68,8 @@ pub(crate) struct Run {
     pub(crate) chooser: Chooser,
     pub(crate) trace: Trace,
     pub(crate) stop: Option<Stop>,
-    /// The forgotten receives that have got data, with what was known when that was sent.
-    freed_receives: Vec<(Rc<Call>, Clock)>,
+    /// The forgotten receives that have got data, with the signs of that.
+    freed_receives: Vec<(Rc<Call>, Stamp)>,
     clocks: Vec<Clock>,
     calls: u64,
     pub(crate) ignored: Vec<Kind>,
@@ -92,8 +103,8 @@ impl Run {
 
     pub(crate) fn start(&mut self, op: OpId, call: Rc<Call>, steps_left: usize) -> Start {
         let (key, at) = ((call.rank, op), self.moment(Rc::clone(&call)));
-        let (outcome, news) = Default::default();
-        let operation = Operation { call, steps_left, is_forgotten: false, outcome, news };
+        let (is_forgotten, outcome, news, delivery) = Default::default();
+        let operation = Operation { call, steps_left, is_forgotten, outcome, news, delivery };
         self.operations.insert(key, operation);
         Start { key, at }
     }
@@ -125,18 +136,24 @@ impl Run {
     fn announce_if_forgotten(&mut self, key: Key) {
         let is_due = |it: &&mut Operation| it.is_forgotten && it.steps_left == 0;
         let Some(operation) = self.operations.get_mut(&key).filter(is_due) else { return };
-        let news = std::mem::take(&mut operation.news);
-        if let Outcome::Message { len_bytes: 1.., .. } = operation.outcome {
-            self.freed_receives.push((Rc::clone(&operation.call), news));
+        operation.news = Clock::default();
+        if let Some(sign) = operation.delivery.and_then(|it| it.sign) {
+            self.freed_receives.push((Rc::clone(&operation.call), sign));
         }
         self.unannounced[key.0.index()].push(key.1);
     }
 
-    /// The forgotten receives whose ranks do not even know that the message has been sent.
+    /// The forgotten receives whose ranks have had no sign from the sender.
     pub(crate) fn unseen_receives(&self) -> impl Iterator<Item = &Rc<Call>> {
         let is_unseen =
-            |(call, sent): &&(Rc<Call>, Clock)| !self.clocks[call.rank.index()].includes(sent);
+            |(call, sign): &&(Rc<Call>, Stamp)| !self.clocks[call.rank.index()].knows(*sign);
         self.freed_receives.iter().filter(is_unseen).map(|(call, _)| call)
+    }
+
+    /// Whether its rank can conclude that this receive has matched, so that a test must say so.
+    pub(crate) fn is_proven(&self, key: Key) -> bool {
+        let proof = self.operations.get(&key).and_then(|it| it.delivery?.proof);
+        proof.is_some_and(|stamp| self.clocks[key.0.index()].knows(stamp))
     }
 
     /// The rank has seen the effect of something that `news` knows of.

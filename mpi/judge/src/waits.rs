@@ -42,7 +42,8 @@ impl Waiter {
         let (Wait { ops, quorum, is_test, .. }, call) = (&self.wait, &self.at.call);
         let mut ended = Vec::from_iter(self.endings(run));
         let is_short = ended.is_empty() || *quorum == Quorum::All && ended.len() < ops.len();
-        let may_delay = may_delay && *is_test;
+        let may_delay =
+            may_delay && *is_test && !ended.iter().all(|&op| run.is_proven((call.rank, op)));
         if is_short || may_delay && run.chooser.does(Topic::Test, self.number, NOT_YET, call) {
             ended.clear();
         } else if *quorum != Quorum::All {

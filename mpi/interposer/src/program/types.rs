@@ -29,9 +29,11 @@ pub struct Type {
 
 #[derive(Default)]
 enum Form {
-    /// It may hold anything, as characters and unions do.
+    /// It may hold anything, as a union does.
     #[default]
     Opaque,
+    /// So may an array of these. One member of a record has no room for a longer number.
+    Byte(String),
     Number(Class, String),
     Array(Arc<Type>),
     /// Its members, after their offsets.
@@ -42,7 +44,7 @@ impl Type {
     /// What is at this offset in place of a number of that class and size, if that is certain.
     pub fn other_than(&self, offset: u64, number: (Class, u64)) -> Option<String> {
         match &self.form {
-            Form::Opaque => None,
+            Form::Opaque | Form::Byte(_) => None,
             Form::Number(_, name) if offset > 0 => Some(format!("the middle of a `{name}`")),
             Form::Number(class, name) => {
                 ((*class, self.size_bytes?) != number).then(|| format!("the type `{name}`"))
@@ -50,8 +52,9 @@ impl Type {
             Form::Array(item) => item.other_than(offset.checked_rem(item.size_bytes?)?, number),
             Form::Record(members) => {
                 let (start, member) = members.iter().rfind(|(start, _)| *start <= offset)?;
-                match offset - start {
-                    within if within < member.size_bytes? => member.other_than(within, number),
+                match (offset - start, &member.form) {
+                    (0, Form::Byte(name)) if number.1 > 1 => Some(format!("the type `{name}`")),
+                    (within, _) if within < member.size_bytes? => member.other_than(within, number),
                     _ => Some("padding".to_owned()),
                 }
             }
@@ -123,7 +126,10 @@ impl Types {
 }
 
 fn number(unit: Unit, entry: &Entry) -> Option<Type> {
-    let size_bytes = constant(entry, DW_AT_byte_size).filter(|&size| size > 1)?;
+    let size_bytes = constant(entry, DW_AT_byte_size)?;
+    if size_bytes == 1 {
+        return Some(Type { size_bytes: Some(1), form: Form::Byte(name(unit, entry)?) });
+    }
     let class = match value(entry, DW_AT_encoding)? {
         AttributeValue::Encoding(DW_ATE_signed) => Class::Signed,
         AttributeValue::Encoding(DW_ATE_unsigned) => Class::Unsigned,
