@@ -9,7 +9,6 @@ use shmlink_judge::protocol::{Report, SiteId};
 
 use crate::error::locked;
 use crate::link;
-use crate::program::heap::{self, Client};
 use crate::program::python;
 use crate::program::stack::{self, Frame};
 
@@ -30,21 +29,16 @@ static SITES: LazyLock<Mutex<HashMap<Site, SiteId>>> = LazyLock::new(Mutex::defa
 static IN_CODE: LazyLock<Mutex<HashMap<(&str, u64), SiteId>>> = LazyLock::new(Mutex::default);
 
 /// Lasts as long as a call. Callbacks make calls within calls.
-pub struct Within(Current, Client);
+pub struct Within(Current);
 
 impl Within {
     pub fn call(function: &'static str) -> Self {
-        Self::enter(Current { function, ..Current::default() })
+        Self(CURRENT.replace(Current { function, ..Current::default() }))
     }
 
     /// For work that an earlier call has put off.
     pub fn earlier(site: SiteId) -> Self {
-        Self::enter(Current { function: function(), site: Some(site), caller: None })
-    }
-
-    fn enter(current: Current) -> Self {
-        let client = heap::serve(Client::Mpi);
-        Self(CURRENT.replace(current), client)
+        Self(CURRENT.replace(Current { function: function(), site: Some(site), caller: None }))
     }
 
     pub fn is_outermost(&self) -> bool {
@@ -55,7 +49,6 @@ impl Within {
 impl Drop for Within {
     fn drop(&mut self) {
         CURRENT.set(std::mem::take(&mut self.0));
-        heap::serve(self.1);
     }
 }
 

@@ -17,7 +17,6 @@ use crate::{fault, link, site};
 /// So much of the start of a window is watched, since every call compares it.
 const WATCHED_BYTES: u64 = 1 << 20;
 const CHUNK_BYTES: usize = 256;
-const FREED: &str = "the memory of a window is freed before the window";
 
 struct Watched {
     window: Context,
@@ -44,27 +43,21 @@ pub fn unwatch(window: Context, start: Option<u64>) {
         .retain(|it| it.window != window || start.is_some_and(|at| at != it.memory.start));
 }
 
-/// The program gives this memory back to the allocator, which writes to it and hands it out again.
-pub fn check_unwatched(memory: Range<u64>) {
-    // A thread that stays at a finding keeps the lock.
-    let Ok(all) = WATCHED.try_lock() else { return };
-    let site = all.iter().find(|it| memory.contains(&it.memory.start)).map(|it| it.site);
-    drop(all);
-    if let Some(site) = site {
-        let _within = site::Within::call("free");
-        fault::report(Kind::Window, FREED, &[("has given it to", site)]);
+/// The program gives this memory back with `function`.
+pub fn note_freed(memory: Range<u64>, function: &'static str) {
+    // What is freed under the lock is this library's own.
+    let Ok(mut all) = WATCHED.try_lock() else { return };
+    let overlaps = |it: &mut Watched| it.memory.start < memory.end && memory.start < it.memory.end;
+    for watched in all.extract_if(.., overlaps) {
+        let _within = site::Within::call(function);
+        watched.warn_of_loss();
     }
-}
-
-/// The program gives the memory at this address to `MPI_Free_mem`.
-pub fn note_freed(address: u64) {
-    locked(&WATCHED).retain(|it| !it.memory.contains(&address) || it.warn_of_loss());
 }
 
 /// Tells the judge of the stores so far.
 pub fn report() {
     let mut all = locked(&WATCHED);
-    all.retain(|it| is_mapped(it.memory.clone()) || it.warn_of_loss());
+    all.extract_if(.., |it| !is_mapped(it.memory.clone())).for_each(|it| it.warn_of_loss());
     for watched in all.iter_mut() {
         if stack::is_dead(watched.memory.start) {
             let text = "the memory of a window is a variable of a function that has returned";
@@ -105,9 +98,8 @@ impl Watched {
         runs
     }
 
-    /// Says that it is to be watched no longer.
-    fn warn_of_loss(&self) -> bool {
-        fault::warn(Kind::Window, FREED, &[("has given it to", self.site)]);
-        false
+    fn warn_of_loss(&self) {
+        let text = "the memory of a window is freed before the window";
+        fault::warn(Kind::Window, text, &[("has given it to", self.site)]);
     }
 }

@@ -84,6 +84,6 @@ pub fn free_operator(operator: Ptr<Op>) -> Result {
 }
 
 pub fn free_memory(address: Address, real: impl FnOnce() -> Result) -> Result {
-    stores::note_freed(address.0 as u64);
+    stores::note_freed(address.0 as u64..(address.0 as u64).saturating_add(1), "MPI_Free_mem");
     real()
 }
