@@ -52,7 +52,7 @@ pub fn report_error(error: &Error) {
         ERR_ACCESS | ERR_BAD_FILE | ERR_FILE_EXISTS | ERR_FILE_IN_USE | ERR_NO_SUCH_FILE => return,
         ERR_IO | ERR_NO_SPACE | ERR_QUOTA | ERR_READ_ONLY | ERR_CONVERSION | ERR_NO_MEM => return,
         ERR_UNSUPPORTED_DATAREP | ERR_UNSUPPORTED_OPERATION | ERR_DUP_DATAREP | ERR_ABI => return,
-        ERR_PROC_ABORTED | ERR_INTERN | ERR_IN_STATUS | ERR_LASTCODE.. => return,
+        ERR_PROC_ABORTED | ERR_INTERN | ERR_IN_STATUS | ERR_OTHER | ERR_LASTCODE.. => return,
         _ => Kind::Argument,
     };
     report(kind, describe(error), &[]);

@@ -1,5 +1,6 @@
 //! The functions of the real library.
-#![allow(non_snake_case, unsafe_code, unused_parens, clippy::too_many_arguments)]
+#![allow(non_snake_case, unsafe_code, unused_parens)]
+#![allow(clippy::too_many_arguments, clippy::type_complexity)]
 
 use std::ffi::{CStr, CString, OsStr, c_int};
 use std::os::unix::ffi::OsStrExt;

@@ -272,12 +272,17 @@ impl Member {
         let locate = |run: &Range<i64>| {
             let (start, end) = (base + i128::from(run.start), base + i128::from(run.end));
             let bytes = u64::try_from(start).ok().zip(u64::try_from(end).ok());
-            let is_inside = |&(start, end): &(u64, u64)| {
-                self.memory.range(..=start).next_back().is_some_and(|(_, &limit)| end <= limit)
-            };
-            bytes.filter(is_inside).map(|(start, end)| start..end).ok_or(start..end)
+            let bytes = bytes.map(|(start, end)| start..end);
+            bytes.filter(|bytes| self.covers(bytes)).ok_or(start..end)
         };
         access.runs.iter().map(locate).collect()
+    }
+
+    /// Attached regions that adjoin count as one.
+    fn covers(&self, bytes: &Range<u64>) -> bool {
+        let first = self.memory.range(..=bytes.start).next_back().map(|(_, end)| end);
+        let next = |&end: &&u64| self.memory.get(end).filter(|&next| next > end);
+        std::iter::successors(first, next).any(|&end| bytes.end <= end)
     }
 }
 

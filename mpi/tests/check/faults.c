@@ -101,8 +101,9 @@ FAULT(other_order, 2, "mismatch: MPI_Barrier meets MPI_Allreduce") {
 FAULT(other_communicator, 2, "deadlock: no rank can go on") {
     MPI_Comm copy;
     MPI_Comm_dup(WORLD, &copy);
+    if (me == 0) MPI_Comm_free(&copy);
     MPI_Barrier(wrong && me == 1 ? copy : WORLD); /* here */
-    MPI_Comm_free(&copy);
+    if (me == 1) MPI_Comm_free(&copy);
 }
 
 FAULT(other_member, 1, "`pair` has the type `char` at byte 4") {
@@ -165,6 +166,18 @@ FAULT(out_of_bounds, 2, "window: bytes 16..20 are outside the window") {
     MPI_Win_fence(0, window);
     MPI_Get(&one, 1, MPI_INT, right, 3 + wrong, 1, MPI_INT, window); /* here */
     MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+}
+
+FAULT(not_attached, 1, "are outside the window of rank 0") {
+    MPI_Aint address;
+    MPI_Get_address(four, &address);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_attach(window, four, sizeof(int));
+    MPI_Win_attach(window, four + 1 + wrong, sizeof(int));
+    MPI_Win_lock_all(0, window);
+    MPI_Put((int[2]){0}, 2, MPI_INT, 0, address, 2, MPI_INT, window); /* here */
+    MPI_Win_unlock_all(window);
     MPI_Win_free(&window);
 }
 
@@ -240,6 +253,12 @@ FAULT(leaks, 1, "leak: objects are left") {
 FAULT(ignored_error, 1, "argument: there is no rank 1 among 1") {
     handle_errors(MPI_ERRORS_RETURN);
     MPI_Send(&one, 1, MPI_INT, wrong ? 1 : MPI_PROC_NULL, 0, WORLD); /* here */
+}
+
+FAULT(frees_a_barrier, 2, "argument: this request cannot be freed while it is active") {
+    MPI_Ibarrier(WORLD, requests);
+    while (!wrong && !one) MPI_Request_get_status(requests[0], &one, IGNORE);
+    MPI_Request_free(requests); /* here */
 }
 
 /* These need options, or get no verdict, so `.ci/check` has a line for each. */

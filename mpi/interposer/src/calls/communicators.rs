@@ -97,14 +97,12 @@ pub fn duplicate_later(
         .run(Sort::Bound, awaiting(request.get()?, move || vec![Step::Collective(call.clone())]))
 }
 
-/// The library frees a communicator without its other members, but another may wait for them.
+/// The standard expects this to wait for nobody, and programs rely on that.
 pub fn free_communicator(pointer: Ptr<Comm>, real: impl FnOnce() -> Result) -> Result {
     let handle = pointer.get()?;
-    let call = Communicator::get(handle)?.collective(Vec::new());
-    if handle == abi::COMM_WORLD || handle == abi::COMM_SELF {
-        return real();
-    }
-    meet(Collective { is_barrier: call.name != "MPI_Comm_free", ..call }, real)?;
-    Communicator::forget(handle);
-    Ok(())
+    real().map(|()| Communicator::forget(handle))
+}
+
+pub fn disconnect(pointer: Ptr<Comm>, real: impl FnOnce() -> Result) -> Result {
+    meet_on(pointer.get()?, || free_communicator(pointer, real))
 }

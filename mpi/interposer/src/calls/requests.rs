@@ -187,7 +187,7 @@ pub fn free_request(pointer: Ptr<Request>) -> Result {
     leaks::freeing(pointer, || {
         let handle = pointer.get()?;
         match request::get(handle)? {
-            Entry { sort: Sort::Bound, active: Some(_), .. } => {
+            Entry { sort: Sort::Bound, active: Some((op, _)), .. } if !operation::has_ended(op) => {
                 return Err(Error::new(
                     abi::ERR_REQUEST,
                     "this request cannot be freed while it is active",
