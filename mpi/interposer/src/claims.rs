@@ -8,6 +8,7 @@
 //! *share* a claim, which is only a warning for as long as their data agrees.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, Weak};
 
@@ -17,11 +18,12 @@ use shmlink_judge::shadow::Shadow;
 
 use crate::buffer::Buffer;
 use crate::error::locked;
-use crate::{fault, link, site};
+use crate::{fault, link, site, stores};
 
 /// As an integer or as a floating-point number, this is negative and huge.
 const POISON: u8 = 0xf5;
 const OVERLAP: &str = "two buffers overlap while both are in use, and one of them is written";
+const GONE: &str = "a buffer is gone before its operation is complete";
 const RIVAL: &str = "has given one of them to";
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +47,8 @@ pub struct Claims(Vec<Arc<Claim>>);
 impl Claims {
     /// `is_access` says whether the operation is one on a window.
     pub fn new(buffers: &[(Buffer, Use)], is_access: bool) -> Self {
+        let sources = buffers.iter().filter(|(_, usage)| *usage == Use::Read);
+        sources.for_each(|(buffer, _)| stores::note_lent(&buffer.runs));
         if link::is_ignored(Kind::Buffer) {
             return Self::default();
         }
@@ -70,6 +74,16 @@ impl Claims {
     /// The operation has delivered its data.
     pub fn release(self) {
         self.0.iter().for_each(|claim| claim.check_agreement());
+    }
+}
+
+/// The program gives this memory to `free`.
+pub fn note_freed(memory: &Range<u64>) {
+    // What is freed under the lock is this library's own.
+    let key = CLAIMED.try_lock().ok().and_then(|it| it.any_in(memory)?.first().copied());
+    if let Some(claim) = key.and_then(|key| locked(&CLAIMS).get(&key)?.upgrade()) {
+        let _within = site::Within::call("free");
+        fault::report(Kind::Buffer, GONE, &[("has given it to", claim.site)]);
     }
 }
 
@@ -162,7 +176,7 @@ impl Claim {
         let mut state = locked(&self.state);
         let text = match (&*state, self.key.0) {
             (State::Open, _) => return,
-            _ if !self.buffer.is_alive() => "a buffer is gone before its operation is complete",
+            _ if !self.buffer.is_alive() => GONE,
             (State::Shared(_), _) => return,
             (State::Sealed(bytes), Use::Read) if self.buffer.gather() == *bytes => {
                 return *state = State::Open;

@@ -1,4 +1,4 @@
-//! What the program has written to its own windows.
+//! What the program has written to its own windows, and what it gives to calls from them.
 //!
 //! Other ranks write to a window only while its owner waits for the judge or for them. So whatever
 //! else has changed since a copy was taken, the owner has stored.
@@ -51,6 +51,18 @@ pub fn note_freed(memory: Range<u64>, function: &'static str) {
     for watched in all.extract_if(.., overlaps) {
         let _within = site::Within::call(function);
         watched.warn_of_loss();
+    }
+}
+
+/// The current call reads these bytes, which may lie in windows.
+pub fn note_lent(runs: &[Range<u64>]) {
+    for Watched { window, memory, offset, .. } in locked(&WATCHED).iter() {
+        let place = |address: u64| address.clamp(memory.start, memory.end) - memory.start + offset;
+        let inside = runs.iter().map(|run| place(run.start)..place(run.end));
+        let inside = Vec::from_iter(inside.filter(|run| !run.is_empty()));
+        if !inside.is_empty() {
+            link::tell(&Report::Window(*window, site::here(), Event::Lent(inside)));
+        }
     }
 }
 

@@ -9,6 +9,7 @@ use std::fmt;
 use std::rc::Rc;
 use std::str::FromStr;
 
+use rand::seq::IteratorRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -125,12 +126,23 @@ impl FromStr for Schedule {
     }
 }
 
+/// Half of the random seeds have a rank that nearly always goes last. That lets a long chain of other
+/// ranks' moves come before its wildcard, which a fair draw seldom would.
+#[derive(Clone, Copy)]
+enum Slow {
+    Nobody,
+    /// One of the first that compete.
+    Undecided,
+    Rank(Rank),
+}
+
 /// Makes the choices of one run.
 pub(crate) struct Chooser {
     schedule: Schedule,
     rng: ChaCha8Rng,
     /// For each topic, how often a random seed draws an option in place of the plain one.
     rates: [f64; Topic::ALL.len()],
+    slow: Slow,
     pub(crate) unusual: Vec<Unusual>,
     /// For each topic, how many choices had more than one option.
     pub(crate) counts: BTreeMap<Topic, u64>,
@@ -146,7 +158,8 @@ impl Chooser {
                 if topic.is_monotone() { [0.0, 0.0, 0.2, 1.0] } else { [0.1, 0.5, 1.0, 1.0] };
             rates[rng.random_range(0..rates.len())]
         });
-        Self { schedule, rng, rates, unusual: Vec::new(), counts: BTreeMap::new() }
+        let slow = if seed > 1 && rng.random() { Slow::Undecided } else { Slow::Nobody };
+        Self { schedule, rng, rates, slow, unusual: Vec::new(), counts: BTreeMap::new() }
     }
 
     /// Whether other seeds can show more than seeds 0 and 1 do.
@@ -157,6 +170,31 @@ impl Chooser {
     /// One of so many `options`, of which `explain` gives the verb and the call.
     pub(crate) fn choose(
         &mut self,
+        name: (Topic, Rank, u64),
+        options: usize,
+        explain: impl FnOnce(usize) -> (String, Rc<Call>),
+    ) -> usize {
+        self.choose_or(None, name, options, explain)
+    }
+
+    /// Which of these calls is served first, in the judge's move with this `number`.
+    pub(crate) fn order(&mut self, number: u64, calls: &[&Rc<Call>]) -> usize {
+        if let (Slow::Undecided, 2..) = (self.slow, calls.len()) {
+            self.slow = Slow::Rank(calls[self.rng.random_range(0..calls.len())].rank);
+        }
+        let forced = match self.slow {
+            Slow::Rank(slow) if self.rng.random_bool(0.95) => {
+                (0..calls.len()).filter(|&it| calls[it].rank != slow).choose(&mut self.rng)
+            }
+            _ => None,
+        };
+        let explain = |it: usize| ("is served out of turn in".to_owned(), Rc::clone(calls[it]));
+        self.choose_or(forced, (Topic::Order, Rank(0), number), calls.len(), explain)
+    }
+
+    fn choose_or(
+        &mut self,
+        forced: Option<usize>,
         (topic, rank, number): (Topic, Rank, u64),
         options: usize,
         explain: impl FnOnce(usize) -> (String, Rc<Call>),
@@ -166,7 +204,7 @@ impl Chooser {
         }
         *self.counts.entry(topic).or_default() += 1;
         let point = Point { topic, rank, number };
-        let option = match &self.schedule {
+        let option = forced.unwrap_or_else(|| match &self.schedule {
             Schedule::Only(only) => {
                 only.get(&point).copied().filter(|&it| it < options).unwrap_or(0)
             }
@@ -175,7 +213,7 @@ impl Chooser {
             Schedule::Seed(_) if !self.rng.random_bool(self.rates[topic as usize]) => 0,
             Schedule::Seed(_) if topic.is_monotone() => 1,
             Schedule::Seed(_) => self.rng.random_range(0..options),
-        };
+        });
         if option > 0 {
             let (verb, call) = explain(option);
             self.unusual.push(Unusual { point, option, part: Part { verb, call } });

@@ -48,7 +48,7 @@ impl Epochs {
                 let next = Fence { used_by: None, only_opens: closed.is_none(), rival: None };
                 self.fence = (!no_succeed).then_some(next);
             }
-            Epoch::Start(targets) => {
+            Epoch::Start { targets, .. } => {
                 object(in_fence, self.fenced_access())?;
                 object("an access epoch is opened within another", self.access_epoch())?;
                 self.started = Some((call, targets.clone()));

@@ -150,6 +150,7 @@ impl Judge {
                 let call = self.call(rank, site, String::new());
                 self.run.refuse(why, vec![Part::new("calls", &call)]);
             }
+            Report::Abort(site) => _ = self.call(rank, site, String::new()),
             Report::Finalized => {}
         }
     }
@@ -282,9 +283,8 @@ impl Judge {
         // The plain move is the oldest, so no rank starves.
         moves.sort_by_key(|(age, ..)| *age);
         self.moves += 1;
-        let point = (Topic::Order, Rank(0), self.moves);
-        let explain = |it: usize| ("is served out of turn in".to_owned(), Rc::clone(&moves[it].1));
-        let option = self.run.chooser.choose(point, moves.len(), explain);
+        let calls = Vec::from_iter(moves.iter().map(|(_, call, _)| call));
+        let option = self.run.chooser.order(self.moves, &calls);
         let (age, call, chosen) = moves.swap_remove(option);
         match chosen {
             Move::Match(wildcard) => self.messages.decide(&mut self.run, wildcard),

@@ -10,7 +10,7 @@
 //! | [`finding`], [`choice`] | what went wrong, and the choices that led there |
 //! | `judge`, `waits` | the rounds of a run, and when a rank may go on |
 //! | `run`, `clock`, `trace` | the operations under way, what happened before what, and the picture |
-//! | `messages`, `mailbox` | sends, receives and probes, and the rules of matching |
+//! | `messages`, `mailbox`, `attached` | sends, receives and probes, the rules of matching, and the room for buffered sends |
 //! | `meetings` | collective calls |
 //! | `windows`, `epochs`, `races`, [`shadow`] | one-sided access |
 //!
@@ -23,6 +23,7 @@ pub mod shadow;
 pub mod signature;
 pub mod wire;
 
+mod attached;
 mod clock;
 mod epochs;
 mod judge;

@@ -6,8 +6,9 @@ use std::rc::Rc;
 use bytes::Bytes;
 use shmlink_explain::diagram::{self, Mark};
 
+use crate::attached::Attached;
 use crate::choice::Topic;
-use crate::clock::Clock;
+use crate::clock::{Clock, Stamp};
 use crate::finding::{Call, Kind, Part, Rank};
 use crate::mailbox::{Mailbox, Pair};
 use crate::protocol::{Context, Data, Mode, OpId, Outcome, Pattern, Pool, Purpose};
@@ -39,15 +40,6 @@ enum Hold {
 struct Receive {
     start: Start,
     purpose: Purpose,
-}
-
-/// A buffer for `MPI_Bsend`.
-#[derive(Default)]
-struct Attached {
-    size_bytes: u64,
-    used_bytes: u64,
-    messages: usize,
-    flushes: Vec<Key>,
 }
 
 /// A receive from any source, with the matches that it can have.
@@ -132,7 +124,7 @@ impl Messages {
         mailbox.take_receive(age);
         if let Some(message) = mailbox.take_message(age) {
             self.buffered_bytes -= message.data.signature.len_bytes;
-            self.vacate(run, &message);
+            self.vacate(run, &message, None);
         }
         if let Some(operation) = run.operations.get_mut(&key) {
             operation.steps_left = 1;
@@ -198,7 +190,7 @@ impl Messages {
         }
         let Some(message) = mailbox.take_message(pair.message) else { return };
         self.queued.remove(&message.start.key);
-        self.vacate(run, &message);
+        self.vacate(run, &message, Some(start.at.stamp));
         if message.hold == Hold::Sender {
             // Only a synchronous send lets a program conclude that the receive has started.
             let news = (message.mode == Mode::Synchronous).then(|| start.at.clock.clone());
@@ -238,42 +230,34 @@ impl Messages {
     }
 
     pub(crate) fn flush(&mut self, run: &mut Run, key: Key, pool: Pool) {
-        match self.pools.get_mut(&(key.0, pool)).filter(|attached| attached.messages > 0) {
-            Some(attached) => attached.flushes.push(key),
+        match self.pools.get_mut(&(key.0, pool)) {
+            Some(attached) => attached.flush(run, key),
             None => run.release(key),
         }
     }
 
-    /// Finds room for a buffered message. The overhead differs between ABIs, so none is counted.
+    /// Finds room for a buffered message.
     fn reserve(&mut self, run: &mut Run, start: &Start, it: (Context, u64), stays: bool) -> Hold {
         let (rank, (context, len)) = (start.key.0, it);
         let pool = Some(context).filter(|&own| self.pools.contains_key(&(rank, Some(own))));
-        let text = match self.pools.get_mut(&(rank, pool)) {
-            None => "no buffer is attached for a buffered send".to_owned(),
-            Some(Attached { size_bytes, used_bytes, .. }) if len > *size_bytes - *used_bytes => {
-                format!(
-                    "{len} bytes do not fit the attached {size_bytes}, of which {used_bytes} are in use"
-                )
-            }
-            Some(_) if !stays => return Hold::Nothing,
-            Some(attached) => {
-                attached.used_bytes += len;
-                attached.messages += 1;
-                return Hold::Room(pool);
-            }
+        let found = match self.pools.get_mut(&(rank, pool)) {
+            Some(attached) => attached.reserve(len, &start.at.clock, stays),
+            None => Err("no buffer is attached for a buffered send".to_owned()),
         };
-        run.accuse(Kind::Buffer, text, vec![Part::new("calls", &start.at.call)]);
+        match found {
+            Ok(()) if stays => return Hold::Room(pool),
+            Ok(()) => {}
+            Err(text) => run.accuse(Kind::Buffer, text, vec![Part::new("calls", &start.at.call)]),
+        }
         Hold::Nothing
     }
 
-    fn vacate(&mut self, run: &mut Run, message: &Message) {
+    /// A message that is cancelled has no `receive`.
+    fn vacate(&mut self, run: &mut Run, message: &Message, receive: Option<Stamp>) {
         let Hold::Room(pool) = message.hold else { return };
         let Some(attached) = self.pools.get_mut(&(message.start.key.0, pool)) else { return };
-        attached.used_bytes -= message.data.signature.len_bytes;
-        attached.messages -= 1;
-        if attached.messages == 0 {
-            attached.flushes.drain(..).for_each(|key| run.release(key));
-        }
+        let due = receive.unwrap_or(message.start.at.stamp);
+        attached.vacate(run, message.data.signature.len_bytes, due);
     }
 }
 

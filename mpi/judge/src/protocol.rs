@@ -65,6 +65,8 @@ pub enum Report {
     Warning(Kind, String, Vec<(String, SiteId)>),
     /// The rank does what cannot be checked, and stops.
     Refusal(String, SiteId),
+    /// The rank ends the job, so it is to blame for the deaths that follow.
+    Abort(SiteId),
     /// `MPI_Finalize` has returned.
     Finalized,
 }
@@ -205,18 +207,29 @@ pub enum Epoch {
     Fence {
         no_precede: bool,
         no_succeed: bool,
-        no_put: bool,
+        promises: Promises,
     },
-    Start(Vec<Rank>),
+    Start {
+        targets: Vec<Rank>,
+        no_check: bool,
+    },
     /// Its step ends once these ranks have completed their accesses.
     Post {
         origins: Vec<Rank>,
-        no_put: bool,
+        promises: Promises,
+        no_check: bool,
     },
     Lock {
         targets: Vec<Rank>,
         is_exclusive: bool,
     },
+}
+
+/// What a rank asserts of its own memory, as it exposes it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Promises {
+    pub no_put: bool,
+    pub no_store: bool,
 }
 
 /// What else happens to a window. Its bytes are counted from its base, which is 0 if it is dynamic.
@@ -232,6 +245,8 @@ pub enum Event {
     Access(Access),
     /// The rank has itself changed these bytes since its last call.
     Stored(Vec<Range<u64>>),
+    /// It gives these bytes to a call that reads them.
+    Lent(Vec<Range<u64>>),
     /// The accesses to this rank, or to any, are complete here, or at their targets too.
     Flush {
         target: Option<Rank>,
@@ -260,6 +275,8 @@ pub struct Access {
     pub fetches: bool,
     /// The type and the size of the elements on which it is atomic.
     pub element: Option<(Basic, u64)>,
+    /// Unless it only replaces or fetches, which programs mix with anything.
+    pub operator: Option<String>,
 }
 
 /// The arguments that matter, for people.
@@ -280,7 +297,8 @@ impl fmt::Display for Step {
                 context
             }
             Self::Collective(Collective { terms, .. }) => {
-                let terms = terms.iter().map(|(name, value)| format!("{name}: {value}"));
+                let terms = terms.iter().filter(|(_, value)| value != "false");
+                let terms = terms.map(|(name, value)| format!("{name}: {value}"));
                 return f.write_str(&Vec::from_iter(terms).join(", "));
             }
             Self::Collect { room, .. } => return write!(f, "{room}"),

@@ -18,10 +18,11 @@ pub(crate) struct Touch {
     pub(crate) call: Rc<Call>,
     pub(crate) writes: bool,
     pub(crate) fetches: bool,
-    /// Whether the window's owner has made it with an ordinary store, before that call.
-    pub(crate) is_store: bool,
+    /// Whether the window's owner has made it directly, with a store before that call or as a buffer of it.
+    pub(crate) is_direct: bool,
     /// The type and the size of the elements on which it is atomic.
     pub(crate) element: Option<(Basic, u64)>,
+    pub(crate) operator: Option<String>,
     pub(crate) target: Rank,
     /// Its bytes in the window of its target.
     pub(crate) runs: Vec<Range<u64>>,
@@ -45,15 +46,20 @@ impl Mark {
 
     fn conflicts_with(&self, other: &Self) -> bool {
         let are_atomic = self.0.element.is_some() && self.is_aligned_with(other);
-        (self.0.writes || other.0.writes) && !are_atomic
+        let operators = self.0.operator.as_ref().zip(other.0.operator.as_ref());
+        // One origin's accumulates keep their order.
+        let clash = operators.is_some_and(|(a, b)| a != b) && self.0.call.rank != other.0.call.rank;
+        (self.0.writes || other.0.writes) && (!are_atomic || clash)
     }
 }
 
 /// Of two equal marks the later is enough, since it ends no sooner.
 impl PartialEq for Mark {
     fn eq(&self, other: &Self) -> bool {
-        let sort = |Self(it, _): &Self| (it.call.rank, it.writes, it.fetches, it.is_store);
-        sort(self) == sort(other) && self.is_aligned_with(other)
+        let sort = |Self(it, _): &Self| (it.call.rank, it.writes, it.fetches, it.is_direct);
+        sort(self) == sort(other)
+            && self.0.operator == other.0.operator
+            && self.is_aligned_with(other)
     }
 }
 

@@ -34,6 +34,12 @@ impl<T: Clone + Default + PartialEq> Shadow<T> {
         }
     }
 
+    /// The value of some byte of `range` that does not have the default one.
+    pub fn any_in(&self, range: &Range<u64>) -> Option<&T> {
+        let (_, (end, value)) = self.stretches.range(..range.end).next_back()?;
+        (!range.is_empty() && *end > range.start).then_some(value)
+    }
+
     fn split_at(&mut self, at: u64) {
         if let Some((_, (end, value))) = self.stretches.range_mut(..at).next_back()
             && *end > at
@@ -72,6 +78,8 @@ mod tests {
                 *value = next;
             });
             assert_eq!(at, end);
+            let is_set = array[start as usize..end as usize].iter().any(|&byte| byte != 0);
+            assert_eq!(shadow.any_in(&(start..end)).is_some(), is_set);
         }
     }
 }

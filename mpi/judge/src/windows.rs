@@ -9,7 +9,7 @@ use crate::choice::Topic;
 use crate::clock::Clock;
 use crate::epochs::{Epochs, Objection};
 use crate::finding::{Call, Kind, Part, Rank};
-use crate::protocol::{Access, Epoch, Event, Outcome};
+use crate::protocol::{Access, Epoch, Event, Outcome, Promises};
 use crate::races::{History, Touch};
 use crate::run::{Moment, Run, Start};
 
@@ -23,12 +23,14 @@ struct Member {
     history: History,
     /// The call by which it has promised that nobody writes to it in this epoch.
     no_put: Option<Rc<Call>>,
+    /// Whether it has changed its own memory since it last synchronised.
+    has_stored: bool,
     /// Who has locked it, and whether exclusively.
     holders: BTreeMap<Rank, (bool, Rc<Call>)>,
     /// What was known at the unlocks so far: at the exclusive ones, and at all.
     unlocked: [Clock; 2],
-    /// The origins that have yet to start in its exposure epoch, with what it knew when it posted.
-    invited: BTreeMap<Rank, Clock>,
+    /// The origins that have yet to start in its exposure epoch, with its post and that call's `no_check`.
+    invited: BTreeMap<Rank, (Moment, bool)>,
     exposure: Option<Exposure>,
 }
 
@@ -60,13 +62,21 @@ impl Window {
         if let Err(objection) = member.epochs.open(&epoch, call) {
             return object(run, call, objection);
         }
+        let has_stored = std::mem::take(&mut member.has_stored);
+        if let Epoch::Fence { promises, .. } | Epoch::Post { promises, .. } = epoch {
+            let Promises { no_put, no_store } = promises;
+            member.no_put = no_put.then(|| Rc::clone(call));
+            if no_store && has_stored {
+                let text = "MPI_MODE_NOSTORE is asserted after a store";
+                run.accuse(Kind::Window, text, vec![Part::new("calls", call)]);
+            }
+        }
         match epoch {
-            Epoch::Fence { no_put, .. } => {
-                member.no_put = no_put.then(|| Rc::clone(call));
+            Epoch::Fence { .. } => {
                 member.epochs.take(None, false).iter().for_each(|it| it.finish(start.at.stamp));
                 admit(run, &start, &Clock::default());
             }
-            Epoch::Post { origins, no_put } => {
+            Epoch::Post { origins, no_check, .. } => {
                 if let Some((_, lock)) = member.holders.values().next() {
                     object(
                         run,
@@ -74,19 +84,18 @@ impl Window {
                         ("a window is exposed while it is locked", Some(Rc::clone(lock))),
                     );
                 }
-                member.no_put = no_put.then(|| Rc::clone(call));
-                member.invited.extend(origins.iter().map(|&it| (it, start.at.clock.clone())));
+                member.invited.extend(origins.iter().map(|&it| (it, (start.at.clone(), no_check))));
                 if origins.is_empty() {
                     run.release(start.key);
                 }
                 let (origins_left, news, writes) = (origins.len(), Clock::default(), Vec::new());
                 member.exposure = Some(Exposure { start, origins_left, news, writes });
             }
-            Epoch::Start(_) | Epoch::Lock { .. } => {
+            Epoch::Start { .. } | Epoch::Lock { .. } => {
                 _ = self.requests.insert(start.at.age, (start, epoch))
             }
         }
-        let is_start = |age: &u64| matches!(self.requests[age].1, Epoch::Start(_));
+        let is_start = |age: &u64| matches!(self.requests[age].1, Epoch::Start { .. });
         let starts = Vec::from_iter(self.grantable().map(|start| start.at.age).filter(is_start));
         starts.into_iter().for_each(|age| self.grant(run, age));
     }
@@ -97,7 +106,9 @@ impl Window {
             targets.iter().all(|target| self.members.get(target).is_some_and(allows))
         };
         let is_free = move |(start, epoch): &&(Start, Epoch)| match epoch {
-            Epoch::Start(targets) => all(targets, &|it| it.invited.contains_key(&start.key.0)),
+            Epoch::Start { targets, .. } => {
+                all(targets, &|it| it.invited.contains_key(&start.key.0))
+            }
             Epoch::Lock { targets, is_exclusive } => {
                 all(targets, &|it| it.holders.values().all(|(its, _)| !its && !is_exclusive))
             }
@@ -110,10 +121,17 @@ impl Window {
         let Some((start, epoch)) = self.requests.remove(&age) else { return };
         let (origin, call, mut news) = (start.key.0, &start.at.call, Clock::default());
         match epoch {
-            Epoch::Start(targets) => {
+            Epoch::Start { targets, no_check } => {
                 let posts =
                     targets.into_iter().filter_map(|it| self.member(it).invited.remove(&origin));
-                posts.for_each(|post| news.join(&post));
+                for (post, its_no_check) in posts {
+                    if no_check != its_no_check || no_check && !start.at.clock.knows(post.stamp) {
+                        let text = "MPI_MODE_NOCHECK needs a post that also asserts it, and that is known to precede the start";
+                        let parts = [&post.call, call].map(|it| Part::new("calls", it));
+                        run.accuse(Kind::Window, text, parts.into());
+                    }
+                    news.join(&post.clock);
+                }
             }
             Epoch::Lock { targets, is_exclusive } => {
                 for target in targets {
@@ -132,6 +150,7 @@ impl Window {
 
     pub(crate) fn hear(&mut self, run: &mut Run, at: &Moment, event: Event) {
         let (rank, member) = (at.call.rank, self.member(at.call.rank));
+        member.has_stored &= matches!(event, Event::Access(_) | Event::Lent(_) | Event::Finish(_));
         match event {
             Event::Create { unit_bytes, is_shared } => {
                 member.unit_bytes = unit_bytes;
@@ -141,18 +160,10 @@ impl Window {
             Event::Detach(start) => _ = member.memory.remove(&start),
             Event::Access(access) => self.access(run, at, access),
             Event::Stored(runs) => {
-                let touch = Touch {
-                    call: Rc::clone(&at.call),
-                    writes: true,
-                    fetches: false,
-                    is_store: true,
-                    element: None,
-                    target: rank,
-                    runs,
-                    end: Cell::new(Some(at.stamp)),
-                };
-                self.touch(run, at, &Rc::new(touch));
+                member.has_stored = true;
+                self.touch_directly(run, at, runs, true);
             }
+            Event::Lent(runs) => self.touch_directly(run, at, runs, false),
             Event::Flush { target, is_local } => {
                 let touches = member.epochs.take(target, is_local);
                 self.finish(run, at, touches);
@@ -218,9 +229,18 @@ impl Window {
                 Vec::new()
             }
         };
-        let (element, end) = (access.element, Cell::new(None));
-        let touch =
-            Rc::new(Touch { call, writes, fetches, is_store: false, element, target, runs, end });
+        let (Access { element, operator, .. }, end, is_direct) = (access, Cell::new(None), false);
+        let touch = Rc::new(Touch {
+            call,
+            writes,
+            fetches,
+            is_direct,
+            element,
+            operator,
+            target,
+            runs,
+            end,
+        });
         match self.member(at.call.rank).epochs.access((target, id), &touch) {
             Err(objection) => return object(run, &at.call, objection),
             Ok(is_active) => {
@@ -247,11 +267,23 @@ impl Window {
         }
     }
 
+    fn touch_directly(&mut self, run: &mut Run, at: &Moment, runs: Vec<Range<u64>>, writes: bool) {
+        let (call, target, end) = (Rc::clone(&at.call), at.call.rank, Cell::new(Some(at.stamp)));
+        let (fetches, element, operator) = Default::default();
+        let touch =
+            Touch { call, writes, fetches, is_direct: true, element, operator, target, runs, end };
+        self.touch(run, at, &Rc::new(touch));
+    }
+
     fn touch(&mut self, run: &mut Run, at: &Moment, new: &Rc<Touch>) {
         let target = new.target;
         if let Some((old, bytes)) = self.member(target).history.add(new, &at.clock) {
             let part = |touch: &Touch| {
-                let verb = if touch.is_store { "stores to them before" } else { "calls" };
+                let verb = match (touch.is_direct, touch.writes) {
+                    (true, true) => "has changed them, by a store or as a buffer, before",
+                    (true, false) => "gives them as a buffer to",
+                    (false, _) => "calls",
+                };
                 Part::new(verb, &touch.call)
             };
             let text =

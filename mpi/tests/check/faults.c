@@ -58,11 +58,23 @@ FAULT(trusts_waitany, 3, "race: rank 0 exited with status 1") {
     MPI_Waitall(2, requests, NO_STATUSES);
 }
 
+FAULT(long_chain, 6, "gets the message of rank 5, and not that of rank 1") {
+    if (me == 1) send(me, 0);
+    if (me > 1) receive(MPI_ANY_SOURCE);
+    if (me > 0) return send(me, right);
+    one = receive(MPI_ANY_SOURCE), other = receive(MPI_ANY_SOURCE);
+    CHECK(wrong ? one == 1 : one + other == 6);
+}
+
 FAULT(trusts_one_test, 2, "is told \"not yet\"") {
     if (me == 0) MPI_Irecv(&one, 1, MPI_INT, 1, 0, WORLD, requests);
     if (me == 1) (wrong ? MPI_Send : MPI_Ssend)(&me, 1, MPI_INT, 0, 0, WORLD);
     MPI_Barrier(WORLD);
     if (me == 0) GIVES(1, MPI_Test(requests, &got, IGNORE)); /* here */
+}
+
+FAULT(aborts, 4, "rank 2 has last called MPI_Abort") {
+    if (wrong && me == 2) MPI_Abort(WORLD, 5); /* here */
 }
 
 FAULT(reads_early, 2, "crash: rank 0 exited with status 1") {
@@ -87,6 +99,10 @@ FAULT(other_root, 2, "mismatch: the ranks disagree on the root") {
 
 FAULT(other_operator, 3, "mismatch: the ranks disagree on the operator") {
     MPI_Allreduce(&one, &other, 1, MPI_INT, wrong && me == 2 ? MPI_MAX : MPI_SUM, WORLD); /* here */
+}
+
+FAULT(other_place, 2, "the ranks disagree on the use of MPI_IN_PLACE") {
+    MPI_Allreduce(wrong && me ? &one : MPI_IN_PLACE, &other, 1, MPI_INT, MPI_SUM, WORLD); /* here */
 }
 
 FAULT(other_count, 2, "4 bytes are sent, and 8 are expected") {
@@ -151,6 +167,24 @@ FAULT(beyond_a_block, 1, "bytes 4..20 of a block on the heap, which has 16") {
     free(block);
 }
 
+FAULT(frees_a_buffer, 1, "buffer: a buffer is gone") {
+    int *block = calloc(99, sizeof(int));
+    MPI_Ibcast(block + 50, 1, MPI_INT, 0, WORLD, requests); /* here */
+    if (!wrong) MPI_Wait(requests, IGNORE);
+    free(block); /* here */
+}
+
+FAULT(outruns_its_buffer, 2, "do not fit the attached") {
+    static char room[sizeof(int) + MPI_BSEND_OVERHEAD];
+    MPI_Buffer_attach(room, sizeof room);
+    for (int i = 0; i < 10; i++) {
+        if (me == 0) MPI_Bsend(&one, 1, MPI_INT, 1, 0, WORLD); /* here */
+        else receive(0);
+        if (!wrong) MPI_Barrier(WORLD);
+    }
+    MPI_Buffer_detach(&(void *){NULL}, &one);
+}
+
 /* Windows */
 
 FAULT(no_epoch, 2, "window: an access is outside any epoch") {
@@ -206,6 +240,40 @@ FAULT(conflicting_store, 2, "window: nothing orders") {
     if (me == 1) MPI_Get(&one, 1, MPI_INT, 0, 0, 1, MPI_INT, window); /* here */
     MPI_Win_fence(0, window);
     MPI_Win_free(&window);
+}
+
+FAULT(conflicting_buffer, 2, "gives them as a buffer to") {
+    expose();
+    MPI_Win_fence(0, window);
+    MPI_Put(four + !wrong, 1, MPI_INT, right, 0, 1, MPI_INT, window); /* here */
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+}
+
+FAULT(conflicting_operators, 2, "window: nothing orders") {
+    expose();
+    MPI_Win_fence(0, window);
+    MPI_Accumulate(&one, 1, MPI_INT, 0, 0, 1, MPI_INT, wrong && me ? MPI_PROD : MPI_SUM, window); /* here */
+    MPI_Win_fence(0, window);
+    MPI_Win_free(&window);
+}
+
+FAULT(false_no_store, 1, "MPI_MODE_NOSTORE is asserted after a store") {
+    expose();
+    four[0] = 1;
+    if (!wrong) MPI_Win_fence(0, window);
+    MPI_Win_fence(MPI_MODE_NOSTORE, window); /* here */
+    MPI_Win_free(&window);
+}
+
+FAULT(false_no_check, 2, "MPI_MODE_NOCHECK needs a post") {
+    MPI_Group all;
+    MPI_Comm_group(WORLD, &all);
+    expose();
+    MPI_Win_post(all, MPI_MODE_NOCHECK, window); /* here */
+    if (!wrong) MPI_Barrier(WORLD);
+    MPI_Win_start(all, MPI_MODE_NOCHECK, window); /* here */
+    MPI_Win_complete(window), MPI_Win_wait(window), MPI_Win_free(&window), MPI_Group_free(&all);
 }
 
 FAULT(other_type_in_a_window, 2, "mismatch: ") {

@@ -70,7 +70,7 @@ impl<'a> Ranks<'a> {
         let mut has_ended = false;
         while !judge.has_stopped() {
             let ready = self.wait((!has_ended).then_some(launcher))?;
-            let is_over = has_ended && ready.is_empty();
+            let (is_quiet, is_over) = (ready.is_empty(), has_ended && ready.is_empty());
             for source in ready {
                 match source {
                     Source::Launcher => has_ended = true,
@@ -78,8 +78,10 @@ impl<'a> Ranks<'a> {
                     Source::Rank(index) => self.read(index)?,
                 }
             }
-            let is_round_over = self.all(|it| matches!(it, State::Waiting | State::Finalized));
-            if is_round_over || is_over || !self.all(|it| it != State::Stopped) {
+            let is_round_over = self.all(|it| !matches!(it, State::Absent | State::Running));
+            // A rank that has stopped at a fault waits for the round, so that the same one is blamed
+            // in every run, but not for a rank that computes without end.
+            if is_round_over || is_over || is_quiet && !self.all(|it| it != State::Stopped) {
                 for (rank, member) in (0..).map(Rank).zip(&mut self.members) {
                     member.unheard.drain(..).for_each(|report| judge.hear(rank, report));
                 }
@@ -162,6 +164,7 @@ impl<'a> Ranks<'a> {
                 _ if report.is_last() || *state == State::Stopped => *state = State::Stopped,
                 Report::Wait(_) => *state = State::Waiting,
                 Report::Finalized => *state = State::Finalized,
+                Report::Abort(_) => self.lost = Some(Rank(index as u32)),
                 _ => {}
             }
             unheard.push(report);

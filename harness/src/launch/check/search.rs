@@ -146,6 +146,12 @@ impl Search<'_> {
             }
             Some(_) => {}
         }
+        if let Some(Schedule::Only(named)) = &options.replay
+            && named.len() > trial.record.unusual.len()
+        {
+            let why = "the run has not come to all the choices of the replay. Check it again without that";
+            trial.record.stop.get_or_insert(Stop::Refused(why.to_owned(), Vec::new()));
+        }
         if trial.finding().is_some_and(|finding| options.ignore.contains(&finding.kind)) {
             trial.record.stop = Some(Stop::Ignored);
         }

@@ -22,26 +22,31 @@ pub struct Uses {
     /// They go to the target.
     sources: Vec<Typed>,
     result: Option<Typed>,
-    is_atomic: bool,
+    /// That of an atomic access.
+    operator: Option<Op>,
 }
 
 impl Uses {
     pub fn put(source: Typed) -> Self {
-        Self { sources: vec![source], result: None, is_atomic: false }
+        Self { sources: vec![source], result: None, operator: None }
     }
 
     pub fn get(result: Typed) -> Self {
-        Self { sources: Vec::new(), result: Some(result), is_atomic: false }
+        Self { sources: Vec::new(), result: Some(result), operator: None }
     }
 
     pub fn update(source: Typed, result: Option<Typed>, operator: Op) -> Self {
         let is_used = operator != abi::NO_OP || result.is_none();
-        Self { sources: Vec::from_iter(is_used.then_some(source)), result, is_atomic: true }
+        Self {
+            sources: Vec::from_iter(is_used.then_some(source)),
+            result,
+            operator: Some(operator),
+        }
     }
 
     pub fn swap([new, expected, result]: [Address; 3], datatype: Datatype) -> Self {
         let sources = vec![(new, 1, datatype), (expected, 1, datatype)];
-        Self { sources, result: Some((result, 1, datatype)), is_atomic: true }
+        Self { sources, result: Some((result, 1, datatype)), operator: Some(abi::REPLACE) }
     }
 
     /// Checks them against the target's data. Gives the claims, and how many bytes move.
@@ -87,12 +92,12 @@ pub fn access(
     let (claims, len_bytes) = uses.claim(&signature)?;
     let (id, writes, fetches) =
         (operation::next_id(), !uses.sources.is_empty(), uses.result.is_some());
-    let element = uses.is_atomic.then(|| element_of(&signature));
-    let runs = if uses.is_atomic || len_bytes == signature.len_bytes {
-        runs
-    } else {
-        head(runs, len_bytes)
-    };
+    let is_atomic = uses.operator.is_some();
+    let operator = uses.operator.filter(|it| ![abi::REPLACE, abi::NO_OP].contains(it));
+    let operator = operator.and_then(abi::name_of).map(str::to_owned);
+    let element = is_atomic.then(|| element_of(&signature));
+    let runs =
+        if is_atomic || len_bytes == signature.len_bytes { runs } else { head(runs, len_bytes) };
     window.tell(Event::Access(Access {
         id,
         target,
@@ -102,6 +107,7 @@ pub fn access(
         writes,
         fetches,
         element,
+        operator,
     }));
 
     let types = uses.sources.iter().chain(&uses.result).map(|typed| typed.2).chain([datatype]);
@@ -112,7 +118,7 @@ pub fn access(
         if is_own && writes { stores::exposed(finished) } else { finished() }
     };
     let land: Option<Box<dyn FnOnce() -> Result + Send>> =
-        if !uses.is_atomic && writes && window.is_early.load(Ordering::Relaxed) {
+        if !is_atomic && writes && window.is_early.load(Ordering::Relaxed) {
             operation::perform(Step::Turn { is_idle: false });
             land().map(|()| None)?
         } else {

@@ -88,6 +88,7 @@ impl Part {
     }
 
     pub fn all_gather(mut self, own: Typed, all: Blocks) -> Result {
+        self.agree_on_place(own.0);
         self.contribute(self.comm.peers.clone(), own, all, true)?;
         self.receive_from_all(all)?;
         self.copy()
@@ -95,6 +96,7 @@ impl Part {
 
     pub fn all_to_all(mut self, out: Blocks, back: Blocks) -> Result {
         let is_in_place = self.is_in_place(out.address(), true)?;
+        self.agree_on_place(out.address());
         let source = if is_in_place { back } else { out };
         for (index, peer) in self.comm.peers.clone().into_iter().enumerate() {
             self.send(vec![peer], source.get(index, self.handle)?, !is_in_place);
@@ -140,6 +142,11 @@ impl Part {
             ));
         }
         Ok(address == abi::IN_PLACE)
+    }
+
+    /// For a call in which all ranks must give `MPI_IN_PLACE`, or none.
+    pub(super) fn agree_on_place(&mut self, source: Address) {
+        self.terms.push(term("use of MPI_IN_PLACE", source == abi::IN_PLACE));
     }
 
     /// A piece that is sent from the receive buffer has no claim of its own.

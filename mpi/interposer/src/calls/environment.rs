@@ -61,6 +61,14 @@ fn stand_in(handler: Errhandler, which: usize) -> Errhandler {
     if handler == abi::ERRORS_ARE_FATAL { STAND_INS.wait()[which] } else { handler }
 }
 
+pub fn abort(real: impl FnOnce() -> Result) -> Result {
+    if phase::has_started() {
+        link::tell(&Report::Abort(site::here()));
+        link::flush();
+    }
+    real()
+}
+
 pub fn set_comm_handler(comm: Comm, handler: Errhandler) -> Result {
     real::Comm_set_errhandler(comm, stand_in(handler, 0))
 }

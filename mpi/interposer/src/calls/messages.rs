@@ -9,7 +9,7 @@ use shmlink_judge::protocol::{
 };
 
 use crate::abi::{self, Address, Comm, Message, Ptr, Status};
-use crate::buffer::{Buffer, Typed};
+use crate::buffer::{self, Buffer, Typed};
 use crate::claims::Use;
 use crate::communicator::Communicator;
 use crate::error::{Error, Result, locked};
@@ -181,7 +181,9 @@ pub fn attach_buffer(
     real: impl FnOnce() -> Result,
 ) -> Result {
     real()?;
-    let size_bytes = if address == abi::BUFFER_AUTOMATIC { u64::MAX } else { size as u64 };
+    let is_automatic = address == abi::BUFFER_AUTOMATIC;
+    buffer::check_fit((address, if is_automatic { 0 } else { size }, abi::BYTE))?;
+    let size_bytes = if is_automatic { u64::MAX } else { size as u64 };
     link::tell(&Report::Attach(pool_of(comm)?, Some(size_bytes)));
     Ok(())
 }

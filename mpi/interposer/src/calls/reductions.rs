@@ -33,7 +33,10 @@ pub fn reduce(
     let (peers, own, size) = (part.comm.peers.clone(), part.comm.own, part.comm.local.len() as i64);
     let (mut targets, mut sources) = (peers.clone(), peers.clone());
     let (count, items) = match share {
-        Share::All(count) => (count, 0..count),
+        Share::All(count) => {
+            part.agree_on_place(from);
+            (count, 0..count)
+        }
         Share::Root(count, root) => {
             let Role { is_root, root } = part.role(root)?;
             targets = Vec::from_iter(root);

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering;
 
 use shmlink_judge::finding::Rank;
-use shmlink_judge::protocol::{Epoch, Event, Outcome, Quorum, Report, Step};
+use shmlink_judge::protocol::{Epoch, Event, Outcome, Promises, Quorum, Report, Step};
 
 use super::environment::set_window_handler;
 use crate::abi::{self, Address, Comm, Group, Ptr, Win};
@@ -101,6 +101,11 @@ fn asserts(assertion: i64, mode: c_int) -> bool {
     assertion & i64::from(mode) != 0
 }
 
+fn promises(assertion: i64) -> Promises {
+    let [no_put, no_store] = [abi::MODE_NOPUT, abi::MODE_NOSTORE].map(|it| asserts(assertion, it));
+    Promises { no_put, no_store }
+}
+
 /// Waits until the judge lets this rank into an access epoch.
 fn enter(window: &Window, steps: Vec<Step>, real: impl FnOnce() -> Result) -> Result {
     let outcome = operation::outcome(operation::announce(steps));
@@ -111,12 +116,14 @@ fn enter(window: &Window, steps: Vec<Step>, real: impl FnOnce() -> Result) -> Re
 pub fn fence(win: Win, assertion: i64, real: impl FnOnce() -> Result) -> Result {
     let window = Window::get(win)?;
     window.land(None)?;
-    let [no_precede, no_succeed, no_put] =
-        [abi::MODE_NOPRECEDE, abi::MODE_NOSUCCEED, abi::MODE_NOPUT]
-            .map(|mode| asserts(assertion, mode));
+    let [no_precede, no_succeed] =
+        [abi::MODE_NOPRECEDE, abi::MODE_NOSUCCEED].map(|mode| asserts(assertion, mode));
     let terms =
         vec![term("MPI_MODE_NOPRECEDE", no_precede), term("MPI_MODE_NOSUCCEED", no_succeed)];
-    let epoch = Step::Epoch(window.group.context, Epoch::Fence { no_precede, no_succeed, no_put });
+    let epoch = Step::Epoch(
+        window.group.context,
+        Epoch::Fence { no_precede, no_succeed, promises: promises(assertion) },
+    );
     enter(&window, vec![epoch, Step::Collective(window.group.collective(terms))], real)
 }
 
@@ -132,20 +139,22 @@ pub fn post(win: Win, (group, assertion): (Group, i64), real: impl FnOnce() -> R
     let window = Window::get(win)?;
     let epoch = Epoch::Post {
         origins: members(&window, group)?,
-        no_put: asserts(assertion, abi::MODE_NOPUT),
+        promises: promises(assertion),
+        no_check: asserts(assertion, abi::MODE_NOCHECK),
     };
     *locked(&window.exposure) =
         Some(operation::announce(vec![Step::Epoch(window.group.context, epoch)]));
     real()
 }
 
-pub fn start_epoch(win: Win, group: Group, real: impl FnOnce() -> Result) -> Result {
-    let window = Window::get(win)?;
-    enter(
-        &window,
-        vec![Step::Epoch(window.group.context, Epoch::Start(members(&window, group)?))],
-        real,
-    )
+pub fn start_epoch(
+    win: Win,
+    (group, assertion): (Group, i64),
+    real: impl FnOnce() -> Result,
+) -> Result {
+    let (window, no_check) = (Window::get(win)?, asserts(assertion, abi::MODE_NOCHECK));
+    let epoch = Epoch::Start { targets: members(&window, group)?, no_check };
+    enter(&window, vec![Step::Epoch(window.group.context, epoch)], real)
 }
 
 pub fn complete_epoch(win: Win, real: impl FnOnce() -> Result) -> Result {

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use crate::error::locked;
-use crate::stores;
+use crate::{claims, stores};
 
 type Pointer = *mut c_void;
 /// Their ends, by their starts.
@@ -112,7 +112,10 @@ unsafe extern "C" fn realloc(block: Pointer, size: usize) -> Pointer {
 #[unsafe(no_mangle)]
 #[inline(never)]
 unsafe extern "C" fn free(block: Pointer) {
-    forget(block).into_iter().for_each(|memory| stores::note_freed(memory, "free"));
+    if let Some(memory) = forget(block) {
+        claims::note_freed(&memory);
+        stores::note_freed(memory, "free");
+    }
     // SAFETY: the caller has promised what the allocator asks.
     Allocator::get().into_iter().for_each(|it| unsafe { (it.free)(block) });
 }
