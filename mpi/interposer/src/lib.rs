@@ -15,9 +15,10 @@
 //! | `claims`, `stores` | who may touch a buffer, and what the program has written to its windows |
 //! | `communicator`, `window` | groups and contexts, and the accesses that have yet to land |
 //! | `operation`, `request` | what has been started, and the program's handles for it |
-//! | `calls`, `entry` | the calls, and the exported symbols |
+//! | `calls`, `entry`, `allocator` | the calls, and the exported symbols of MPI and of the heap |
 
 mod abi;
+mod allocator;
 mod buffer;
 mod calls;
 mod claims;
