@@ -96,7 +96,8 @@ impl Mirror {
         let bare = &mut *self.bare.borrow_mut();
         bare.poll();
         self.idle_turns += 1;
-        for frame in bare.heard.frames.drain(..) {
+        for mut frame in bare.heard.frames.drain(..) {
+            unmark(&mut frame);
             (self.idle_turns, self.frames) = (0, self.frames + 1);
             match self.lies.pop_front() {
                 Some((0, lie)) => {
@@ -121,5 +122,12 @@ impl Mirror {
             bare.hang_up();
         }
         true
+    }
+}
+
+/// The mirror's ring holds zeros, so that is the mark which an invitation to its feed must name.
+fn unmark((_, body): &mut Frame) {
+    if let Some(mark) = body.starts_with(b"shm feed").then(|| body.last_chunk_mut()).flatten() {
+        *mark = [0; 8];
     }
 }

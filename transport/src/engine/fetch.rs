@@ -27,6 +27,14 @@ use crate::route::Routes;
 /// Memory of the library's grows by at most this, since a length is only a peer's word.
 const STEP_BYTES: usize = 4 << 20;
 
+/// When the pulls that are due are made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pulls {
+    Now,
+    /// In the next turn.
+    Later,
+}
+
 impl Inbox {
     /// Has the bytes of a message come, unless they have been asked for.
     pub(super) fn fetch(&mut self, core: &mut Core<impl Host>, id: MessageId) {
@@ -93,7 +101,12 @@ impl Inbox {
     }
 
     /// Takes in the messages that now have room, and makes the pulls.
-    pub(super) fn run_fetches<H: Host>(&mut self, core: &mut Core<H>, routes: &mut Routes<H>) {
+    pub(super) fn run_fetches<H: Host>(
+        &mut self,
+        core: &mut Core<H>,
+        routes: &mut Routes<H>,
+        pulls: Pulls,
+    ) {
         self.fetches.is_due = false;
         let mut blocked = std::mem::take(&mut self.fetches.blocked);
         blocked.retain(|&rank| {
@@ -108,17 +121,23 @@ impl Inbox {
             false
         });
         self.fetches.blocked = blocked;
-        self.fetches.pulls.reverse();
-        while let Some(id) = self.fetches.pulls.pop() {
-            if self.messages.get(id).is_some() && self.claim(core, routes, id) {
-                self.pull(core, routes, id, self.messages[id].receive());
-            }
+        if pulls == Pulls::Now {
+            self.run_pulls(core, routes);
         }
         self.fetches.writers.retain(|&rank| {
             let is_writer = core.peers.get(rank).is_some_and(|peer| peer.inbound.invitations > 0);
             routes.bare().into_iter().for_each(|mesh| mesh.set_writer(rank, is_writer));
             is_writer
         });
+    }
+
+    fn run_pulls<H: Host>(&mut self, core: &mut Core<H>, routes: &mut Routes<H>) {
+        self.fetches.pulls.reverse();
+        while let Some(id) = self.fetches.pulls.pop() {
+            if self.messages.get(id).is_some() && self.claim(core, routes, id) {
+                self.pull(core, routes, id, self.messages[id].receive());
+            }
+        }
     }
 
     /// Whether a claim of this message is likely to succeed.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::attempt::Miss;
+use super::fetch::Pulls;
 use super::intake::Intake;
 use super::message::Status;
 use super::peer::{Peer, Standing};
@@ -80,14 +81,26 @@ impl<H: Host> Engine<H> {
     /// Whether a turn has something to do even if nothing arrives.
     #[inline(always)]
     pub(super) fn has_work(&self) -> bool {
-        !self.core.peers.busy.is_empty() || self.core.requests.started > 0 || self.has_events()
+        !self.core.peers.busy.is_empty()
+            || self.core.requests.started > 0
+            || self.inbox.fetches.is_due
+            || self.has_events()
     }
 
     /// Does all that needs the links, and so has had to wait for the end of a poll or of a change.
     #[inline(always)]
     pub(crate) fn settle(&mut self) {
         if self.has_chores() || !self.core.peers.busy.is_empty() {
-            self.run_chores();
+            self.run_chores(Pulls::Now);
+        }
+    }
+
+    /// The same for the start of an operation. A pull takes long, and would keep the sends that are
+    /// started next from a peer who could be pulling those meanwhile.
+    #[inline(always)]
+    pub(super) fn settle_start(&mut self) {
+        if self.has_chores() || !self.core.peers.busy.is_empty() {
+            self.run_chores(Pulls::Later);
         }
     }
 
@@ -97,12 +110,14 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline(never)]
-    fn run_chores(&mut self) {
+    fn run_chores(&mut self, pulls: Pulls) {
         let Self { core, routes, inbox, .. } = self;
         loop {
             while inbox.contest.is_stirred() || inbox.fetches.is_due {
+                // A late match claims its message, and the sender is then bound until the pull.
+                let pulls = if inbox.contest.is_stirred() { Pulls::Now } else { pulls };
                 inbox.match_late(core, routes);
-                inbox.run_fetches(core, routes);
+                inbox.run_fetches(core, routes, pulls);
                 core.frames += 1;
             }
             for place in 0..core.peers.busy.len() {
@@ -110,6 +125,7 @@ impl<H: Host> Engine<H> {
             }
             core.peers.trim_busy();
             if core.requests.calls.is_empty() {
+                inbox.fetches.is_due |= !inbox.fetches.pulls.is_empty();
                 return;
             }
             inbox.post_calls(core);

@@ -51,7 +51,7 @@ impl<H: Host> Engine<H> {
 
     pub(crate) fn send(&mut self, send: Send, holder: Holder) -> Result<RequestId, Error> {
         let id = self.core.send(&mut self.routes, send, holder)?;
-        self.settle();
+        self.settle_start();
         Ok(id)
     }
 
@@ -116,7 +116,7 @@ impl<H: Host> Engine<H> {
         {
             guard.0.listen_to(source, id);
         }
-        guard.0.settle();
+        guard.0.settle_start();
         std::mem::forget(guard);
         id
     }

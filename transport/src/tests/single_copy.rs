@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::rig::*;
 use super::support::{exposures, solo};
 use crate::engine::{
-    Buffer, Condition, Deadline, Holder, Mode, Pattern, RequestId, Send, Source, Target,
+    Buffer, Condition, Deadline, Holder, Miss, Mode, Pattern, RequestId, Send, Source, Target,
 };
 use crate::layout::{Invite, Kind, ReadyToSend, Traits};
 use crate::platform::Note;
@@ -97,6 +97,21 @@ fn a_message_stays_with_its_sender_until_any_receive_matches_it() {
         assert_eq!(rig.buffer(id), [7; LEN]);
         assert_eq!(rig.end.counters(ONE).unwrap().single_copies_received, 1);
     }
+}
+
+#[test]
+fn the_sends_of_an_exchange_are_announced_before_its_receives_are_pulled() {
+    let (mut rig, one) = with_one(Rig::of_mpi(2, "single_copy_min=1k"));
+    one.show(0, MESSAGE, Traits::NONE);
+    rig.settle();
+    rig.warm();
+    let id = rig.post(FROM_ONE, LEN, NEVER);
+    for _ in 0..2 {
+        rig.queue(LEN, Mode::Nonblocking);
+    }
+    assert_eq!(one.kinds(), [Kind::READY_TO_SEND; 2]);
+    assert_eq!(rig.engine().drain(0), Err(Miss::Busy));
+    assert_eq!((rig.got(id), one.kinds()), (Some((ONE, LEN)), vec![Kind::CLAIM, Kind::PULLED]));
 }
 
 #[test]

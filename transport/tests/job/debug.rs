@@ -29,7 +29,7 @@ fn memory_and_messages_show_what_they_are_and_none_of_their_contents() {
         let (message, other) = (end.recv(Any, Any)?, Rank(1 - me));
         assert_shows(
             &message,
-            &format!("Message {{ source: {other:?}, tag: Tag(5), len: 40, .. }}"),
+            &format!("Message {{ source: {other:?}, tag: Tag(5), len: 48, .. }}"),
         );
         let subscription = Subscription::open(end, &message)?;
         assert_shows(subscription, &format!("Subscription {{ publisher: {other:?}, .. }}"));

@@ -314,12 +314,12 @@ unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
 
 /// The most that `memcpy` moves without `rep movsb`.
 const PORTION_BYTES: usize = 2048;
-/// Up to here, the bytes are mostly in some core's cache.
-const CACHED_BYTES: usize = 64 << 10;
+/// Up to here, source and target together fit the first cache, and vector moves beat `rep movsb`.
+/// Beyond it, they take up to twice as long on AMD's Zen 5.
+const CACHED_BYTES: usize = 16 << 10;
 
-/// On AMD's Zen 3, `rep movsb` takes a tenth longer than vector moves over lines that another core
-/// has. And it is 25 times slower if the target's place in its page is 1 to 31 bytes after the
-/// source's. That is just where `malloc` puts a large buffer, seen from a fragment.
+/// On AMD's Zen 3, `rep movsb` is 25 times slower if the target's place in its page is 1 to 31 bytes
+/// after the source's. That is just where `malloc` puts a large buffer, seen from a fragment.
 ///
 /// # Safety
 ///
