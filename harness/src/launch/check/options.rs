@@ -43,7 +43,7 @@ pub(in crate::launch) struct Options {
     pub(super) picture: Option<PathBuf>,
 
     /// Make one run, with the choices that a finding has named
-    #[arg(long, value_name = "CHOICES", requires = "check", conflicts_with = "seeds")]
+    #[arg(long, value_name = "CHOICES", requires = "check")]
     pub(super) replay: Option<Schedule>,
 
     /// Replay with this rank under gdb, which stops at the finding
