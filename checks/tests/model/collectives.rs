@@ -201,10 +201,13 @@ fn survivors_shrink_to_one_communicator_even_if_another_dies_meanwhile() {
 
 #[test]
 fn a_reduction_keeps_the_lower_ranks_on_the_left() {
-    Simulation::new(5).seeds(seeds(5)).check(|mut end| {
-        let mut leftmost = [end.rank().0];
-        end.run(Collective::all_reduce_in_place(&mut leftmost, |left: u32, _: u32| left))?;
-        assert_eq!(leftmost, [0]);
-        end.barrier()
-    });
+    // Short data is joined at a leader. Long data is reduced by slices, or across machines by halves.
+    for (len, machines, seeds) in [(1, 1, seeds(5)), (5000, 1, 0..1), (5000, 2, 0..1)] {
+        Simulation::new(5).machines(machines).seeds(seeds).check(move |mut end| {
+            let mut leftmost = vec![end.rank().0; len];
+            end.run(Collective::all_reduce_in_place(&mut leftmost, |left: u32, _: u32| left))?;
+            assert!(leftmost.iter().all(|&rank| rank == 0));
+            end.barrier()
+        });
+    }
 }
