@@ -70,8 +70,8 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "a ticket keeps its generation, so an old acknowledgement frees a fragment in flight",
         edits: &[Edit {
             file: "link/tickets.rs",
-            old: "unwrap_or(unused).renewed()",
-            new: "unwrap_or(unused.renewed())",
+            old: "unwrap_or_else(|| self.unused()).renewed()",
+            new: "unwrap_or_else(|| self.unused().renewed())",
         }],
     },
     Exhibit {

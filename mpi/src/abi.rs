@@ -43,7 +43,7 @@ impl Status {
 
     /// Of a message of which at most `room` bytes were received.
     #[inline]
-    pub fn of(message: shmlink::Status, room: usize) -> Self {
+    pub fn of(message: &shmlink::Status, room: usize) -> Self {
         Self::new(message.source().0 as c_int, message.tag().0 as c_int, message.len().min(room))
     }
 

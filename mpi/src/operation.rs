@@ -22,7 +22,7 @@ impl Outcome {
 
     /// Of a receive that had `room` bytes.
     #[inline(always)]
-    pub fn received(message: shmlink::Status, room: usize) -> Self {
+    pub fn received(message: &shmlink::Status, room: usize) -> Self {
         let result = if message.len() <= room {
             Ok(())
         } else {
@@ -158,7 +158,7 @@ impl State {
             (ended, Ending::Exchange(exchange)) => return *self = exchange.take(ended),
             (_, Ending::Generalized(callbacks)) => return *self = Self::Declared(callbacks),
             (Ok(_), Ending::Sent) => {}
-            (Ok(it), Ending::Received(room)) => outcome = Outcome::received(it, room),
+            (Ok(it), Ending::Received(room)) => outcome = Outcome::received(&it, room),
             (Ok(_), Ending::Collective(last_step)) => last_step(),
             (Err(shmlink::Error::Cancelled), _) => outcome.status.is_cancelled = 1,
             (Err(error), _) => outcome.result = Err(error.into()),
@@ -196,7 +196,7 @@ impl State {
     #[inline(always)]
     pub fn report(&self, status: Out<Status>) -> Result {
         match self {
-            &Self::Received(message, room) => Outcome::received(message, room).report(status),
+            Self::Received(message, room) => Outcome::received(message, *room).report(status),
             Self::Ended(outcome) => outcome.clone().report(status),
             Self::Inactive | Self::Running(..) | Self::Done | Self::Declared(_) => {
                 Outcome::EMPTY.report(status)
@@ -235,7 +235,7 @@ impl Exchange {
         let (_, room) = self.parts.pop().expect("it was running");
         let result = ended.map_err(Error::from).and_then(|status| {
             let Some(room) = room else { return Ok(()) };
-            Outcome::received(status, room).result?;
+            Outcome::received(&status, room).result?;
             let (len, source) = (status.len(), status.source());
             require!(len == room, ERR_ARG, "rank {source} sent {len} bytes where {room} are due");
             Ok(())

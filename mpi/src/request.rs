@@ -1,5 +1,7 @@
 //! The requests by which the program holds operations.
 
+use std::cell::RefMut;
+
 use shmlink::{Raw, RequestId};
 
 use crate::abi::{self, Status};
@@ -8,14 +10,14 @@ use crate::communicator::Communicator;
 use crate::error::{Error, Result, error, require};
 use crate::generalized::Callbacks;
 use crate::operation::{Ending, State};
-use crate::runtime;
-use crate::sync::{Locked, Ref, Serial};
+use crate::runtime::{self, Guarded};
+use crate::sync::Ref;
 use crate::table::{Kind, Table};
 
 /// The one handle of every operation that ended as it began, with an empty status.
 pub const DONE: abi::Request = abi::Request(Kind::Done.first_handle());
 
-static REQUESTS: Serial<Requests> = Serial::new(Requests {
+static REQUESTS: Guarded<Requests> = Guarded::new(Requests {
     table: Table::new(Kind::Request),
     freed: Vec::new(),
     freed_at_last_sweep: 0,
@@ -47,10 +49,9 @@ fn unknown(handle: abi::Request) -> Error {
     error!(ERR_REQUEST, "{:#x} is no request, or was freed", handle.0)
 }
 
-/// The endpoint's lock comes first, where both are taken.
 #[inline(always)]
-pub fn requests() -> Locked<'static, Requests> {
-    REQUESTS.lock()
+pub fn requests(raw: &Raw) -> RefMut<'static, Requests> {
+    REQUESTS.get(raw)
 }
 
 impl Requests {
@@ -198,10 +199,12 @@ impl When {
     ) -> Result {
         let Self::Persist(out) = self else { return self.run_once(comm, start) };
         out.check()?;
-        let mut requests = requests();
-        let (handle, request) = requests.add(comm)?;
-        request.start = Some(Box::new(start));
-        out.set(handle)
+        runtime::with(|raw| {
+            let mut requests = requests(raw);
+            let (handle, request) = requests.add(comm)?;
+            request.start = Some(Box::new(start));
+            out.set(handle)
+        })
     }
 
     /// The same for an operation that has no persistent form.
@@ -217,7 +220,7 @@ impl When {
                 state.finish(comm, status)
             }
             Self::Start(out) | Self::Persist(out) => {
-                runtime::with(|raw| begin(comm, out, |state| start(raw, comm, state)))
+                runtime::with(|raw| begin((raw, comm), out, |raw, state| start(raw, comm, state)))
             }
         }
     }
@@ -226,14 +229,14 @@ impl When {
 /// Gives the program a request for the operation that `start` starts.
 #[inline(always)]
 pub fn begin(
-    comm: &Ref<Communicator>,
+    (raw, comm): (&mut Raw, &Ref<Communicator>),
     out: Out<abi::Request>,
-    start: impl FnOnce(&mut State) -> Result,
+    start: impl FnOnce(&mut Raw, &mut State) -> Result,
 ) -> Result {
     out.check()?;
-    let mut requests = requests();
+    let mut requests = requests(raw);
     let (handle, request) = requests.add(comm)?;
-    match start(&mut request.state) {
+    match start(raw, &mut request.state) {
         Ok(()) if !matches!(request.state, State::Done) => out.set(handle),
         started => {
             requests.remove(handle);

@@ -24,6 +24,25 @@ static SHARED: OnceLock<SharedEndpoint> = OnceLock::new();
 static STARTED: OnceLock<Started> = OnceLock::new();
 static IS_FINALIZED: AtomicBool = AtomicBool::new(false);
 
+/// A value that whoever has the endpoint has too, so that a call takes one lock.
+pub struct Guarded<T>(RefCell<T>);
+
+// SAFETY: only the thread that has the process's one endpoint gets at the value.
+#[allow(unsafe_code)]
+unsafe impl<T: Send> Sync for Guarded<T> {}
+
+impl<T> Guarded<T> {
+    pub const fn new(value: T) -> Self {
+        Self(RefCell::new(value))
+    }
+
+    /// What this gives must be dropped before the endpoint is let go.
+    #[inline(always)]
+    pub fn get(&self, _endpoint: &Raw) -> RefMut<'_, T> {
+        self.0.borrow_mut()
+    }
+}
+
 pub struct Started {
     pub thread_level: c_int,
     pub rank: u32,

@@ -157,7 +157,7 @@ fn a_short_call_takes_at_most_one_round_more_than_the_logarithm() {
 
 #[test]
 fn a_long_all_reduce_sends_its_buffer_twice_or_else_three_times() {
-    const LEN: usize = 6 << 10;
+    const LEN: usize = 17 << 10;
     for size in sizes() {
         let bytes = measure(
             size,

@@ -68,6 +68,33 @@ fn a_root_that_is_a_whole_ring_ahead_waits_and_loses_nothing() {
 }
 
 #[test]
+fn parts_of_up_to_64_kib_go_in_posts_among_a_few_members() {
+    for (size, is_warm) in [(3, false), (3, true), (5, true)] {
+        check(size, is_warm.then_some("ring-shared"), move |mut end| {
+            is_warm.then(|| warm_up(&mut end)).transpose()?;
+            const LEN: u32 = 16 << 10;
+            let (rank, root) = (end.rank().0, Rank(1));
+            let of = |rank: u32| (0..LEN).map(move |at| at * (rank + 1));
+            let sum = Vec::from_iter((0..LEN).map(|at| at * size * (size + 1) / 2));
+            let (mut own, mut all) = (Vec::from_iter(of(rank)), vec![0; (size * LEN) as usize]);
+            let (gathered, lines) =
+                Sim::count_lines(|| end.run(Collective::all_gather(&own, &mut all)));
+            // With rings it writes its part once, however many read it.
+            assert!(
+                gathered.is_ok() && (!is_warm || lines < (size as usize + 1) * 1024),
+                "{lines}"
+            );
+            assert!(all.iter().copied().eq((0..size).flat_map(of)));
+            end.run(Collective::reduce(root, &own, &mut all[..LEN as usize], op::Sum))?;
+            assert!(end.rank() != root || all[..LEN as usize] == sum);
+            end.run(Collective::all_reduce_in_place(&mut own, op::Sum))?;
+            assert!(own == sum);
+            end.finalize()
+        });
+    }
+}
+
+#[test]
 fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
     for victim in [0, 2] {
         let (mut outcomes, mut has_pulled) = (BTreeSet::new(), false);
@@ -78,9 +105,11 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                     Sim::arm(FaultKind::Kill, steps);
                 }
                 let (mut short, mut long) = ([end.rank().0; 20], vec![end.rank().0; 3 * 5000]);
+                let mut middling = [end.rank().0; 4100];
                 let calls = [
                     end.run(Collective::broadcast(Rank(0), &mut short)).map(|()| assert_eq!(short, [0; 20])),
-                    end.run(Collective::all_gather_in_place(&mut long)).map(|()| assert_eq!(long[14_999], 2)),
+                    end.run(Collective::all_to_all_in_place(&mut long)).map(|()| assert_eq!(long[14_999], 2)),
+                    end.run(Collective::all_reduce_in_place(&mut middling, op::Sum)).map(|()| assert_eq!(middling, [3; 4100])),
                     end.run(Collective::all_reduce(&[1], &mut short[..1], op::Sum)).map(|()| assert_eq!(short[0], 3)),
                 ];
                 let is_victim = |error: &Error| matches!(error, Error::PeerGone { rank, .. } if rank.0 == victim);
@@ -96,7 +125,7 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                 break;
             }
         }
-        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3].into()), "{outcomes:?}");
+        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3, 4].into()), "{outcomes:?}");
     }
 }
 

@@ -25,7 +25,7 @@ pub fn grequest_start(
 
 pub fn grequest_complete(handle: abi::Request) -> Result {
     let freed = runtime::with(|raw| {
-        let mut requests = requests();
+        let mut requests = requests(raw);
         let unknown = || error!(ERR_REQUEST, "it is no generalized request, or is complete");
         let request = requests.get(handle)?.ok_or_else(unknown)?;
         let (id, callbacks) = match &request.state {

@@ -1,4 +1,4 @@
-//! Sends, receives and probes.
+//! Sends and receives.
 
 use std::ffi::c_int;
 
@@ -8,33 +8,14 @@ use crate::abi::{self, Status};
 use crate::args::{Address, Out};
 use crate::communicator::Communicator;
 use crate::datatype::Data;
-use crate::error::{Result, error, require};
+use crate::error::{Result, error};
 use crate::operation::{Ending, Outcome, State};
 use crate::request::{DONE, When, begin};
-use crate::runtime::{self, call, none_yet, with_raw};
-use crate::sync::{Ref, Serial};
-use crate::table::{Kind, Table};
+use crate::runtime::{call, with_raw};
+use crate::sync::Ref;
 
 /// A ready send may be a standard one.
 pub use self::send as rsend;
-
-static MATCHED: Serial<Table<Probed>> = Serial::new(Table::new(Kind::Message));
-
-/// A message that a matched probe has taken.
-struct Probed {
-    comm: Ref<Communicator>,
-    /// The request that keeps it. There is none for a short one, which costs less to copy.
-    request: Option<RequestId>,
-    status: Option<shmlink::Status>,
-    bytes: [u8; 64],
-}
-
-impl Probed {
-    #[inline(always)]
-    fn new(comm: &Ref<Communicator>, request: Option<RequestId>) -> Self {
-        Self { comm: comm.clone(), request, status: None, bytes: [0; 64] }
-    }
-}
 
 /// `None` is `MPI_PROC_NULL`.
 pub(super) type Destination = Option<(Rank, Tag)>;
@@ -53,7 +34,7 @@ pub(super) fn destination(comm: &Communicator, rank: c_int, tag: c_int) -> Resul
 }
 
 #[inline(always)]
-fn source(comm: &Communicator, rank: c_int, tag: c_int) -> Result<Source> {
+pub(super) fn source(comm: &Communicator, rank: c_int, tag: c_int) -> Result<Source> {
     let tag = if tag == abi::ANY_TAG { None } else { Some(tag_of(tag)?) };
     Ok(match rank {
         abi::PROC_NULL => None,
@@ -195,12 +176,17 @@ pub fn recv(
             recv_now(comm, from, data.bytes_mut(), status)
         }
         (When::Start(out), Some(from), Some(data)) => with_raw!(|raw| begin(
-            comm,
+            (raw, comm),
             out,
             #[inline(always)]
-            |state| {
-                let id = raw.receive(&comm.space, from, data.bytes_mut())?;
-                state.turn_to(State::Running(id, Ending::Received(data.len)));
+            |raw, state| {
+                match raw.take_waiting(&comm.space, (from, data.bytes_mut())) {
+                    Some(message) => state.turn_to(State::Received(message, data.len)),
+                    None => {
+                        let id = raw.receive(&comm.space, from, data.bytes_mut())?;
+                        state.turn_to(State::Running(id, Ending::Received(data.len)));
+                    }
+                }
                 Ok(())
             }
         )),
@@ -216,7 +202,7 @@ fn recv_now(
     status: Out<Status>,
 ) -> Result {
     let room = buffer.len();
-    Outcome::received(call!(&comm.space => recv_into(rank, tag, buffer))?, room).report(status)
+    Outcome::received(&call!(&comm.space => recv_into(rank, tag, buffer))?, room).report(status)
 }
 
 /// Any form of a receive, of any datatype.
@@ -263,7 +249,7 @@ fn exchange_now(
 ) -> Result {
     let room = buffer.len();
     let message = call!(&comm.space => sendrecv(to, tag, bytes, from, wanted, buffer))?;
-    Outcome::received(message, room).report(status)
+    Outcome::received(&message, room).report(status)
 }
 
 /// Starts a receive, and the send that `send` starts, as one operation.
@@ -337,164 +323,4 @@ pub fn sendrecv_replace(
         Ok(raw.send(&comm.space, to, copy.into(), false)?)
     };
     exchange(comm, to, send, (from, data), when)
-}
-
-/// Says whether there is a message.
-fn look(from: (c_int, c_int, abi::Comm), may_wait: bool, status: Out<Status>) -> Result<bool> {
-    let comm = Communicator::get(from.2)?;
-    let found = match source(&comm, from.0, from.1)? {
-        None => return Outcome::FROM_NOBODY.report(status).map(|()| true),
-        Some((rank, tag)) if may_wait => Some(call!(&comm.space => probe(rank, tag))?),
-        Some((rank, tag)) => {
-            call!(&comm.space => try_probe(rank, tag).map(Some).or_else(none_yet))?
-        }
-    };
-    Ok(found.map(|message| status.report(Status::of(message, usize::MAX))).is_some())
-}
-
-pub fn probe(rank: c_int, tag: c_int, comm: abi::Comm, status: Out<Status>) -> Result {
-    look((rank, tag, comm), true, status).map(drop)
-}
-
-pub fn iprobe(
-    rank: c_int,
-    tag: c_int,
-    comm: abi::Comm,
-    flag: Out<c_int>,
-    status: Out<Status>,
-) -> Result {
-    flag.set(look((rank, tag, comm), false, status)?.into())
-}
-
-/// Like [`look`], but takes the message. `MPI_MESSAGE_NULL` if there is none.
-#[inline(always)]
-fn take(
-    from: (c_int, c_int, abi::Comm),
-    may_wait: bool,
-    status: Out<Status>,
-) -> Result<abi::Message> {
-    let comm = &Communicator::get(from.2)?;
-    let Some(from) = source(comm, from.0, from.1)? else {
-        return Outcome::FROM_NOBODY.report(status).map(|()| abi::MESSAGE_NO_PROC);
-    };
-    let short = with_raw!(|raw| take_short(raw, comm, from, may_wait, status))?;
-    if short != abi::MESSAGE_NULL {
-        return Ok(short);
-    }
-    let (id, found) = runtime::with(|raw| Ok(raw.mprobe(&comm.space, from)?))?;
-    let Some(message) = found.map_or_else(|| await_match(comm, id, may_wait), |it| Ok(Some(it)))?
-    else {
-        return Ok(abi::MESSAGE_NULL);
-    };
-    status.report(Status::of(message, usize::MAX));
-    MATCHED.lock().insert(Probed::new(comm, Some(id))).map(abi::Message)
-}
-
-#[inline(always)]
-fn take_short(
-    raw: &mut Raw,
-    comm: &Ref<Communicator>,
-    from: (Option<Rank>, Option<Tag>),
-    may_wait: bool,
-    status: Out<Status>,
-) -> Result<abi::Message> {
-    let mut matched = MATCHED.lock();
-    let (handle, probed) = matched.insert_with(|| Probed::new(comm, None))?;
-    let Some(message) = raw.take_arriving(&comm.space, (from, &mut probed.bytes), may_wait) else {
-        matched.free(handle);
-        return Ok(abi::MESSAGE_NULL);
-    };
-    probed.status = Some(message);
-    status.report(Status::of(message, usize::MAX));
-    Ok(abi::Message(handle))
-}
-
-/// Gives up a matched probe that finds nothing.
-#[inline(never)]
-fn await_match(
-    comm: &Communicator,
-    id: RequestId,
-    may_wait: bool,
-) -> Result<Option<shmlink::Status>> {
-    let waited = runtime::wait(&[id], may_wait);
-    runtime::with(|raw| match raw.outcome(&comm.space, id) {
-        Some(Ok(message)) => Ok(Some(message)),
-        _ => match raw.collect(&comm.space, id) {
-            Err(shmlink::Error::Cancelled) => waited.map(|()| None),
-            ended => Ok(Some(ended?)),
-        },
-    })
-}
-
-pub fn mprobe(
-    rank: c_int,
-    tag: c_int,
-    comm: abi::Comm,
-    message: Out<abi::Message>,
-    status: Out<Status>,
-) -> Result {
-    message.set_with(|| take((rank, tag, comm), true, status))
-}
-
-pub fn improbe(
-    rank: c_int,
-    tag: c_int,
-    comm: abi::Comm,
-    flag: Out<c_int>,
-    message: Out<abi::Message>,
-    status: Out<Status>,
-) -> Result {
-    flag.check()?;
-    message.set_with(|| take((rank, tag, comm), false, status))?;
-    flag.set((message.get()? != abi::MESSAGE_NULL).into())
-}
-
-pub fn mrecv(
-    buffer: Address,
-    count: i64,
-    datatype: abi::Datatype,
-    message: Out<abi::Message>,
-    when: When,
-) -> Result {
-    let handle = message.get()?;
-    let mut matched = MATCHED.lock();
-    if let (When::Now(out), Some(Probed { status: Some(status), bytes, comm, .. }), Some(data)) =
-        (when, matched.get(handle.0), Data::basic((buffer, count, datatype)))
-    {
-        let len = status.len().min(data.len);
-        data.bytes_mut()[..len].copy_from_slice(&bytes[..len]);
-        let result = Outcome::received(*status, data.len).report(out).map_err(|it| comm.claim(it));
-        matched.free(handle.0);
-        return message.set(abi::MESSAGE_NULL).and(result);
-    }
-    let comm = matched.get(handle.0).map(|probed| probed.comm.clone());
-    drop(matched);
-    require!(
-        comm.is_some() || handle == abi::MESSAGE_NO_PROC,
-        ERR_REQUEST,
-        "{:#x} is no message",
-        handle.0
-    );
-    let comm = comm.map_or_else(|| Communicator::get(abi::COMM_SELF), Ok)?;
-    let received = when.run_once(&comm, |raw, _, state| {
-        let data = Data::new(buffer, count, datatype)?;
-        let mut matched = MATCHED.lock();
-        match matched.get(handle.0) {
-            Some(&mut Probed { request: Some(id), .. }) => {
-                state.turn_to(State::Running(id, Ending::Received(data.len())));
-                match data.bytes_mut() {
-                    None => raw.receive_matched_gapped(id, Box::new(data)),
-                    Some(buffer) => raw.receive_matched(id, buffer),
-                }
-            }
-            Some(Probed { status: Some(status), bytes, .. }) => {
-                data.unpack(&bytes[..status.len()]);
-                *state = State::Received(*status, data.len());
-            }
-            _ => *state = State::Ended(Outcome::FROM_NOBODY),
-        }
-        matched.remove(handle.0);
-        message.set(abi::MESSAGE_NULL)
-    });
-    received.map_err(|error| comm.claim(error))
 }

@@ -187,9 +187,11 @@ pub fn precv(
 
 /// Gives a failure to the handler of the request's communicator.
 fn claimed<T>(handle: abi::Request, outcome: Result<T>) -> Result<T> {
-    outcome.map_err(|error| match requests().get(handle) {
-        Ok(Some(request)) => request.comm.claim(error),
-        _ => error,
+    outcome.map_err(|error| {
+        match runtime::with(|raw| Ok(requests(raw).get(handle)?.map(|it| it.comm.clone()))) {
+            Ok(Some(comm)) => comm.claim(error),
+            _ => error,
+        }
     })
 }
 
@@ -199,7 +201,7 @@ fn ready(handle: abi::Request, partitions: impl Iterator<Item = c_int> + Clone) 
         return Ok(());
     }
     runtime::with(|raw| {
-        let mut requests = requests();
+        let mut requests = requests(raw);
         let Some(request) = requests.get(handle)? else { return Ok(()) };
         let State::Running(event, _) = request.state else { return Ok(()) };
         let sending = send.transfer(raw, &request.comm, 0);

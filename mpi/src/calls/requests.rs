@@ -97,7 +97,8 @@ impl List {
         look: &mut impl FnMut(&mut Raw, &mut Requests) -> Result<Step>,
     ) -> Result<Step> {
         let has_news = !self.may_wait && raw.poll()?;
-        Ok(match look(raw, &mut requests())? {
+        let mut requests = requests(raw);
+        Ok(match look(raw, &mut requests)? {
             Step::Await(_) if !self.may_wait && (has_news || !raw.give_way()) => Step::NotYet,
             step => step,
         })
@@ -409,7 +410,7 @@ pub fn start(request: Handles) -> Result {
 pub fn startall(count: c_int, handles: Handles) -> Result {
     let list = List::new(count, handles, false)?;
     runtime::with(|raw| {
-        let mut requests = requests();
+        let mut requests = requests(raw);
         for &handle in list.handles.slice(list.len)? {
             let not_persistent = || error::error!(ERR_REQUEST, "the request is not persistent");
             requests.get(handle)?.ok_or_else(not_persistent)?.restart(raw)?;
@@ -422,7 +423,7 @@ pub fn cancel(request: Handles) -> Result {
     let handle = request.get()?;
     require!(handle != REQUEST_NULL, ERR_REQUEST, "the request is MPI_REQUEST_NULL");
     let generalized = runtime::with(|raw| {
-        let mut requests = requests();
+        let mut requests = requests(raw);
         let Some(request) = requests.get(handle)? else { return Ok(None) };
         match request.callbacks(raw) {
             Some((callbacks, is_complete)) => Ok(Some((*callbacks, is_complete))),
@@ -434,14 +435,14 @@ pub fn cancel(request: Handles) -> Result {
 
 pub fn request_free(request: Handles) -> Result {
     let handle = request.get()?;
-    let over = runtime::with(|raw| requests().free(raw, handle))?;
+    let over = runtime::with(|raw| requests(raw).free(raw, handle))?;
     request.set(REQUEST_NULL).and(over.map_or(Ok(()), |callbacks| callbacks.free()))
 }
 
 /// Lets the receives that the program has freed get all of their messages, which have been sent.
 pub(super) fn finish_freed() -> Result {
     while runtime::with(|raw| Ok(raw.poll()?))? {}
-    while let Some(id) = runtime::with(|raw| Ok(requests().sweep(raw)))? {
+    while let Some(id) = runtime::with(|raw| Ok(requests(raw).sweep(raw)))? {
         runtime::wait(&[id], true)?;
     }
     Ok(())

@@ -83,7 +83,7 @@ settings! {
         "The size of the small fragments. It is held to max_frag_size.";
     max_frag_size: u32 = 64 << 10, Size(64..=Descriptor::MAX_FRAGMENT_BYTES),
         "The size of the large fragments. Longer messages are split.";
-    free_list_num: u32 = 8, Count(1..=4096),
+    free_list_num: u32 = 32, Count(1..=4096),
         "Fragments that a free list makes on first use.";
     free_list_inc: u32 = 64, Count(1..=4096),
         "Fragments that a free list adds when it runs out.";

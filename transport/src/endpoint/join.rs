@@ -166,12 +166,12 @@ impl<P: Platform> Endpoint<P> {
         host.board().set(Header::Instance, membership.instance);
         drop(joining);
         let to_link = membership.link_all.then(|| membership.roll.clone());
-        let is_crowded = host.is_crowded_by(membership.roll.locals.len());
+        let is_oversubscribed = host.is_crowded_by(membership.roll.locals.len());
         let mesh = Mesh::new(&host, membership, settings)?;
         let routes = Routes::new(&host, mesh, wiring, rank, size);
         let mut endpoint =
             Self::new(Engine::new(host, routes, settings.clone(), (rank, size)), job);
-        endpoint.engine.pace.is_crowded = is_crowded;
+        endpoint.engine.pace.is_oversubscribed = is_oversubscribed;
         endpoint.engine.enter()?;
         to_link.map_or(Ok(()), |roll| endpoint.link_all(&roll))?;
         Ok(endpoint)

@@ -144,6 +144,19 @@ impl<P: Platform> Raw<'_, P> {
         self.take_into(space, wanted, may_wait)
     }
 
+    /// The same for a receive that is being started, if the engine [is behind](Engine::is_behind).
+    #[inline(always)]
+    pub fn take_waiting(
+        &mut self,
+        space: &impl MessageSpace,
+        wanted: (Wanted, &mut [u8]),
+    ) -> Option<Status> {
+        self.0.engine.is_behind(wanted.1.len()).then_some(())?;
+        let taken = self.take_into(space, wanted, false);
+        self.0.engine.pace.is_behind = taken.is_some();
+        taken
+    }
+
     /// The same into a buffer with gaps.
     pub fn take_arriving_gapped(
         &mut self,

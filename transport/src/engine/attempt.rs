@@ -7,7 +7,7 @@
 use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
-use super::gapped::{self, Gapped};
+use super::gapped::Gapped;
 use super::message::{Message, Payload, Status};
 use super::peer::Peer;
 use super::request::MessageId;
@@ -42,7 +42,12 @@ impl<H: Host> Engine<H> {
         let to = Envelope { context, peer, tag };
         self.send_inline(to, bytes)
             || (bytes.len() as u64) < self.core.settings.single_copy_min
-                && self.send_in_frame(to, bytes, None).is_some()
+                && self
+                    .send_first((to, bytes.len(), Cost::of(bytes.len())), |routes, route| {
+                        routes.try_send((route, peer), to.header(Kind::WHOLE), bytes).then_some(())
+                    })
+                    .inspect(|_| self.core.frames += 1)
+                    .is_some()
     }
 
     #[inline(always)]
@@ -76,16 +81,17 @@ impl<H: Host> Engine<H> {
     /// The same for bytes with gaps.
     pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
         let len = bytes.len();
-        if let Some(packed) = [0; 256].get_mut(..len) {
-            bytes.read(0, packed);
-            return self.send_now(to, packed);
+        let is_free =
+            |peer: &Peer| !peer.is_busy && len <= self.core.settings.max_frag_size as usize;
+        if !self.core.peers.get(to.peer).is_some_and(is_free) {
+            return false;
         }
-        let sent = self.send_first((to, len, Cost::of(len)), |routes, route| {
-            (len <= routes.max_body_bytes(route, to.peer)).then_some(())?;
-            let way = (route, to.peer, to.header(Kind::WHOLE));
-            gapped::send_in_place(routes, way, bytes, 0..len).filter(|sent| sent.has_gone())
-        });
-        sent.inspect(|_| self.core.frames += 1).is_some()
+        let mut packed = std::mem::take(&mut self.packed);
+        packed.resize(packed.len().max(len), 0);
+        bytes.read(0, &mut packed[..len]);
+        let has_gone = self.send_now(to, &packed[..len]);
+        self.packed = packed;
+        has_gone
     }
 
     /// Gives the loan back if it has not gone.
@@ -283,7 +289,10 @@ impl<H: Host> Engine<H> {
         }
         // Handlers and other requests must not starve while this receive spins.
         let is_alone = !self.inbox.handled.is_any() && self.core.requests.entries.is_empty();
-        let named = pattern.source.filter(|_| is_alone).or_else(|| self.routes.only_busy_peer());
+        let named = match pattern.source {
+            Some(source) if is_alone => Some(source),
+            _ => self.routes.only_busy_peer(),
+        };
         let (source, spins) = match named {
             Some(source) => (source, spins),
             None => (self.await_entry(spins)?, 0),

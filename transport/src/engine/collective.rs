@@ -61,7 +61,7 @@ impl<H: Host> Engine<H> {
     /// How many times a collective call looks for what has not come, before it waits.
     #[inline]
     pub(crate) fn spins_for_call(&self, deadline: Deadline) -> u32 {
-        match (self.pace.is_crowded, self.is_shared) {
+        match (self.pace.is_crowded(), self.is_shared) {
             _ if self.has_work() => 0,
             (false, false) => self.spins(deadline),
             (false, true) => self.spins(deadline) / 8,

@@ -90,7 +90,7 @@ impl<H: Host> Core<H> {
             if mesh
                 .and_then(|mesh| mesh.hot_link(to))
                 .is_some_and(|l| l.try_send_inline(header, body))
-                || routes.transport(*route).send(to, header, body, None).has_gone()
+                || routes.try_send((*route, to), header, body)
             {
                 self.frames += 1;
                 return Ok(());

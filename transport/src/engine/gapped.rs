@@ -3,11 +3,6 @@
 
 use std::ops::Range;
 
-use crate::Rank;
-use crate::layout::Header;
-use crate::platform::Host;
-use crate::route::{Route, Routes, Sent};
-
 /// Bytes with gaps between them, which are numbered from 0 as if they were packed.
 ///
 /// The transport asks only for ranges within [`len`](Self::len), in any order, and never for two at
@@ -52,16 +47,4 @@ impl Packer {
     pub(super) fn release(&mut self) {
         self.staged = Default::default();
     }
-}
-
-/// Packs a frame straight into a fragment. `None` if it goes in none, or through a further layer.
-pub(super) fn send_in_place<H: Host>(
-    routes: &mut Routes<H>,
-    (route, peer, header): (Route, Rank, Header),
-    bytes: &dyn Gapped,
-    range: Range<usize>,
-) -> Option<Sent> {
-    let mesh = routes.bare().filter(|_| route == Route::SHARED_MEMORY)?;
-    (range.len() > mesh.live_link(peer)?.max_inline()).then_some(())?;
-    Some(mesh.send_in_place(peer, (header, range.len()), &mut |into| bytes.read(range.start, into)))
 }

@@ -6,6 +6,7 @@ use super::incoming::Stage;
 use super::request::{Condition, Operation, Receive, RequestId, Send, SendStage, Source};
 use super::requests::{Entry, Holder};
 use super::state::Engine;
+use super::wait::LAST_TURNS;
 use crate::Error;
 use crate::layout::Farewell;
 use crate::platform::record::Header;
@@ -84,6 +85,7 @@ impl<H: Host> Engine<H> {
             }
             self.recall(id);
             self.outwait_peer(id);
+            self.hear_out_sender(id);
         }
         let is_open = self.may_clean_up();
         match self.core.requests.pending_operation(id) {
@@ -127,6 +129,19 @@ impl<H: Host> Engine<H> {
             _ => false,
         };
         while is_in_use(self) && self.take_turn() {}
+    }
+
+    /// A receive with a deadline has an unfinished message only if a pull has spoilt its buffer, as when
+    /// the sender died meanwhile. It must then fail for that, since a time-out leaves a buffer as it was.
+    fn hear_out_sender(&mut self, id: RequestId) {
+        let is_spoilt = |it: &mut Operation| {
+            matches!(it, Operation::Receive(Receive { message: Some(_), is_patient: false, .. }))
+        };
+        for _ in 0..LAST_TURNS {
+            if self.core.requests.pending_operation(id).is_some_and(is_spoilt) {
+                self.turn(Look::Woken);
+            }
+        }
     }
 
     /// `false` if there is no point.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gapped::{self, Packer};
+use super::gapped::Packer;
 use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
@@ -43,24 +43,6 @@ impl<H: Host> Lane<'_, H> {
         self.count(sent)
     }
 
-    /// The same for some bytes of `source`.
-    #[inline]
-    pub(super) fn send_part(
-        &mut self,
-        header: Header,
-        (source, range): (&mut Source, Range<usize>),
-        token: Option<Token>,
-    ) -> Result<Sent, Stop> {
-        if let (Source::Gapped(packer), None) = (&source, token)
-            && let to = (self.route, self.peer, header)
-            && let Some(sent) =
-                gapped::send_in_place(self.routes, to, &*packer.bytes, range.clone())
-        {
-            return self.count(sent);
-        }
-        self.send(header, source.bytes(range), token)
-    }
-
     /// Sends the bytes after the first `sent`, in at least one frame. `token` goes with the last.
     pub(super) fn send_parts(
         &mut self,
@@ -80,7 +62,7 @@ impl<H: Host> Lane<'_, H> {
                 return Err(Stop::Blocked);
             }
             let token = token.filter(|_| range.end == len);
-            lane.send_part(header, (source, range), token)
+            lane.send(header, source.bytes(range), token)
         })
     }
 

@@ -290,7 +290,7 @@ impl Outbound {
                 let sent = match (has_credit && is_whole && !send.is_synchronous, loan) {
                     (true, Some(loan)) => lane.lend(to.header(Kind::LENT), loan)?,
                     (true, None) => {
-                        lane.send_part(to.header(Kind::WHOLE), (&mut send.source, 0..len), token)?
+                        lane.send(to.header(Kind::WHOLE), send.source.bytes(0..len), token)?
                     }
                     (false, _) if is_try => return Err(Stop::Blocked),
                     (false, _) => {

@@ -1,6 +1,12 @@
 //! What an endpoint has learnt from its waits.
 
+use std::time::Duration;
+
 use crate::platform::{Host, Instant};
+
+/// A scheduler returns from many a yield at once although other ranks are ready to run. So only this many
+/// in a row show that they sleep.
+const QUICK_YIELDS: u8 = 200;
 
 /// Who else wants this core, as the length of a yield has shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -14,12 +20,32 @@ pub(super) enum Contention {
     Greedy { until: Instant },
 }
 
+impl Contention {
+    const SWITCH: Duration = Duration::from_nanos(1500);
+    const TIME_SLICE: Duration = Duration::from_micros(500);
+    const GRUDGE: Duration = Duration::from_millis(50);
+
+    /// Yields the core, which this thread has had until `now`.
+    pub(super) fn by_yield(host: &impl Host, now: Instant) -> Self {
+        host.yield_core();
+        match host.now() - now {
+            away if away > Self::TIME_SLICE => Self::Greedy { until: now + Self::GRUDGE },
+            away if away > Self::SWITCH => Self::Brief,
+            _ => Self::None,
+        }
+    }
+}
+
 /// What one wait passes on to the next.
 #[derive(Default)]
 pub(crate) struct Pace {
     pub(super) contention: Contention,
     /// The job has more ranks on this machine than it has cores.
-    pub(crate) is_crowded: bool,
+    pub(crate) is_oversubscribed: bool,
+    /// How many yields in a row have found nobody else who wanted the core.
+    quick_yields: u8,
+    /// The last receive to be started has found its message waiting in a link.
+    pub(crate) is_behind: bool,
     /// When a receive last began, roughly.
     pub(crate) received_at: Instant,
     /// The activity at the last poll that found nothing, and how many in a row have.
@@ -29,22 +55,35 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    /// Between two looks at a word that a peer is about to write.
+    /// Whether other ranks of the job are likely to be waiting for this core.
     #[inline(always)]
-    pub(crate) fn pause(&self, host: &impl Host) {
-        if self.is_crowded { host.yield_core() } else { host.relax() }
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.is_oversubscribed && self.quick_yields < QUICK_YIELDS
     }
 
-    /// Takes in what a wait has last `seen`, if anything, and gives what it is to assume.
-    ///
-    /// Among the job's own ranks, one that stopped yielding would only look greedy to the others. And a
-    /// scheduler returns from many a yield at once although other ranks are ready to run.
+    /// Between two looks at a word that a peer is about to write.
+    #[inline(always)]
+    pub(crate) fn pause(&mut self, host: &impl Host) {
+        if self.is_crowded() { self.yield_core(host) } else { host.relax() }
+    }
+
+    #[inline(never)]
+    pub(crate) fn yield_core(&mut self, host: &impl Host) {
+        self.learn(Some(Contention::by_yield(host, host.now())));
+    }
+
+    /// Takes in what a yield has `seen`, if there was one, and gives what a wait is to assume. Among
+    /// the job's own ranks, one that stopped yielding would only look greedy to the others.
     #[inline]
     pub(super) fn learn(&mut self, seen: Option<Contention>) -> Contention {
-        self.contention = match seen {
-            _ if self.is_crowded => Contention::Brief,
-            seen => seen.unwrap_or(self.contention),
-        };
+        if let Some(seen) = seen {
+            let is_quick = seen == Contention::None;
+            self.quick_yields = if is_quick { self.quick_yields.saturating_add(1) } else { 0 };
+            self.contention = seen;
+        }
+        if self.is_crowded() {
+            self.contention = Contention::Brief;
+        }
         self.contention
     }
 }

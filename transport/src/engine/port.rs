@@ -54,7 +54,7 @@ pub(crate) struct Port<'a, H: Host> {
     pub(super) signature: Signature,
     /// How many times it looks for what has not come.
     pub(crate) spins: u32,
-    pub(super) pace: &'a Pace,
+    pub(super) pace: &'a mut Pace,
 }
 
 /// At least `len` bytes of `words`.
@@ -171,7 +171,7 @@ impl<H: Host> Port<'_, H> {
             ring.prefetch((position.0.wrapping_add(LOOK_AHEAD), is_second));
         }
         while !ring.has_post(cell) {
-            let step = if is_stream && !self.pace.is_crowded { STREAM_PAUSES } else { 1 };
+            let step = if is_stream && !self.pace.is_crowded() { STREAM_PAUSES } else { 1 };
             spins = spins.checked_sub(step).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
             // A reader on the heels of a stream would take each line before its writer has filled it.
             (1..step).for_each(|_| self.core.host.relax());
@@ -277,9 +277,7 @@ impl<H: Host> Port<'_, H> {
         data: &[u8],
         buffer: &mut Vec<u64>,
     ) -> Result<Option<Offer>, Halt> {
-        // Pieces pay because two cores copy at once, which those of a crowded job do not.
-        let least = self.core.settings.single_copy_min;
-        if (data.len() as u64) < if self.pace.is_crowded { least.div_ceil(8) } else { least } {
+        if (data.len() as u64) < self.core.settings.single_copy_min {
             return Ok(None);
         }
         let Some(link) = self.link(member) else { return Ok(None) };

@@ -16,6 +16,10 @@ use crate::{Error, Tag};
 
 /// For so many of the posted receives, a link asks for the next entries early.
 const MAX_EXPECTED: usize = 7;
+/// Once so many receives are posted, the messages of the first may well have come.
+const ROW: usize = 8;
+/// A message beyond this takes longer to copy than a request to make.
+const SHORT_BYTES: usize = 512;
 
 impl<H: Host> Engine<H> {
     /// This and the like stay out of line, so that tests share the simulator's optimised copies.
@@ -71,6 +75,19 @@ impl<H: Host> Engine<H> {
         has_news.then_some(()).ok_or(Miss::Busy)
     }
 
+    /// Whether a receive of `len` bytes that is being started should look for its message first. A look
+    /// holds up the sends that may follow, so it is for short messages in a long row of receives.
+    #[inline(always)]
+    pub(crate) fn is_behind(&mut self, len: usize) -> bool {
+        let is_due = self.inbox.posted.len() % ROW == ROW - 1;
+        (self.pace.is_behind || is_due) && len <= SHORT_BYTES && (!is_due || self.catch_up())
+    }
+
+    #[inline(never)]
+    fn catch_up(&mut self) -> bool {
+        self.try_enter().then(|| self.collect_orphans()).is_some() && self.drain(0).is_ok()
+    }
+
     #[inline(always)]
     fn intake(&mut self, is_only_listening: bool) -> (&mut Routes<H>, Intake<'_, H>) {
         let Self { routes, core, inbox, calls, windows, news, .. } = self;
@@ -90,23 +107,17 @@ impl<H: Host> Engine<H> {
     /// Does all that needs the links, and so has had to wait for the end of a poll or of a change.
     #[inline(always)]
     pub(crate) fn settle(&mut self) {
-        if self.has_chores() || !self.core.peers.busy.is_empty() {
-            self.run_chores(Pulls::Now);
-        }
+        self.settle_with(Pulls::Now);
     }
 
-    /// The same for the start of an operation. A pull takes long, and would keep the sends that are
-    /// started next from a peer who could be pulling those meanwhile.
+    /// The start of an operation leaves the `pulls` for later. One takes long, and would keep the sends
+    /// that are started next from a peer who could be pulling those meanwhile.
     #[inline(always)]
-    pub(super) fn settle_start(&mut self) {
-        if self.has_chores() || !self.core.peers.busy.is_empty() {
-            self.run_chores(Pulls::Later);
+    pub(super) fn settle_with(&mut self, pulls: Pulls) {
+        let Self { inbox, core, .. } = self;
+        if inbox.contest.is_stirred() || inbox.fetches.is_due || !core.peers.busy.is_empty() {
+            self.run_chores(pulls);
         }
-    }
-
-    #[inline(always)]
-    fn has_chores(&self) -> bool {
-        self.inbox.contest.is_stirred() || self.inbox.fetches.is_due
     }
 
     #[inline(never)]

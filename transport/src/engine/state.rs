@@ -42,6 +42,8 @@ pub(crate) struct Engine<H: Host> {
     pub(super) inbox: Inbox,
     pub(super) calls: Calls<H>,
     pub(super) news: News,
+    /// Where an attempt packs bytes with gaps.
+    pub(super) packed: Vec<u8>,
     /// The conditions that have not come true.
     pub(super) conditions: Vec<RequestId>,
     pub(super) impatience: Impatience,
@@ -99,6 +101,7 @@ impl<H: Host> Engine<H> {
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
             calls: Calls::default(),
             news: News::default(),
+            packed: Vec::new(),
             conditions: Vec::new(),
             impatience: Impatience::default(),
             clock: Clock::default(),

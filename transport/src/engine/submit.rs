@@ -6,6 +6,7 @@ use std::task::Waker;
 
 use super::awaited::Goal;
 use super::envelope::{Envelope, Pattern};
+use super::fetch::Pulls;
 use super::message::{Message, Status};
 use super::peer::Standing;
 use super::request::{
@@ -51,7 +52,7 @@ impl<H: Host> Engine<H> {
 
     pub(crate) fn send(&mut self, send: Send, holder: Holder) -> Result<RequestId, Error> {
         let id = self.core.send(&mut self.routes, send, holder)?;
-        self.settle_start();
+        self.settle_with(Pulls::Later);
         Ok(id)
     }
 
@@ -116,7 +117,7 @@ impl<H: Host> Engine<H> {
         {
             guard.0.listen_to(source, id);
         }
-        guard.0.settle_start();
+        guard.0.settle_with(Pulls::Later);
         std::mem::forget(guard);
         id
     }
@@ -249,8 +250,11 @@ impl<H: Host> Engine<H> {
     }
 
     /// Those to wake, once no lock is held.
-    pub(crate) fn take_wakers(&mut self) -> Vec<Waker> {
-        std::mem::take(&mut self.core.requests.wakers)
+    #[inline]
+    pub(crate) fn take_wakers(&mut self, into: &mut Vec<Waker>) {
+        if !self.core.requests.wakers.is_empty() {
+            into.append(&mut self.core.requests.wakers);
+        }
     }
 
     /// Collects a request. If it has not ended, it is given up, and fails as `waited` has.

@@ -19,7 +19,7 @@ use crate::platform::{Host, Instant, Note, Wait};
 use crate::route::Look;
 
 /// Enough turns to get through a full FIFO of the default size, twice.
-const LAST_TURNS: u32 = 8;
+pub(super) const LAST_TURNS: u32 = 8;
 
 /// What a waiter does between two rounds.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +40,8 @@ pub(crate) struct Backoff<'a> {
     last_news: Option<(u64, Instant)>,
     /// How hard the next turn looks.
     look: Look,
-    contention: Option<Contention>,
+    /// What it assumes, and what its last yield has seen, until the engine learns of that.
+    contention: (Contention, Option<Contention>),
     /// How many rounds have had news.
     busy_rounds: u32,
     /// Spinning has stopped paying, so the next turn is the last look.
@@ -51,9 +52,6 @@ pub(crate) struct Backoff<'a> {
 impl<'a> Backoff<'a> {
     /// A reply from a peer that is running comes well within this.
     const SPIN: Duration = Duration::from_micros(10);
-    const SWITCH: Duration = Duration::from_nanos(1500);
-    const TIME_SLICE: Duration = Duration::from_micros(500);
-    const GRUDGE: Duration = Duration::from_millis(50);
 
     #[inline]
     pub(crate) fn new(goal: impl Into<Goal<'a>>, deadline: Deadline) -> Self {
@@ -84,16 +82,11 @@ impl<'a> Backoff<'a> {
             (Rest::Spin(idle), Some((_, since))) => (since + idle, idle),
             _ => return,
         };
-        match self.contention {
-            Some(Contention::None | Contention::Greedy { .. }) if idle < Self::SPIN => return,
-            Some(Contention::Greedy { until }) if now < until => return self.is_tired = true,
-            _ => host.yield_core(),
+        match self.contention.0 {
+            Contention::None | Contention::Greedy { .. } if idle < Self::SPIN => {}
+            Contention::Greedy { until } if now < until => self.is_tired = true,
+            _ => self.contention.1 = Some(Contention::by_yield(host, now)),
         }
-        self.contention = Some(match host.now() - now {
-            away if away > Self::TIME_SLICE => Contention::Greedy { until: now + Self::GRUDGE },
-            away if away > Self::SWITCH => Contention::Brief,
-            _ => Contention::None,
-        });
     }
 }
 
@@ -207,7 +200,7 @@ impl<H: Host> Engine<H> {
     ) -> Result<Result<T, Error>, Rest> {
         self.wake(backoff);
         self.collect_orphans();
-        backoff.contention = Some(self.pace.learn(backoff.contention));
+        backoff.contention = (self.pace.learn(backoff.contention.1), None);
         if std::mem::take(&mut backoff.is_tired) {
             return self.last_look(backoff, attempt);
         }
@@ -325,10 +318,16 @@ impl<H: Host> Engine<H> {
         let (activity, (seen, count)) = (self.core.activity(), self.pace.idle_polls);
         let count = if seen == activity { count.wrapping_add(1) } else { 1 };
         self.pace.idle_polls = (activity, count);
-        if self.pace.is_crowded || count.is_multiple_of(16) {
-            self.host().yield_core();
+        if self.pace.is_crowded() || count.is_multiple_of(16) {
+            self.pace.yield_core(&self.core.host);
         }
         count.is_multiple_of(64)
+    }
+
+    /// See [`Pace::pause`](super::pace::Pace::pause).
+    #[inline(always)]
+    pub(crate) fn pause(&mut self) {
+        self.pace.pause(&self.core.host);
     }
 
     /// Among threads nobody can tell whether a peer that the cap holds up will ever be freed. So a

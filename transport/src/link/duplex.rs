@@ -17,7 +17,9 @@ use crate::layout::{
     RingLayout, RingNews, Slot, Ticket, Wants,
 };
 use crate::platform::record::Peer;
-use crate::platform::{Access, Claim, Host, Meeting, Memory, Note, Site, SystemError, Width};
+use crate::platform::{
+    Access, Claim, Distance, Host, Meeting, Memory, Note, Site, SystemError, Width,
+};
 use crate::{Cause, Rank};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
@@ -49,6 +51,7 @@ pub struct Link<H: Host> {
     consumer: Consumer<H::Memory>,
     doorbell: Doorbell<H::Memory>,
     prefetcher: Prefetcher,
+    distance: Distance,
     /// The wire has hung up. The FIFO may still hold entries.
     hung_up: bool,
     tickets: Tickets<H::Memory>,
@@ -87,6 +90,7 @@ impl<H: Host> Link<H> {
             peer_memory: PeerMemory::new(host, Arc::clone(&back.wire), theirs.cookie),
             doorbell,
             prefetcher: Prefetcher::default(),
+            distance: Distance::default(),
             hung_up: false,
             epoch: 0,
             back,
@@ -113,6 +117,7 @@ impl<H: Host> Link<H> {
     }
 
     /// Sends a frame whose body is at most [`Pool::max_body`] long.
+    #[inline(always)]
     pub fn send(
         &mut self,
         pool: &mut Pool<H>,
@@ -128,26 +133,6 @@ impl<H: Host> Link<H> {
             return Ok(Sent::Done);
         }
         let len = body.len();
-        let sent = self.send_fragment(pool, (header, len), token, |to, at| to.write(at, body))?;
-        // The peer is busy with this one, so now is the time to get ready for the next.
-        if sent.has_gone() {
-            if !pool.has_spare(len) {
-                self.tickets.reap(pool);
-            }
-            pool.claim_next(len, self.prefetcher.is_hurried());
-        }
-        Ok(sent)
-    }
-
-    /// The same for a body of `len` bytes, which `write` puts in a fragment if the frame can go.
-    #[inline(always)]
-    pub(super) fn send_fragment(
-        &mut self,
-        pool: &mut Pool<H>,
-        (header, len): (Header, usize),
-        token: Option<Token>,
-        write: impl FnOnce(&H::Memory, usize),
-    ) -> Result<Sent, Cause> {
         if !pool.has_spare(len) || !self.tickets.can_issue() {
             self.tickets.reap(pool);
         }
@@ -159,10 +144,15 @@ impl<H: Host> Link<H> {
             Ok(None) => return Ok(Sent::Blocked),
             Err(error) => return Ok(Sent::Failed(error)),
         };
-        let (piece, body) = pool.fill((&fragment, len), write);
+        let (piece, body) = pool.fill(&fragment, body, &mut self.distance);
         let ticket = self.tickets.issue();
         self.push(Form::FRAGMENT, header, &Descriptor { ticket, piece, body }.encode());
-        self.tickets.hold(ticket, Held::Fragment(fragment, token));
+        self.tickets.hold(ticket, fragment, token);
+        // The peer is busy with this one, so now is the time to get ready for the next.
+        if !pool.has_spare(len) {
+            self.tickets.reap(pool);
+        }
+        pool.prefetch_next(len);
         Ok(if token.is_some() { Sent::Pending } else { Sent::Done })
     }
 
@@ -205,7 +195,7 @@ impl<H: Host> Link<H> {
     ) {
         let ticket = self.tickets.issue();
         self.push(Form::LOAN, header, &Descriptor { ticket, piece, body }.encode());
-        self.tickets.hold(ticket, held);
+        self.tickets.hold_loan(ticket, held);
         if !self.prefetcher.is_stream_out() {
             self.tickets.reap(pool);
             pool.shelf.claim_next(body.len as usize);

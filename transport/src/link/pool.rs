@@ -5,8 +5,8 @@ use super::arena::{Arena, Role};
 use super::shelf::Shelf;
 use super::{FreeList, Growth, Loan, RingWriter};
 use crate::config::Settings;
-use crate::layout::{Extent, RingLayout, Slot};
-use crate::platform::{Access, Host, Memory, Note, SystemError};
+use crate::layout::{Extent, RingLayout};
+use crate::platform::{Access, Distance, Host, Memory, Note, SystemError};
 
 /// Space for one body, in one of the two sizes. It is not `Clone`, so it has one user at a time.
 #[derive(Debug)]
@@ -103,13 +103,25 @@ impl<H: Host> Pool<H> {
 
     /// Takes a fragment for `len` bytes. See [`FreeList::take`]. It fails only if no fragment that
     /// is long enough exists, and none can be made.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(
         &mut self,
         len: usize,
         holds_none: bool,
     ) -> Result<Option<Fragment>, SystemError> {
         let class = self.class_of(len);
+        match &mut self.classes[class].list {
+            list if list.has_spare() => Ok(list.take_free()),
+            _ => self.take_or_grow(class, holds_none),
+        }
+    }
+
+    #[cold]
+    fn take_or_grow(
+        &mut self,
+        class: usize,
+        holds_none: bool,
+    ) -> Result<Option<Fragment>, SystemError> {
         let Self { arena, pieces, classes, shelf, .. } = self;
         // Fragments do not share a cache line.
         let stride = classes[class].fragment_len.next_multiple_of(64);
@@ -163,31 +175,27 @@ impl<H: Host> Pool<H> {
         if exists { Ok(fragment) } else { Err(error) }
     }
 
-    /// Has `write` put `len` bytes at a place in `fragment`. Gives the piece that they are in, and where.
-    #[inline]
+    /// Copies `body` to `fragment`. Gives the piece that it is in, and where.
+    #[inline(always)]
     pub(super) fn fill(
         &self,
-        (fragment, len): (&Fragment, usize),
-        write: impl FnOnce(&H::Memory, usize),
+        fragment: &Fragment,
+        body: &[u8],
+        reader: &mut Distance,
     ) -> (Extent, Extent) {
+        let len = body.len();
         assert!(len <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
         let (piece, memory) = &self.pieces[fragment.piece];
-        write(memory, fragment.at);
+        memory.overwrite(fragment.at, body, reader);
         let part = piece.part(fragment.at as u64, len as u64);
         (*piece, part.expect("a fragment lies within its piece"))
     }
 
-    /// Takes the lines that the next body of `len` bytes will be written to, from their last reader.
-    /// A sender that `is_hurried` only asks for them, which does not hold up its next stores.
+    /// Asks early for the lines that the next body of `len` bytes will be written to.
     #[inline]
-    pub(super) fn claim_next(&self, len: usize, is_hurried: bool) {
-        let Some(next) = self.classes[self.class_of(len)].list.next() else { return };
-        let memory = &self.pieces[next.piece].1;
-        if is_hurried {
-            let lines = (next.at..next.at + len).step_by(Slot::LEN);
-            lines.for_each(|line| memory.prefetch(line, Access::Write));
-        } else {
-            memory.claim(next.at, len);
+    pub(super) fn prefetch_next(&self, len: usize) {
+        if let Some(next) = self.classes[self.class_of(len)].list.next() {
+            self.pieces[next.piece].1.prefetch_overwrite(next.at, len);
         }
     }
 

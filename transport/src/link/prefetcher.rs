@@ -31,12 +31,6 @@ impl Prefetcher {
         self.run == STREAM
     }
 
-    /// Whether another entry is likely to go right after this one.
-    #[inline(always)]
-    pub(super) fn is_hurried(&self) -> bool {
-        self.is_bursty || self.is_stream_out()
-    }
-
     #[inline(always)]
     pub(super) fn is_stream_in(&self) -> bool {
         self.run == -STREAM

@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 
 use super::ProtocolError;
 use crate::layout::{Opening, RingLayout as Layout};
-use crate::platform::{Access, Memory, Site};
+use crate::platform::{Access, Distance, Memory, Site};
 
 /// The low bits of a mark count laps, and the others are the digest.
 const LAP_BITS: u32 = 12;
@@ -43,6 +43,7 @@ pub struct RingWriter<M> {
     /// Where the next data goes, and how much room follows that.
     head: usize,
     free: usize,
+    readers: Distance,
 }
 
 #[inline(always)]
@@ -54,7 +55,8 @@ fn mark(position: u32, [call, len]: [u64; 2]) -> u32 {
 impl<M: Memory> RingWriter<M> {
     /// A ring in [`RingLayout::LEN`](Layout::LEN) zeros. It must be [opened](Self::open).
     pub fn new(memory: M) -> Self {
-        Self { memory, generation: 0, posts: VecDeque::new(), head: 0, free: Layout::DATA_LEN }
+        let (generation, posts, head, readers) = Default::default();
+        Self { memory, generation, posts, head, free: Layout::DATA_LEN, readers }
     }
 
     /// Gives it to a communicator whose next call has this position. Every earlier reader must have
@@ -112,7 +114,7 @@ impl<M: Memory> RingWriter<M> {
         if room == 0 {
             self.memory.write(cell + Layout::INLINE_AT, data);
         } else {
-            self.memory.write(Layout::DATA_AT + start, data);
+            self.memory.overwrite(Layout::DATA_AT + start, data, &mut self.readers);
             self.memory.write_array(cell + Layout::INLINE_AT, (start as u32).to_le_bytes());
             (self.head, self.free) =
                 (start + data.len().next_multiple_of(LINE_BYTES), self.free - room);
@@ -136,8 +138,7 @@ impl<M: Memory> RingWriter<M> {
     pub fn prefetch(&self, len: usize) {
         let (room, start) = self.place(len);
         if room > 0 && room <= self.free {
-            let lines = (start..start + len.min(4 << 10)).step_by(LINE_BYTES);
-            lines.for_each(|at| self.memory.prefetch(Layout::DATA_AT + at, Access::Write));
+            self.memory.prefetch_overwrite(Layout::DATA_AT + start, len);
         }
     }
 

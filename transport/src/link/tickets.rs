@@ -30,9 +30,11 @@ impl Held {
 pub(super) struct Tickets<M> {
     theirs: M,
     geometry: Geometry,
-    /// Tickets that came back. Indices from `out.len() + spare.len()` up were never used.
+    /// Tickets that came back. Indices from `held.len()` up were never used.
     spare: Vec<Ticket>,
-    out: Vec<(Ticket, Held)>,
+    out: Vec<Ticket>,
+    /// What each of those stands for, by its index.
+    held: Vec<Option<Held>>,
     loans: u32,
     /// The peer was refused a loan for the memory that it holds, and has returned none since.
     is_over_share: bool,
@@ -43,8 +45,8 @@ pub(super) struct Tickets<M> {
 impl<M: Memory> Tickets<M> {
     /// Tickets for the acknowledgement words of `theirs`, which has this `geometry`.
     pub(super) fn new(theirs: M, geometry: Geometry) -> Self {
-        let (spare, out, completed) = Default::default();
-        Self { theirs, geometry, spare, out, loans: 0, is_over_share: false, tokens: 0, completed }
+        let (spare, out, held, loans, is_over_share, tokens, completed) = Default::default();
+        Self { theirs, geometry, spare, out, held, loans, is_over_share, tokens, completed }
     }
 
     pub(super) fn loans_out(&self) -> u32 {
@@ -52,7 +54,7 @@ impl<M: Memory> Tickets<M> {
     }
 
     pub(super) fn loans(&self) -> impl Iterator<Item = &Loan> {
-        self.out.iter().filter_map(|(_, held)| held.loan())
+        self.held.iter().flatten().filter_map(Held::loan)
     }
 
     #[inline]
@@ -95,31 +97,47 @@ impl<M: Memory> Tickets<M> {
     /// [`can_issue`](Self::can_issue) must be true.
     #[inline(always)]
     pub(super) fn issue(&mut self) -> Ticket {
-        let unused = Ticket { index: self.out.len() as u16, generation: 0 };
-        self.spare.pop().unwrap_or(unused).renewed()
+        self.spare.pop().unwrap_or_else(|| self.unused()).renewed()
     }
 
-    /// Holds `held` until the ticket is acknowledged. The peer need not wait for this.
+    #[cold]
+    fn unused(&mut self) -> Ticket {
+        self.held.push(None);
+        Ticket { index: self.out.len() as u16, generation: 0 }
+    }
+
+    /// Holds a fragment until the ticket is acknowledged. The peer need not wait for this.
     #[inline(always)]
-    pub(super) fn hold(&mut self, ticket: Ticket, held: Held) {
-        if held.loan().is_some() {
-            (self.loans, self.is_over_share) = (self.loans + 1, false);
-        }
-        self.tokens += u32::from(matches!(held, Held::Fragment(_, Some(_))));
-        self.out.push((ticket, held));
+    pub(super) fn hold(&mut self, ticket: Ticket, fragment: Fragment, token: Option<Token>) {
+        self.tokens += u32::from(token.is_some());
+        std::mem::forget(self.place(ticket).replace(Held::Fragment(fragment, token)));
+    }
+
+    /// The same for a loan.
+    #[inline(always)]
+    pub(super) fn hold_loan(&mut self, ticket: Ticket, loan: Held) {
+        (self.loans, self.is_over_share) = (self.loans + 1, false);
+        *self.place(ticket) = Some(loan);
+    }
+
+    /// It is empty, and is filled in place: a value that was moved there would wait for the frame's stores.
+    #[inline(always)]
+    fn place(&mut self, ticket: Ticket) -> &mut Option<Held> {
+        self.out.push(ticket);
+        &mut self.held[usize::from(ticket.index)]
     }
 
     /// Takes back whatever has been acknowledged, in any order.
     pub(super) fn reap<H: Host<Memory = M>>(&mut self, pool: &mut Pool<H>) {
         let mut index = 0;
-        while let Some(&(ticket, _)) = self.out.get(index) {
+        while let Some(&ticket) = self.out.get(index) {
             let at = self.geometry.ack_at(ticket.index).expect("issued tickets have a word");
             let Some(status) = ticket.status_in(self.theirs.load(at, Site::AckRead)) else {
                 index += 1;
                 continue;
             };
-            self.spare.push(ticket);
-            let loan = match self.out.swap_remove(index).1 {
+            self.spare.push(self.out.swap_remove(index));
+            let loan = match self.held[usize::from(ticket.index)].take().expect("it was out") {
                 Held::Fragment(fragment, token) => {
                     pool.put(fragment);
                     self.completed.extend(token.map(|token| (token, status)));
@@ -149,7 +167,7 @@ impl<M: Memory> Tickets<M> {
 
     /// Takes everything back, from a peer that can no longer read it.
     pub(super) fn forfeit<H: Host<Memory = M>>(self, pool: &mut Pool<H>) {
-        for (_, held) in self.out {
+        for held in self.held.into_iter().flatten() {
             if let Held::Fragment(fragment, _) = held {
                 pool.put(fragment);
             }

@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 
+use super::distance::{Distance, MAX_FETCHED_BYTES};
 use super::{Bits, CellAccess, Order, Site, Update, Width};
 use crate::Element;
 
@@ -106,19 +107,17 @@ pub trait Memory: Clone + Send + Sync + 'static {
     /// Copies payload in.
     fn write(&self, at: usize, from: &[u8]);
 
+    /// The same, for lines that were last read from this distance.
+    fn overwrite(&self, at: usize, from: &[u8], _readers: &mut Distance) {
+        self.write(at, from);
+    }
+
     /// Shows payload to `copy`, in place if possible. A peer that breaks the protocol can change it
     /// meanwhile, so `copy` only moves the bytes, and decides nothing by them.
     fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {
         let mut bytes = vec![0; len];
         self.read(at, &mut bytes);
         copy(&bytes);
-    }
-
-    /// Has `fill` write all of some payload, which nothing else here is using, in place if possible.
-    fn write_with(&self, at: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        let mut bytes = vec![0; len];
-        fill(&mut bytes);
-        self.write(at, &bytes);
     }
 
     /// [`read`](Self::read), for a value that should go straight to registers.
@@ -138,10 +137,12 @@ pub trait Memory: Clone + Send + Sync + 'static {
     #[inline(always)]
     fn prefetch(&self, _at: usize, _access: Access) {}
 
-    /// Spoils a range of payload, and so takes its lines for writing. A processor may ignore a
-    /// prefetch, but not this.
-    fn claim(&self, at: usize, len: usize) {
-        self.write(at, &vec![0; len]);
+    /// The same for the lines that an [`overwrite`](Self::overwrite) of this range would fetch.
+    #[inline(always)]
+    fn prefetch_overwrite(&self, at: usize, len: usize) {
+        if len <= MAX_FETCHED_BYTES {
+            (at..at + len).step_by(64).for_each(|line| self.prefetch(line, Access::Write));
+        }
     }
 
     /// The first `len` bytes of a read-only mapping, in place.

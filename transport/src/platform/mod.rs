@@ -10,6 +10,7 @@ mod atomic;
 #[allow(unsafe_code, reason = "a record is reached through a pointer to its page")]
 mod board;
 mod cell;
+mod distance;
 mod error;
 #[cfg(feature = "ucx")]
 pub mod fabric;
@@ -33,6 +34,7 @@ pub(crate) use board::{Awaited, Backing, Claim, Notice, Pages, Row};
 pub use board::{Board, Meeting};
 pub(crate) use cell::Bits;
 pub use cell::{CellAccess, Combine, Order, Update, Width};
+pub use distance::Distance;
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
 pub use host::{Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled};

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::task::Waker;
 
 use super::loopback::Loopback;
-use super::{Farewell, Local, Look, Reliable, Sink, Terms, Transport};
+use super::{Farewell, Header, Local, Look, Reliable, Sink, Terms, Transport};
 use crate::link::{Link, Mesh};
 use crate::platform::{Host, Instant};
 use crate::{Loan, Rank};
@@ -98,6 +98,23 @@ impl<H: Host> Routes<H> {
     #[inline(always)]
     pub fn hot_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
         self.bare()?.hot_link(peer)
+    }
+
+    /// Sends a frame if it is not too long and can go at once, and says whether it did. On a bare link no
+    /// [`Sent`](super::Sent) passes through memory, where it would wait for the frame's own stores.
+    #[inline(never)]
+    pub fn try_send(&mut self, (route, peer): (Route, Rank), header: Header, body: &[u8]) -> bool {
+        match self.bare().filter(|mesh| route == Route::SHARED_MEMORY && !mesh.is_reliable(peer)) {
+            Some(mesh) => {
+                body.len() <= mesh.pool().max_body()
+                    && mesh.send(peer, header, body, None).has_gone()
+            }
+            None => {
+                let transport = self.transport(route);
+                body.len() <= transport.max_body_bytes(peer)
+                    && transport.send(peer, header, body, None).has_gone()
+            }
+        }
     }
 
     /// Whether any transport can lead to another machine.

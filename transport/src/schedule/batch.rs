@@ -13,8 +13,8 @@ use crate::platform::{Host, copy_bytes};
 const INLINE_BYTES: usize = 1 << 10;
 /// What must be combined or unpacked is pulled in shares that stay in the cache.
 const PULL_BYTES: usize = 256 << 10;
-/// Short pieces let the two sides overlap their copies sooner, and long ones cost less.
-const PIECE_BYTES: std::ops::Range<usize> = 8 << 10..64 << 10;
+/// The length of a large fragment.
+const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]
 enum Stage {
@@ -37,10 +37,6 @@ pub(super) struct Batch {
 
 fn whole_records(bytes: usize, record: usize) -> usize {
     record * (bytes / record).max(1)
-}
-
-fn piece_bytes(len: usize, record: usize) -> usize {
-    whole_records((len / 4).next_multiple_of(64).clamp(PIECE_BYTES.start, PIECE_BYTES.end), record)
 }
 
 impl Batch {
@@ -117,7 +113,7 @@ fn send<H: Host>(
     }
     port.check_window(to)?;
     if let Stage::Streaming(start) = stage {
-        let end = span.len.min(start + piece_bytes(span.len, areas.record()));
+        let end = span.len.min(start + whole_records(PIECE_BYTES, areas.record()));
         port.send_piece(to, areas.for_wire(span.part(start..end)))?;
         return Ok(after(end, span.len));
     }
@@ -138,7 +134,7 @@ fn receive<H: Host>(
 ) -> Result<Stage, Halt> {
     let len = target.span.len;
     if let Stage::Streaming(start) = stage {
-        let end = len.min(start + piece_bytes(len, areas.record()));
+        let end = len.min(start + whole_records(PIECE_BYTES, areas.record()));
         areas.fill(&target.part(start..end), |into| port.take_piece(from, into))?;
         return Ok(after(end, len));
     }

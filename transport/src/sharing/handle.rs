@@ -35,14 +35,12 @@ struct Visit<'a, P: Platform> {
 }
 
 impl<P: Platform> Drop for Visit<'_, P> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        while self.handle.has_deferred.load(Ordering::Relaxed)
-            && let Some(deferred) = self.handle.deferred(Vec::pop)
-        {
-            deferred(self.hub);
+        if self.handle.has_deferred.load(Ordering::Relaxed) {
+            self.handle.run_deferred(self.hub);
         }
-        self.due.0 = self.hub.tidy();
+        self.hub.tidy(&mut self.due.0);
         self.handle.holder.store(NOBODY, Ordering::Relaxed);
     }
 }
@@ -52,7 +50,9 @@ struct Due(Vec<Waker>);
 impl Drop for Due {
     #[inline]
     fn drop(&mut self) {
-        self.0.drain(..).for_each(Waker::wake);
+        if !self.0.is_empty() {
+            self.0.drain(..).for_each(Waker::wake);
+        }
     }
 }
 
@@ -73,18 +73,21 @@ impl<P: Platform> Handle<P> {
         outcome
     }
 
+    #[cold]
+    fn run_deferred(&self, hub: &mut Hub<P>) {
+        while let Some(deferred) = self.deferred(Vec::pop) {
+            deferred(hub);
+        }
+    }
+
     /// For a destructor, which cannot be refused. Within a callback or `with`, `act` runs when
     /// that visit ends. Says whether it has run by now.
     pub(super) fn visit_soon(&self, act: impl FnOnce(&mut Hub<P>) + Send + 'static) -> bool {
-        if !self.host.is_forked() && self.is_held_here() {
+        if !self.host.is_forked() && self.holder.load(Ordering::Relaxed) == P::Threads::id().get() {
             self.deferred(|acts| acts.push(Box::new(act)));
             return false;
         }
         self.visit(act).is_ok()
-    }
-
-    fn is_held_here(&self) -> bool {
-        self.holder.load(Ordering::Relaxed) == P::Threads::id().get()
     }
 
     /// Runs `act` under the lock.
@@ -94,13 +97,14 @@ impl<P: Platform> Handle<P> {
         if self.host.is_forked() {
             return Err(Error::Forked);
         }
-        if self.is_held_here() {
+        let thread = P::Threads::id().get();
+        if self.holder.load(Ordering::Relaxed) == thread {
             let why = "a shared endpoint cannot be called from its own callback or `with`";
             return Err(Error::InvalidArgument(why.to_owned()));
         }
         let mut due = Due(Vec::new());
         Ok(self.hub.with(|hub| {
-            self.holder.store(P::Threads::id().get(), Ordering::Relaxed);
+            self.holder.store(thread, Ordering::Relaxed);
             let visit = Visit { hub, handle: self, due: &mut due };
             act(visit.hub)
         }))

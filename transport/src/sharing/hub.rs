@@ -199,12 +199,12 @@ impl<P: Platform> Hub<P> {
         rest
     }
 
-    /// Restores the invariants, and gives those to wake once the lock is free.
+    /// Restores the invariants, and adds to those that are `due` to be woken once the lock is free.
     #[inline]
-    pub(super) fn tidy(&mut self) -> Vec<Waker> {
+    pub(super) fn tidy(&mut self, due: &mut Vec<Waker>) {
         let engine = &mut self.endpoint.engine;
         engine.end_access_waits();
-        let mut due = engine.take_wakers();
+        engine.take_wakers(due);
         match self.poller {
             Poller::None => {
                 // The newest waiter is the likeliest to be served next.
@@ -222,7 +222,6 @@ impl<P: Platform> Hub<P> {
             }
             Poller::Asleep { .. } | Poller::Awake => {}
         }
-        due
     }
 }
 

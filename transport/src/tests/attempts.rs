@@ -8,7 +8,7 @@ use crate::engine::{Buffer, Condition, Deadline, Keep, Miss, Target};
 use crate::layout::{Batch, Kind};
 use crate::link::Look;
 use crate::platform::{Host, Passage};
-use crate::{Endpoint, Error, Rank, Status, Tag};
+use crate::{Endpoint, Error, Rank, Raw, Status, Tag};
 
 fn status(len: usize) -> Status {
     Status { source: ONE, tag: TAG, len }
@@ -16,6 +16,30 @@ fn status(len: usize) -> Status {
 
 fn receive_now(rig: &mut Rig) -> Result<Status, Miss> {
     rig.engine().receive_now(FROM_ONE, 0, &mut [0; 2000][..])
+}
+
+#[test]
+fn in_a_long_row_of_short_receives_those_whose_messages_wait_need_no_request() {
+    for (len, expected) in [(512, "rrrrrrr---rrrrrrrrr"), (513, "rrrrrrrrrrrrrrrrrrr")] {
+        let mut rig = Rig::of_mpi(2, "");
+        let world = rig.end.world();
+        rig.warm();
+        (1..=10).for_each(|len| rig.peer(ONE).send(0, len));
+        let mut requests = Vec::new();
+        let ways = (1..20).map(|number| {
+            let wanted = ((Some(ONE), Some(TAG)), &mut [0; 513][..len]);
+            let Some(taken) = Raw(&mut rig.end).take_waiting(&world, wanted) else {
+                requests.push((number, rig.post(FROM_ONE, len, NEVER)));
+                return 'r';
+            };
+            assert_eq!(taken, status(number));
+            '-'
+        });
+        assert_eq!(String::from_iter(ways), expected);
+        for (number, id) in requests {
+            assert_eq!(rig.got(id), (number <= 10).then_some((ONE, number)));
+        }
+    }
 }
 
 #[test]

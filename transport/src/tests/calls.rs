@@ -49,8 +49,7 @@ fn mirrored(rig: &mut Rig, calls: impl FnOnce(&mut Endpoint<Solo>)) -> Vec<usize
 fn data_goes_with_its_signature_or_in_pieces_of_up_to_64_kib() {
     for (len, expected) in [
         (1024, vec![24 + 1024]),
-        (33_000, vec![24, 8256, 8256, 8256, 8232]),
-        (100_000, vec![24, 25_024, 25_024, 25_024, 24_928]),
+        (33_000, vec![24, 33_000]),
         (300_000, vec![24, 65_536, 65_536, 65_536, 65_536, 37_856]),
     ] {
         let lengths = mirrored(&mut Rig::new(2, "single_copy=off"), |end| {

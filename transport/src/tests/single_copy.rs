@@ -166,6 +166,21 @@ fn what_is_read_from_a_sender_that_has_left_is_not_delivered() {
 }
 
 #[test]
+fn a_receive_whose_pull_a_death_has_spoilt_fails_for_that_even_if_its_time_is_up() {
+    let (mut rig, one) = rig();
+    one.show(0, MESSAGE, Traits::NONE);
+    rig.end.recv(ONE, TAG).unwrap();
+    one.show(0, (2, LEN as u64), Traits::NONE);
+    rig.settle();
+    rig.host.record().are_peers_dead = true;
+    let id = rig.post(FROM_ONE, LEN, Deadline::After(BRIEF));
+    one.leave();
+    let mut finished = rig.engine().finish(id, Err(Error::Timeout));
+    assert_eq!(finished.contents.take_bytes(), Some(vec![7; LEN]));
+    assert!(matches!(finished.outcome, Err(Error::PeerGone { .. })), "{:?}", finished.outcome);
+}
+
+#[test]
 fn only_a_receive_that_stays_to_the_end_lets_a_sender_that_waits_write() {
     for (pattern, deadline, traits, is_invited) in [
         (FROM_ONE, NEVER, Traits::WAITING, true),

@@ -68,9 +68,26 @@ fn a_wait_learns_from_the_length_of_a_yield_who_else_wants_the_core() {
 fn in_a_crowded_job_a_wait_yields_however_long_the_last_yield_took() {
     for nanos in [0, 1501, 500_001] {
         let mut rig = after_a_yield_of(nanos);
-        rig.engine().pace.is_crowded = true;
+        rig.engine().pace.is_oversubscribed = true;
         assert_eq!(manner(&mut rig), "yields");
     }
+}
+
+#[test]
+fn a_crowded_job_spins_once_many_yields_in_a_row_are_quick_and_until_one_is_not() {
+    let mut rig = after_a_yield_of(1501);
+    rig.engine().pace.is_oversubscribed = true;
+    solo::YIELD_TIME.set(Duration::from_nanos(1500));
+    let backoff = &mut Backoff::new(Wait::Time, NEVER);
+    (0..200).for_each(|_| assert!(yields(&mut rig, backoff)));
+    assert_eq!(manner(&mut rig), "yields");
+    round(&mut rig, backoff);
+    assert_eq!(manner(&mut rig), "spins and yields");
+
+    solo::YIELD_TIME.set(Duration::from_nanos(1501));
+    assert!(yields(&mut rig, backoff));
+    round(&mut rig, backoff);
+    assert_eq!(manner(&mut rig), "yields");
 }
 
 #[test]
@@ -105,7 +122,7 @@ fn polls_that_find_nothing_yield_now_and_then_and_always_in_a_crowded_job() {
             [(false, false, 4), (true, false, 64), (false, true, 0)]
         {
             let mut rig = Rig::new(2, "");
-            rig.engine().pace.is_crowded = is_crowded;
+            rig.engine().pace.is_oversubscribed = is_crowded;
             let (mut request, before) = (rig.end.irecv(ONE, Tag(1)).unwrap(), solo::YIELDS.get());
             for _ in 0..64 {
                 has_news.then(|| rig.peer(ONE).send(2, 0));
@@ -201,7 +218,9 @@ fn an_interrupt_wakes_each_waiter_once_and_lasts_until_it_is_reset() {
     assert!(rig.stirs(|_| interrupter.interrupt()));
     assert!(rig.stirs(|rig| (interrupter.interrupt(), rig.turn())));
     rig.turn();
-    assert_eq!(rig.engine().take_wakers().len(), 2);
+    let mut due = Vec::new();
+    rig.engine().take_wakers(&mut due);
+    assert_eq!(due.len(), 2);
     assert_eq!(rig.end.recv_timeout(ONE, Tag(1), BRIEF).unwrap_err(), Error::Interrupted);
     interrupter.reset();
     assert_eq!(rig.end.recv_timeout(ONE, Tag(1), BRIEF).unwrap_err(), Error::Timeout);

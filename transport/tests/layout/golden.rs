@@ -135,7 +135,7 @@ fn a_reliable_frame_has_its_pinned_bytes() {
 #[test]
 fn the_halves_of_a_used_link_have_their_pinned_bytes() {
     let [Bare { link: mut sender, mut pool, halves }, mut receiver] =
-        Bare::pair(&Config::new(), greeting());
+        Bare::pair(&Config::new().set("free_list_num", 8).unwrap(), greeting());
     let counted: Vec<u8> = (1..=200).collect();
     for len in [2, 50, 200] {
         assert_eq!(sender.send(&mut pool, HEADER, &counted[..len], None), Ok(Sent::Done));

@@ -7,7 +7,7 @@ use crate::args::{Address, Out};
 use crate::error::{Result, error};
 use crate::file::{Direction, File, Transfer};
 use crate::operation::{Outcome, State};
-use crate::request;
+use crate::request::When;
 use crate::sync::lock;
 
 type Buffer = (Address, i64, abi::Datatype);
@@ -82,7 +82,7 @@ impl Access {
         let outcome =
             Self { is_joint: false, ..self }.run(&file, buffer, out.set(abi::REQUEST_NULL));
         outcome.result.clone()?;
-        request::begin(&file.comm, out, |state| {
+        When::Start(out).run_once(&file.comm, |_, _, state| {
             *state = State::Ended(outcome);
             Ok(())
         })

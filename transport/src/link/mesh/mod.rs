@@ -14,7 +14,7 @@ use super::draining::DrainingLink;
 use super::{Link, Look, Membership, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
-use crate::platform::{Address, Host, Instant, Key, Memory, Note, SystemError};
+use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
 use crate::rank_map::RankMap;
 use crate::{Cause, Rank};
 
@@ -285,7 +285,7 @@ impl<H: Host> Mesh<H> {
     }
 
     /// Tries something on a link that may find no room. `None` if it did not.
-    #[inline]
+    #[inline(always)]
     fn attempt<T>(
         &mut self,
         peer: Rank,
@@ -307,42 +307,21 @@ impl<H: Host> Mesh<H> {
     }
 
     /// Sends a frame. See [`Link::send`].
-    pub fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
-        self.send_by(peer, body.len(), |link, pool| link.send(pool, header, body, token))
-    }
-
-    /// Sends a frame whose body `fill` writes in place, to a peer that has no reliable layer.
-    pub fn send_in_place(
-        &mut self,
-        peer: Rank,
-        (header, len): (Header, usize),
-        fill: &mut dyn FnMut(&mut [u8]),
-    ) -> Sent {
-        let write = |memory: &H::Memory, at| memory.write_with(at, len, fill);
-        self.send_by(peer, len, |link, pool| {
-            let sent = link.send_fragment(pool, (header, len), None, write);
-            // The next frame then gets a fragment that is still in the cache.
-            link.reap(pool);
-            sent
-        })
-    }
-
     #[inline(always)]
-    fn send_by(
-        &mut self,
-        peer: Rank,
-        len: usize,
-        send: impl FnOnce(&mut Link<H>, &mut Pool<H>) -> Result<Sent, Cause>,
-    ) -> Sent {
+    pub fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
         // Other links may be sitting on acknowledged fragments.
-        if len > Slot::FIRST_LEN && self.pool.is_used_up(len) {
+        if body.len() > Slot::FIRST_LEN && self.pool.is_used_up(body.len()) {
             self.reap_hot();
         }
         let mut outcome = Sent::Blocked;
-        self.attempt(peer, |link, pool| {
-            outcome = send(link, pool)?;
-            Ok(outcome.has_gone().then_some(()))
-        });
+        self.attempt(
+            peer,
+            #[inline(always)]
+            |link, pool| {
+                outcome = link.send(pool, header, body, token)?;
+                Ok(outcome.has_gone().then_some(()))
+            },
+        );
         if outcome == Sent::Blocked && self.pool.is_short {
             self.reap_all();
         }

@@ -192,12 +192,12 @@ impl<P: Platform> Window<P> {
     ) -> Result<&'a Cells<P::Memory>, Error> {
         let theirs = part.control.get().expect("a window with outboxes maps every control block");
         let has_come = origin.visit(|endpoint| {
-            let engine = &endpoint.engine;
+            let engine = &mut endpoint.engine;
             let mut spins = engine.spins_for_call(Deadline::Never);
             while theirs.load::<u32>(cell) != number {
                 let Some(left) = spins.checked_sub(1) else { return Ok(false) };
                 spins = left;
-                engine.pace.pause(engine.host());
+                engine.pause();
             }
             Ok(true)
         })?;

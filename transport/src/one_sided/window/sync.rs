@@ -6,7 +6,6 @@ use super::parts::{Part, Window};
 use crate::engine::Await;
 use crate::link::Cells;
 use crate::one_sided::origin::{Origin, quiet};
-use crate::platform::Host;
 use crate::{Endpoint, Error, Platform, Rank};
 
 /// A program that polls memory moves its messages on, and lets others have its core, once in so many calls.
@@ -24,12 +23,12 @@ pub enum Signal {
 
 #[cold]
 fn take_turn<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
-    let is_crowded = endpoint.engine.pace.is_crowded;
+    let is_crowded = endpoint.engine.pace.is_crowded();
     endpoint.engine.windows.polls =
         if is_crowded { POLLS_PER_CROWDED_TURN } else { POLLS_PER_TURN };
     endpoint.progress()?;
     if is_crowded {
-        endpoint.engine.host().yield_core();
+        endpoint.engine.pause();
     }
     Ok(())
 }

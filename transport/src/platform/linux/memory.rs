@@ -3,18 +3,17 @@
 //! A peer may write to a mapping at any moment, so no reference to its payload is formed, except
 //! for loans. Payload is copied through raw pointers, and any bytes are a valid result.
 
+use std::slice;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
-use std::{ptr, slice};
 
 use memmap2::MmapRaw;
 
 use super::cells;
+use super::copy::copy;
 use crate::platform::{Access, CellAccess, Memory, Order, Site, Update, Width};
 #[cfg(target_arch = "x86_64")]
-use crate::platform::{Bits, memory};
-
-const LINE_BYTES: usize = 64;
+use crate::platform::{Bits, Distance, memory};
 
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
@@ -204,18 +203,19 @@ impl Memory for Mapping {
         unsafe { copy(from.as_ptr(), into, from.len()) };
     }
 
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn overwrite(&self, at: usize, from: &[u8], readers: &mut Distance) {
+        let into = self.range(at, from.len(), self.writable_len);
+        // SAFETY: as in `write`.
+        unsafe { super::overwrite::overwrite(from.as_ptr(), into, from.len(), readers) };
+    }
+
     #[inline(always)]
     fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {
         // SAFETY: the bytes are in bounds. Their sender leaves them alone until they are acknowledged.
         copy(unsafe { slice::from_raw_parts(self.range(at, len, self.len), len) });
         compiler_fence(Ordering::Acquire);
-    }
-
-    #[inline(always)]
-    fn write_with(&self, at: usize, len: usize, fill: impl FnOnce(&mut [u8])) {
-        // SAFETY: the bytes are in bounds and writable. They are a fragment, which has one user at
-        // a time, and which peers can only read.
-        fill(unsafe { slice::from_raw_parts_mut(self.range(at, len, self.writable_len), len) });
     }
 
     #[inline(always)]
@@ -235,15 +235,6 @@ impl Memory for Mapping {
     #[inline(always)]
     fn prefetch(&self, at: usize, access: Access) {
         prefetch(self.base.wrapping_add(at), access);
-    }
-
-    #[inline]
-    fn claim(&self, at: usize, len: usize) {
-        let start = self.range(at, len, self.writable_len);
-        for offset in (0..len).step_by(LINE_BYTES) {
-            // SAFETY: as in `write`.
-            unsafe { start.add(offset).write_volatile(0) };
-        }
     }
 
     #[inline]
@@ -282,62 +273,4 @@ fn prefetch(line: *const u8, access: Access) {
             }
         }
     }
-}
-
-/// `memcpy`, but without the call for the lengths that fit a slot: those take two moves, which may
-/// overlap each other.
-///
-/// # Safety
-///
-/// As for [`ptr::copy_nonoverlapping`].
-#[inline(always)]
-unsafe fn copy(from: *const u8, into: *mut u8, len: usize) {
-    // SAFETY: each arm below passes a `width` of at most `len`, so both moves stay in the range.
-    let ends = |width: usize| unsafe {
-        ptr::copy_nonoverlapping(from, into, width);
-        ptr::copy_nonoverlapping(from.add(len - width), into.add(len - width), width);
-    };
-    match len {
-        8..=16 => ends(8),
-        0 => {}
-        1 => ends(1),
-        2..=3 => ends(2),
-        4..=7 => ends(4),
-        17..=32 => ends(16),
-        33..=64 => ends(32),
-        // SAFETY: the caller's promise.
-        _ if len <= PORTION_BYTES => unsafe { ptr::copy_nonoverlapping(from, into, len) },
-        // SAFETY: the same.
-        _ => unsafe { copy_long(from, into, len) },
-    }
-}
-
-/// The most that `memcpy` moves without `rep movsb`.
-const PORTION_BYTES: usize = 2048;
-/// Up to here, source and target together fit the first cache, and vector moves beat `rep movsb`.
-/// Beyond it, they take up to twice as long on AMD's Zen 5.
-const CACHED_BYTES: usize = 16 << 10;
-
-/// On AMD's Zen 3, `rep movsb` is 25 times slower if the target's place in its page is 1 to 31 bytes
-/// after the source's. That is just where `malloc` puts a large buffer, seen from a fragment.
-///
-/// # Safety
-///
-/// As for [`copy`].
-#[inline(never)]
-unsafe fn copy_long(from: *const u8, into: *mut u8, len: usize) {
-    let is_close = (1..32).contains(&(into.addr().wrapping_sub(from.addr()) % 4096));
-    let portion = if is_close || len <= CACHED_BYTES { PORTION_BYTES } else { len };
-    for at in (0..len).step_by(portion) {
-        // SAFETY: each portion lies within the caller's ranges.
-        unsafe { ptr::copy_nonoverlapping(from.add(at), into.add(at), portion.min(len - at)) };
-    }
-}
-
-/// `copy_from_slice`, by way of [`copy`].
-#[inline(always)]
-pub(crate) fn copy_bytes(from: &[u8], into: &mut [u8]) {
-    assert_eq!(from.len(), into.len());
-    // SAFETY: both have this length, and a unique slice overlaps no other.
-    unsafe { copy(from.as_ptr(), into.as_mut_ptr(), from.len()) };
 }

@@ -6,6 +6,7 @@ mod buffer;
 mod cells;
 mod cgroup;
 mod cma;
+mod copy;
 mod fork;
 mod handover;
 mod host;
@@ -13,6 +14,8 @@ mod identity;
 mod memory;
 #[cfg(feature = "ucx")]
 pub mod network;
+#[cfg(target_arch = "x86_64")]
+mod overwrite;
 mod place;
 mod poller;
 mod process;
@@ -27,10 +30,10 @@ mod vfork;
 mod warnings;
 
 pub use buffer::MappedBuffer;
+pub(crate) use copy::copy_bytes;
 pub use host::{LinuxHost, set_simulating};
 pub(crate) use host::{name_parent_as_ptracer, random};
 pub use memory::Mapping;
-pub(crate) use memory::copy_bytes;
 pub use place::leave_packet;
 pub use process::{Tether, inherited_socket, machine_id};
 

@@ -34,6 +34,7 @@ impl Threads for StdThreads {
         let _ = thread.join();
     }
 
+    #[inline]
     fn id() -> NonZeroUsize {
         thread_local!(static PLACE: u8 = const { 0 });
         PLACE.with(|place| NonNull::from(place).addr())

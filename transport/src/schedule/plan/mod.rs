@@ -25,6 +25,8 @@ struct Planner<'a> {
     segment: usize,
     /// Neighbours in the tree use posts, and not transfers.
     is_short: bool,
+    /// Peers are at their second posts.
+    is_second_round: bool,
     /// The last step is a batch to which transfers are still added.
     is_batch_open: bool,
 }
@@ -41,8 +43,9 @@ pub(super) fn plan(
     into.transfers.clear();
     (into.scratch_bytes, into.has_more) = (0, false);
     into.listens &= segment > 0;
+    let (is_short, is_second_round, is_batch_open) = (true, false, false);
     let mut planner =
-        Planner { tree, schedule: into, segment, is_short: true, is_batch_open: false };
+        Planner { tree, schedule: into, segment, is_short, is_second_round, is_batch_open };
     match kind {
         Kind::Refused | Kind::Barrier | Kind::LastingBarrier | Kind::Agreement => planner.barrier(),
         Kind::Broadcast => planner.broadcast(call),
@@ -59,6 +62,12 @@ impl Planner<'_> {
     /// All members but this one, starting with the next.
     fn others(&self) -> impl DoubleEndedIterator<Item = u32> + use<> {
         (self.tree.rank + 1..self.tree.size).chain(0..self.tree.rank)
+    }
+
+    /// The longest data that goes in one post for all. That saves a copy for each further reader, while
+    /// a pair gains more from fragments.
+    fn max_shared_bytes(&self) -> usize {
+        if self.tree.size > 2 { RingLayout::MAX_POST_BYTES } else { SHORT_BYTES }
     }
 
     fn scratch(&mut self, len: usize) -> Span {
@@ -150,7 +159,7 @@ impl Planner<'_> {
     /// Reads from `offset` on in a post of `len` bytes.
     fn read(&mut self, from: u32, (offset, len): (usize, usize), target: Target) {
         self.schedule.listens = true;
-        let is_second = self.tree.parent == Some(from);
+        let is_second = self.is_second_round || self.tree.parent == Some(from);
         self.push(Step::Read { from, is_second, offset, len, target });
     }
 

@@ -2,7 +2,6 @@
 
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
 use crate::engine::Node;
-use crate::layout::RingLayout;
 use crate::schedule::call::Call;
 use crate::schedule::step::Span;
 
@@ -12,9 +11,7 @@ const SHORT_PART_BYTES: usize = 512;
 impl Planner<'_> {
     pub(super) fn broadcast(&mut self, call: &Call<'_>) {
         let (all, tree) = (call.output(), self.tree);
-        // One post serves all readers, while a pair gains more from copying at once.
-        self.is_short =
-            all.len <= if tree.size > 2 { RingLayout::MAX_POST_BYTES } else { SHORT_BYTES };
+        self.is_short = all.len <= self.max_shared_bytes();
         if tree.size == 2 && tree.rank == call.root && !self.is_short {
             return self.stream(1 - tree.rank, all);
         }
@@ -129,7 +126,7 @@ impl Planner<'_> {
         }));
         let total = starts[tree.size as usize];
         self.is_short = total <= SHORT_BYTES
-            || tree.is_flat && call.varying.is_none() && total - own.len <= SHORT_BYTES;
+            || tree.is_flat && call.varying.is_none() && own.len <= self.max_shared_bytes();
         // Across machines, each part should cross only once.
         let is_shared = tree.spans_machines || total / tree.size as usize <= 8 * SHORT_PART_BYTES;
         if tree.is_flat || !is_shared || total > SEGMENT_BYTES {

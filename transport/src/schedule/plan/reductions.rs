@@ -12,8 +12,8 @@ use crate::schedule::step::{Side, Span, Target};
 #[derive(Clone, Copy)]
 enum Partial {
     Here(Span),
-    /// In a neighbour's post, which has no other.
-    Posted(u32),
+    /// In a neighbour's post, from this offset on in so many bytes.
+    Posted(u32, (usize, usize)),
 }
 
 impl Planner<'_> {
@@ -77,7 +77,7 @@ impl Planner<'_> {
         let mut partials = here(own.0, own.1);
         for node in nodes {
             match node.blocks(size).count() {
-                1 => partials.push((node.0[0].clone(), Partial::Posted(node.leader()))),
+                1 => partials.push((node.0[0].clone(), Partial::Posted(node.leader(), (0, len)))),
                 count => {
                     let span = self.scratch(count * len);
                     self.hear(node.leader(), span);
@@ -113,7 +113,7 @@ impl Planner<'_> {
             let target = if left.is_some() { Target::behind(top) } else { top.into() };
             match partial {
                 Partial::Here(span) => self.copy(span, target),
-                Partial::Posted(from) => self.hear(from, target),
+                Partial::Posted(from, place) => self.read(from, place, target),
             }
             block.start = left.map_or(block.start, |left| left.start);
             while let Some(left) = blocks.pop_if(|left| are_siblings(left, &block)) {
@@ -143,6 +143,18 @@ impl Planner<'_> {
         self.combine(partials.collect(), (own.len, Some(into)))
     }
 
+    /// The same with one post of the whole `input`, in which each member finds its slice.
+    fn reduce_posted_slice(&mut self, (input, own): (Span, Span), into: Option<Span>) -> Span {
+        self.tell(self.others(), false, input);
+        let (rank, into) = (self.tree.rank, into.unwrap_or_else(|| self.scratch(own.len)));
+        let of = |member| match member == rank {
+            true => Partial::Here(own),
+            false => Partial::Posted(member, (own.start - input.start, input.len)),
+        };
+        let partials = (0..self.tree.size).map(|member| (member..member + 1, of(member)));
+        self.combine(partials.collect(), (own.len, Some(into)))
+    }
+
     fn reduce_scatter(&mut self, call: &Call<'_>) {
         let (size, parts) = (self.tree.size, call.sent(self.tree.size));
         let longest = (0..size).map(|rank| parts.of(rank).len).max().unwrap_or(0);
@@ -164,12 +176,17 @@ impl Planner<'_> {
         let slice = |of: Span, member: u32| of.part(start(member)..start(member + 1));
         let wants = |member: &u32| root.is_none_or(|root| root == *member);
         let result = wants(&rank).then(|| slice(call.output(), rank));
-        let reduced =
-            self.reduce_slice(|member| slice(call.input(), member), call.input.and(result));
+        let (input, into) = (call.input(), call.input.and(result));
+        self.is_short = input.len <= self.max_shared_bytes() && !self.tree.spans_machines;
+        let reduced = match self.is_short {
+            true => self.reduce_posted_slice((input, slice(input, rank)), into),
+            false => self.reduce_slice(|member| slice(input, member), into),
+        };
         self.then();
-        self.others().filter(wants).for_each(|to| self.send(to, reduced));
+        self.is_second_round = true;
+        self.tell(self.others().filter(wants), true, reduced);
         if let Some(result) = result {
-            self.others().rev().for_each(|from| self.receive(from, slice(call.output(), from)));
+            self.others().rev().for_each(|from| self.hear(from, slice(call.output(), from)));
             self.copy(reduced, result);
         }
     }

@@ -51,7 +51,9 @@ fn while_one_stands_by_a_waiter_is_woken_to_poll_only_if_it_is_new() {
         hub.standby = Some(first.key);
         solo::pass(age);
         hub.endpoint.engine.look(crate::route::Look::Quick);
-        assert_eq!(hub.tidy().len(), woken);
+        let mut due = Vec::new();
+        hub.tidy(&mut due);
+        assert_eq!(due.len(), woken);
         hub.step(&mut first);
         assert_eq!(hub.standby, None);
     }

@@ -1,0 +1,46 @@
+//! How far away the readers of some memory are.
+
+/// An [overwrite](super::Memory::overwrite) of up to so many bytes fetches its lines at any distance.
+pub(super) const MAX_FETCHED_BYTES: usize = 2048;
+/// One write in so many measures.
+const PERIOD: u8 = 64;
+/// So many measurements in a row change a settled opinion, since an interrupt can spoil one.
+const PATIENCE: i8 = 2;
+
+/// What a writer has measured of its readers. It has no effect but on speed.
+#[derive(Debug, Default)]
+pub struct Distance {
+    writes_left: u8,
+    /// Above zero they are far. It stays within [`PATIENCE`] of that border.
+    opinion: i8,
+}
+
+impl Distance {
+    /// Whether the readers seem far. Now and then it asks `measure`.
+    #[inline(always)]
+    pub fn is_far(&mut self, measure: impl FnOnce() -> bool) -> bool {
+        if self.writes_left == 0 {
+            let step = if measure() { 1 } else { -1 };
+            self.opinion = (self.opinion + step).clamp(1 - PATIENCE, PATIENCE);
+            self.writes_left = PERIOD;
+        }
+        self.writes_left -= 1;
+        self.opinion > 0
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_stray_measurement_changes_nothing_and_two_in_a_row_do() {
+        let mut distance = Distance::default();
+        let opinions = [0, 0, 1, 0, 1, 1, 1, 0, 1, 0, 0].map(|is_far| {
+            let opinion = distance.is_far(|| is_far == 1);
+            assert!((1..PERIOD).all(|_| distance.is_far(|| unreachable!()) == opinion));
+            u8::from(opinion)
+        });
+        assert_eq!(opinions, [0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 0]);
+    }
+}

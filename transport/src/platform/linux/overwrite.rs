@@ -1,0 +1,65 @@
+//! Long copies to lines that another core has read, on x86-64.
+//!
+//! `rep movsb` has two ways to write. Up to 2 KiB it fetches each line and then changes it. Beyond that
+//! it replaces whole lines unread, which takes longer to start. With a reader that shares the writer's
+//! last cache the first way is up to three times as fast, and with a distant reader the second is. So a
+//! writer now and then times the fetch of one line, and chooses by that. No topology could tell it, since
+//! a hypervisor moves virtual cores at will.
+
+use std::arch::asm;
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+
+use super::copy::{are_close, copy};
+use crate::platform::distance::{Distance, MAX_FETCHED_BYTES};
+
+/// A fetch that takes longer than this, beyond what the clock and the fence cost, comes from afar.
+const NEAR: Duration = Duration::from_nanos(80);
+/// By the time that a longer body's fragment comes round again, its lines have left the reader's own cache.
+/// To replace them is then the faster way at any distance.
+const MAX_CACHED_BYTES: usize = 24 << 10;
+
+/// # Safety
+///
+/// As for [`copy`].
+#[inline(always)]
+pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, readers: &mut Distance) {
+    if len <= MAX_FETCHED_BYTES || are_close(from, into) {
+        // SAFETY: the caller's promise.
+        return unsafe { copy(from, into, len) };
+    }
+    // SAFETY: the byte is within the target, which is about to be replaced.
+    let replaces =
+        len > MAX_CACHED_BYTES || readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
+    let portion = if replaces { len } else { MAX_FETCHED_BYTES };
+    for at in (0..len).step_by(portion) {
+        // SAFETY: each portion lies within the caller's ranges, and the direction flag is clear.
+        unsafe {
+            asm!(
+                "rep movsb",
+                inout("rsi") from.add(at) => _,
+                inout("rdi") into.add(at) => _,
+                inout("rcx") portion.min(len - at) => _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
+}
+
+/// Times two stores to `byte`, of which only the first must fetch its line.
+///
+/// # Safety
+///
+/// The byte may be overwritten.
+#[cold]
+unsafe fn is_far(byte: *mut u8) -> bool {
+    fence(Ordering::SeqCst);
+    let start = Instant::now();
+    let [fetched, repeated] = [(); 2].map(|()| {
+        // SAFETY: the caller's promise.
+        unsafe { byte.write_volatile(0) };
+        fence(Ordering::SeqCst);
+        Instant::now()
+    });
+    fetched - start > repeated - fetched + NEAR
+}
