@@ -200,11 +200,16 @@ fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) 
         return between::gather(own, all, root, &comm, when);
     }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
-    let (input, output) = match is_root {
-        true => (own.unless_in_place(), all),
-        false => (Some(own), Given::NOTHING),
-    };
-    Call::new(comm, input, output).run(
+    // With a call in each arm, the shapes of its buffers are constants, and stay out of memory.
+    match is_root {
+        true => gather_as(Call::new(comm, own.unless_in_place(), all), (root, varies), when),
+        false => gather_as(Call::new(comm, Some(own), Given::NOTHING), (root, varies), when),
+    }
+}
+
+#[inline(always)]
+fn gather_as(call: Call, (root, varies): (Rank, bool), when: When) -> Result {
+    call.run(
         (when, ()),
         #[inline(always)]
         move |it, ()| varying(either!(it, gather | gather_in_place(root;)), varies, it.received),
@@ -218,12 +223,16 @@ fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When)
         return between::scatter(all, own, root, &comm, when);
     }
     let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
-    let (input, output) = match is_root {
-        true if own.is_in_place() => (None, all),
-        true => (Some(all), own),
-        false => (Some(Given::NOTHING), own),
-    };
-    Call::new(comm, input, output).run(
+    match is_root {
+        true if own.is_in_place() => scatter_as(Call::new(comm, None, all), (root, varies), when),
+        true => scatter_as(Call::new(comm, Some(all), own), (root, varies), when),
+        false => scatter_as(Call::new(comm, Some(Given::NOTHING), own), (root, varies), when),
+    }
+}
+
+#[inline(always)]
+fn scatter_as(call: Call, (root, varies): (Rank, bool), when: When) -> Result {
+    call.run(
         (when, ()),
         #[inline(always)]
         move |it, ()| varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent),

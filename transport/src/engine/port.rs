@@ -156,7 +156,9 @@ impl<H: Host> Port<'_, H> {
         let (position, mut spins) = (self.team.current, self.spins);
         let is_stream = position.since(self.team.last_posted) > STREAM_CALLS;
         self.team.last_read = position;
-        let Some(ring) = self.team.rings.of(from).and_then(|it| it.source(position)) else {
+        let neighbour = self.team.rings.of(from);
+        let Some((peer, ring)) = neighbour.and_then(|it| Some((it.peer, it.source(position)?)))
+        else {
             return match self.take_opening(from, len, buffer)? {
                 Opened::Data(data) if data.len() == len => {
                     copy_bytes(&data[offset..][..into.len()], into);
@@ -166,6 +168,9 @@ impl<H: Host> Port<'_, H> {
             };
         };
         let cell = (position.0, is_second);
+        // A barrier often follows a send, whose line can then come together with the post.
+        let link = self.routes.bare().filter(|_| len == 0).and_then(|mesh| mesh.link(peer));
+        link.inspect(|link| link.expect_next());
         // A writer that is ahead has most likely written the next posts too.
         if ring.has_post(cell) {
             ring.prefetch((position.0.wrapping_add(LOOK_AHEAD), is_second));
@@ -176,6 +181,7 @@ impl<H: Host> Port<'_, H> {
             // A reader on the heels of a stream would take each line before its writer has filled it.
             (1..step).for_each(|_| self.core.host.relax());
             self.pace.pause(&self.core.host);
+            link.inspect(|link| link.expect_next());
         }
         let opening = ring.opening(cell);
         if opening != self.signature.opening(len) {

@@ -139,7 +139,7 @@ impl<H: Host> Link<H> {
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let fragment = match pool.take(len, self.tickets.fragments_out() == 0) {
+        let fragment = match pool.take((len, &self.distance), self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),
             Err(error) => return Ok(Sent::Failed(error)),
@@ -340,6 +340,12 @@ impl<H: Host> Link<H> {
         } else {
             Some(self.descriptor(head)?.body.len)
         }
+    }
+
+    /// Asks early for the next entry.
+    #[inline(always)]
+    pub fn expect_next(&self) {
+        self.consumer.prefetch(0..1);
     }
 
     /// Asks early for so many entries after the next, which are likely to be like the last.

@@ -1,5 +1,7 @@
 //! The policy of a free list: when to reuse, when to grow, and when to refuse.
 
+use std::collections::VecDeque;
+
 /// How a free list grows, in items.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Growth {
@@ -15,7 +17,7 @@ pub struct Growth {
 #[derive(Debug)]
 pub struct FreeList<T> {
     /// The last returned is the first reused, being the likeliest to be in a cache.
-    free: Vec<T>,
+    free: VecDeque<T>,
     made: u32,
     growth: Growth,
 }
@@ -23,7 +25,7 @@ pub struct FreeList<T> {
 impl<T> FreeList<T> {
     /// An empty list, which takes its first step on first use.
     pub fn new(growth: Growth) -> Self {
-        Self { free: Vec::new(), made: 0, growth }
+        Self { free: VecDeque::new(), made: 0, growth }
     }
 
     /// How many items have been taken and not put back.
@@ -54,26 +56,44 @@ impl<T> FreeList<T> {
         }
         if self.free.is_empty() {
             let step = if self.made == 0 { self.growth.first } else { self.growth.step };
-            self.free.extend(make(step.min(self.growth.cap.saturating_sub(self.made)).max(1))?);
-            self.made += self.free.len() as u32;
+            self.add(make(step.min(self.growth.cap.saturating_sub(self.made)).max(1))?);
         }
-        Ok(self.free.pop())
+        Ok(self.free.pop_back())
+    }
+
+    /// Adds new items.
+    pub fn add(&mut self, items: impl IntoIterator<Item = T>) {
+        let in_use = self.in_use();
+        self.free.extend(items);
+        self.made = in_use + self.free.len() as u32;
+    }
+
+    /// How many items there are.
+    pub fn made(&self) -> u32 {
+        self.made
     }
 
     /// Takes an item that is free, whatever the cap.
+    #[inline]
     pub fn take_free(&mut self) -> Option<T> {
-        self.free.pop()
+        self.free.pop_back()
+    }
+
+    /// The same, but the one that is the least likely to be in a cache.
+    #[inline]
+    pub fn take_coldest(&mut self) -> Option<T> {
+        self.free.pop_front()
     }
 
     /// The item that would be taken next, if none has to be made.
     #[inline]
     pub fn next(&self) -> Option<&T> {
-        self.free.last()
+        self.free.back()
     }
 
     /// Returns an item that was taken.
     #[inline]
     pub fn put(&mut self, item: T) {
-        self.free.push(item);
+        self.free.push_back(item);
     }
 }

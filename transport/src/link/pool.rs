@@ -8,6 +8,9 @@ use crate::config::Settings;
 use crate::layout::{Extent, RingLayout};
 use crate::platform::{Access, Distance, Host, Memory, Note, SystemError};
 
+/// A core's own cache holds less than this.
+const COLD_BYTES: u32 = 2 << 20;
+
 /// Space for one body, in one of the two sizes. It is not `Clone`, so it has one user at a time.
 #[derive(Debug)]
 pub(super) struct Fragment {
@@ -19,6 +22,8 @@ pub(super) struct Fragment {
 struct Class {
     fragment_len: usize,
     list: FreeList<Fragment>,
+    /// How many fragments must take turns for each to be cold by its next, or 0 once that has been seen to.
+    cold_count: u32,
 }
 
 /// The fragments and loans of one endpoint, shared by all its links.
@@ -51,8 +56,11 @@ impl<H: Host> Pool<H> {
             cells: Arena::new(host)?,
             arena,
             pieces: Vec::new(),
-            classes: lens
-                .map(|len| Class { fragment_len: len as usize, list: FreeList::new(growth) }),
+            classes: lens.map(|len| Class {
+                fragment_len: len as usize,
+                list: FreeList::new(growth),
+                cold_count: (COLD_BYTES / len).min(2 * growth.cap),
+            }),
             shelf: Shelf::new(settings.max_loan_memory),
             is_short: false,
         })
@@ -106,13 +114,36 @@ impl<H: Host> Pool<H> {
     #[inline(always)]
     pub(super) fn take(
         &mut self,
-        len: usize,
+        (len, reader): (usize, &Distance),
         holds_none: bool,
     ) -> Result<Option<Fragment>, SystemError> {
         let class = self.class_of(len);
         match &mut self.classes[class].list {
-            list if list.has_spare() => Ok(list.take_free()),
-            _ => self.take_or_grow(class, holds_none),
+            list if !list.has_spare() => self.take_or_grow(class, holds_none),
+            _ if reader.prefers_cold_lines(len) => Ok(self.take_cold(class)),
+            list => Ok(list.take_free()),
+        }
+    }
+
+    /// Takes a spare that its last reader has most likely dropped from its cache, and so need not give up.
+    #[inline(always)]
+    fn take_cold(&mut self, class: usize) -> Option<Fragment> {
+        if self.classes[class].cold_count > 0 {
+            self.grow_cold(class);
+        }
+        self.classes[class].list.take_coldest()
+    }
+
+    /// It tries only once, since it can do without.
+    #[cold]
+    fn grow_cold(&mut self, index: usize) {
+        let class = &mut self.classes[index];
+        let count = std::mem::take(&mut class.cold_count).saturating_sub(class.list.made());
+        let size = (index, class.fragment_len);
+        if let Some(Ok(new)) =
+            (count > 0).then(|| cut(&mut self.arena, &mut self.pieces, size, count))
+        {
+            class.list.add(new);
         }
     }
 
@@ -123,24 +154,12 @@ impl<H: Host> Pool<H> {
         holds_none: bool,
     ) -> Result<Option<Fragment>, SystemError> {
         let Self { arena, pieces, classes, shelf, .. } = self;
-        // Fragments do not share a cache line.
-        let stride = classes[class].fragment_len.next_multiple_of(64);
+        let size = (class, classes[class].fragment_len);
         let taken = classes[class].list.take(holds_none, |count| {
-            let cut = |arena: &mut Arena<H>, count: u32| {
-                let too_big = SystemError::out_of_memory("map a step of the fragment pool");
-                let len = stride.checked_mul(count as usize).ok_or(too_big)?;
-                arena.cut(Role::Public, len, len, |host, segment, offset| {
-                    host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
-                })
-            };
-            let (extent, memory) = cut(arena, count).or_else(|_| {
+            cut(arena, pieces, size, count).or_else(|_| {
                 shelf.retire_idle(arena);
-                cut(arena, 1)
-            })?;
-            let (piece, len) = (pieces.len(), memory.len_bytes());
-            pieces.push((extent, memory));
-            arena.host.note(Note::PoolGrew);
-            Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
+                cut(arena, pieces, size, 1)
+            })
         });
         let fragment = taken.or_else(|error| self.take_without_growing(class, error))?;
         if fragment.is_none() {
@@ -154,7 +173,7 @@ impl<H: Host> Pool<H> {
         let list = &self.classes[self.class_of(len)].list;
         if list.in_use() == 0
             && list.next().is_none()
-            && let Some(fragment) = self.take(len, true)?
+            && let Some(fragment) = self.take_or_grow(self.class_of(len), true)?
         {
             self.put(fragment);
         }
@@ -249,4 +268,22 @@ impl<H: Host> Pool<H> {
     pub fn owns(&self, loan: &Loan) -> bool {
         loan.is_public_in(self.shelf.returned())
     }
+}
+
+/// Makes a piece of `count` fragments.
+fn cut<H: Host>(
+    arena: &mut Arena<H>,
+    pieces: &mut Vec<(Extent, H::Memory)>,
+    (class, fragment_len): (usize, usize),
+    count: u32,
+) -> Result<impl Iterator<Item = Fragment> + use<H>, SystemError> {
+    // Fragments do not share a cache line.
+    let (stride, piece) = (fragment_len.next_multiple_of(64), pieces.len());
+    let too_big = SystemError::out_of_memory("map a step of the fragment pool");
+    let len = stride.checked_mul(count as usize).ok_or(too_big)?;
+    pieces.push(arena.cut(Role::Public, len, len, |host, segment, offset| {
+        host.map(segment, offset, len, Access::Write)?.ok_or(too_big)
+    })?);
+    arena.host.note(Note::PoolGrew);
+    Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
 }

@@ -24,6 +24,8 @@ const LAP_MASK: u32 = (1 << LAP_BITS) - 1;
 /// So many calls apart, a writer spoils the stamps that would otherwise be right again after 2^32.
 const RESTAMP_PERIOD: u32 = 1 << 20;
 const LINE_BYTES: usize = 64;
+/// `memcpy` uses vectors up to here. Two such copies of a post measure faster than one of their sum.
+const VECTOR_BYTES: usize = 2048;
 
 /// A post that some reader may not have finished.
 #[derive(Clone, Copy, Debug)]
@@ -245,7 +247,14 @@ impl<M: Memory> RingReader<M> {
             }
             at = Layout::DATA_AT + start;
         }
-        self.memory.read(at + offset, into);
+        match into.len() {
+            len if len > VECTOR_BYTES && len <= 2 * VECTOR_BYTES => {
+                let (front, back) = into.split_at_mut(VECTOR_BYTES);
+                self.memory.read(at + offset, front);
+                self.memory.read(at + offset + VECTOR_BYTES, back);
+            }
+            _ => self.memory.read(at + offset, into),
+        }
         Ok(())
     }
 }

@@ -27,6 +27,13 @@ impl Distance {
         self.writes_left -= 1;
         self.opinion > 0
     }
+
+    /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
+    /// a distant cache takes longer than to write one to memory.
+    #[inline(always)]
+    pub fn prefers_cold_lines(&self, len: usize) -> bool {
+        self.opinion > 0 && len > MAX_FETCHED_BYTES
+    }
 }
 
 #[cfg(test)]

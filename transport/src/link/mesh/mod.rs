@@ -185,6 +185,12 @@ impl<H: Host> Mesh<H> {
         Some(&mut entry.link)
     }
 
+    /// The link to `peer`, whatever its state.
+    #[inline(always)]
+    pub fn link(&self, peer: Rank) -> Option<&Link<H>> {
+        self.entries.get(peer).map(|entry| &entry.link)
+    }
+
     /// The peer whose link is hot, if there is just one.
     #[inline(always)]
     pub fn only_hot_peer(&self) -> Option<Rank> {
