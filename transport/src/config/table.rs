@@ -87,7 +87,7 @@ settings! {
         "Fragments that a free list makes on first use.";
     free_list_inc: u32 = 64, Count(1..=4096),
         "Fragments that a free list adds when it runs out.";
-    free_list_max: u32 = 256, Count(1..=4096),
+    free_list_max: u32 = 512, Count(1..=4096),
         "Fragments of each size in use at once. Each link can always get one more.";
     max_in_flight: u32 = 256, Count(2..=Geometry::MAX_TICKETS),
         "Fragments and loans that one peer may have with this process. At most half are loans.";

@@ -149,7 +149,7 @@ impl<H: Host> Link<H> {
         self.push(Form::FRAGMENT, header, &Descriptor { ticket, piece, body }.encode());
         self.tickets.hold(ticket, fragment, token);
         // The peer is busy with this one, so now is the time to get ready for the next.
-        if !pool.has_spare(len) {
+        if !pool.has_spare(len) || self.tickets.is_reap_due() {
             self.tickets.reap(pool);
         }
         pool.prefetch_next(len);

@@ -12,8 +12,8 @@ use crate::layout::{AckStatus, Descriptor, Extent, Form, Slot, Ticket};
 use crate::platform::record::Peer;
 use crate::platform::{Access, Host, Memory, SystemError};
 
-/// About as many lines as a core can wait for at once.
-const PREFETCHED_BYTES: usize = 1 << 10;
+/// All of a small fragment.
+const PREFETCHED_BYTES: usize = 4 << 10;
 
 /// Why a body cannot be read in place.
 pub(super) enum Unopened {
@@ -34,12 +34,14 @@ pub(super) struct PeerPool<H: Host> {
     pieces: Vec<Arc<Piece<H>>>,
     /// Indices into `pieces`.
     by_offset: FxHashMap<u64, usize>,
+    /// The entry of that which was last used, as the next most likely is too.
+    last: Option<(u64, usize)>,
     back: Arc<Backchannel<H>>,
 }
 
 impl<H: Host> PeerPool<H> {
     pub(super) fn new(segment: H::Segment, back: Arc<Backchannel<H>>) -> Self {
-        Self { segment, pieces: Vec::new(), by_offset: FxHashMap::default(), back }
+        Self { segment, pieces: Vec::new(), by_offset: FxHashMap::default(), last: None, back }
     }
 
     /// Checks all that `descriptor` says, and finds the body that it names.
@@ -70,20 +72,27 @@ impl<H: Host> PeerPool<H> {
     /// Asks early for the start of a body.
     #[inline]
     pub(super) fn prefetch(&self, Descriptor { piece, body, .. }: Descriptor) {
-        if let (Some(&index), Some((at, len))) =
-            (self.by_offset.get(&piece.offset), piece.locate::<usize>(body))
-        {
+        if let (Some(index), Some((at, len))) = (self.find(piece), piece.locate::<usize>(body)) {
             let lines = (at..at + len.min(PREFETCHED_BYTES)).step_by(Slot::LEN);
             lines.for_each(|line| self.pieces[index].memory.prefetch(line, Access::Read));
         }
     }
 
     #[inline(always)]
+    fn find(&self, piece: Extent) -> Option<usize> {
+        match self.last {
+            Some((offset, index)) if offset == piece.offset => Some(index),
+            _ => self.by_offset.get(&piece.offset).copied(),
+        }
+    }
+
+    #[inline(always)]
     fn piece(&mut self, extent: Extent, is_loan: bool) -> Result<&Arc<Piece<H>>, Unopened> {
-        let index = match self.by_offset.get(&extent.offset) {
-            Some(&index) => index,
+        let index = match self.find(extent) {
+            Some(index) => index,
             None => self.map(extent, is_loan)?,
         };
+        self.last = Some((extent.offset, index));
         let piece = &self.pieces[index];
         if piece.memory.len_bytes() as u64 != extent.len {
             return Err(ProtocolError("a piece that changed its length").into());
@@ -103,6 +112,7 @@ impl<H: Host> PeerPool<H> {
         // A loan can be read in no other way, so the pieces that no lease is using make room.
         if is_loan && mapped.is_err() {
             self.by_offset.clear();
+            self.last = None;
             self.pieces.clear();
             mapped = map();
         }

@@ -59,7 +59,7 @@ impl<H: Host> Pool<H> {
             classes: lens.map(|len| Class {
                 fragment_len: len as usize,
                 list: FreeList::new(growth),
-                cold_count: (COLD_BYTES / len).min(2 * growth.cap),
+                cold_count: (COLD_BYTES / len).min(growth.cap),
             }),
             shelf: Shelf::new(settings.max_loan_memory),
             is_short: false,
@@ -286,4 +286,34 @@ fn cut<H: Host>(
     })?);
     arena.host.note(Note::PoolGrew);
     Ok((0..len).step_by(stride).rev().map(move |at| Fragment { class, piece, at }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use super::*;
+    use crate::platform::linux::LinuxHost;
+
+    #[test]
+    fn only_a_distant_reader_has_fragments_take_turns_and_only_up_to_the_cap() {
+        for (is_far, len, free_list_max, expected) in [
+            (false, 4096, 512, 1),
+            (true, 2048, 512, 1),
+            (true, 2049, 4096, 512),
+            (true, 2049, 40, 40),
+        ] {
+            let settings = Settings { free_list_max, ..Settings::default() };
+            let mut pool = Pool::new(&LinuxHost::new(None).unwrap(), &settings).unwrap();
+            let mut reader = Distance::default();
+            (0..100).for_each(|_| _ = reader.is_far(|| is_far));
+            let places = (0..1000).map(|_| {
+                let fragment = pool.take((len, &reader), false).unwrap().unwrap();
+                let place = (fragment.piece, fragment.at);
+                pool.put(fragment);
+                place
+            });
+            assert_eq!(BTreeSet::from_iter(places).len(), expected, "{is_far}, {len}");
+        }
+    }
 }

@@ -7,6 +7,9 @@ use super::{Loan, Pool, Token};
 use crate::layout::{AckStatus, Geometry, Ticket};
 use crate::platform::{Host, Memory, Site};
 
+/// Fragments are taken back after so many sends even if more are spare, so that the same few stay in use.
+const SENDS_PER_REAP: u32 = 32;
+
 /// Memory that a peer may be reading.
 pub(super) enum Held {
     Fragment(Fragment, Option<Token>),
@@ -40,13 +43,25 @@ pub(super) struct Tickets<M> {
     is_over_share: bool,
     tokens: u32,
     completed: Vec<(Token, AckStatus)>,
+    sends_since_reap: u32,
 }
 
 impl<M: Memory> Tickets<M> {
     /// Tickets for the acknowledgement words of `theirs`, which has this `geometry`.
     pub(super) fn new(theirs: M, geometry: Geometry) -> Self {
         let (spare, out, held, loans, is_over_share, tokens, completed) = Default::default();
-        Self { theirs, geometry, spare, out, held, loans, is_over_share, tokens, completed }
+        Self {
+            theirs,
+            geometry,
+            spare,
+            out,
+            held,
+            loans,
+            is_over_share,
+            tokens,
+            completed,
+            sends_since_reap: 0,
+        }
     }
 
     pub(super) fn loans_out(&self) -> u32 {
@@ -110,6 +125,7 @@ impl<M: Memory> Tickets<M> {
     #[inline(always)]
     pub(super) fn hold(&mut self, ticket: Ticket, fragment: Fragment, token: Option<Token>) {
         self.tokens += u32::from(token.is_some());
+        self.sends_since_reap += 1;
         std::mem::forget(self.place(ticket).replace(Held::Fragment(fragment, token)));
     }
 
@@ -127,9 +143,15 @@ impl<M: Memory> Tickets<M> {
         &mut self.held[usize::from(ticket.index)]
     }
 
+    #[inline(always)]
+    pub(super) fn is_reap_due(&self) -> bool {
+        self.sends_since_reap >= SENDS_PER_REAP
+    }
+
     /// Takes back whatever has been acknowledged, in any order.
     pub(super) fn reap<H: Host<Memory = M>>(&mut self, pool: &mut Pool<H>) {
         let mut index = 0;
+        self.sends_since_reap = 0;
         while let Some(&ticket) = self.out.get(index) {
             let at = self.geometry.ack_at(ticket.index).expect("issued tickets have a word");
             let Some(status) = ticket.status_in(self.theirs.load(at, Site::AckRead)) else {

@@ -4,15 +4,16 @@
 pub(super) const MAX_FETCHED_BYTES: usize = 2048;
 /// One write in so many measures.
 const PERIOD: u8 = 64;
-/// So many measurements in a row change a settled opinion, since an interrupt can spoil one.
-const PATIENCE: i8 = 2;
+/// So many measurements in a row change a settled opinion, since an interrupt or a page fault can
+/// spoil one.
+const PATIENCE: u8 = 2;
 
 /// What a writer has measured of its readers. It has no effect but on speed.
 #[derive(Debug, Default)]
 pub struct Distance {
     writes_left: u8,
-    /// Above zero they are far. It stays within [`PATIENCE`] of that border.
-    opinion: i8,
+    /// From [`PATIENCE`] on they are far. It stays below twice that.
+    opinion: u8,
 }
 
 impl Distance {
@@ -21,18 +22,18 @@ impl Distance {
     pub fn is_far(&mut self, measure: impl FnOnce() -> bool) -> bool {
         if self.writes_left == 0 {
             let step = if measure() { 1 } else { -1 };
-            self.opinion = (self.opinion + step).clamp(1 - PATIENCE, PATIENCE);
+            self.opinion = self.opinion.saturating_add_signed(step).min(2 * PATIENCE - 1);
             self.writes_left = PERIOD;
         }
         self.writes_left -= 1;
-        self.opinion > 0
+        self.opinion >= PATIENCE
     }
 
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
     /// a distant cache takes longer than to write one to memory.
     #[inline(always)]
     pub fn prefers_cold_lines(&self, len: usize) -> bool {
-        self.opinion > 0 && len > MAX_FETCHED_BYTES
+        self.opinion >= PATIENCE && len > MAX_FETCHED_BYTES
     }
 }
 
@@ -43,7 +44,7 @@ mod tests {
     #[test]
     fn one_stray_measurement_changes_nothing_and_two_in_a_row_do() {
         let mut distance = Distance::default();
-        let opinions = [0, 0, 1, 0, 1, 1, 1, 0, 1, 0, 0].map(|is_far| {
+        let opinions = [1, 0, 1, 0, 1, 1, 1, 0, 1, 0, 0].map(|is_far| {
             let opinion = distance.is_far(|| is_far == 1);
             assert!((1..PERIOD).all(|_| distance.is_far(|| unreachable!()) == opinion));
             u8::from(opinion)

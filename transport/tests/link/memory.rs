@@ -31,6 +31,17 @@ fn a_link_takes_back_its_fragments_when_it_runs_out_of_them_or_of_tickets() {
 }
 
 #[test]
+fn a_link_with_spares_of_both_takes_them_back_every_32_sends() {
+    let [hub, peer] = &mut star("free_list_num=100 fifo_size=4");
+    let most_out = (0..100).map(|_| {
+        hub.send(1, LONG);
+        peer.tick();
+        hub.mesh.pool().fragments_out()
+    });
+    assert_eq!(most_out.max(), Some(32));
+}
+
+#[test]
 fn usage_tells_fragments_from_loans() {
     let [hub, _peer] = &mut star("");
     hub.send(1, LONG);

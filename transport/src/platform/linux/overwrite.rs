@@ -63,3 +63,30 @@ unsafe fn is_far(byte: *mut u8) -> bool {
     });
     fetched - start > repeated - fetched + NEAR
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn either_way_writes_just_its_range() {
+        let source = Vec::from_iter((0..40_000u32).map(|at| 1 + (at % 251) as u8));
+        for (is_far, len) in [false, true].into_iter().flat_map(|is_far| {
+            [2048, 2049, 4096, 6000, MAX_CACHED_BYTES + 1].map(|len| (is_far, len))
+        }) {
+            // One of these starts is close to the source's, wherever the two buffers lie.
+            let [mut target, zeros] = [(); 2].map(|()| vec![0; 4096 + len + 1]);
+            for start in (0..4096).step_by(31) {
+                let mut readers = Distance::default();
+                (0..100).for_each(|_| _ = readers.is_far(|| is_far));
+                // SAFETY: the two are apart, and have so many bytes.
+                unsafe {
+                    overwrite(source.as_ptr(), target[start..].as_mut_ptr(), len, &mut readers)
+                };
+                assert!(target[start..][..len] == source[..len], "{is_far}, {len}, {start}");
+                target[start..][..len].fill(0);
+                assert!(target == zeros, "{is_far}, {len}, {start}");
+            }
+        }
+    }
+}
