@@ -42,12 +42,8 @@ mod manual {
     mod loans {}
     #[doc = include_str!("../../docs/messages.md")]
     mod messages {}
-    #[doc = include_str!("../../docs/one-sided.md")]
-    mod one_sided {}
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
-    #[doc = include_str!("../../docs/status.md")]
-    mod status {}
     #[doc = include_str!("../../docs/threads.md")]
     mod threads {}
 }

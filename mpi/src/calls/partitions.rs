@@ -25,7 +25,7 @@ use crate::sync::lock;
 /// Whether it is a send, and its communicator, its peer and its derived tag.
 type Channel = (bool, abi::Comm, Rank, Tag);
 
-/// This lock comes after those of the endpoint and the requests.
+/// This lock comes after that of the endpoint.
 static LIVE: Mutex<Live> =
     Mutex::new(Live { by_request: BTreeMap::new(), channels: BTreeSet::new() });
 

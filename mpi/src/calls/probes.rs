@@ -208,7 +208,7 @@ pub fn mrecv(
     received.map_err(|error| comm.claim(error))
 }
 
-/// `None` unless that is what `handle` names.
+/// Receives the message that has been copied. `None` if `handle` names another.
 #[inline(always)]
 fn receive_copy(raw: &Raw, handle: abi::Message, data: Basic, out: Out<Status>) -> Option<Result> {
     let mut matched = MATCHED.get(raw);

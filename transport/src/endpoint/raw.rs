@@ -144,7 +144,7 @@ impl<P: Platform> Raw<'_, P> {
         self.take_into(space, wanted, may_wait)
     }
 
-    /// The same for a receive that is being started, if the engine [is behind](Engine::is_behind).
+    /// The same for a receive that is being started, if that is short and one of a long row.
     #[inline(always)]
     pub fn take_waiting(
         &mut self,
@@ -157,7 +157,7 @@ impl<P: Platform> Raw<'_, P> {
         taken
     }
 
-    /// The same into a buffer with gaps.
+    /// [`take_arriving`](Self::take_arriving) into a buffer with gaps.
     pub fn take_arriving_gapped(
         &mut self,
         space: &impl MessageSpace,

@@ -4,6 +4,7 @@
 //! A send succeeds if its message fits one frame and nothing is ahead of it. A receive succeeds if its
 //! message is here or comes to the front of a link, and no posted receive or handler has a right to it.
 
+use super::core::Core;
 use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
@@ -80,10 +81,9 @@ impl<H: Host> Engine<H> {
 
     /// The same for bytes with gaps.
     pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
-        let len = bytes.len();
-        let is_free =
-            |peer: &Peer| !peer.is_busy && len <= self.core.settings.max_frag_size as usize;
-        if !self.core.peers.get(to.peer).is_some_and(is_free) {
+        let (len, Core { peers, settings, .. }) = (bytes.len(), &self.core);
+        let is_free = |peer: &Peer| !peer.is_busy && peer.outbound.allows(len, Cost::of(len));
+        if len > settings.max_frag_size as usize || !peers.get(to.peer).is_some_and(is_free) {
             return false;
         }
         let mut packed = std::mem::take(&mut self.packed);

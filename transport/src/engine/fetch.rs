@@ -29,7 +29,7 @@ const STEP_BYTES: usize = 4 << 20;
 
 /// When the pulls that are due are made.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pulls {
+pub(crate) enum Pulls {
     Now,
     /// In the next turn.
     Later,
@@ -194,7 +194,9 @@ impl Inbox {
             self.messages[id].bytes = Bytes::none_yet();
             self.hold(core, id);
         }
-        pulled == Pulled::All || pulled == Pulled::Spoilt && is_in_buffer
+        let has_spoilt_buffer = pulled == Pulled::Spoilt && is_in_buffer;
+        self.messages[id].has_spoilt_buffer = has_spoilt_buffer;
+        pulled == Pulled::All || has_spoilt_buffer
     }
 
     fn pull<H: Host>(

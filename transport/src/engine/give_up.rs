@@ -7,11 +7,15 @@ use super::request::{Condition, Operation, Receive, RequestId, Send, SendStage, 
 use super::requests::{Entry, Holder};
 use super::state::Engine;
 use super::wait::LAST_TURNS;
-use crate::Error;
 use crate::layout::Farewell;
 use crate::platform::record::Header;
 use crate::platform::{Host, Memory, Site};
 use crate::route::Look;
+use crate::{Error, SystemError};
+
+const SPOILT: SystemError = SystemError::bad_address(
+    "read all of a message from its sender's memory, and the buffer may hold a part of it",
+);
 
 impl<H: Host> Engine<H> {
     /// Gives up a request whose outcome nobody will see. Whatever it has taken is put back.
@@ -77,7 +81,7 @@ impl<H: Host> Engine<H> {
 
     /// Takes a request out of every queue and ends it with `error`, unless it ends by itself first.
     #[cold]
-    pub(super) fn retract(&mut self, id: RequestId, error: Error) {
+    pub(super) fn retract(&mut self, id: RequestId, mut error: Error) {
         if self.may_clean_up() {
             // A send must not begin to stream now, since a receive could then match it.
             if self.core.requests.send(id).is_none() {
@@ -85,7 +89,13 @@ impl<H: Host> Engine<H> {
             }
             self.recall(id);
             self.outwait_peer(id);
-            self.hear_out_sender(id);
+            // A time-out leaves a buffer as it was. Most likely the sender has died, and a turn says so.
+            for _ in 0..LAST_TURNS {
+                if self.is_spoilt(id) {
+                    self.turn(Look::Woken);
+                    error = SPOILT.into();
+                }
+            }
         }
         let is_open = self.may_clean_up();
         match self.core.requests.pending_operation(id) {
@@ -131,17 +141,12 @@ impl<H: Host> Engine<H> {
         while is_in_use(self) && self.take_turn() {}
     }
 
-    /// A receive with a deadline has an unfinished message only if a pull has spoilt its buffer, as when
-    /// the sender died meanwhile. It must then fail for that, since a time-out leaves a buffer as it was.
-    fn hear_out_sender(&mut self, id: RequestId) {
-        let is_spoilt = |it: &mut Operation| {
-            matches!(it, Operation::Receive(Receive { message: Some(_), is_patient: false, .. }))
+    /// Whether a pull has failed after it wrote to the buffer of this receive.
+    fn is_spoilt(&mut self, id: RequestId) -> bool {
+        let Some(Operation::Receive(receive)) = self.core.requests.pending_operation(id) else {
+            return false;
         };
-        for _ in 0..LAST_TURNS {
-            if self.core.requests.pending_operation(id).is_some_and(is_spoilt) {
-                self.turn(Look::Woken);
-            }
-        }
+        receive.message.is_some_and(|message| self.inbox.messages[message].has_spoilt_buffer)
     }
 
     /// `false` if there is no point.

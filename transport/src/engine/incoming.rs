@@ -78,6 +78,8 @@ pub(super) struct Incoming {
     pub(super) traits: Traits,
     /// A probe has reported it, so a receive must not turn to another sender's instead.
     pub(super) is_probed: bool,
+    /// A pull has failed after it wrote to the buffer of a receive that could have given up.
+    pub(super) has_spoilt_buffer: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -166,6 +168,7 @@ impl Incoming {
             send: None,
             traits: Traits::NONE,
             is_probed: false,
+            has_spoilt_buffer: false,
         }
     }
 
@@ -232,6 +235,7 @@ impl Incoming {
 
     /// The inverse of [`bind`](Self::bind), so that a receive which gives up loses nothing.
     pub(super) fn unbind(&mut self, buffer: &mut Buffer) {
+        self.has_spoilt_buffer = false;
         if let Bytes::InBuffer = self.bytes {
             let arrived = if let Stage::Streaming { arrived } = self.stage { arrived } else { 0 };
             self.bytes = Bytes::none_yet();

@@ -73,6 +73,8 @@ pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
+#[cfg(test)]
+pub(crate) use fetch::Pulls;
 pub use gapped::Gapped;
 pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;

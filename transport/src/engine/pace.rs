@@ -44,7 +44,7 @@ pub(crate) struct Pace {
     pub(crate) is_oversubscribed: bool,
     /// How many yields in a row have found nobody else who wanted the core.
     quick_yields: u8,
-    /// The last receive to be started has found its message waiting in a link.
+    /// The last receive that looked for its message as it was started has found it.
     pub(crate) is_behind: bool,
     /// When a receive last began, roughly.
     pub(crate) received_at: Instant,

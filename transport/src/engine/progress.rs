@@ -16,7 +16,7 @@ use crate::{Error, Tag};
 
 /// For so many of the posted receives, a link asks for the next entries early.
 const MAX_EXPECTED: usize = 7;
-/// Once so many receives are posted, the messages of the first may well have come.
+/// In a row of receives, every so many look whether the messages of the earlier ones have come.
 const ROW: usize = 8;
 /// A message beyond this takes longer to copy than a request to make.
 const SHORT_BYTES: usize = 512;
@@ -55,14 +55,14 @@ impl<H: Host> Engine<H> {
     /// A turn of just the next link to have an entry, within so many `spins`. That is all that a turn
     /// would do while nothing waits to go, and it sees the entry sooner.
     #[inline(never)]
-    pub(crate) fn drain(&mut self, spins: u32) -> Result<(), Miss> {
+    pub(crate) fn drain(&mut self, spins: u32, pulls: Pulls) -> Result<(), Miss> {
         if self.has_work() || !self.conditions.is_empty() || !self.impatience.is_empty() {
             return Err(Miss::Busy);
         }
         if self.routes.busy_links().is_none() && self.routes.is_local() {
             self.routes.local().next_ready(spins).ok_or(Miss::Quiet)?;
             self.poll(Look::Quick, false);
-            self.settle();
+            self.settle_with(pulls);
             return Ok(());
         }
         let peer = self.await_entry(spins)?;
@@ -71,7 +71,7 @@ impl<H: Host> Engine<H> {
         let has_news =
             routes.bare().is_some_and(|mesh| mesh.poll_link(peer, expected, &mut intake));
         self.core.frames += 1;
-        self.settle();
+        self.settle_with(pulls);
         has_news.then_some(()).ok_or(Miss::Busy)
     }
 
@@ -85,7 +85,8 @@ impl<H: Host> Engine<H> {
 
     #[inline(never)]
     fn catch_up(&mut self) -> bool {
-        self.try_enter().then(|| self.collect_orphans()).is_some() && self.drain(0).is_ok()
+        self.try_enter().then(|| self.collect_orphans()).is_some()
+            && self.drain(0, Pulls::Later).is_ok()
     }
 
     #[inline(always)]

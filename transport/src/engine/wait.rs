@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::attempt::Miss;
 use super::awaited::{Goal, Listing};
 use super::deadline::Deadline;
+use super::fetch::Pulls;
 use super::pace::Contention;
 use super::request::RequestId;
 use super::state::{Clock, Engine};
@@ -145,7 +146,7 @@ impl<H: Host> Engine<H> {
                 return Ok(());
             }
             self.try_enter().then(|| self.collect_orphans()).ok_or(Miss::Busy)?;
-            self.drain(spins)?;
+            self.drain(spins, Pulls::Now)?;
         }
         Err(Miss::Busy)
     }

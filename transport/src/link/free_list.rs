@@ -16,7 +16,7 @@ pub struct Growth {
 /// Items that are made in steps and then reused. It lives in its owner's private memory.
 #[derive(Debug)]
 pub struct FreeList<T> {
-    /// The last returned is the first reused, being the likeliest to be in a cache.
+    /// In the order of their return, so that the last is the likeliest to be in a cache.
     free: VecDeque<T>,
     made: u32,
     growth: Growth,

@@ -118,7 +118,7 @@ impl<M: Memory> Tickets<M> {
     #[cold]
     fn unused(&mut self) -> Ticket {
         self.held.push(None);
-        Ticket { index: self.out.len() as u16, generation: 0 }
+        Ticket { index: self.held.len() as u16 - 1, generation: 0 }
     }
 
     /// Holds a fragment until the ticket is acknowledged. The peer need not wait for this.

@@ -22,6 +22,10 @@ impl SystemError {
         Self::new(action, Errno::NOMEM.raw_os_error())
     }
 
+    pub(crate) const fn bad_address(action: &'static str) -> Self {
+        Self::new(action, Errno::FAULT.raw_os_error())
+    }
+
     pub(crate) fn is_out_of_memory(&self) -> bool {
         self.code == Errno::NOMEM.raw_os_error()
     }

@@ -13,7 +13,7 @@ use crate::platform::{Host, copy_bytes};
 const INLINE_BYTES: usize = 1 << 10;
 /// What must be combined or unpacked is pulled in shares that stay in the cache.
 const PULL_BYTES: usize = 256 << 10;
-/// The length of a large fragment.
+/// Both members cut a transfer by this, which is the default length of a large fragment.
 const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug)]

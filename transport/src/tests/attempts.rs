@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::rig::*;
 use super::support::solo;
-use crate::engine::{Buffer, Condition, Deadline, Keep, Miss, Target};
+use crate::engine::{Buffer, Condition, Deadline, Keep, Miss, Pulls, Target};
 use crate::layout::{Batch, Kind};
 use crate::link::Look;
 use crate::platform::{Host, Passage};
@@ -234,7 +234,7 @@ fn a_wait_spins_for_a_frame_only_if_nothing_else_could_end_it() {
         rig.warm();
         prepare(&mut rig);
         let before = solo::PAUSES.get();
-        assert!(rig.engine().drain(8).is_err());
+        assert!(rig.engine().drain(8, Pulls::Now).is_err());
         solo::PAUSES.get() > before
     };
     assert!(spins(|_| {}));

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::rig::*;
 use super::support::{exposures, solo};
 use crate::engine::{
-    Buffer, Condition, Deadline, Holder, Miss, Mode, Pattern, RequestId, Send, Source, Target,
+    Buffer, Condition, Deadline, Holder, Miss, Mode, Pattern, Pulls, RequestId, Send, Source,
+    Target,
 };
 use crate::layout::{Invite, Kind, ReadyToSend, Traits};
 use crate::platform::Note;
@@ -110,7 +111,7 @@ fn the_sends_of_an_exchange_are_announced_before_its_receives_are_pulled() {
         rig.queue(LEN, Mode::Nonblocking);
     }
     assert_eq!(one.kinds(), [Kind::READY_TO_SEND; 2]);
-    assert_eq!(rig.engine().drain(0), Err(Miss::Busy));
+    assert_eq!(rig.engine().drain(0, Pulls::Now), Err(Miss::Busy));
     assert_eq!((rig.got(id), one.kinds()), (Some((ONE, LEN)), vec![Kind::CLAIM, Kind::PULLED]));
 }
 
@@ -166,18 +167,21 @@ fn what_is_read_from_a_sender_that_has_left_is_not_delivered() {
 }
 
 #[test]
-fn a_receive_whose_pull_a_death_has_spoilt_fails_for_that_even_if_its_time_is_up() {
-    let (mut rig, one) = rig();
-    one.show(0, MESSAGE, Traits::NONE);
-    rig.end.recv(ONE, TAG).unwrap();
-    one.show(0, (2, LEN as u64), Traits::NONE);
-    rig.settle();
-    rig.host.record().are_peers_dead = true;
-    let id = rig.post(FROM_ONE, LEN, Deadline::After(BRIEF));
-    one.leave();
-    let mut finished = rig.engine().finish(id, Err(Error::Timeout));
-    assert_eq!(finished.contents.take_bytes(), Some(vec![7; LEN]));
-    assert!(matches!(finished.outcome, Err(Error::PeerGone { .. })), "{:?}", finished.outcome);
+fn a_receive_whose_buffer_a_pull_has_spoilt_says_why_even_if_its_time_is_up() {
+    for (is_death_known, why) in [(true, "rank 1"), (false, "the buffer may hold a part")] {
+        let (mut rig, one) = rig();
+        one.show(0, MESSAGE, Traits::NONE);
+        rig.end.recv(ONE, TAG).unwrap();
+        one.show(0, (2, LEN as u64), Traits::NONE);
+        rig.settle();
+        rig.host.record().are_peers_dead = true;
+        let id = rig.post(FROM_ONE, LEN, Deadline::After(BRIEF));
+        is_death_known.then(|| one.leave());
+        let mut finished = rig.engine().finish(id, Err(Error::Timeout));
+        assert_eq!(finished.contents.take_bytes(), Some(vec![7; LEN]));
+        let error = finished.outcome.unwrap_err().to_string();
+        assert!(error.contains(why), "{error}");
+    }
 }
 
 #[test]

@@ -193,7 +193,8 @@ macro_rules! point_to_point_calls {
         ///
         /// # Errors
         ///
-        /// Also [`Error::Timeout`], which loses nothing, even in the middle of a message.
+        /// Also [`Error::Timeout`], which loses nothing, even in the middle of a message. If a single
+        /// copy has failed halfway by then, the error is [`Error::System`], and the message stays too.
         #[cfg($timed)]
         #[inline]
         pub fn recv_into_timeout(

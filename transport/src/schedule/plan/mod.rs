@@ -14,7 +14,7 @@ use super::step::{Area, Schedule, Span, Step, Target, Transfer};
 use crate::engine::{Node, Tree};
 use crate::layout::RingLayout;
 
-/// A member reads no more than this in the posts of its peers.
+/// A call is short if a member reads no more than this in the posts of its peers.
 const SHORT_BYTES: usize = RingLayout::MAX_POST_BYTES / 2;
 /// The most scratch memory that a segment uses for one purpose.
 const SEGMENT_BYTES: usize = 4 << 20;
