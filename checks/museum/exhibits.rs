@@ -97,8 +97,8 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "a small message goes at once although an earlier one is queued",
         edits: &[Edit {
             file: "engine/attempt.rs",
-            old: "!peer.is_busy && peer.outbound",
-            new: "peer.outbound",
+            old: "(!peer.is_busy && peer.outbound",
+            new: "(peer.outbound",
         }],
     },
     Exhibit {

@@ -27,9 +27,6 @@ pub(crate) struct Packer {
 }
 
 impl Packer {
-    /// A message beyond this lets the frames of its receiver in between its own.
-    pub(super) const MAX_BURST_BYTES: usize = 256 << 10;
-
     pub(crate) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {
         Box::new(Self { bytes, staged: Default::default() })
     }

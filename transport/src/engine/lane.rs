@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::gapped::Packer;
 use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
@@ -11,6 +10,9 @@ use crate::link::Link;
 use crate::platform::Host;
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Loan, Rank, SystemError};
+
+/// After so much of a message, the frames of its receiver get a turn.
+const MAX_BURST_BYTES: usize = 1 << 20;
 
 /// Why a message has not gone yet.
 #[derive(Clone, Copy, Debug)]
@@ -51,12 +53,10 @@ impl<H: Host> Lane<'_, H> {
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
         let (len, first) = (source.len(), *sent);
-        let takes_turns = matches!(source, Source::Gapped(_)) && len > Packer::MAX_BURST_BYTES;
         self.in_parts((sent, len), |lane, range| {
-            // What the peer has packed for this process is best taken while it is in the cache.
+            // What the peer has written for this process is best taken while it is in the cache.
             let has_news = |link: &mut Link<H>| link.has_news();
-            if takes_turns
-                && range.start > first
+            if range.start - first >= MAX_BURST_BYTES
                 && lane.routes.hot_link(lane.peer).is_some_and(has_news)
             {
                 return Err(Stop::Blocked);

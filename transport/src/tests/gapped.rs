@@ -82,9 +82,9 @@ fn a_long_send_lets_frames_in_between_its_own() {
     let (mut rig, one) = with_one(Rig::of_mpi(2, ""));
     rig.warm();
     one.send(0, 8);
-    let source = Hidden::new(numbered(512 << 10));
+    let source = Hidden::new(numbered(3 << 20));
     let id = source.send(&mut rig);
-    assert!(source.accesses().len() < 4);
+    assert!(source.accesses().iter().sum::<usize>() < 3 << 20);
     rig.settle();
     assert!(rig.taken_in(ONE) == 1 && rig.engine().is_complete(id));
 }

@@ -102,17 +102,19 @@ fn a_message_stays_with_its_sender_until_any_receive_matches_it() {
 
 #[test]
 fn the_sends_of_an_exchange_are_announced_before_its_receives_are_pulled() {
-    let (mut rig, one) = with_one(Rig::of_mpi(2, "single_copy_min=1k"));
-    one.show(0, MESSAGE, Traits::NONE);
+    let (mut rig, one) = with_one(Rig::of_mpi(3, "single_copy_min=1k"));
+    let two = rig.peer(TWO);
+    two.show(0, MESSAGE, Traits::NONE);
     rig.settle();
     rig.warm();
-    let id = rig.post(FROM_ONE, LEN, NEVER);
+    let id = rig.post(from(Some(TWO), 0), LEN, NEVER);
     for _ in 0..2 {
         rig.queue(LEN, Mode::Nonblocking);
     }
     assert_eq!(one.kinds(), [Kind::READY_TO_SEND; 2]);
+    assert_eq!(two.kinds(), []);
     assert_eq!(rig.engine().drain(0, Pulls::Now), Err(Miss::Busy));
-    assert_eq!((rig.got(id), one.kinds()), (Some((ONE, LEN)), vec![Kind::CLAIM, Kind::PULLED]));
+    assert_eq!((rig.got(id), two.kinds()), (Some((TWO, LEN)), vec![Kind::CLAIM, Kind::PULLED]));
 }
 
 #[test]
@@ -155,6 +157,26 @@ fn a_receive_from_any_source_is_still_free_after_a_pull_has_failed() {
     assert!(!rig.engine().has_matched(id));
     one.resume(1, LEN);
     assert_eq!((rig.got(id), rig.buffer(id)), (Some((ONE, LEN)), vec![7; LEN]));
+}
+
+#[test]
+fn under_mpi_a_rank_with_a_send_of_its_own_to_the_sender_asks_for_parts() {
+    for (is_mpi, has_send, answer) in
+        [(true, true, Kind::CLEAR_TO_SEND), (true, false, Kind::CLAIM), (false, true, Kind::CLAIM)]
+    {
+        let new = if is_mpi { Rig::of_mpi } else { Rig::new };
+        let (mut rig, one) = with_one(new(2, "single_copy_min=1k"));
+        if has_send {
+            rig.queue(LEN, Mode::Nonblocking);
+            assert_ne!(one.announcement().address, 0);
+        }
+        let id = rig.post(FROM_ONE, LEN, NEVER);
+        one.show(0, MESSAGE, Traits::NONE);
+        rig.settle();
+        assert_eq!(one.kinds()[0], answer, "{is_mpi}, {has_send}");
+        (answer == Kind::CLEAR_TO_SEND).then(|| one.resume(1, LEN));
+        assert_eq!((rig.got(id), rig.buffer(id)), (Some((ONE, LEN)), vec![7; LEN]));
+    }
 }
 
 #[test]
