@@ -35,11 +35,11 @@ pub(crate) enum Pulls {
     Later,
 }
 
-/// Whether a receive has matched `message` while a send to its sender has yet to go. The two ranks then
-/// wait for each other in any case, and are done sooner with parts.
+/// Whether a receive has matched `message` while several sends to its sender have yet to go. The two ranks
+/// then wait for each other in any case, and parts move so much data sooner than pulls do.
 fn is_exchanged(message: &Incoming, core: &Core<impl Host>) -> bool {
     matches!((message.owner, message.stage), (Owner::Receive(_), Stage::Announced { .. }))
-        && core.peers.get(message.envelope.peer).is_some_and(|peer| peer.outbound.unsent > 0)
+        && core.peers.get(message.envelope.peer).is_some_and(|peer| peer.outbound.unsent > 1)
 }
 
 impl Inbox {
