@@ -128,37 +128,41 @@ static void probes_leave_a_message_and_matched_probes_take_it(void) {
     }
 }
 
-/* Rank 0 sends nothing else, so each is at the front of its link when it is probed. */
 static void matched_messages_keep_their_bytes_in_any_order_of_receiving(void) {
     static const int lengths[] = {1024, 3, 1025, 0};
     MPI_Message messages[LEN(lengths)];
+    MPI_Request sends[LEN(lengths)];
     MPI_Status status;
-    MPI_Barrier(WORLD);
+    int *out[LEN(lengths)];
     for (int round = 0; round < LEN(lengths); round++) {
         for (int at = 0; at < LEN(lengths); at++) {
-            int count = lengths[(at + round) % LEN(lengths)], *out = pattern(count, at);
-            if (me == 0 && right) MPI_Send(out, count, MPI_INT, 1, at, WORLD);
-            if (me == 1) MPI_Mprobe(0, MPI_ANY_TAG, WORLD, &messages[at], IGNORE);
-            free(out);
+            int count = lengths[(at + round) % LEN(lengths)];
+            MPI_Isend(out[at] = pattern(count, at), count, MPI_INT, right, at, WORLD, &sends[at]);
+            MPI_Mprobe(left, MPI_ANY_TAG, WORLD, &messages[at], IGNORE);
         }
-        for (int at = LEN(lengths); me == 1 && at--;) {
+        for (int at = LEN(lengths); at--;) {
             int count = lengths[(at + round) % LEN(lengths)], *in = pattern(count, -1);
             MPI_Mrecv(in, count, MPI_INT, &messages[at], &status);
-            CHECK(is_status(&status, 0, at, count) && is_pattern(in, count, at));
+            CHECK(is_status(&status, left, at, count) && is_pattern(in, count, at));
             free(in);
         }
+        MPI_Waitall(LEN(lengths), sends, MPI_STATUSES_IGNORE);
+        for (int at = 0; at < LEN(lengths); at++) free(out[at]);
     }
 }
 
 static void a_long_row_of_receives_gets_its_messages_in_order(void) {
     enum { ROW = 100 };
-    int values[ROW];
-    MPI_Request requests[ROW];
-    MPI_Status statuses[ROW];
-    for (int at = 0; at < ROW; at++) MPI_Send(&at, 1, MPI_INT, right, at % 3, WORLD);
-    for (int at = 0; at < ROW; at++) MPI_Irecv(&values[at], 1, MPI_INT, left, MPI_ANY_TAG, WORLD, &requests[at]);
-    MPI_Waitall(ROW, requests, statuses);
-    for (int at = 0; at < ROW; at++) CHECK(values[at] == at && is_status(&statuses[at], left, at % 3, 1));
+    int in[ROW], out[ROW];
+    MPI_Request requests[2 * ROW];
+    MPI_Status statuses[2 * ROW];
+    for (int at = 0; at < ROW; at++) {
+        out[at] = at;
+        MPI_Isend(&out[at], 1, MPI_INT, right, at % 3, WORLD, &requests[ROW + at]);
+    }
+    for (int at = 0; at < ROW; at++) MPI_Irecv(&in[at], 1, MPI_INT, left, MPI_ANY_TAG, WORLD, &requests[at]);
+    MPI_Waitall(2 * ROW, requests, statuses);
+    for (int at = 0; at < ROW; at++) CHECK(in[at] == at && is_status(&statuses[at], left, at % 3, 1));
 }
 
 static void the_null_process_is_always_ready(void) {
