@@ -63,7 +63,9 @@ fn play(first: u32, steps: impl IntoIterator<Item = Step>) -> (usize, bool) {
                             assert!(!unread.is_empty() || !is_honest, "an empty ring has no room");
                             break;
                         }
-                        writer.post((next, false), signature(next), data);
+                        let opening =
+                            Opening { signature: signature(next), len: data.len() as u64 };
+                        writer.post((next, false), opening, data);
                     }
                     unread.push_back((next, data));
                     next = next.wrapping_add(1);

@@ -236,6 +236,14 @@ macro_rules! widths {
                 })*}
             }
 
+            /// One that is there, is not negative and fits.
+            #[inline(always)]
+            pub fn natural(self, index: usize) -> Option<usize> {
+                (!self.0.is_null()).then_some(())?;
+                // SAFETY: the call's other arguments say that the array has this element.
+                match self.1 {$(Width::$width => unsafe { self.0.cast::<$type>().add(index).read() }.try_into().ok(),)*}
+            }
+
             /// A value that does not fit becomes `MPI_UNDEFINED`.
             pub fn set(self, value: i64) -> Result {
                 match self.1 {$(Width::$width => {

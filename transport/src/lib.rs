@@ -52,6 +52,7 @@ pub mod route;
 
 pub mod portable;
 
+mod client;
 mod collective;
 mod element;
 mod endpoint;

@@ -94,6 +94,60 @@ fn parts_of_up_to_64_kib_go_in_posts_among_a_few_members() {
     }
 }
 
+/// One end of a part that varies may take it for short, and the other for long.
+#[test]
+fn the_two_ends_of_a_part_that_varies_are_told_if_they_disagree() {
+    const LONG: usize = 40_000;
+    let lengths = [(8, 9), (0, LONG), (LONG, 0), (8, LONG), (LONG, 8), (LONG, LONG + 1)];
+    for (is_warm, is_gather) in [(false, false), (false, true), (true, false), (true, true)] {
+        for (sent, due) in lengths {
+            check(2, is_warm.then_some("ring-shared"), move |mut end| {
+                is_warm.then(|| warm_up(&mut end)).transpose()?;
+                let is_receiver = end.rank() == Rank(0);
+                let (input, mut output) = match is_receiver {
+                    true => (Vec::new(), vec![0u8; due]),
+                    false => (vec![1; sent], Vec::new()),
+                };
+                let ranges = if is_gather { [0..0, 0..due] } else { [0..sent, 0..0] };
+                let call = match is_gather {
+                    true => Collective::gather(Rank(0), &input, &mut output),
+                    false => Collective::scatter(Rank(1), &input, &mut output),
+                };
+                let outcome = end.run(call.varying(&ranges));
+                let error = outcome.and_then(|()| end.run(Collective::barrier())).unwrap_err();
+                let words = format!("rank 1 sends {sent} bytes, and rank 0 expects {due}");
+                assert!(error.to_string().contains(&words), "{error}");
+                assert!(output.iter().all(|&byte| byte == 0));
+                end.barrier()
+            });
+        }
+    }
+}
+
+#[test]
+fn short_scans_and_parts_that_vary_go_through_the_ring() {
+    for is_scan in [false, true] {
+        check(4, Some("ring-full"), move |mut end| {
+            warm_up(&mut end)?;
+            let (rank, ranges) = (end.rank().0, [0..0, 0..1, 1..3, 3..6]);
+            let (own, mut all) = (vec![rank; rank as usize], [0; 6]);
+            if rank == 3 {
+                end.sleep(std::time::Duration::from_secs(1))?;
+            }
+            for _ in 0..70 {
+                match is_scan {
+                    true => end.run(Collective::scan(&[rank; 6], &mut all, op::Sum))?,
+                    false => {
+                        end.run(Collective::gather(Rank(3), &own, &mut all).varying(&ranges))?
+                    }
+                }
+                assert!(rank != 3 || all == if is_scan { [6; 6] } else { [1, 2, 2, 3, 3, 3] });
+            }
+            end.finalize()
+        });
+    }
+}
+
 #[test]
 fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
     for victim in [0, 2] {
@@ -105,10 +159,10 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                     Sim::arm(FaultKind::Kill, steps);
                 }
                 let (mut short, mut long) = ([end.rank().0; 20], vec![end.rank().0; 3 * 5000]);
-                let mut middling = [end.rank().0; 4100];
+                let (mut middling, input) = ([end.rank().0; 4100], long.clone());
                 let calls = [
                     end.run(Collective::broadcast(Rank(0), &mut short)).map(|()| assert_eq!(short, [0; 20])),
-                    end.run(Collective::all_to_all_in_place(&mut long)).map(|()| assert_eq!(long[14_999], 2)),
+                    end.run(Collective::all_to_all(&input, &mut long)).map(|()| assert_eq!(long[14_999], 2)),
                     end.run(Collective::all_reduce_in_place(&mut middling, op::Sum)).map(|()| assert_eq!(middling, [3; 4100])),
                     end.run(Collective::all_reduce(&[1], &mut short[..1], op::Sum)).map(|()| assert_eq!(short[0], 3)),
                 ];

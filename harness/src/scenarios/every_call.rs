@@ -12,12 +12,6 @@ fn mix(left: u64, right: u64) -> u64 {
     (left.rotate_left(7) ^ right).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 
-/// Composes two maps `x -> ax + b`, which is associative but not commutative.
-fn compose(left: u64, right: u64) -> u64 {
-    let [(a, b), (c, d)] = [left, right].map(|map| ((map >> 32) as u32 | 1, map as u32));
-    u64::from(a.wrapping_mul(c)) << 32 | u64::from(b.wrapping_mul(c).wrapping_add(d))
-}
-
 fn value(rank: usize, index: usize) -> u64 {
     mix(rank as u64 + 1, (index % PERIOD) as u64)
 }
@@ -41,6 +35,16 @@ fn tree(ranks: Range<usize>, index: usize) -> u64 {
     }
     let middle = ranks.start + ranks.len().next_power_of_two() / 2;
     mix(tree(ranks.start..middle, index), tree(middle..ranks.end, index))
+}
+
+/// A scan puts the blocks of the ranks below `end` ahead of the `last` value, from the nearest on.
+fn scanned(end: usize, last: Option<u64>, index: usize) -> Option<u64> {
+    if end == 0 {
+        return last;
+    }
+    let start = end & (end - 1);
+    let block = tree(start..end, index);
+    scanned(start, Some(last.map_or(block, |last| mix(block, last))), index)
 }
 
 /// Where the parts lie in a buffer, and its length. Uneven ones lie in reverse, with gaps.
@@ -105,16 +109,16 @@ pub(super) fn every_call<P: Platform>(
     check!(v = at_root(&own, &[]), Collective::reduce(root, &own, &mut v, mix), at_root(&all, &[]));
     check!(v = own.clone(), Collective::reduce_in_place(root, &mut v, mix), at_root(&all, &own));
 
-    let prefix = |ranks| {
-        let of = |index| (0..ranks).map(|rank| value(rank, index)).reduce(compose);
-        tiled(0..len, |index| of(index).unwrap_or(own[index]))
+    let prefix = |ranks: usize| {
+        let last = |index| (ranks > me).then(|| own[index]);
+        tiled(0..len, |index| scanned(me, last(index), index).unwrap_or(own[index]))
     };
-    check!(v = vec![0; len], Collective::scan(&own, &mut v, compose), prefix(me + 1));
-    check!(v = own.clone(), Collective::scan_in_place(&mut v, compose), prefix(me + 1));
-    check!(v = own.clone(), Collective::exclusive_scan(&own, &mut v, compose), prefix(me));
+    check!(v = vec![0; len], Collective::scan(&own, &mut v, mix), prefix(me + 1));
+    check!(v = own.clone(), Collective::scan_in_place(&mut v, mix), prefix(me + 1));
+    check!(v = own.clone(), Collective::exclusive_scan(&own, &mut v, mix), prefix(me));
     let (room, earlier) = if me == 0 { (0, Vec::new()) } else { (len, prefix(me)) };
-    check!(v = vec![0; room], Collective::exclusive_scan(&own, &mut v, compose), earlier);
-    check!(v = own.clone(), Collective::exclusive_scan_in_place(&mut v, compose), prefix(me));
+    check!(v = vec![0; room], Collective::exclusive_scan(&own, &mut v, mix), earlier);
+    check!(v = own.clone(), Collective::exclusive_scan_in_place(&mut v, mix), prefix(me));
 
     for is_even in [true, false] {
         let len_of = |rank: usize| if is_even { len } else { len * (rank % 3) / 2 };

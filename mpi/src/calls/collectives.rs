@@ -7,8 +7,7 @@ use shmlink::{Collective, Operator, Rank, Raw};
 
 use super::between;
 use super::communicators::private_space;
-use super::given::Shape::{self, Equal, Mixed, One, Varying};
-use super::given::{Given, Ranges, moves};
+use super::given::{Equal, Form, Given, Mixed, One, Ranges, Shape, Varying, moves};
 use crate::abi;
 use crate::args::{Address, In, Numbers};
 use crate::communicator::{Communicator, Lane};
@@ -21,11 +20,11 @@ use crate::runtime::call;
 use crate::sync::Ref;
 
 /// The arguments of a call at this rank.
-struct Call {
+struct Call<I = Shape, R = Shape> {
     comm: Ref<Communicator>,
     /// `None` if the call is in place.
-    input: Option<Given>,
-    output: Given,
+    input: Option<Given<I>>,
+    output: Given<R>,
 }
 
 /// Its two sides, for the transport.
@@ -53,9 +52,9 @@ macro_rules! either {
     };
 }
 
-impl Call {
+impl<I: Form, R: Form> Call<I, R> {
     #[inline(always)]
-    fn new(comm: Ref<Communicator>, input: Option<Given>, output: Given) -> Self {
+    fn new(comm: Ref<Communicator>, input: Option<Given<I>>, output: Given<R>) -> Self {
         Self { comm, input, output }
     }
 
@@ -63,10 +62,11 @@ impl Call {
     #[inline(always)]
     fn plain<'a>(&self, [sent, received]: &'a mut [Ranges; 2]) -> Option<Buffers<'a>> {
         let size = self.comm.size as usize;
-        let output = self.output.plain(size, received)?;
-        let (input, sent) = match &self.input {
-            Some(input) => {
-                let input = input.plain(size, sent).filter(|it| it.is_apart_from(output))?;
+        let output = self.output.1.plain(self.output.0, size, received)?;
+        let (input, sent) = match self.input {
+            Some(Given(address, form)) => {
+                let input =
+                    form.plain(address, size, sent).filter(|it| it.is_apart_from(output))?;
                 (Some(input.bytes()), &sent[..])
             }
             None => (None, &received[..]),
@@ -89,12 +89,17 @@ impl Call {
                     start((raw, comm.lane(Lane::Exchanges), state), describe(buffers, op), ())
                 })
             }
-            // Put together again here, the arguments stay in registers on the paths above.
-            _ => Self::new(self.comm, self.input, self.output)
-                .run_any(when, move |buffers| describe(buffers, op.clone())),
+            _ => Call {
+                comm: self.comm,
+                input: self.input.map(Given::any),
+                output: self.output.any(),
+            }
+            .run_any(when, move |buffers| describe(buffers, op.clone())),
         }
     }
+}
 
+impl Call {
     #[inline(never)]
     fn run_any<O: Operator<u8> + Send + 'static>(
         self,
@@ -154,12 +159,11 @@ fn root_of(comm: &Communicator, root: c_int) -> Result<(Rank, bool)> {
 }
 
 #[inline(always)]
-fn varying<'a, O: Operator<u8>>(
+fn varying<'a, F: Form, O: Operator<u8>>(
     call: Collective<'a, u8, O>,
-    varies: bool,
     ranges: &'a [Range<usize>],
 ) -> Collective<'a, u8, O> {
-    if varies { call.varying(ranges) } else { call }
+    if F::VARIES { call.varying(ranges) } else { call }
 }
 
 pub fn barrier(comm: abi::Comm, when: When) -> Result {
@@ -167,7 +171,8 @@ pub fn barrier(comm: abi::Comm, when: When) -> Result {
     match when {
         _ if comm.is_inter() => between::barrier(&comm, when),
         When::Now(_) => call!(&comm.space => barrier()),
-        _ => Call::new(comm, None, Given::NOTHING).run((when, ()), |_, ()| Collective::barrier()),
+        _ => Call { comm, input: None, output: Given(Address::NULL, Shape::Nothing) }
+            .run_any(when, |_| Collective::barrier()),
     }
 }
 
@@ -181,11 +186,11 @@ pub fn bcast(
 ) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        let given = Given(buffer, One(count, datatype));
+        let given = Given(buffer, One(count, datatype)).any();
         return between::scatter(given, given, root, &comm, when);
     }
     let ((root, _), data) = (root_of(&comm, root)?, Given(buffer, One(count, datatype)));
-    let call = Call::new(comm, None, data);
+    let call = Call::<One, _>::new(comm, None, data);
     call.run(
         (when, ()),
         #[inline(always)]
@@ -194,83 +199,85 @@ pub fn bcast(
 }
 
 #[inline(always)]
-fn gather_any(own: Given, all: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
+fn gather_any<F: Form>(
+    own: Given<One>,
+    all: Given<F>,
+    root: c_int,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        return between::gather(own, all, root, &comm, when);
+        return between::gather(own.any(), all.any(), root, &comm, when);
     }
-    let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
-    // With a call in each arm, the shapes of its buffers are constants, and stay out of memory.
-    match is_root {
-        true => gather_as(Call::new(comm, own.unless_in_place(), all), (root, varies), when),
-        false => gather_as(Call::new(comm, Some(own), Given::NOTHING), (root, varies), when),
-    }
-}
-
-#[inline(always)]
-fn gather_as(call: Call, (root, varies): (Rank, bool), when: When) -> Result {
-    call.run(
+    let (root, is_root) = root_of(&comm, root)?;
+    let own = if is_root { own.unless_in_place() } else { Some(own) };
+    Call::new(comm, own, all.only_if(is_root)).run(
         (when, ()),
         #[inline(always)]
-        move |it, ()| varying(either!(it, gather | gather_in_place(root;)), varies, it.received),
+        move |it, ()| varying::<F, _>(either!(it, gather | gather_in_place(root;)), it.received),
     )
 }
 
 #[inline(always)]
-fn scatter_any(all: Given, own: Given, root: c_int, comm: abi::Comm, when: When) -> Result {
+fn scatter_any<F: Form>(
+    all: Given<F>,
+    own: Given<One>,
+    root: c_int,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        return between::scatter(all, own, root, &comm, when);
+        return between::scatter(all.any(), own.any(), root, &comm, when);
     }
-    let ((root, is_root), varies) = (root_of(&comm, root)?, all.varies());
-    match is_root {
-        true if own.is_in_place() => scatter_as(Call::new(comm, None, all), (root, varies), when),
-        true => scatter_as(Call::new(comm, Some(all), own), (root, varies), when),
-        false => scatter_as(Call::new(comm, Some(Given::NOTHING), own), (root, varies), when),
+    let (root, is_root) = root_of(&comm, root)?;
+    if is_root && own.0 == Address::IN_PLACE {
+        return Call::<F, _>::new(comm, None, all).run(
+            (when, ()),
+            #[inline(always)]
+            move |it, ()| varying::<F, _>(Collective::scatter_in_place(root, it.output), it.sent),
+        );
     }
-}
-
-#[inline(always)]
-fn scatter_as(call: Call, (root, varies): (Rank, bool), when: When) -> Result {
-    call.run(
+    Call::new(comm, Some(all.only_if(is_root)), own).run(
         (when, ()),
         #[inline(always)]
-        move |it, ()| varying(either!(it, scatter | scatter_in_place(root;)), varies, it.sent),
+        move |it, ()| varying::<F, _>(either!(it, scatter | scatter_in_place(root;)), it.sent),
     )
 }
 
 #[inline(always)]
-fn allgather_any(own: Given, all: Given, comm: abi::Comm, when: When) -> Result {
+fn allgather_any<F: Form>(own: Given<One>, all: Given<F>, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        return between::all_to_all(own, all, &comm, when);
+        return between::all_to_all(own.any(), all.any(), &comm, when);
     }
-    let (input, output, varies) = (own.unless_in_place(), all, all.varies());
-    Call::new(comm, input, output).run(
+    Call::new(comm, own.unless_in_place(), all).run(
         (when, ()),
         #[inline(always)]
-        move |it, ()| {
-            varying(either!(it, all_gather | all_gather_in_place(;)), varies, it.received)
-        },
+        |it, ()| varying::<F, _>(either!(it, all_gather | all_gather_in_place(;)), it.received),
     )
 }
 
 #[inline(always)]
-fn alltoall_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
+fn alltoall_any<F: Form>(
+    sent: Given<F>,
+    received: Given<F>,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        return between::all_to_all(sent, received, &comm, when);
+        return between::all_to_all(sent.any(), received.any(), &comm, when);
     }
-    let (input, output) = (sent.unless_in_place(), received);
-    let varies = received.varies();
-    Call::new(comm, input, output).run(
+    Call::new(comm, sent.unless_in_place(), received).run(
         (when, ()),
         #[inline(always)]
-        move |it, ()| match it.input {
-            Some(input) if varies => {
+        |it, ()| match it.input {
+            Some(input) if F::VARIES => {
                 Collective::all_to_all_varying(input, it.sent, it.output, it.received)
             }
-            _ => varying(either!(it, all_to_all | all_to_all_in_place(;)), varies, it.received),
+            _ => varying::<F, _>(either!(it, all_to_all | all_to_all_in_place(;)), it.received),
         },
     )
 }
@@ -301,12 +308,9 @@ fn reduction(
     (input, output): (Address, Address),
     (count, datatype, op): (i64, Type, abi::Op),
     gets_result: bool,
-) -> Result<(Call, Reduction)> {
+) -> Result<(Call<One, Option<One>>, Reduction)> {
     let input = Given(input, One(count, datatype)).unless_in_place();
-    let output = match gets_result || input.is_none() {
-        true => Given(output, One(count, datatype)),
-        false => Given::NOTHING,
-    };
+    let output = Given(output, One(count, datatype)).only_if(gets_result || input.is_none());
     Ok((Call::new(comm, input, output), Reduction::new(op, &Datatype::get(datatype)?)?))
 }
 
@@ -322,7 +326,7 @@ pub fn reduce(
 ) -> Result {
     let comm = Communicator::get(comm)?;
     if comm.is_inter() {
-        let [input, output] = [input, output].map(|it| Given(it, One(count, datatype)));
+        let [input, output] = [input, output].map(|it| Given(it, One(count, datatype)).any());
         return between::reduce(input, output, op, root, &comm, when);
     }
     let (root, is_root) = root_of(&comm, root)?;
@@ -375,26 +379,34 @@ reductions! {
 }
 
 #[inline(always)]
-fn reduce_scatter_any(
+fn reduce_scatter_any<F: Form>(
     (input, output): (Address, Address),
-    (all, own): (Shape, i64),
+    (all, own): (F, i64),
     (datatype, op): (Type, abi::Op),
     comm: Ref<Communicator>,
     when: When,
 ) -> Result {
     if comm.is_inter() {
-        let blocks = Given(input, all).blocks(comm.size as usize)?;
+        let blocks = Given(input, all).any().blocks(comm.size as usize)?;
         let items = |end| blocks[..end as usize].iter().map(|it| it.count).sum::<usize>();
         let input = Data::new(input, items(comm.size) as i64, datatype)?;
         let output = (Data::new(output, own, datatype)?, items(comm.rank));
         return between::all_reduce(input, output, op, &comm, when);
     }
     let (input, op) = (Given(input, all), Reduction::new(op, &Datatype::get(datatype)?)?);
-    let output = Given(output, if input.is_in_place() { all } else { One(own, datatype) });
-    let (varies, input, output) = (input.varies(), input.unless_in_place(), output);
-    Call::new(comm, input, output).run((when, op), move |it, op| {
-        varying(either!(it, reduce_scatter | reduce_scatter_in_place(; op)), varies, it.sent)
-    })
+    match input.unless_in_place() {
+        None => Call::<F, _>::new(comm, None, Given(output, all)).run((when, op), |it, op| {
+            varying::<F, _>(Collective::reduce_scatter_in_place(it.output, op), it.sent)
+        }),
+        input => {
+            Call::new(comm, input, Given(output, One(own, datatype))).run((when, op), |it, op| {
+                varying::<F, _>(
+                    either!(it, reduce_scatter | reduce_scatter_in_place(; op)),
+                    it.sent,
+                )
+            })
+        }
+    }
 }
 
 pub fn reduce_scatter_block(
@@ -420,7 +432,7 @@ pub fn reduce_scatter(
     when: When,
 ) -> Result {
     let comm = Communicator::get(comm)?;
-    let own = counts.read(comm.size as usize)?[comm.rank as usize].value;
+    let own = counts.get(comm.rank as usize)?;
     let shapes = (Varying(counts, None, datatype), own);
     reduce_scatter_any((input, output), shapes, (datatype, op), comm, when)
 }

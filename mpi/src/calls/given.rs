@@ -15,60 +15,148 @@ pub(super) type Ranges = SmallVec<[Range<usize>; 8]>;
 
 /// A buffer as the program describes it. It is checked only at the ranks where it has a meaning.
 #[derive(Clone, Copy)]
-pub(super) struct Given(pub(super) Address, pub(super) Shape);
+pub(super) struct Given<F = Shape>(pub(super) Address, pub(super) F);
 
+/// So many items.
+#[derive(Clone, Copy)]
+pub(super) struct One(pub(super) i64, pub(super) abi::Datatype);
+
+/// So many items for each rank.
+#[derive(Clone, Copy)]
+pub(super) struct Equal(pub(super) i64, pub(super) abi::Datatype);
+
+/// Counts, and their places in items. Without places, they follow each other.
+#[derive(Clone, Copy)]
+pub(super) struct Varying(pub(super) Numbers, pub(super) Option<Numbers>, pub(super) abi::Datatype);
+
+/// Counts, their places in bytes, and their types.
+#[derive(Clone, Copy)]
+pub(super) struct Mixed(pub(super) Numbers, pub(super) Numbers, pub(super) In<abi::Datatype>);
+
+/// Any of those. A call holds this in memory, and so is quicker while it knows the [`Form`] by its type.
 #[derive(Clone, Copy)]
 pub(super) enum Shape {
     /// This rank has no such buffer.
     Nothing,
-    /// So many items.
-    One(i64, abi::Datatype),
-    /// So many items for each rank.
-    Equal(i64, abi::Datatype),
-    /// Counts, and their places in items. Without places, they follow each other.
-    Varying(Numbers, Option<Numbers>, abi::Datatype),
-    /// Counts, their places in bytes, and their types.
-    Mixed(Numbers, Numbers, In<abi::Datatype>),
+    One(One),
+    Equal(Equal),
+    Varying(Varying),
+    Mixed(Mixed),
 }
 
-use Shape::{Equal, Mixed, Nothing, One, Varying};
+/// One way to describe a buffer.
+pub(super) trait Form: Copy {
+    const VARIES: bool;
 
-impl Given {
-    pub(super) const NOTHING: Self = Self(Address::NULL, Nothing);
+    fn shape(self) -> Shape;
 
-    #[inline(always)]
-    pub(super) fn is_in_place(self) -> bool {
-        self.0 == Address::IN_PLACE
+    /// The bytes at `address`, if their type is basic, and all numbers are sound and not negative. If the
+    /// parts of the `size` ranks vary, it appends the bytes of each to `ranges`.
+    fn plain(self, address: Address, size: usize, ranges: &mut Ranges) -> Option<Basic>;
+}
+
+impl Form for One {
+    const VARIES: bool = false;
+
+    fn shape(self) -> Shape {
+        Shape::One(self)
     }
 
+    #[inline(always)]
+    fn plain(self, address: Address, _: usize, _: &mut Ranges) -> Option<Basic> {
+        Data::basic((address, self.0, self.1))
+    }
+}
+
+impl Form for Equal {
+    const VARIES: bool = false;
+
+    fn shape(self) -> Shape {
+        Shape::Equal(self)
+    }
+
+    #[inline(always)]
+    fn plain(self, address: Address, size: usize, _: &mut Ranges) -> Option<Basic> {
+        Data::basic((address, self.0.checked_mul(size as i64)?, self.1))
+    }
+}
+
+impl Form for Varying {
+    const VARIES: bool = true;
+
+    fn shape(self) -> Shape {
+        Shape::Varying(self)
+    }
+
+    #[inline(always)]
+    fn plain(self, address: Address, size: usize, ranges: &mut Ranges) -> Option<Basic> {
+        let Self(counts, places, datatype) = self;
+        let (unit, mut last, mut end) = (Datatype::basic_size(datatype)?, 0usize, 0);
+        for rank in 0..size {
+            let len = counts.natural(rank)?.checked_mul(unit)?;
+            let start = match places {
+                Some(places) if len > 0 => places.natural(rank)?.checked_mul(unit)?,
+                _ => last,
+            };
+            last = start.checked_add(len)?;
+            end = end.max(last);
+            ranges.push(start..last);
+        }
+        Data::basic((address, end.try_into().ok()?, abi::BYTE))
+    }
+}
+
+impl Form for Mixed {
+    const VARIES: bool = true;
+
+    fn shape(self) -> Shape {
+        Shape::Mixed(self)
+    }
+
+    fn plain(self, _: Address, _: usize, _: &mut Ranges) -> Option<Basic> {
+        None
+    }
+}
+
+/// `None` at a rank that has no such buffer.
+impl<F: Form> Form for Option<F> {
+    const VARIES: bool = F::VARIES;
+
+    fn shape(self) -> Shape {
+        self.map_or(Shape::Nothing, F::shape)
+    }
+
+    #[inline(always)]
+    fn plain(self, address: Address, size: usize, ranges: &mut Ranges) -> Option<Basic> {
+        let Some(form) = self else { return Some(Basic::NOTHING) };
+        form.plain(address, size, ranges)
+    }
+}
+
+impl<F: Form> Given<F> {
     #[inline(always)]
     pub(super) fn unless_in_place(self) -> Option<Self> {
-        (!self.is_in_place()).then_some(self)
+        (self.0 != Address::IN_PLACE).then_some(self)
     }
 
-    /// `None` unless its type is basic, and all its numbers are sound and not negative. If its parts
-    /// vary, it appends the bytes of each to `ranges`.
     #[inline(always)]
-    pub(super) fn plain(&self, size: usize, ranges: &mut Ranges) -> Option<Basic> {
-        let (count, datatype) = match self.1 {
-            Nothing => return Some(Basic::NOTHING),
-            One(count, datatype) => (count, datatype),
-            Equal(count, datatype) => (count.checked_mul(size as i64)?, datatype),
-            Varying(counts, places, datatype) => {
-                let unit = Datatype::basic_size(datatype)?;
-                (find_ranges((size, unit), (counts, places), ranges)?, abi::BYTE)
-            }
-            Mixed(..) => return None,
-        };
-        Data::basic((self.0, count, datatype))
+    pub(super) fn only_if(self, has_meaning: bool) -> Given<Option<F>> {
+        Given(self.0, has_meaning.then_some(self.1))
     }
 
+    #[inline(always)]
+    pub(super) fn any(self) -> Given {
+        Given(self.0, self.1.shape())
+    }
+}
+
+impl Given {
     /// A block for each of `size` ranks. They are all the same if there is only one.
     pub(super) fn blocks(self, size: usize) -> Result<Vec<Data>> {
         match self.1 {
             _ if size == 0 => Ok(Vec::new()),
-            One(count, datatype) => Ok(vec![Data::new(self.0, count, datatype)?; size]),
-            Equal(count, datatype) => {
+            Shape::One(One(count, datatype)) => Ok(vec![Data::new(self.0, count, datatype)?; size]),
+            Shape::Equal(Equal(count, datatype)) => {
                 let Data { of, .. } =
                     Data::new(self.0, count.saturating_mul(size as i64), datatype)?;
                 let stride = of.layout.extent().wrapping_mul(count as isize);
@@ -82,15 +170,17 @@ impl Given {
     pub(super) fn side(self, size: usize) -> Result<Side> {
         let whole = |count, datatype| Data::new(self.0, count, datatype).map(Side::Whole);
         match self.1 {
-            Nothing => Ok(Side::Nothing),
-            One(count, datatype) => whole(count, datatype),
-            Equal(count, datatype) => whole(count.saturating_mul(size as i64), datatype),
-            Varying(counts, places, datatype) => {
+            Shape::Nothing => Ok(Side::Nothing),
+            Shape::One(One(count, datatype)) => whole(count, datatype),
+            Shape::Equal(Equal(count, datatype)) => {
+                whole(count.saturating_mul(size as i64), datatype)
+            }
+            Shape::Varying(Varying(counts, places, datatype)) => {
                 let of = Datatype::committed(datatype);
                 let unit = of.as_ref().map_or(0, |of| of.layout.extent());
                 self.parts(size, (counts, places), unit, |_| of.clone())
             }
-            Mixed(counts, places, types) => {
+            Shape::Mixed(Mixed(counts, places, types)) => {
                 let types = types.slice(size)?;
                 self.parts(size, (counts, Some(places)), 1, |rank| Datatype::committed(types[rank]))
             }
@@ -104,7 +194,7 @@ impl Given {
         unit: isize,
         type_of: impl Fn(usize) -> Result<Ref<Datatype>>,
     ) -> Result<Side> {
-        require!(!self.is_in_place(), ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
+        require!(self.0 != Address::IN_PLACE, ERR_BUFFER, "this buffer cannot be MPI_IN_PLACE");
         let places = places.map(|places| places.read(size)).transpose()?;
         let (mut parts, mut next) = (Vec::new(), 0i64);
         for (rank, count) in counts.read(size)?.into_iter().enumerate() {
@@ -119,29 +209,6 @@ impl Given {
         }
         Ok(Side::Parts(parts))
     }
-
-    pub(super) fn varies(self) -> bool {
-        matches!(self.1, Varying(..) | Mixed(..))
-    }
-}
-
-/// Appends the bytes of the parts of `size` ranks, for items of `unit` bytes, and gives where they end.
-#[inline(always)]
-fn find_ranges(
-    (size, unit): (usize, usize),
-    (counts, places): (Numbers, Option<Numbers>),
-    ranges: &mut Ranges,
-) -> Option<i64> {
-    let (mut last, mut end) = (0usize, 0);
-    for rank in 0..size {
-        let bytes = |of: Numbers| usize::try_from(of.get(rank).ok()?).ok()?.checked_mul(unit);
-        let len = bytes(counts)?;
-        let start = places.filter(|_| len > 0).map_or(Some(last), bytes)?;
-        last = start.checked_add(len)?;
-        end = end.max(last);
-        ranges.push(start..last);
-    }
-    end.try_into().ok()
 }
 
 /// Writes calls that only say what shapes their two buffers have.

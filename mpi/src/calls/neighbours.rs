@@ -2,8 +2,7 @@
 
 use shmlink::Rank;
 
-use super::given::Given;
-use super::given::Shape::{Equal, Mixed, One, Varying};
+use super::given::{Equal, Form, Given, Mixed, One, Varying};
 use super::topologies::topology_of;
 use crate::abi;
 use crate::args::{Address, In, Numbers};
@@ -19,7 +18,16 @@ fn blocks(ranks: Vec<i32>, given: Given) -> Result<Vec<Option<(Rank, Data)>>> {
     Ok(blocks.map(|(data, rank)| Some((Rank(rank.try_into().ok()?), data))).collect())
 }
 
-fn exchange(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
+fn exchange(
+    sent: Given<impl Form>,
+    received: Given<impl Form>,
+    comm: abi::Comm,
+    when: When,
+) -> Result {
+    exchange_any(sent.any(), received.any(), comm, when)
+}
+
+fn exchange_any(sent: Given, received: Given, comm: abi::Comm, when: When) -> Result {
     let comm = Communicator::get(comm)?;
     let topology = topology_of(&comm)?;
     let [sources, destinations] = topology.neighbours(comm.rank);

@@ -5,8 +5,9 @@ use std::pin::pin;
 use super::Communicator;
 use super::consensus::{Action, Estimate, script};
 use super::derive::new_number;
+use crate::client::Ballot;
 use crate::endpoint::{Caller, Driver, block_on};
-use crate::engine::{Ballot, Condition, Deadline, Within};
+use crate::engine::{Deadline, Within};
 use crate::{Endpoint, Error, Platform, Rank};
 
 const AGREE: u32 = 1;
@@ -61,14 +62,14 @@ impl Communicator {
     ) -> Result<Estimate, Error> {
         let mut caller = Caller { driver, within: Within(Some(&self.space)) };
         caller.driver.check_may_wait()?;
-        caller.enter(|endpoint, within| endpoint.engine.begin_agreement(within))?;
+        caller.enter(|endpoint, within| endpoint.engine.calls().begin_agreement(within))?;
         let (Rank(own), size) = (self.rank(), self.size());
         let numbers = (0..size).map(|rank| if rank == own { number } else { 0 }).collect();
         let mut estimate = Estimate { calls: call, flags, numbers };
         for action in script(own, size) {
             match action {
                 Action::Tell(to) => caller.enter(|endpoint, within| {
-                    endpoint.engine.send_vote(within, Rank(to), &estimate.encode())
+                    endpoint.engine.calls().send_vote(within, Rank(to), &estimate.encode())
                 })?,
                 Action::Merge(from) => {
                     let vote = hear(&mut caller, Rank(from), size).await?;
@@ -82,7 +83,7 @@ impl Communicator {
         for rank in 0..size {
             wait(&mut caller, Rank(rank), false).await?;
         }
-        caller.enter(|endpoint, within| endpoint.engine.end_agreement(within))?;
+        caller.enter(|endpoint, within| endpoint.engine.calls().end_agreement(within))?;
         if estimate.calls != call {
             let why = "the members are in different collective calls: agree and shrink";
             return Err(Error::InvalidArgument(why.to_owned()));
@@ -102,7 +103,7 @@ async fn hear<D: Driver>(
         outcome => outcome?,
     }
     let vote = caller.enter(|endpoint, within| {
-        Ok(endpoint.engine.take_vote((within, within.peer(from)?), Estimate::decode))
+        Ok(endpoint.engine.calls().take_vote((within, within.peer(from)?), Estimate::decode))
     })?;
     Ok(vote.filter(|vote| vote.numbers.len() == size as usize))
 }
@@ -114,8 +115,6 @@ async fn wait<D: Driver>(
     is_vote: bool,
 ) -> Result<(), Error> {
     let (space, peer) = (caller.within.0.cloned(), caller.within.peer(member)?);
-    caller
-        .expect(Condition::Ballot(Ballot { space, peer, is_vote }), Deadline::Never)
-        .await
-        .map(drop)
+    let ballot = Ballot { space, peer, is_vote };
+    caller.await_request(|it| it.calls().expect_ballot(ballot), Deadline::Never).await.map(drop)
 }

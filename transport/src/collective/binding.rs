@@ -152,13 +152,13 @@ impl<P: Platform> Raw<'_, P> {
     pub fn open_event(&mut self) -> Result<RequestId, Error> {
         let engine = &mut self.0.engine;
         engine.enter().and_then(|()| engine.check_room_for_handle())?;
-        Ok(engine.open_collective(Holder::Handle))
+        Ok(engine.calls().open_request(Holder::Handle))
     }
 
     /// Ends such a request, unless it has ended.
     pub fn end_event(&mut self, id: RequestId) {
         if !self.has_ended(id) {
-            self.0.engine.end_collective(id, Ok(()));
+            self.0.engine.calls().end_request(id, Ok(()));
         }
     }
 }

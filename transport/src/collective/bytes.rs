@@ -108,7 +108,7 @@ impl Communicator {
     /// Fails the next call at the other members, which this one cannot make.
     pub(super) fn back_out(&self, driver: &mut impl Driver, error: Error) -> Error {
         let within = Within(Some(&self.space));
-        let _ = driver.with(|endpoint| endpoint.engine.back_out(within, &error));
+        let _ = driver.with(|endpoint| endpoint.engine.calls().back_out(within, &error));
         error
     }
 

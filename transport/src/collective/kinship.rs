@@ -137,7 +137,7 @@ impl Meeting {
 
 fn introduce(driver: &mut impl Driver, (job, rank): Identity, peer: Rank) -> Result<(), Error> {
     driver.with(|endpoint| {
-        endpoint.engine.relate(peer);
+        endpoint.engine.calls().relate(peer);
         Ok(())
     })?;
     send(

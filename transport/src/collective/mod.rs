@@ -3,6 +3,7 @@
 //! | file | job |
 //! | --- | --- |
 //! | `communicator`, `inter`, `shorthand` | the two handles on a message space, and their sends and receives |
+//! | `operations`, `calls` | how a front end runs a collective call, and the public form of that |
 //! | `bytes` | a communicator's own collective calls |
 //! | `derive` | new communicators from old |
 //! | `consensus`, `agree` | how survivors come to one view |
@@ -15,16 +16,19 @@ mod agree;
 mod binding;
 mod bridge;
 mod bytes;
+mod calls;
 mod communicator;
 mod consensus;
 mod derive;
 mod init;
 mod inter;
 mod kinship;
+mod operations;
 mod port;
 mod shorthand;
 mod spawn;
 
+pub(crate) use calls::{collective_calls, communicator_calls};
 pub use communicator::Communicator;
 pub(crate) use derive::astray;
 pub use inter::Intercommunicator;

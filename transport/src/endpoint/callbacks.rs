@@ -6,7 +6,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use rustc_hash::FxHashMap;
 
-use crate::engine::{Completion, Context, Engine, Envelope, Event, Message, RequestId};
+use crate::client::Engine;
+use crate::engine::{Completion, Context, Envelope, Event, Message, RequestId};
 use crate::job::pmi;
 use crate::layout::Farewell;
 use crate::platform::Host;
@@ -25,7 +26,7 @@ pub(crate) struct Listeners {
     /// How many callbacks have run.
     pub(super) count: u64,
     pub(crate) launcher: Option<pmi::Client>,
-    pub(super) runs: Runs,
+    pub(crate) runs: Runs,
 }
 
 impl Listeners {
@@ -38,7 +39,7 @@ impl Listeners {
     }
 
     /// Moves on the non-blocking collective calls, and runs no callback. See [`Runs::advance`].
-    pub(super) fn run_collectives(
+    pub(crate) fn run_collectives(
         &mut self,
         engine: &mut Engine<impl Host>,
         awaited: Option<(RequestId, u32)>,
@@ -51,9 +52,9 @@ impl Listeners {
     fn run_due(&mut self, engine: &mut Engine<impl Host>) {
         let guard = CloseOnPanic(self, engine);
         while let Some(event) = guard.1.next_event() {
-            guard.0.count += u64::from(!matches!(event, Event::Collectives));
+            guard.0.count += u64::from(!matches!(event, Event::Background));
             match event {
-                Event::Collectives => guard.0.runs.advance(guard.1, None),
+                Event::Background => guard.0.runs.advance(guard.1, None),
                 Event::Completed(done, outcome) => done(outcome),
                 Event::Up(rank) => guard.0.on_up.iter_mut().for_each(|f| f(rank)),
                 Event::Message(message) => {
@@ -91,7 +92,7 @@ impl Listeners {
 
 /// After the program's code has run within a call, which a child would carry on with its parent's
 /// links.
-pub(super) fn assert_not_forked(host: &impl Host) {
+pub(crate) fn assert_not_forked(host: &impl Host) {
     assert!(!host.is_forked(), "a child that was forked in a callback must not return from it");
 }
 

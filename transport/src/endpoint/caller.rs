@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::driver::{Driver, Held, block};
+use super::driver::{Driver, EngineOf, Held, block};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
 use crate::engine::{
@@ -161,7 +161,16 @@ impl<D: Driver> Caller<'_, D> {
 
     /// Waits for a condition, whose errors need no translation.
     pub(crate) async fn expect(&mut self, it: Condition, by: Deadline) -> Result<Contents, Error> {
-        let id = self.enter(|endpoint, _| Ok(endpoint.engine.expect(it)))?;
+        self.await_request(|engine| engine.expect(it), by).await
+    }
+
+    /// The same for the request that `start` makes.
+    pub(crate) async fn await_request(
+        &mut self,
+        start: impl FnOnce(&mut EngineOf<D>) -> RequestId,
+        by: Deadline,
+    ) -> Result<Contents, Error> {
+        let id = self.enter(|endpoint, _| Ok(start(&mut endpoint.engine)))?;
         let Finished { outcome, contents } =
             Held::new(&mut self.driver, [id]).finish(0, by).await?;
         outcome.map(|_| contents)

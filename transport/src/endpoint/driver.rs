@@ -8,7 +8,8 @@ use std::task::{Context, Poll, Waker};
 
 use super::state::Endpoint;
 use crate::Error;
-use crate::engine::{Deadline, Engine, Finished, RequestId};
+use crate::client::Engine;
+use crate::engine::{Deadline, Finished, RequestId};
 use crate::platform::{Platform, Seam};
 
 pub(crate) type EngineOf<D> = Engine<<<D as Driver>::Platform as Seam>::Host>;

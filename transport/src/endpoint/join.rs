@@ -3,8 +3,9 @@
 use std::task::Poll;
 
 use super::state::Endpoint;
+use crate::client::Engine;
 use crate::config::Settings;
-use crate::engine::{Deadline, Engine, Standing};
+use crate::engine::{Deadline, Standing};
 use crate::job::{Bootstrap, Platform, Start, check_local_size, start_by_name, start_through};
 use crate::link::{Mesh, Roll};
 use crate::platform::record::{Header, MpiState};

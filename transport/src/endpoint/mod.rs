@@ -5,19 +5,16 @@
 //! | `callbacks`, `state` | the program's callbacks, and the endpoint that runs them |
 //! | `driver` | how a front end reaches the engine, and how it learns of a completion |
 //! | `request` | the handles of non-blocking operations |
-//! | `caller`, `collective` | each operation, written once for every driver |
+//! | `caller` | each operation, written once for every driver |
 //! | `attempt` | the one try that comes before an operation |
 //! | `calls` | the public form of each, written once for every front end |
 //! | `plain`, `scope`, `raw` | that form for an endpoint, with borrowed buffers, and for a binding |
 //! | `join`, `dynamic`, `event_loop` | start-up, listening, and `arm` |
-//! | `access`, `retired` | one-sided memory, and what is left of it for peers to read |
 
-mod access;
 mod attempt;
 mod callbacks;
 mod caller;
 pub(crate) mod calls;
-mod collective;
 mod driver;
 mod dynamic;
 mod event_loop;
@@ -25,11 +22,11 @@ mod join;
 mod plain;
 mod raw;
 mod request;
-mod retired;
 mod scope;
 mod state;
 
 pub use callbacks::Responder;
+pub(crate) use callbacks::assert_not_forked;
 pub(crate) use caller::{Caller, Kind};
 pub(crate) use calls::{endpoint_calls, message_calls};
 pub(crate) use driver::{Driver, EngineOf, block, block_on};
@@ -38,6 +35,5 @@ pub use plain::{MessageSpace, On};
 pub use raw::Raw;
 pub(crate) use raw::wait_raw;
 pub use request::{Matched, Request, Unsent};
-pub(crate) use retired::{Retired, Retiring};
 pub use scope::Scope;
 pub use state::Endpoint;

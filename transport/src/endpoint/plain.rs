@@ -146,7 +146,7 @@ impl<P: Platform> Endpoint<P> {
 
 impl<'a, P: Platform> On<'a, P> {
     #[inline(always)]
-    pub(super) fn caller(&mut self) -> Caller<'a, &mut Endpoint<P>> {
+    pub(crate) fn caller(&mut self) -> Caller<'a, &mut Endpoint<P>> {
         Caller { driver: self.endpoint, within: self.within }
     }
 

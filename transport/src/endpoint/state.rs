@@ -6,10 +6,8 @@ use std::task::Poll;
 use std::time::Duration;
 
 use super::callbacks::{Listeners, Responder};
-use super::retired::Retiring;
-use crate::engine::{
-    Counters, Deadline, Engine, Goal, Interrupter, Message, Orphans, RequestId, Space,
-};
+use crate::client::Engine;
+use crate::engine::{Counters, Deadline, Goal, Interrupter, Message, Orphans, RequestId, Space};
 use crate::job::{Job, Registry};
 use crate::layout::Farewell;
 use crate::link::PeerMemory;
@@ -36,13 +34,12 @@ pub struct Endpoint<P: Platform = Linux> {
     pub(super) scoped: Scoped,
     /// Given back by handles, so that a new handle needs no atomic operation.
     pub(super) spare_orphans: Vec<Arc<Orphans>>,
-    pub(crate) retiring: Retiring<P::Memory>,
 }
 
 impl<P: Platform> Endpoint<P> {
     pub(super) fn new(engine: Engine<P::Host>, job: Job) -> Self {
-        let (listeners, registry, parent, scoped, spare_orphans, retiring) = Default::default();
-        Self { engine, listeners, job, registry, parent, scoped, spare_orphans, retiring }
+        let (listeners, registry, parent, scoped, spare_orphans) = Default::default();
+        Self { engine, listeners, job, registry, parent, scoped, spare_orphans }
     }
 
     /// This process's rank.
@@ -207,7 +204,7 @@ impl<P: Platform> Endpoint<P> {
             self.listeners.run(&mut self.engine);
         }
         let outcome =
-            flushed.and_then(|()| self.engine.check_collected().and(self.engine.check_calls()));
+            flushed.and_then(|()| self.engine.check_collected().and(self.engine.calls().check()));
         self.leave();
         outcome
     }

@@ -4,6 +4,7 @@
 //! A send succeeds if its message fits one frame and nothing is ahead of it. A receive succeeds if its
 //! message is here or comes to the front of a link, and no posted receive or handler has a right to it.
 
+use super::client::Client;
 use super::core::Core;
 use super::credit::Cost;
 use super::deadline::Deadline;
@@ -28,7 +29,7 @@ pub(crate) enum Miss {
     Busy,
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     #[inline(always)]
     pub(crate) fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
         match bytes.len() {
@@ -57,8 +58,9 @@ impl<H: Host> Engine<H> {
             (to, bytes.len(), Cost::of(bytes.len())),
             #[inline(always)]
             |routes, route| {
-                let mesh = routes.bare().filter(|_| route == Route::SHARED_MEMORY)?;
-                mesh.hot_link(to.peer)?.try_send_inline(to.header(Kind::WHOLE), bytes).then_some(())
+                routes
+                    .try_send_inline((route, to.peer), to.header(Kind::WHOLE), bytes)
+                    .then_some(())
             },
         );
         sent.is_some()

@@ -1,5 +1,6 @@
 //! Whom a wait is waiting for, as the status board shows it.
 
+use super::client::Client;
 use super::request::{Condition, Operation, RequestId};
 use super::space::Within;
 use super::state::Engine;
@@ -29,7 +30,7 @@ pub(crate) struct Listing {
     trace: Option<std::sync::Arc<()>>,
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Shows a wait until `listing` is dropped, or brings that up to date.
     #[cold]
     pub(crate) fn show(&mut self, goal: Goal<'_>, has_deadline: bool, listing: &mut Listing) {
@@ -68,18 +69,10 @@ impl<H: Host> Engine<H> {
                 peers.filter(|&peer| peer != self.rank()).for_each(|peer| whom.add(peer));
                 return Some(entry.operation.what());
             }
-            // Any call in the background may be the one that this request stands for.
-            Operation::Condition(Condition::Collective) => {
-                let mut what = None;
-                for place in 0..self.conditions.len() {
-                    let id = self.conditions[place];
-                    let is_need = matches!(
-                        self.core.requests.pending_operation(id),
-                        Some(Operation::Condition(Condition::Call(need))) if need.is_background
-                    );
-                    what = is_need.then(|| self.add_awaited_by(id, whom)).flatten().or(what);
-                }
-                return what;
+            // Any work in the background may be that which this request stands for.
+            Operation::Condition(Condition::Background) => {
+                let waits = self.client.background_waits();
+                return waits.into_iter().filter_map(|id| self.add_awaited_by(id, whom)).last();
             }
             _ => entry.operation.what(),
         };

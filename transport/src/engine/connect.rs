@@ -1,12 +1,13 @@
 //! Links that the program makes and ends itself.
 
+use super::client::Client;
 use super::peer::Standing;
 use super::state::Engine;
 use crate::platform::{Address, Dialed, Host};
 use crate::route::Look;
 use crate::{Cause, Error, Rank};
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Takes calls at `name`, without making a receive from any source wait for callers.
     pub(crate) fn listen(&mut self, name: &str) -> Result<(), Error> {
         self.check_open()?;

@@ -1,17 +1,14 @@
 //! The requests and the peers, on which every other part of the engine acts.
 
-use super::envelope::Envelope;
 use super::lane::Lane;
-use super::outbound::{Books, Control};
+use super::outbound::Books;
 use super::peer::{Peer, Peers, Standing};
 use super::request::{Mode, Operation, RequestId, Send, Source};
 use super::requests::{Holder, Requests};
-use super::space::Within;
 use crate::config::Settings;
-use crate::layout::{Header, Kind};
 use crate::link::ProtocolError;
 use crate::platform::Host;
-use crate::route::{Route, Routes};
+use crate::route::Routes;
 use crate::{Error, Rank};
 
 pub(super) struct Core<H> {
@@ -64,80 +61,6 @@ impl<H: Host> Core<H> {
             self.frames += 1;
         }
         is_recalled
-    }
-
-    /// This process's rank among the members, and their number.
-    #[inline]
-    pub(super) fn seat(&self, within: Within<'_>) -> Result<(Rank, u32), Error> {
-        let (rank, size) = (self.rank, within.count(self.peers.size));
-        within
-            .member(rank)
-            .map_or_else(|| Err(Error::NoSuchRank { rank, size }), |own| Ok((own, size)))
-    }
-
-    /// Sends a frame that needs no credit, or queues a copy. One to a peer that has left is dropped.
-    #[inline]
-    pub(super) fn tell_now(
-        &mut self,
-        routes: &mut Routes<H>,
-        to: Rank,
-        header: Header,
-        body: &[u8],
-    ) -> Result<(), Error> {
-        let peer = self.peers.get(to).filter(|peer| peer.outbound.control_len() == 0);
-        if let Some(Peer { route: Some(route), standing: Standing::Up, .. }) = peer {
-            let mesh = routes.bare().filter(|_| *route == Route::SHARED_MEMORY);
-            if mesh
-                .and_then(|mesh| mesh.hot_link(to))
-                .is_some_and(|l| l.try_send_inline(header, body))
-                || routes.try_send((*route, to), header, body)
-            {
-                self.frames += 1;
-                return Ok(());
-            }
-        }
-        self.tell_later(routes, to, header, body)
-    }
-
-    #[cold]
-    fn tell_later(
-        &mut self,
-        routes: &mut Routes<H>,
-        to: Rank,
-        header: Header,
-        body: &[u8],
-    ) -> Result<(), Error> {
-        match self.peers.reach(routes, to) {
-            Ok(_) => self.peers.tell_with(to, header, Control::Bytes(body.to_vec(), 0)),
-            Err(Error::PeerGone { .. }) => return Ok(()),
-            Err(error) => return Err(error),
-        }
-        self.pump(routes, to);
-        Ok(())
-    }
-
-    /// The same for `bytes` of any length, whose last frame is of this `kind`.
-    #[inline]
-    pub(super) fn tell_in_parts(
-        &mut self,
-        routes: &mut Routes<H>,
-        to: Envelope,
-        kind: Kind,
-        mut bytes: &[u8],
-    ) -> Result<(), Error> {
-        while let Ok(most) = self.peers.max_body_bytes(routes, to.peer)
-            && let Some((part, rest @ [_, ..])) = bytes.split_at_checked(most)
-        {
-            self.tell_now(routes, to.peer, to.header(Kind::PIECE_PART), part)?;
-            bytes = rest;
-        }
-        self.tell_now(routes, to.peer, to.header(kind), bytes)
-    }
-
-    /// Whether any frame that needs no credit waits for room.
-    #[inline(always)]
-    pub(super) fn has_untold(&self, to: Rank) -> bool {
-        self.peers.get(to).is_some_and(|peer| peer.outbound.control_len() > 0)
     }
 
     #[inline]

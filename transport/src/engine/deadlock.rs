@@ -1,5 +1,6 @@
 //! Whether a wait that has found nothing could still succeed.
 
+use super::client::Client;
 use super::deadline::Deadline;
 use super::envelope::Pattern;
 use super::incoming::Stage;
@@ -18,7 +19,7 @@ enum Verdict {
     Deadlock(Error),
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Ends those of `requests` that are hopeless. Fails if a wait for any of them, which began with
     /// this `deadline`, would never end. Otherwise a sleep ends when that changes.
     pub(crate) fn diagnose(

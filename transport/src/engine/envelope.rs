@@ -30,7 +30,7 @@ impl Context {
     pub(crate) const REPLIES: Self = Self(u32::MAX);
 
     /// Whether the program's own sends use it, and not collective calls or replies.
-    pub(super) fn is_programs(self) -> bool {
+    pub(crate) fn is_programs(self) -> bool {
         self.0.is_multiple_of(2)
     }
 }
@@ -48,7 +48,7 @@ pub struct Envelope {
 
 impl Envelope {
     #[inline]
-    pub(super) fn of(peer: Rank, header: Header) -> Self {
+    pub(crate) fn of(peer: Rank, header: Header) -> Self {
         Self { context: Context(header.context), peer, tag: Tag(header.tag) }
     }
 
@@ -67,7 +67,7 @@ impl Envelope {
     }
 
     #[inline]
-    pub(super) fn header(self, kind: Kind) -> Header {
+    pub(crate) fn header(self, kind: Kind) -> Header {
         Header { kind, context: self.context.0, tag: self.tag.0 }
     }
 }

@@ -17,7 +17,6 @@
 use super::core::Core;
 use super::inbox::Inbox;
 use super::incoming::{Bytes, Incoming, Owner, Stage};
-use super::outbound::Control;
 use super::request::{Buffer, MessageId, RequestId, Target};
 use crate::Rank;
 use crate::layout::{Header, Invite, Kind, Traits};
@@ -281,8 +280,7 @@ impl Inbox {
         self.fetches.writers.insert(to.peer);
         routes.bare().into_iter().for_each(|mesh| mesh.set_writer(to.peer, true));
         let invite = Invite { id: send.map_or(0, u64::from), address: address as u64 };
-        let body = Control::Bytes(invite.encode().into(), 0);
-        core.peers.tell_with(to.peer, Header::of(Kind::INVITE), body);
+        core.peers.queue(to.peer, Header::of(Kind::INVITE), invite.encode().into());
         core.pump(routes, to.peer);
         true
     }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::client::Client;
 use super::incoming::Stage;
 use super::request::{Condition, Operation, Receive, RequestId, Send, SendStage, Source};
 use super::requests::{Entry, Holder};
@@ -17,7 +18,7 @@ const SPOILT: SystemError = SystemError::bad_address(
     "read all of a message from its sender's memory, and the buffer may hold a part of it",
 );
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Gives up a request whose outcome nobody will see. Whatever it has taken is put back.
     pub(crate) fn abandon(&mut self, id: RequestId) {
         if !self.is_complete(id) {
@@ -71,7 +72,7 @@ impl<H: Host> Engine<H> {
             }
             Some(Operation::Send(send)) => !may_be_matched(send) && !send.has_gone(),
             Some(Operation::Receive(receive)) => receive.message.is_none(),
-            Some(Operation::Condition(Condition::Collective)) => false,
+            Some(Operation::Condition(Condition::Background)) => false,
             other => other.is_some(),
         };
         if is_in_time {

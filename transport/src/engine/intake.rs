@@ -3,17 +3,16 @@
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
 
-use super::calls::Calls;
+use super::client::Client;
 use super::core::Core;
 use super::credit::Overdraft;
 use super::envelope::Envelope;
 use super::inbox::{Inbox, NO_LOAN};
 use super::incoming::{Bytes, Inbound, Incoming, Owner, Stage};
 use super::message::Payload;
-use super::outbound::{Books, Control};
+use super::outbound::Books;
 use super::peer::Standing;
 use super::request::{MessageId, Operation, RequestId, SendStage};
-use super::rma::Windows;
 use crate::layout::{AckStatus, Batch, Header, Invite, Kind, ReadyToSend, Terms, Traits, unpack};
 use crate::link::{Body, ProtocolError, Sink, Token, Verdict};
 use crate::platform::record::LinkState;
@@ -29,24 +28,21 @@ pub(super) struct News {
     pub(super) gone: Option<VecDeque<(Rank, Cause)>>,
     /// A peer has left, so that a receive from any source may have become hopeless.
     pub(super) has_doubts: bool,
-    /// A non-blocking collective call can go on.
-    pub(super) has_collectives: bool,
     /// A peer whose next message the last poll could not map.
     pub(super) deferred: Option<(Rank, SystemError)>,
 }
 
 /// The engine as a transport's sink.
-pub(super) struct Intake<'a, H: Host> {
+pub(super) struct Intake<'a, H, C> {
     pub(super) core: &'a mut Core<H>,
     pub(super) inbox: &'a mut Inbox,
-    pub(super) calls: &'a mut Calls<H>,
-    pub(super) windows: &'a mut Windows,
+    pub(super) client: &'a mut C,
     pub(super) news: &'a mut News,
     /// Frames are to stay where they are.
     pub(super) is_only_listening: bool,
 }
 
-impl<H: Host> Intake<'_, H> {
+impl<H: Host, C: Client<H>> Intake<'_, H, C> {
     fn inbound(&mut self, peer: Rank) -> &mut Inbound {
         &mut self.core.peers.meet(peer).inbound
     }
@@ -234,18 +230,6 @@ impl<H: Host> Intake<'_, H> {
         self.inbox.post_calls(self.core);
     }
 
-    #[cold]
-    fn serve(&mut self, peer: Rank, header: Header, body: &mut dyn Body) -> Result<(), Cause> {
-        if self.core.peers.meet(peer).outbound.has_control(Kind::ANSWER) {
-            return Err(ProtocolError("a request before its last was answered").into());
-        }
-        let answer = self.windows.serve(header, body)?;
-        if !answer.is_empty() {
-            self.core.peers.tell_with(peer, Header::of(Kind::ANSWER), Control::Bytes(answer, 0));
-        }
-        Ok(())
-    }
-
     #[inline(never)]
     fn other_frame(&mut self, peer: Rank, header: Header, body: &mut dyn Body) -> Verdict {
         let envelope = Envelope::of(peer, header);
@@ -267,14 +251,11 @@ impl<H: Host> Intake<'_, H> {
                 self.of_send(peer, header.kind, (id, address.unwrap_or(usize::MAX)));
             }
             Kind::CREDIT => self.core.peers.meet(peer).outbound.credit.add(value(body)?),
-            kind if kind.is_collective() => {
-                // The next piece is better left in its link, from where its call copies it once.
+            kind => {
+                // The next is better left in its link, from where the client copies it once.
                 self.inbox.has_served |= kind.has_data();
-                self.calls.hear(self.core, (envelope, kind), body)?;
+                return self.client.frame(&mut self.core.peers, (peer, header), body);
             }
-            Kind::REQUEST => self.serve(peer, header, body)?,
-            Kind::ANSWER => self.windows.hear(peer, body)?,
-            _ => return Ok(AckStatus::UnknownType),
         }
         Ok(AckStatus::Delivered)
     }
@@ -324,7 +305,7 @@ fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, ProtocolError> {
     unpack(control(body)?).ok_or(ProtocolError("a value that is too wide for this process"))
 }
 
-impl<H: Host> Sink for Intake<'_, H> {
+impl<H: Host, C: Client<H>> Sink for Intake<'_, H, C> {
     fn up(&mut self, rank: Rank, terms: Terms) {
         if let Some(up) = self.news.up.as_mut().filter(|_| rank != self.core.rank) {
             up.push_back(rank);
@@ -371,7 +352,7 @@ impl<H: Host> Sink for Intake<'_, H> {
         }
         self.core.peers.depart(rank, cause);
         self.core.peers.crash(|other| other == rank, is_reported);
-        self.calls.forget(rank, cause);
+        self.client.forget(rank, cause);
         self.inbox.forget_sender(rank);
         self.news.has_doubts = true;
         self.end_requests(rank, cause);

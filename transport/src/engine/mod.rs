@@ -9,17 +9,14 @@
 //! | sending | `Outbound`, `Impatience` | `outbound`, `lane`, `impatience` |
 //! | matching | `Posted`, `Unexpected` | `matching`, `line`, `index` |
 //! | receiving | `Inbox` | `inbox`, `incoming`, `late`, `contest`, `fetch`, `handlers` |
-//! | collective calls | `Calls`, and a `Team` for each communicator | `calls`, `team`, `tree`, `rings`, `port`, `pieces`, `signature`, `notice`, `need` |
-//! | one-sided memory | `Windows` | `rma` |
 //! | the loop | `Engine` | `state`, `intake`, `progress` |
 //! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
-//! | the interface | | `attempt`, `submit`, `give_up`, `collective`, `connect` |
+//! | the interface | | `attempt`, `submit`, `give_up`, `connect` |
+//! | the interface for other protocols | | `client` |
 
-mod access;
 mod attempt;
 mod awaited;
-mod calls;
-mod collective;
+mod client;
 mod connect;
 mod contest;
 mod core;
@@ -43,32 +40,24 @@ mod late;
 mod line;
 mod matching;
 mod message;
-mod need;
-mod notice;
 mod orphans;
 mod outbound;
 mod pace;
 mod peer;
-mod pieces;
-mod port;
 mod progress;
 mod request;
 mod requests;
-mod rings;
-mod rma;
-mod signature;
 mod slab;
 mod space;
 mod state;
 mod submit;
-mod team;
-mod tree;
 mod wait;
 
 pub(crate) use attempt::{Keep, Miss, Taker};
 pub(crate) use awaited::Goal;
 #[cfg(feature = "tokio")]
 pub(crate) use awaited::Listing;
+pub(crate) use client::{Client, Frames};
 pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
@@ -79,20 +68,15 @@ pub use gapped::Gapped;
 pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
-pub(crate) use need::{Ballot, Halt, Need, TeamId, Ticket};
 pub(crate) use orphans::Orphans;
-pub(crate) use peer::Standing;
-pub(crate) use port::{Offer, Opened, Port, grown};
+pub(crate) use peer::{Peers, Standing};
 pub use request::RequestId;
 pub(crate) use request::{
     Buffer, Condition, Contents, Finished, Mode, Probe, Receive, Send, Source, Target,
 };
 pub(crate) use requests::{Completion, Holder};
-pub(crate) use rma::{Await, OwnPart, Serve};
-pub(crate) use signature::{CallKind, Purpose, Signature};
 pub use space::Space;
 pub(crate) use space::Within;
 pub(crate) use state::Engine;
 pub(crate) use submit::Event;
-pub(crate) use tree::{Node, Tree};
 pub(crate) use wait::{Backoff, Rest};

@@ -53,7 +53,7 @@ pub(super) struct Outbound {
     /// Is odd while the receiver is pulling, and grows with each pull.
     pub(super) pulls: u64,
     /// Why a one-sided request could not go.
-    pub(super) rma_failure: Option<SystemError>,
+    pub(super) request_failure: Option<SystemError>,
     /// Sends that were started with a callback which has not run.
     pub(super) callbacks: u32,
 }
@@ -229,7 +229,7 @@ impl Outbound {
             // The other frames belong to no call that could fail, and so are tried again.
             match sent {
                 Err(Stop::Failed(error)) if header.kind == Kind::REQUEST => {
-                    self.rma_failure = Some(error);
+                    self.request_failure = Some(error);
                 }
                 other => _ = other?,
             }

@@ -55,7 +55,7 @@ impl Peer {
     }
 }
 
-pub(super) struct Peers {
+pub(crate) struct Peers {
     board: Board,
     known: RankMap<Peer>,
     pub(super) busy: Vec<Rank>,
@@ -253,12 +253,42 @@ impl Peers {
         !self.departed.is_empty()
     }
 
+    pub(crate) fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Whether `rank` has a link. It fails if there is no such peer, or it is gone.
+    pub(crate) fn is_up(&mut self, rank: Rank) -> Result<bool, Error> {
+        Ok(self.named(rank)?.standing == Standing::Up)
+    }
+
+    /// Whether any frame that needs no credit waits for room.
+    #[inline(always)]
+    pub(crate) fn has_queued_frames(&self, to: Rank) -> bool {
+        self.get(to).is_some_and(|peer| peer.outbound.control_len() > 0)
+    }
+
+    pub(crate) fn has_queued_frame(&self, to: Rank, kind: Kind) -> bool {
+        self.get(to).is_some_and(|peer| peer.outbound.has_control(kind))
+    }
+
+    /// The same for a [`REQUEST`](Kind::REQUEST). It fails if the peer is gone, or one was dropped for want of memory.
+    pub(crate) fn has_unsent_request(&mut self, to: Rank) -> Result<bool, Error> {
+        let failure = self.named(to)?.outbound.request_failure.take();
+        failure.map_or(Ok(self.has_queued_frame(to, Kind::REQUEST)), |error| Err(error.into()))
+    }
+
+    /// Queues `bytes` that need no credit, for a peer that is not gone.
+    pub(crate) fn queue(&mut self, rank: Rank, header: Header, bytes: Vec<u8>) {
+        self.tell_with(rank, header, Control::Bytes(bytes, 0));
+    }
+
     /// Queues a control frame for a peer that is not gone.
     pub(super) fn tell(&mut self, rank: Rank, kind: Kind, value: u64) {
         self.tell_with(rank, Header::of(kind), Control::Value(value));
     }
 
-    pub(super) fn tell_with(&mut self, rank: Rank, header: Header, control: Control) {
+    fn tell_with(&mut self, rank: Rank, header: Header, control: Control) {
         if let Ok(peer) = self.named(rank) {
             peer.outbound.tell(header, control);
             self.mark_busy(rank);

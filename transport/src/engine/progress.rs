@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::attempt::Miss;
+use super::client::Client;
 use super::fetch::Pulls;
 use super::intake::Intake;
-use super::message::Status;
 use super::peer::{Peer, Standing};
 use super::request::{Condition, Operation, RequestId};
 use super::state::Engine;
+use crate::Error;
 use crate::platform::{Host, Instant};
 use crate::route::{Look, Routes};
-use crate::{Error, Tag};
 
 /// For so many of the posted receives, a link asks for the next entries early.
 const MAX_EXPECTED: usize = 7;
@@ -21,7 +21,7 @@ const ROW: usize = 8;
 /// A message beyond this takes longer to copy than a request to make.
 const SHORT_BYTES: usize = 512;
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// This and the like stay out of line, so that tests share the simulator's optimised copies.
     #[inline(never)]
     pub(crate) fn turn(&mut self, look: Look) {
@@ -32,6 +32,10 @@ impl<H: Host> Engine<H> {
         self.settle();
         if !self.conditions.is_empty() {
             self.try_conditions();
+        }
+        if self.client.is_waiting() {
+            let (client, mut frames) = self.split();
+            client.test_waits(&mut frames);
         }
         if std::mem::take(&mut self.news.has_doubts) && self.is_shared {
             self.review();
@@ -56,7 +60,8 @@ impl<H: Host> Engine<H> {
     /// would do while nothing waits to go, and it sees the entry sooner.
     #[inline(never)]
     pub(crate) fn drain(&mut self, spins: u32, pulls: Pulls) -> Result<(), Miss> {
-        if self.has_work() || !self.conditions.is_empty() || !self.impatience.is_empty() {
+        let is_testing = !self.conditions.is_empty() || self.client.is_waiting();
+        if self.has_work() || is_testing || !self.impatience.is_empty() {
             return Err(Miss::Busy);
         }
         if self.routes.busy_links().is_none() && self.routes.is_local() {
@@ -90,15 +95,15 @@ impl<H: Host> Engine<H> {
     }
 
     #[inline(always)]
-    fn intake(&mut self, is_only_listening: bool) -> (&mut Routes<H>, Intake<'_, H>) {
-        let Self { routes, core, inbox, calls, windows, news, .. } = self;
+    fn intake(&mut self, is_only_listening: bool) -> (&mut Routes<H>, Intake<'_, H, C>) {
+        let Self { routes, core, inbox, client, news, .. } = self;
         (inbox.has_served, news.deferred) = (false, None);
-        (routes, Intake { core, inbox, calls, windows, news, is_only_listening })
+        (routes, Intake { core, inbox, client, news, is_only_listening })
     }
 
     /// Whether a turn has something to do even if nothing arrives.
     #[inline(always)]
-    pub(super) fn has_work(&self) -> bool {
+    pub(crate) fn has_work(&self) -> bool {
         !self.core.peers.busy.is_empty()
             || self.core.requests.started > 0
             || self.inbox.fetches.is_due
@@ -176,8 +181,7 @@ impl<H: Host> Engine<H> {
         let outcome = self.test_condition(&mut condition);
         self.core.requests.entries[id].operation = Operation::Condition(condition);
         let Poll::Ready(outcome) = outcome else { return false };
-        let status = Status { source: self.rank(), tag: Tag(0), len: 0 };
-        self.core.requests.complete(id, outcome.map(|()| status));
+        self.core.requests.end_condition(id, outcome);
         true
     }
 
@@ -209,13 +213,7 @@ impl<H: Host> Engine<H> {
                 }
                 loan.is_some()
             }
-            Condition::Ballot(ballot) => self.test_ballot(ballot)?,
-            Condition::Call(need) => {
-                let tested = self.test_need(need);
-                self.news.has_collectives |= need.is_background && tested != Ok(false);
-                tested?
-            }
-            Condition::Collective | Condition::Never => false,
+            Condition::Client(_) | Condition::Background | Condition::Never => false,
         };
         if is_true { Poll::Ready(Ok(())) } else { Poll::Pending }
     }

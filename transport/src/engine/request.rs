@@ -9,7 +9,6 @@ use super::envelope::{Context, Envelope, Pattern};
 use super::gapped::{Gapped, Packer};
 use super::matching::Order;
 use super::message::{Message, Status};
-use super::need::{Ballot, Need};
 use super::space::{Space, Within};
 use crate::link::Body;
 use crate::platform::{Host, Instant, Wait, copy_bytes};
@@ -324,10 +323,10 @@ pub(crate) enum Condition {
     Link(Rank, Instant),
     Flush,
     Loan(usize, Option<Arc<Loan>>),
-    Call(Need),
-    Ballot(Ballot),
-    /// A non-blocking collective call, which the endpoint ends.
-    Collective,
+    /// A client ends it. The status board shows this meanwhile.
+    Client(Wait),
+    /// Likewise. It stands for a client's work in the background, which cannot be cancelled.
+    Background,
     /// Only keeps the endpoint going.
     Never,
 }
@@ -352,10 +351,8 @@ impl Operation {
             &Self::Condition(Condition::Link(peer, _)) => Wait::Link(peer),
             Self::Condition(Condition::Flush) => Wait::Flush,
             Self::Condition(Condition::Loan(..)) => Wait::Loan,
-            Self::Condition(Condition::Collective) => Wait::Barrier(Rank(0)),
-            Self::Condition(
-                Condition::Call(Need { peer, .. }) | Condition::Ballot(Ballot { peer, .. }),
-            ) => Wait::Barrier(*peer),
+            Self::Condition(Condition::Background) => Wait::Barrier(Rank(0)),
+            &Self::Condition(Condition::Client(what)) => what,
             Self::Condition(Condition::Never) => Wait::Others,
         }
     }

@@ -6,7 +6,7 @@ use std::task::Waker;
 use super::message::Status;
 use super::request::{Buffer, Operation, Receive, RequestId, Send, Target};
 use super::slab::Slab;
-use crate::{Error, Rank};
+use crate::{Error, Rank, Tag};
 
 pub(crate) type Completion = Box<dyn FnOnce(Result<(), Error>) + std::marker::Send>;
 
@@ -55,6 +55,8 @@ pub(super) struct Requests {
     pub(super) wakers: Vec<Waker>,
     /// Calls that have gone, and whose receives have yet to be posted.
     pub(super) calls: Vec<RequestId>,
+    /// A client's work in the background can go on.
+    pub(super) is_stirred: bool,
     /// The first failure since the last flush that nobody has heard of.
     pub(super) unreported: Option<Error>,
 }
@@ -73,6 +75,7 @@ impl Requests {
             callbacks,
             wakers,
             calls,
+            is_stirred: false,
             unreported,
         }
     }
@@ -192,6 +195,11 @@ impl Requests {
         let (source, send) = (self.own, self.send(id).expect("it has not ended"));
         let status = Status { source, tag: send.to.tag, len: send.source.len() };
         self.complete(id, outcome.map(|()| status));
+    }
+
+    /// The same for a condition.
+    pub(super) fn end_condition(&mut self, id: RequestId, outcome: Result<(), Error>) {
+        self.complete(id, outcome.map(|()| Status { source: self.own, tag: Tag(0), len: 0 }));
     }
 
     /// The same for a request that somebody will collect.

@@ -18,35 +18,6 @@ pub struct Space {
     pub(crate) roster: Roster,
 }
 
-/// The place of a collective call among those of its message space. It wraps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Position(pub(super) u32);
-
-impl Position {
-    #[inline]
-    pub(super) fn next(self) -> Self {
-        Self(self.0.wrapping_add(1))
-    }
-
-    /// How many calls it is after `earlier`.
-    #[inline]
-    pub(super) fn since(self, earlier: Self) -> u32 {
-        self.0.wrapping_sub(earlier.0)
-    }
-
-    /// Whether it is `origin`, or later.
-    #[inline]
-    pub(super) fn is_from(self, origin: Self) -> bool {
-        self.0.wrapping_sub(origin.0).cast_signed() >= 0
-    }
-
-    /// That of its frames.
-    #[inline]
-    pub(crate) fn tag(self) -> Tag {
-        Tag(self.0)
-    }
-}
-
 impl Space {
     pub(crate) const WORLD: u32 = 0;
     pub(crate) const SELF: u32 = 1;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::calls::Calls;
+use super::client::{Client, Frames};
 use super::core::Core;
 use super::counters::Counters;
 use super::impatience::Impatience;
@@ -12,23 +12,20 @@ use super::inbox::Inbox;
 use super::intake::News;
 use super::interrupt::Interrupter;
 use super::orphans::Orphans;
-use super::outbound::Control;
 use super::pace::Pace;
 use super::peer::{Peers, Standing};
 use super::request::RequestId;
 use super::requests::Requests;
-use super::rma::Windows;
 use crate::config::Settings;
 use crate::job::Owner;
-use crate::layout::{Header, Kind};
 use crate::platform::{Host, Instant};
 use crate::route::{Route, Routes};
 use crate::{Error, Rank, Tag};
 
 /// All that moves an endpoint's messages.
-pub(crate) struct Engine<H: Host> {
+pub(crate) struct Engine<H: Host, C> {
     pub(crate) routes: Routes<H>,
-    pub(crate) windows: Windows,
+    pub(crate) client: C,
     pub(crate) owner: Owner,
     pub(crate) orphans: Arc<Orphans>,
     /// It lies under a lock, and other threads may send and receive.
@@ -40,7 +37,6 @@ pub(crate) struct Engine<H: Host> {
     pub(super) listening: BTreeSet<String>,
     pub(super) core: Core<H>,
     pub(super) inbox: Inbox,
-    pub(super) calls: Calls<H>,
     pub(super) news: News,
     /// Where an attempt packs bytes with gaps.
     pub(super) packed: Vec<u8>,
@@ -83,14 +79,14 @@ impl Clock {
     }
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     pub(crate) fn new(host: H, routes: Routes<H>, settings: Settings, seat: (Rank, u32)) -> Self {
         let (orphans, (rank, size)) = (Arc::new(Orphans::new(host.waker())), seat);
         let (peers, requests) =
             (Peers::new(size, &settings, host.board().clone()), Requests::new(rank));
         Self {
             routes,
-            windows: Windows::default(),
+            client: C::default(),
             owner: Owner::new(),
             orphans,
             is_shared: false,
@@ -99,7 +95,6 @@ impl<H: Host> Engine<H> {
             listening: BTreeSet::new(),
             inbox: Inbox::new(settings.mpi_ranks.is_some()),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
-            calls: Calls::default(),
             news: News::default(),
             packed: Vec::new(),
             conditions: Vec::new(),
@@ -109,6 +104,13 @@ impl<H: Host> Engine<H> {
             is_full: false,
             is_closed: false,
         }
+    }
+
+    /// Its client, and what that may do.
+    #[inline(always)]
+    pub(crate) fn split(&mut self) -> (&mut C, Frames<'_, H>) {
+        let Self { client, core, inbox, routes, pace, .. } = self;
+        (client, Frames { core, inbox, routes, pace })
     }
 
     #[inline(always)]
@@ -224,21 +226,6 @@ impl<H: Host> Engine<H> {
     /// Whether a message waits to go to `peer`.
     pub(crate) fn has_queued(&self, peer: Rank) -> bool {
         self.core.peers.get(peer).is_some_and(|peer| peer.outbound.has_queued())
-    }
-
-    /// Sends a one-sided request, which needs no credit, as soon as there is room.
-    pub(crate) fn send_rma(&mut self, to: Rank, header: Header, body: Vec<u8>) {
-        self.core.peers.tell_with(to, header, Control::Bytes(body, 0));
-        self.core.pump(&mut self.routes, to);
-    }
-
-    /// Whether such a request waits for room. It fails if the peer is gone, or memory is short.
-    pub(crate) fn has_unsent_rma(&mut self, to: Rank) -> Result<bool, Error> {
-        let outbound = &mut self.core.peers.named(to)?.outbound;
-        outbound
-            .rma_failure
-            .take()
-            .map_or(Ok(outbound.has_control(Kind::REQUEST)), |e| Err(e.into()))
     }
 
     /// Gives the messages with `tag` to a handler, or back to the receives.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Waker;
 
 use super::awaited::Goal;
+use super::client::Client;
 use super::envelope::{Envelope, Pattern};
 use super::fetch::Pulls;
 use super::message::{Message, Status};
@@ -24,20 +25,20 @@ pub(crate) enum Event {
     Up(Rank),
     Message(Message),
     Gone(Rank, Cause),
-    /// No callback, but a non-blocking collective call, can go on.
-    Collectives,
+    /// No callback, but a client's work in the background, can go on.
+    Background,
 }
 
 /// Until its caller knows a request, nobody else could take a borrowed buffer back.
-struct AbandonOnPanic<'a, H: Host>(&'a mut Engine<H>, RequestId);
+struct AbandonOnPanic<'a, H: Host, C: Client<H>>(&'a mut Engine<H, C>, RequestId);
 
-impl<H: Host> Drop for AbandonOnPanic<'_, H> {
+impl<H: Host, C: Client<H>> Drop for AbandonOnPanic<'_, H, C> {
     fn drop(&mut self) {
         self.0.abandon(self.1);
     }
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Fails if the program may hold no further request.
     #[inline(always)]
     pub(crate) fn check_room_for_handle(&mut self) -> Result<(), Error> {
@@ -178,12 +179,6 @@ impl<H: Host> Engine<H> {
         id
     }
 
-    /// Forgets a condition that has not come true.
-    pub(crate) fn forget_condition(&mut self, id: RequestId) {
-        self.conditions.retain(|&other| other != id);
-        self.core.requests.remove(id);
-    }
-
     /// Sends a loan if it can go at once, or queues it if it waits for a link or must be copied.
     pub(crate) fn lend_or_skip(&mut self, to: Envelope, loan: &Arc<Loan>) -> bool {
         let Ok(route) = self.reach(to.peer) else { return false };
@@ -285,7 +280,7 @@ impl<H: Host> Engine<H> {
         !self.core.requests.callbacks.is_empty()
             || self.inbox.handled.has_due()
             || self.news.up.as_ref().is_some_and(|up| !up.is_empty())
-            || self.news.has_collectives
+            || self.core.requests.is_stirred
             || self.news.gone.as_ref().is_some_and(|gone| !gone.is_empty())
     }
 
@@ -301,8 +296,8 @@ impl<H: Host> Engine<H> {
             return None;
         } else if let Some(rank) = self.news.up.as_mut().and_then(|up| up.pop_front()) {
             Event::Up(rank)
-        } else if std::mem::take(&mut self.news.has_collectives) {
-            Event::Collectives
+        } else if std::mem::take(&mut self.core.requests.is_stirred) {
+            Event::Background
         } else if let Some(message) = self.inbox.next_due(&mut self.core) {
             self.settle();
             Event::Message(message)

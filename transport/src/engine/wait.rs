@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::attempt::Miss;
 use super::awaited::{Goal, Listing};
+use super::client::Client;
 use super::deadline::Deadline;
 use super::fetch::Pulls;
 use super::pace::Contention;
@@ -72,7 +73,7 @@ impl<'a> Backoff<'a> {
     }
 
     /// Shows the wait on the status board, until this is dropped.
-    pub(crate) fn show(&mut self, engine: &mut Engine<impl Host>) {
+    pub(crate) fn show<H: Host>(&mut self, engine: &mut Engine<H, impl Client<H>>) {
         engine.show(self.goal, self.deadline != Deadline::Never, &mut self.listing);
     }
 
@@ -91,7 +92,7 @@ impl<'a> Backoff<'a> {
     }
 }
 
-impl<H: Host> Engine<H> {
+impl<H: Host, C: Client<H>> Engine<H, C> {
     /// Every call starts here. So a rank that never waits still notices new links and deaths.
     #[inline(always)]
     pub(crate) fn enter(&mut self) -> Result<(), Error> {
@@ -102,7 +103,7 @@ impl<H: Host> Engine<H> {
     #[inline(always)]
     pub(crate) fn try_enter(&mut self) -> bool {
         #[cold]
-        fn can_look_around(engine: &mut Engine<impl Host>) -> bool {
+        fn can_look_around<H: Host>(engine: &mut Engine<H, impl Client<H>>) -> bool {
             engine.look_around().is_ok()
         }
         self.is_hot() || can_look_around(self)

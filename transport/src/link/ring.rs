@@ -109,9 +109,11 @@ impl<M: Memory> RingWriter<M> {
         self.posts.front().is_none_or(is_near) && self.place(len).0 <= self.free
     }
 
-    /// Posts at most [`MAX_POST_BYTES`](Layout::MAX_POST_BYTES), for which there is room.
+    /// Posts at most [`MAX_POST_BYTES`](Layout::MAX_POST_BYTES), for which there is room. They are all that
+    /// the `opening` speaks of, or none. Its length must fit a word.
     #[inline(always)]
-    pub fn post(&mut self, (position, is_second): (u32, bool), signature: [u64; 2], data: &[u8]) {
+    pub fn post(&mut self, (position, is_second): (u32, bool), opening: Opening, data: &[u8]) {
+        let Opening { signature, len } = opening;
         let (cell, (room, start)) = (Layout::cell_at(position, is_second), self.place(data.len()));
         if room == 0 {
             self.memory.write(cell + Layout::INLINE_AT, data);
@@ -124,7 +126,7 @@ impl<M: Memory> RingWriter<M> {
         let (call, whole) = (signature[0].to_le_bytes(), signature[1].to_le_bytes());
         self.memory.write_array(cell + Layout::OPENING_AT, call);
         self.memory.write_array(cell + Layout::OPENING_AT + 8, whole);
-        self.memory.write_array(cell + Layout::OPENING_AT + 16, (data.len() as u32).to_le_bytes());
+        self.memory.write_array(cell + Layout::OPENING_AT + 16, (len as u32).to_le_bytes());
         self.memory.store(cell, position, Site::PostPublish);
         self.posts.push_back(Post { position, mark: mark(position, signature), room: room as u32 });
     }

@@ -9,9 +9,10 @@ use std::sync::OnceLock;
 
 use super::access::{Access, Change, Get, Put};
 use super::origin::quiet_all;
+use crate::client::Engine;
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
-use crate::engine::{Deadline, Engine, Within};
+use crate::engine::{Deadline, Within};
 use crate::link::Cells;
 use crate::platform::{Memory, Update, Width};
 use crate::schedule::Purpose;

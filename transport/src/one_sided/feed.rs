@@ -19,9 +19,9 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::client::{Engine, Retired, Retiring};
 use crate::element::{decode_array, encode};
-use crate::endpoint::{Retired, Retiring};
-use crate::engine::{Deadline, Engine};
+use crate::engine::Deadline;
 use crate::job::Owner;
 use crate::link::Cells;
 use crate::{Endpoint, Error, Linux, Message, Platform, Rank, Tag};
@@ -141,11 +141,12 @@ impl<P: Platform> Feed<P> {
             return Err(Error::InvalidArgument(why));
         };
         endpoint.engine.routes.bare().ok_or_else(needs_shared_memory)?;
-        let (number, shape) = (endpoint.engine.windows.free_number(), Shape { kept, max_len });
+        let (number, shape) =
+            (endpoint.engine.client.windows.free_number(), Shape { kept, max_len });
         let (cells, offset) = endpoint.open_window::<u8>(number, shape.len_bytes())?;
         let (owner, offset) = (endpoint.engine.owner, offset.ok_or_else(needs_shared_memory)?);
         cells.put(MARK, &[mark_of(number)]);
-        let (subscribers, retiring) = (Vec::new(), endpoint.retiring.clone());
+        let (subscribers, retiring) = (Vec::new(), endpoint.engine.client.retiring.clone());
         Ok(Self { owner, cells, number, offset, shape, count: 0, subscribers, retiring })
     }
 

@@ -8,10 +8,11 @@
 //! | `feed` | the latest frames of one publisher, in memory that its subscribers read |
 //! | `allocation` | what they share: the way to each member's part |
 //! | `access` | each kind of access, by a mapping and by frames |
+//! | `memory` | making this rank's memory, mapping a peer's, and waiting on it |
 //! | `origin` | requests and their answers, from an endpoint that may be shared |
 //! | `window` | memory of any layout, with locks and accumulates, as in MPI |
 //!
-//! The ordering of cells is in `link::cells`, and the frames are served in `engine::rma`.
+//! The ordering of cells is in `link::cells`, and the frames are served in `client::one_sided`.
 
 mod access;
 mod allocation;
@@ -19,6 +20,7 @@ mod array;
 mod atomics;
 mod feed;
 mod heap;
+mod memory;
 mod origin;
 mod region;
 pub mod window;

@@ -1,7 +1,7 @@
 //! Requests and their answers, from an endpoint that may be shared.
 
+use crate::client::Await;
 use crate::endpoint::Driver;
-use crate::engine::Await;
 use crate::layout::RmaRequest;
 use crate::link::Cells;
 use crate::{Communicator, Endpoint, Error, Platform, Rank};
@@ -75,8 +75,9 @@ pub(super) fn request<P: Platform, O: Origin<P>>(
             if !may_wait && answer_len > 0 {
                 return Err(Error::WouldBlock);
             }
-            let frame = frame.take_if(|_| endpoint.engine.may_ask(peer));
-            frame.map_or(Ok(()), |frame| endpoint.engine.ask(to, frame, answer_len))
+            let (client, mut frames) = endpoint.engine.split();
+            let frame = frame.take_if(|_| client.origin.may_ask(peer));
+            frame.map_or(Ok(()), |frame| client.origin.ask(&mut frames, to, frame, answer_len))
         })?;
         if frame.is_some() {
             origin.wait_for(Await::Turn(peer))?;
@@ -88,7 +89,8 @@ pub(super) fn request<P: Platform, O: Origin<P>>(
         0 => origin.wait_for(Await::Room(peer)).map(|()| Vec::new()),
         _ => {
             let waited = origin.wait_for(Await::Answer(peer));
-            let answer = origin.visit(|endpoint| Ok(endpoint.engine.take_answer(peer)));
+            let answer =
+                origin.visit(|endpoint| Ok(endpoint.engine.client.origin.take_answer(peer)));
             waited.and(answer)
         }
     }
@@ -100,12 +102,12 @@ pub(super) fn quiet<P: Platform>(
     origin: &mut impl Origin<P>,
     to @ (peer, _): (Rank, u32),
 ) -> Result<(), Error> {
-    if origin.visit(|endpoint| Ok(!endpoint.engine.windows.unquiet.contains_key(&peer)))? {
+    if origin.visit(|endpoint| Ok(!endpoint.engine.client.origin.unquiet.contains_key(&peer)))? {
         return Ok(());
     }
     let outcome = request(origin, to, RmaRequest::Quiet.encode(), 1);
     if let Err(Error::PeerGone { .. }) = outcome {
-        origin.visit(|endpoint| Ok(endpoint.engine.windows.unquiet.remove(&peer)))?;
+        origin.visit(|endpoint| Ok(endpoint.engine.client.origin.unquiet.remove(&peer)))?;
     }
     outcome.map(drop)
 }
@@ -114,7 +116,7 @@ pub(super) fn quiet<P: Platform>(
 pub(super) fn quiet_all<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
     endpoint.engine.enter()?;
     Cells::<P::Memory>::quiet();
-    while let Some((&peer, &number)) = endpoint.engine.windows.unquiet.first_key_value() {
+    while let Some((&peer, &number)) = endpoint.engine.client.origin.unquiet.first_key_value() {
         match quiet(endpoint, (peer, number)) {
             Ok(()) | Err(Error::PeerGone { .. }) => {}
             Err(error) => return Err(error),

@@ -100,6 +100,19 @@ impl<H: Host> Routes<H> {
         self.bare()?.hot_link(peer)
     }
 
+    /// Sends a frame if it fits the FIFO of a bare link, and says whether it did.
+    #[inline(always)]
+    pub fn try_send_inline(
+        &mut self,
+        (route, peer): (Route, Rank),
+        header: Header,
+        body: &[u8],
+    ) -> bool {
+        let link =
+            self.bare().filter(|_| route == Route::SHARED_MEMORY).and_then(|it| it.hot_link(peer));
+        link.is_some_and(|link| link.try_send_inline(header, body))
+    }
+
     /// Sends a frame if it is not too long and can go at once, and says whether it did. On a bare link no
     /// [`Sent`](super::Sent) passes through memory, where it would wait for the frame's own stores.
     #[inline(never)]

@@ -5,7 +5,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::call::Call;
 use super::op::{Kernel, swap_if_big_endian};
 use super::step::{Area, Side, Span, Target};
-use crate::engine::{Gapped, grown};
+use crate::client::grown;
+use crate::engine::Gapped;
 use crate::platform::copy_bytes;
 
 /// Values that cannot go straight to their place go by a buffer, so many bytes at a time.

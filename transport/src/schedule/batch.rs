@@ -5,7 +5,7 @@
 
 use super::areas::Areas;
 use super::step::{Span, Target, Transfer};
-use crate::engine::{Halt, Offer, Opened, Port};
+use crate::client::{Halt, Offer, Opened, Port};
 use crate::layout::Kind;
 use crate::platform::{Host, copy_bytes};
 
@@ -23,6 +23,17 @@ enum Stage {
     /// So many bytes have gone, or come.
     Streaming(usize),
     Done,
+}
+
+impl Stage {
+    /// Whether the next step of this receive would replace only what a `send` of the same bytes has read.
+    fn is_behind(self, send: Self) -> bool {
+        match (self, send) {
+            (Self::Streaming(come), Self::Streaming(gone)) => come < gone,
+            (_, Self::Streaming(_) | Self::Done) => true,
+            (_, Self::Unopened | Self::Offered(_)) => false,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -49,27 +60,35 @@ impl Batch {
         self.stages.resize(transfers.len(), Stage::Unopened);
         let (spins, mut is_idle) = (port.spins, false);
         loop {
-            let (mut has_moved, mut halt) = (false, None);
+            // The stage of the transfer ahead.
+            let (mut has_moved, mut halt, mut ahead) = (false, None, Stage::Done);
             for (stage, &transfer) in self.stages.iter_mut().zip(transfers).skip(self.first) {
                 port.spins = if is_idle && halt.is_none() { spins } else { 0 };
                 let moved = match (transfer, *stage) {
-                    (_, Stage::Done) => continue,
-                    (Transfer::Send { to, span, may_offer }, _) => {
-                        send((to, span, may_offer && self.may_offer), *stage, (port, areas, buffer))
+                    (_, Stage::Done) => None,
+                    (Transfer::Send { to, span, may_offer }, _) => Some(send(
+                        (to, span, may_offer && self.may_offer),
+                        *stage,
+                        (port, areas, buffer),
+                    )),
+                    (Transfer::Receive { replaces: true, .. }, _) if !stage.is_behind(ahead) => {
+                        None
                     }
-                    (Transfer::Receive { from, target }, _) => {
-                        receive((from, target), *stage, (port, areas, buffer))
+                    (Transfer::Receive { from, target, replaces }, _) => {
+                        Some(receive((from, target, !replaces), *stage, (port, areas, buffer)))
                     }
                     (Transfer::Keep { from, to }, _) => {
                         areas.copy(from, to.into());
-                        Ok(Stage::Done)
+                        Some(Ok(Stage::Done))
                     }
                 };
                 match moved {
-                    Ok(next) => (*stage, has_moved) = (next, true),
-                    Err(wait @ Halt::Wait(..)) => halt = halt.or(Some(wait)),
-                    Err(failure) => return Err(failure),
+                    None => {}
+                    Some(Ok(next)) => (*stage, has_moved) = (next, true),
+                    Some(Err(wait @ Halt::Wait(..))) => halt = halt.or(Some(wait)),
+                    Some(Err(failure)) => return Err(failure),
                 }
+                ahead = *stage;
             }
             port.spins = spins;
             self.first +=
@@ -128,7 +147,7 @@ fn send<H: Host>(
 }
 
 fn receive<H: Host>(
-    (from, target): (u32, Target),
+    (from, target, may_pull): (u32, Target, bool),
     stage: Stage,
     (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_, '_>, &mut Vec<u64>),
 ) -> Result<Stage, Halt> {
@@ -147,6 +166,9 @@ fn receive<H: Host>(
             areas.fill(&target, copy).map(|()| Stage::Done)
         }
         Opened::Data(_) => Ok(Stage::Streaming(0)),
+        Opened::Offer(_) if !may_pull => {
+            port.answer_offer(from, (0, len)).map(|()| Stage::Streaming(0))
+        }
         Opened::Offer(offer) => {
             let is_one_call = target.own.is_none() && areas.is_direct(&target);
             let most =

@@ -3,8 +3,9 @@
 use std::ops::Range;
 
 use super::step::{Area, Span};
-pub(super) use crate::engine::CallKind as Kind;
-use crate::engine::{Gapped, Purpose, Signature};
+pub(super) use crate::client::CallKind as Kind;
+use crate::client::{Purpose, Signature};
+use crate::engine::Gapped;
 use crate::{Error, Rank};
 
 const MAX_RECORD_BYTES: usize = 256 << 20;

@@ -21,7 +21,7 @@ mod seating;
 mod step;
 mod value;
 
-pub(crate) use crate::engine::Purpose;
+pub(crate) use crate::client::Purpose;
 pub(crate) use call::Call;
 pub use op::{Datum, Operator};
 pub(crate) use op::{Kernel, to_wire};

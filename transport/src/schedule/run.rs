@@ -11,7 +11,8 @@ use super::plan::plan;
 use super::step::{Schedule, Step};
 use super::value::Collective;
 use crate::Error;
-use crate::engine::{Engine, Halt, Need, Port, Signature, Ticket, Tree, Within, grown};
+use crate::client::{Engine, Halt, Need, Port, Signature, Ticket, Tree, grown};
+use crate::engine::Within;
 use crate::platform::Host;
 
 /// Programs repeat a few calls, which then need no new schedule.
@@ -69,8 +70,8 @@ impl Run {
         (within, call): (Within<'_>, &Call<'_>),
         may_offer: bool,
     ) -> Result<(), Error> {
-        let team = engine.team(within)?;
-        self.ticket = engine.begin_call(
+        let team = engine.calls().team(within)?;
+        self.ticket = engine.calls().begin(
             team,
             #[inline(always)]
             |tree| self.choose_plan(call, tree),
@@ -132,14 +133,14 @@ impl Run {
         work: (&mut Call<'_>, &mut dyn Kernel),
         spins: u32,
     ) -> Option<Outcome> {
-        let mut port = engine.port(self.ticket, spins);
+        let mut port = engine.calls().port(self.ticket, spins);
         // What comes from here on may be too late for these steps.
         let (news, taken) = (port.news(), self.take_steps(&mut port, work));
         engine.settle();
         if let Err(halt) = taken {
             return self.halt(engine, (halt, news));
         }
-        engine.end_call(self.ticket, !self.plans[self.plan].schedule.listens);
+        engine.calls().end(self.ticket, !self.plans[self.plan].schedule.listens);
         Some(if self.refusal.is_none() { Ok(()) } else { self.refusal.take().map_or(Ok(()), Err) })
     }
 
@@ -156,7 +157,7 @@ impl Run {
     ) -> Option<Outcome> {
         match halt {
             Halt::Wait(member, want) => {
-                self.need = Some(engine.need((self.ticket, news), (member, want)));
+                self.need = Some(engine.calls().need((self.ticket, news), (member, want)));
                 None
             }
             Halt::Move(error) => self.move_barrier(engine, &error),
@@ -166,7 +167,7 @@ impl Run {
 
     #[cold]
     fn move_barrier<H: Host>(&mut self, engine: &mut Engine<H>, why: &Error) -> Option<Outcome> {
-        match engine.move_barrier(self.ticket, why) {
+        match engine.calls().move_barrier(self.ticket, why) {
             Ok(ticket) => (self.ticket, self.step) = (ticket, 0),
             Err(error) => return Some(Err(self.give_up(engine, error))),
         }
@@ -180,9 +181,9 @@ impl Run {
         let error = self.refusal.take().unwrap_or(error.into());
         let Schedule { steps, transfers, .. } = &self.plans[self.plan].schedule;
         if let (Some(Step::Batch(batch)), true) = (steps.get(self.step), engine.may_clean_up()) {
-            self.batch.give_up(&transfers[batch.clone()], &mut engine.port(self.ticket, 0));
+            self.batch.give_up(&transfers[batch.clone()], &mut engine.calls().port(self.ticket, 0));
         }
-        engine.give_up(self.ticket, &error, transfers.iter().filter_map(|it| it.partner()));
+        engine.calls().give_up(self.ticket, &error, transfers.iter().filter_map(|it| it.partner()));
         error
     }
 
@@ -199,12 +200,12 @@ impl Run {
             while let Some(next) = schedule.steps.get(*step) {
                 match *next {
                     Step::Copy { from, ref to } => areas.copy(from, *to),
-                    Step::Post { span, ref readers, is_second } => {
+                    Step::Post { span, len, ref readers, is_second } => {
                         let readers = &schedule.readers[readers.clone()];
-                        port.post((readers, is_second), areas.for_wire(span), buffer)?;
+                        port.post((readers, is_second), (len, areas.for_wire(span)), buffer)?;
                     }
-                    Step::Read { from, is_second, len: 0, .. } => {
-                        port.read_post((from, is_second), (0, 0), &mut [], buffer)?;
+                    Step::Read { from, is_second, len, ref target, .. } if target.span.len == 0 => {
+                        port.read_post((from, is_second), (0, len), &mut [], buffer)?;
                     }
                     Step::Read { from, is_second, offset, len, ref target } => areas.fill(
                         target,

@@ -6,7 +6,8 @@ use super::call::Call;
 use super::op::Kernel;
 use super::run::Run;
 use crate::Error;
-use crate::engine::{Condition, Engine, Holder, RequestId, Within};
+use crate::client::Engine;
+use crate::engine::{Holder, RequestId, Within};
 use crate::platform::Host;
 
 const MAX_SPARE: usize = 16;
@@ -72,7 +73,7 @@ impl Runs {
         (run, work): (Box<Run>, Work),
         holder: Holder,
     ) -> RequestId {
-        let (team, handle) = (run.ticket.team, engine.open_collective(holder));
+        let (team, handle) = (run.ticket.team, engine.calls().open_request(holder));
         let place = self.queues.iter().position(|queue| queue[0].run.ticket.team == team);
         let place = place.unwrap_or_else(|| {
             self.queues.push(std::mem::take(&mut self.spare_queue));
@@ -124,7 +125,7 @@ impl Runs {
             !queue.is_empty()
         });
         if !self.is_empty() {
-            engine.stir_collectives();
+            engine.calls().stir();
         }
     }
 }
@@ -148,7 +149,7 @@ impl Started {
             self.awaited
                 .take_if(|id| !engine.is_complete(*id))
                 .into_iter()
-                .for_each(|id| engine.forget_condition(id));
+                .for_each(|id| engine.calls().forget(id));
         }
         while self.awaited.is_none_or(|id| engine.is_complete(id)) {
             let waited = self.awaited.take().map(|id| engine.finish(id, Ok(())).outcome);
@@ -158,12 +159,12 @@ impl Started {
                 _ => self.run.advance(engine, work, spins.take().unwrap_or(0)),
             };
             if let Some(outcome) = ended {
-                engine.end_collective(self.handle, outcome.map_err(|error| *error));
+                engine.calls().end_request(self.handle, outcome.map_err(|error| *error));
                 return true;
             }
             let mut need = self.run.need();
             need.is_background = true;
-            self.awaited = Some(engine.expect(Condition::Call(need)));
+            self.awaited = Some(engine.calls().expect(need));
         }
         false
     }

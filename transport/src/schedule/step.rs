@@ -85,20 +85,11 @@ impl Target {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Transfer {
     /// With `may_offer`, long data is better pulled than sent in pieces.
-    Send {
-        to: u32,
-        span: Span,
-        may_offer: bool,
-    },
-    Receive {
-        from: u32,
-        target: Target,
-    },
+    Send { to: u32, span: Span, may_offer: bool },
+    /// If it `replaces` the bytes of the send ahead of it, it never passes that.
+    Receive { from: u32, target: Target, replaces: bool },
     /// This member's own part, which it copies while its partners are busy with theirs.
-    Keep {
-        from: Span,
-        to: Span,
-    },
+    Keep { from: Span, to: Span },
 }
 
 impl Transfer {
@@ -117,9 +108,10 @@ pub(super) enum Step {
         to: Target,
     },
     /// Short data for some neighbours in the tree, who are a range of the schedule's readers. A member
-    /// posts at most twice in a call.
+    /// posts at most twice in a call. `len` is that of `span`, or of data that follows in a transfer.
     Post {
         span: Span,
+        len: usize,
         readers: Range<usize>,
         is_second: bool,
     },
@@ -131,8 +123,8 @@ pub(super) enum Step {
         len: usize,
         target: Target,
     },
-    /// A range of the schedule's transfers, which go on at once. None writes what another reads, and
-    /// at most one goes each way between two members.
+    /// A range of the schedule's transfers, which go on at once. None writes what another has yet to
+    /// read, and at most one goes each way between two members.
     Batch(Range<usize>),
 }
 

@@ -9,7 +9,8 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::call::{Call, Kind};
 use super::op::{Datum, Operator, Typed, Unused, lane_of};
 use crate::Rank;
-use crate::engine::{Gapped, Purpose, Signature};
+use crate::client::{Purpose, Signature};
+use crate::engine::Gapped;
 
 /// One member's part in a collective call: what is to be done, and to which buffers. Nothing happens
 /// until it is [run](crate::Endpoint::run), or [started](crate::Scope::start) as a request.

@@ -8,8 +8,10 @@ use std::time::Duration;
 use super::calls::shared_calls;
 use super::handle::Handle;
 use super::hub::Next;
+use crate::client::Engine;
+use crate::collective::{collective_calls, communicator_calls};
 use crate::endpoint::{Caller, Driver, Kind, block, endpoint_calls, message_calls, wait_raw};
-use crate::engine::{Buffer, Condition, Deadline, Engine, Miss, RequestId, Space, Target, Within};
+use crate::engine::{Buffer, Condition, Deadline, Miss, RequestId, Space, Target, Within};
 use crate::platform::{Linux, Platform, Threads};
 use crate::{
     Communicator, Element, Endpoint, Error, Group, Loan, Matched, Message, MessageSpace, Rank,
@@ -61,7 +63,9 @@ impl<P: Platform> SharedEndpoint<P> {
         wait_raw(&mut Blocking(&self.handle), any_of, may_wait)
     }
 
-    shared_calls!(P, [], block);
+    shared_calls!(P);
+    communicator_calls!([], block);
+    collective_calls!(self: [&], [], block, timed: all());
     message_calls!(self: [&], [], block, timed: all(), bytes: <'a> (impl Into<Cow<'a, [u8]>>));
     endpoint_calls!(self: [&], [], block, timed: all());
 }

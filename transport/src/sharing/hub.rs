@@ -14,9 +14,10 @@
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
+use crate::client::Engine;
 #[cfg(feature = "tokio")]
 use crate::engine::Listing;
-use crate::engine::{Backoff, Deadline, Engine, RequestId, Rest};
+use crate::engine::{Backoff, Deadline, RequestId, Rest};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
 use crate::{Endpoint, Error};
@@ -135,7 +136,6 @@ impl<P: Platform> Hub<P> {
         let (any_of, by, now) = (waiter.any_of, waiter.backoff.deadline, engine.host().now());
         let mut attempt = |engine: &mut Engine<_>, is_thorough| {
             listeners.run(engine);
-            engine.end_access_waits();
             if is_thorough && !engine.has_ended(any_of) {
                 engine.diagnose(any_of, by)?;
             }
@@ -203,7 +203,10 @@ impl<P: Platform> Hub<P> {
     #[inline]
     pub(super) fn tidy(&mut self, due: &mut Vec<Waker>) {
         let engine = &mut self.endpoint.engine;
-        engine.end_access_waits();
+        if engine.client.origin.is_waiting() && engine.may_clean_up() {
+            let (client, mut frames) = engine.split();
+            client.origin.test_waits(&mut frames);
+        }
         engine.take_wakers(due);
         match self.poller {
             Poller::None => {

@@ -1,7 +1,7 @@
 //! One-sided calls on a shared endpoint, which wait without its lock.
 
 use super::blocking::SharedEndpoint;
-use crate::engine::Await;
+use crate::client::Await;
 use crate::one_sided::window::Origin;
 use crate::{Communicator, Endpoint, Error, Platform};
 
@@ -17,7 +17,12 @@ impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
     }
 
     fn wait_for(&mut self, awaited: Await) -> Result<(), Error> {
-        let Some(id) = self.visit(|endpoint| endpoint.engine.expect_access(awaited))? else {
+        let expected = self.visit(|Endpoint { engine, .. }| {
+            engine.check_open()?;
+            let (client, mut frames) = engine.split();
+            client.origin.expect(&mut frames, awaited)
+        });
+        let Some(id) = expected? else {
             return Ok(());
         };
         let waited = self.wait_raw(&[id], true);

@@ -8,9 +8,11 @@ use tokio::task::coop;
 
 use super::calls::shared_calls;
 use super::handle::Handle;
+use crate::client::Engine;
+use crate::collective::{collective_calls, communicator_calls};
 use crate::endpoint::{Caller, Driver, Kind, endpoint_calls, message_calls};
 use crate::engine::{
-    Backoff, Buffer, Condition, Deadline, Engine, Listing, RequestId, Rest, Space, Target, Within,
+    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, Space, Target, Within,
 };
 use crate::platform::{AsyncPlatform, Linux, Wait};
 use crate::{
@@ -109,7 +111,9 @@ impl<P: AsyncPlatform> AsyncEndpoint<P> {
         Caller { driver: Suspending(self.handle()), within: Within(self.space.as_ref()) }
     }
 
-    shared_calls!(P, [async], suspend);
+    shared_calls!(P);
+    communicator_calls!([async], suspend);
+    collective_calls!(self: [&], [async], suspend, timed: any());
     message_calls!(self: [&], [async], suspend, timed: any(), bytes: <'a> (impl Into<Cow<'a, [u8]>>));
     endpoint_calls!(self: [&], [async], suspend, timed: any());
 }

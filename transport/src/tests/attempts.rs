@@ -248,9 +248,9 @@ fn a_call_that_has_no_time_does_not_spin_and_one_under_a_lock_spins_less() {
     let polls = crate::platform::linux::LinuxHost::POLLS_PER_CLOCK;
     assert_eq!((engine.polls(), engine.spins(Deadline::Now)), (polls, 0));
     let spins = engine.spins(NEVER);
-    assert!(spins > 2 * polls && engine.spins_for_call(NEVER) == spins);
+    assert!(spins > 2 * polls && engine.calls().spins(NEVER) == spins);
     engine.is_shared = true;
-    assert!((spins / 10..spins / 4).contains(&engine.spins_for_call(NEVER)));
+    assert!((spins / 10..spins / 4).contains(&engine.calls().spins(NEVER)));
 }
 
 #[test]

@@ -75,7 +75,7 @@ fn a_wait_is_shown_with_the_ranks_that_could_end_it() {
     }
 
     assert_eq!(rig.end.barrier_timeout(BRIEF), Err(crate::Error::Timeout));
-    let collective = rig.engine().open_collective(Holder::Handle);
+    let collective = rig.engine().calls().open_request(Holder::Handle);
     assert_eq!(shown_for(rig, &[collective]), "rank 1 in a collective call [1]");
 }
 

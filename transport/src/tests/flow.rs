@@ -230,8 +230,11 @@ fn a_loan_waits_for_memory_that_a_peer_holds_but_not_for_its_callers_own() {
 fn want_of_memory_fails_a_one_sided_request_and_only_delays_a_vote() {
     let (mut rig, one) = with_one(Rig::new(2, ""));
     rig.host.record().is_out_of_memory = true;
-    rig.engine().send_rma(ONE, Header::of(Kind::REQUEST), vec![0; 2000]);
-    assert!(matches!(rig.engine().has_unsent_rma(ONE), Err(Error::System(_))));
+    rig.engine().split().1.send_owned(ONE, Header::of(Kind::REQUEST), vec![0; 2000]);
+    assert!(matches!(
+        rig.engine().split().1.peers().has_unsent_request(ONE),
+        Err(Error::System(_))
+    ));
     rig.vote(&[0; 2000]);
     rig.host.record().is_out_of_memory = false;
     solo::pass(SECOND);

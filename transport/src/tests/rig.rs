@@ -9,10 +9,11 @@ use super::support::jobs::config;
 use super::support::pipe::Frame;
 use super::support::solo::{self, Solo, SoloHost};
 use super::support::stand_in::{Bare, Job, VICTIM};
+use crate::client::Engine;
 use crate::config::Settings;
 use crate::engine::{
-    Buffer, Context, Deadline, Engine, Envelope, Holder, Mode, Pattern, Receive, RequestId, Send,
-    Source, Target,
+    Buffer, Context, Deadline, Envelope, Holder, Mode, Pattern, Receive, RequestId, Send, Source,
+    Target,
 };
 use crate::layout::{Header, Kind, ReadyToSend, Traits};
 use crate::link::Look;
@@ -178,7 +179,7 @@ impl Rig {
 
     /// Sends rank 1 a frame that no request holds, which waits if the link is full.
     pub fn vote(&mut self, bytes: &[u8]) {
-        self.engine().send_vote(crate::engine::Within::OWN, ONE, bytes).unwrap();
+        self.engine().calls().send_vote(crate::engine::Within::OWN, ONE, bytes).unwrap();
     }
 }
 

@@ -149,9 +149,9 @@ fn whatever_another_thread_does_that_could_end_a_wait_wakes_the_one_that_sleeps_
             rig.engine().receive_now(FROM_ONE, 0, Keep).unwrap();
         }),
         ("a collective call takes its turn", |rig| {
-            let team = rig.engine().team(Within::OWN).unwrap();
-            let ticket = rig.engine().begin_call(team, |_| Default::default());
-            rig.engine().end_call(ticket, false);
+            let team = rig.engine().calls().team(Within::OWN).unwrap();
+            let ticket = rig.engine().calls().begin(team, |_| Default::default());
+            rig.engine().calls().end(ticket, false);
         }),
         ("a handler is set", |rig| rig.end.on_message(TAG, |_, _| {})),
         ("a callback is due", |rig| rig.end.on_peer_up(|_| {})),

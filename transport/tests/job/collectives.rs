@@ -232,6 +232,36 @@ fn members_that_disagree_on_ranges_or_on_a_part_are_told_so() {
 }
 
 #[test]
+fn members_may_differ_in_whether_an_all_to_all_is_in_place() {
+    for (size, len) in [(2, 100), (2, 300_000), (3, 5000), (3, 300_000)] {
+        job(size, "", move |me, end| {
+            let parts = |of: fn(u32, u32) -> u32| {
+                let part = |other| (0..len).map(move |at| 16 * at + of(me, other));
+                Vec::from_iter((0..size).flat_map(part))
+            };
+            let (input, mut output) = (parts(|me, to| 4 * me + to), parts(|me, to| 4 * me + to));
+            match me {
+                1 => end.run(Collective::all_to_all(&input, &mut output))?,
+                _ => end.run(Collective::all_to_all_in_place(&mut output))?,
+            }
+            assert!(output == parts(|me, from| 4 * from + me));
+            end.barrier()
+        });
+    }
+}
+
+#[test]
+fn a_long_part_in_place_is_held_against_all_of_its_partners() {
+    job(2, "", |me, end| {
+        let len = (1 << 20) + me as usize;
+        let (mut values, ranges) = (vec![0u8; len], [0..len, 0..len]);
+        let call = Collective::all_to_all_in_place(&mut values).varying(&ranges);
+        assert_fails(end.run_timeout(call, Duration::from_secs(20)), "disagree on the length");
+        end.barrier()
+    });
+}
+
+#[test]
 fn members_that_name_different_groups_are_told_so() {
     job(2, "", |me, end| {
         let group = end.world().group().include(&[Rank(1), Rank(0)][..2 - me as usize])?;

@@ -12,6 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["route"],
     &["job", "AsyncPlatform", "Group", "Job", "Platform", "ThreadLevel"],
     &["engine", "Any", "Counters", "Interrupter", "Message", "Status"],
+    &["client"],
     &["schedule", "Collective", "Datum", "Operator", "op"],
     &[
         "endpoint",

@@ -1,6 +1,6 @@
 //! The rings of collective calls: alone, where their ends spin, and then in whole endpoints.
 
-use shmlink::layout::RingLayout;
+use shmlink::layout::{Opening, RingLayout};
 use shmlink::link::{RingReader, RingWriter};
 use shmlink::platform::Host;
 use shmlink::{Collective, Endpoint, Rank};
@@ -37,7 +37,11 @@ pub fn a_post_is_overwritten_only_once_all_have_read_it<P: Checked>(bounds: Boun
                         own.reclaim(finished.min().unwrap());
                         host.relax();
                     }
-                    own.post(cell, SIGNATURE, &body(index, len));
+                    own.post(
+                        cell,
+                        Opening { signature: SIGNATURE, len: len as u64 },
+                        &body(index, len),
+                    );
                     continue;
                 }
                 while !others[0].has_post(cell) {

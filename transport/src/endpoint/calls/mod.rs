@@ -4,12 +4,10 @@
 //! which macro runs an operation, and in what type its sends take their bytes. `timed` is `all()` if
 //! it has the `try_` and `_timeout` forms, and `any()` if it does not.
 
-mod collectives;
 mod point_to_point;
 mod requests;
 mod whole;
 
-pub(crate) use collectives::collective_calls;
 pub(crate) use point_to_point::{point_to_point_calls, receive, send};
 pub(crate) use requests::request_calls;
 pub(crate) use whole::endpoint_calls;
@@ -24,9 +22,6 @@ macro_rules! message_calls {
             self: [&$($mut)?], [$($async)?], $run, timed: $timed, bytes: $(<$a>)? ($bytes)
         }
         crate::endpoint::calls::request_calls! {
-            self: [&$($mut)?], [$($async)?], $run, timed: $timed
-        }
-        crate::endpoint::calls::collective_calls! {
             self: [&$($mut)?], [$($async)?], $run, timed: $timed
         }
     };

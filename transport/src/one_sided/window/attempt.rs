@@ -69,7 +69,7 @@ impl<P: Platform> Window<P> {
     #[inline(always)]
     pub fn try_flush(&self, endpoint: &mut Endpoint<P>) -> Option<()> {
         (!self.has_sent.load(Relaxed) && !self.is_served()).then_some(())?;
-        let polls = &mut endpoint.engine.windows.polls;
+        let polls = &mut endpoint.engine.client.origin.polls;
         *polls = polls.checked_sub(1)?;
         Cells::<P::Memory>::quiet();
         Some(())

@@ -5,7 +5,7 @@
 use std::marker::PhantomData;
 
 use super::accumulator::{Accumulator, Accumulators};
-use crate::engine::Serve;
+use crate::client::Serve;
 use crate::layout::{ByteRequest, Extent, Reply, RmaRequest, Run};
 use crate::link::Cells;
 use crate::platform::Memory;

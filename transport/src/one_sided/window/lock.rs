@@ -28,7 +28,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::parts::{Block, Part, Window};
-use crate::engine::Await;
+use crate::client::Await;
 use crate::link::Cells;
 use crate::one_sided::access::{Change, Get, Put};
 use crate::one_sided::origin::Origin;

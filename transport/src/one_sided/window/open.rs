@@ -10,9 +10,9 @@ use super::data::{Data, Mapped, Server};
 use super::lock::MAX_MEMBERS;
 use super::parts::{Block, Flavor, Part, Place, Window};
 use super::private::Private;
+use crate::client::{Await, Serve};
 use crate::collective::astray;
 use crate::element::{decode_array, encode};
-use crate::engine::{Await, Serve};
 use crate::layout::{Extent, Run};
 use crate::one_sided::origin::Origin;
 use crate::platform::Memory;
@@ -125,7 +125,8 @@ impl<P: Platform> Window<P> {
             Flavor::Allocated | Flavor::Shared => Run { offset: 0, ..own },
         };
         let plan = Plan::agree(origin, members, (flavor, own))?;
-        let numbers = origin.visit(|it| Ok([(); 2].map(|()| it.engine.windows.free_number())))?;
+        let numbers =
+            origin.visit(|it| Ok([(); 2].map(|()| it.engine.client.windows.free_number())))?;
         let mut window = Self::open(origin, members, (&plan, numbers), accumulators)
             .inspect_err(|_| _ = Self::close(origin, numbers))?;
         let attached = match flavor {
@@ -170,7 +171,7 @@ impl<P: Platform> Window<P> {
             let control = endpoint.open_window::<u32>(control_number, cells)?;
             let Some(len) = plan.allocated_by(own).map(|len| len.max(1)) else {
                 let server = server::<P::Memory>(private.clone(), accumulators, (0, None));
-                endpoint.engine.windows.open.insert(data_number, server);
+                endpoint.engine.client.windows.open.insert(data_number, server);
                 return Ok((control, (None, None)));
             };
             let (memory, offset) =

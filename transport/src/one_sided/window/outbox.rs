@@ -17,7 +17,8 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::parts::{Block, Fences, Part, Window};
-use crate::engine::{Await, Deadline};
+use crate::client::Await;
+use crate::engine::Deadline;
 use crate::layout::Run;
 use crate::link::{Cells, ProtocolError};
 use crate::one_sided::origin::Origin;
@@ -193,7 +194,7 @@ impl<P: Platform> Window<P> {
         let theirs = part.control.get().expect("a window with outboxes maps every control block");
         let has_come = origin.visit(|endpoint| {
             let engine = &mut endpoint.engine;
-            let mut spins = engine.spins_for_call(Deadline::Never);
+            let mut spins = engine.calls().spins(Deadline::Never);
             while theirs.load::<u32>(cell) != number {
                 let Some(left) = spins.checked_sub(1) else { return Ok(false) };
                 spins = left;

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::data::Mapped;
 use super::private::{Private, SLOTS};
-use crate::engine::Await;
+use crate::client::Await;
 use crate::layout::RmaRequest;
 use crate::link::Cells;
 use crate::one_sided::access::Access;
@@ -281,7 +281,7 @@ impl<P: Platform> Window<P> {
     ) -> Result<(), Error> {
         let is_behind_frames = follows_data
             && self.has_sent.load(Relaxed)
-            && origin.visit(|it| Ok(it.engine.windows.unquiet.contains_key(&part.peer)))?;
+            && origin.visit(|it| Ok(it.engine.client.origin.unquiet.contains_key(&part.peer)))?;
         Cells::<P::Memory>::fence();
         let Some(cells) = self.control_of(origin, part)?.filter(|_| !is_behind_frames) else {
             self.has_sent.store(true, Relaxed);

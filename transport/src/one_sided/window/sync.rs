@@ -3,8 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::parts::{Part, Window};
-use crate::engine::Await;
+use crate::client::Await;
 use crate::link::Cells;
+use crate::one_sided::memory::test_access;
 use crate::one_sided::origin::{Origin, quiet};
 use crate::{Endpoint, Error, Platform, Rank};
 
@@ -24,7 +25,7 @@ pub enum Signal {
 #[cold]
 fn take_turn<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
     let is_crowded = endpoint.engine.pace.is_crowded();
-    endpoint.engine.windows.polls =
+    endpoint.engine.client.origin.polls =
         if is_crowded { POLLS_PER_CROWDED_TURN } else { POLLS_PER_TURN };
     endpoint.progress()?;
     if is_crowded {
@@ -44,10 +45,10 @@ impl<P: Platform> Window<P> {
     /// For any call that a program may repeat until another member has done something.
     pub fn keep_going(&self, origin: &mut impl Origin<P>) -> Result<(), Error> {
         origin.visit(|endpoint| {
-            let Some(left) = endpoint.engine.windows.polls.checked_sub(1) else {
+            let Some(left) = endpoint.engine.client.origin.polls.checked_sub(1) else {
                 return take_turn(endpoint);
             };
-            endpoint.engine.windows.polls = left;
+            endpoint.engine.client.origin.polls = left;
             if self.is_served() {
                 endpoint.engine.enter()?;
                 endpoint.serve_requests();
@@ -85,7 +86,7 @@ impl<P: Platform> Window<P> {
         }
         let member = |peer: &Rank| self.members.space.roster.member(*peer);
         let members = origin.visit(|endpoint| {
-            Ok(Vec::from_iter(endpoint.engine.windows.unquiet.keys().filter_map(member)))
+            Ok(Vec::from_iter(endpoint.engine.client.origin.unquiet.keys().filter_map(member)))
         })?;
         let outcomes = members.into_iter().map(|it| self.quiet(origin, &self.parts[it.0 as usize]));
         outcomes.fold(Ok(()), Result::and).map_err(|error| self.translate(error))
@@ -132,7 +133,7 @@ impl<P: Platform> Window<P> {
             let has_come = match may_wait {
                 true => origin.wait_for(awaited).map(|()| true),
                 false => origin.visit(|endpoint| {
-                    let has_come = endpoint.engine.test_access(&awaited)?;
+                    let has_come = test_access(&mut endpoint.engine, &awaited)?;
                     if !has_come {
                         endpoint.progress()?;
                         endpoint.engine.give_way();

@@ -6,12 +6,13 @@
 
 mod moves;
 mod reductions;
+mod scans;
 
 use std::ops::Range;
 
 use super::call::{Call, Kind};
 use super::step::{Area, Schedule, Span, Step, Target, Transfer};
-use crate::engine::{Node, Tree};
+use crate::client::{Node, Tree};
 use crate::layout::RingLayout;
 
 /// A call is short if a member reads no more than this in the posts of its peers.
@@ -131,7 +132,14 @@ impl Planner<'_> {
 
     fn receive(&mut self, from: u32, target: impl Into<Target>) {
         self.schedule.listens = true;
-        self.transfer(Transfer::Receive { from, target: target.into() });
+        self.transfer(Transfer::Receive { from, target: target.into(), replaces: false });
+    }
+
+    /// Exchanges `span` for a partner's bytes, with no copy.
+    fn swap(&mut self, with: u32, span: Span) {
+        self.stream(with, span);
+        self.schedule.listens = true;
+        self.transfer(Transfer::Receive { from: with, target: span.into(), replaces: true });
     }
 
     /// Gives `span` to some neighbours in the tree: first to a parent or to peers, and second to children.
@@ -139,11 +147,20 @@ impl Planner<'_> {
         if !self.is_short {
             return readers.into_iter().for_each(|to| self.send(to, span));
         }
+        self.post(readers, is_second, (span, span.len));
+    }
+
+    fn post(
+        &mut self,
+        readers: impl IntoIterator<Item = u32>,
+        is_second: bool,
+        (span, len): (Span, usize),
+    ) {
         let start = self.schedule.readers.len();
         self.schedule.readers.extend(readers);
         let readers = start..self.schedule.readers.len();
         if !readers.is_empty() {
-            self.push(Step::Post { span, readers, is_second });
+            self.push(Step::Post { span, len, readers, is_second });
         }
     }
 

@@ -1,12 +1,17 @@
 //! The calls that only move data.
 
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
-use crate::engine::Node;
+use crate::client::Node;
 use crate::schedule::call::Call;
 use crate::schedule::step::Span;
 
 /// Among many members, parts up to this length travel together. Longer ones each go their own way.
 const SHORT_PART_BYTES: usize = 512;
+
+/// What a post has of a part that varies, and the length that it names.
+fn posted(part: Span) -> (Span, usize) {
+    (part.only_if(part.len <= SHORT_BYTES), part.len.min(u32::MAX as usize))
+}
 
 impl Planner<'_> {
     pub(super) fn broadcast(&mut self, call: &Call<'_>) {
@@ -65,6 +70,26 @@ impl Planner<'_> {
         call.varying.is_none() && is_apt && total - len <= SHORT_BYTES
     }
 
+    /// Gives a peer a part whose length only the two know. They may disagree even on whether it is short,
+    /// so a post always says the length, and a transfer follows if that is long.
+    fn give_part(&mut self, to: u32, part: Span) {
+        self.post([to], false, posted(part));
+        if part.len > SHORT_BYTES {
+            self.send(to, part);
+        }
+    }
+
+    /// The other end of [`give_part`](Self::give_part), for some peers at once.
+    fn take_parts(&mut self, parts: impl Iterator<Item = (u32, Span)>) {
+        let parts = Vec::from_iter(parts);
+        for &(from, part) in &parts {
+            let (span, len) = posted(part);
+            self.read(from, (0, len), span.into());
+        }
+        let long = parts.into_iter().filter(|(_, part)| part.len > SHORT_BYTES);
+        long.for_each(|(from, part)| self.receive(from, part));
+    }
+
     pub(super) fn gather(&mut self, call: &Call<'_>) {
         let (rank, size) = (self.tree.rank, self.tree.size);
         let (parts, is_root) = (call.received(size), rank == call.root);
@@ -72,19 +97,26 @@ impl Planner<'_> {
         if self.are_short(call, own.len) {
             let all = if is_root { parts.whole } else { self.scratch(own.len * size as usize) };
             self.concatenate((own, all), Some(call.root), |rank| rank as usize * own.len);
-        } else if is_root {
-            self.others().for_each(|from| self.receive(from, parts.of(from)));
-            self.keep(own, parts.of(rank));
-        } else {
-            self.send(call.root, own);
+            return;
         }
+        match (call.varying.is_some() && self.tree.is_flat, is_root) {
+            (true, true) => self.take_parts(self.others().map(|from| (from, parts.of(from)))),
+            (true, false) => return self.give_part(call.root, own),
+            (false, true) => self.others().for_each(|from| self.receive(from, parts.of(from))),
+            (false, false) => return self.send(call.root, own),
+        }
+        self.keep(own, parts.of(rank));
     }
 
     pub(super) fn scatter(&mut self, call: &Call<'_>) {
         let (rank, size, root) = (self.tree.rank, self.tree.size, call.root);
         let parts = call.sent(size);
         let own = if rank == root && call.input.is_none() { parts.of(rank) } else { call.output() };
+        // The root has one post, and so for only one part that varies.
+        let is_posted = call.varying.is_some() && size == 2;
         match (self.are_short(call, own.len), rank == root) {
+            (_, true) if is_posted => self.give_part(1 - rank, parts.of(1 - rank)),
+            (_, false) if is_posted => return self.take_parts([(root, own)].into_iter()),
             (true, true) if self.tree.is_flat => self.post_parts(parts.whole),
             (true, true) => self.spread(parts.whole, root),
             (false, true) => self.others().for_each(|to| self.send(to, parts.of(to))),
@@ -158,25 +190,12 @@ impl Planner<'_> {
     fn all_to_all_directly(&mut self, call: &Call<'_>) {
         let (rank, size) = (self.tree.rank, self.tree.size);
         let (sent, received) = (call.sent(size), call.received(size));
-        if call.input.is_some() {
-            self.others().for_each(|to| self.send(to, sent.of(to)));
-            self.keep(sent.of(rank), received.of(rank));
-            return self.others().rev().for_each(|from| self.receive(from, received.of(from)));
+        if call.input.is_none() {
+            return self.others().for_each(|other| self.swap(other, sent.of(other)));
         }
-        // In place, each part goes from a copy, in an order in which the partners meet.
-        let longest = self.others().map(|other| sent.of(other).len).max().unwrap_or(0);
-        let most = call.record * (SEGMENT_BYTES / 4 / call.record).max(1);
-        let copy = self.scratch(longest.min(most));
-        for other in (size - rank..size).chain(0..size - rank).filter(|&other| other != rank) {
-            let part = sent.of(other);
-            for start in (0..part.len.max(1)).step_by(most) {
-                let part = part.part(start..part.len.min(start + most));
-                self.then();
-                self.copy(part, copy.part(0..part.len));
-                self.send(other, copy.part(0..part.len));
-                self.receive(other, part);
-            }
-        }
+        self.others().for_each(|to| self.send(to, sent.of(to)));
+        self.keep(sent.of(rank), received.of(rank));
+        self.others().rev().for_each(|from| self.receive(from, received.of(from)));
     }
 
     /// Bruck's algorithm. A part that is *d* members from its goal moves 2^*k* of them in round *k*, if

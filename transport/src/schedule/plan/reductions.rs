@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
-use crate::engine::Node;
+use crate::client::Node;
 use crate::schedule::call::{Call, Kind};
 use crate::schedule::seating::{Round, Seating};
 use crate::schedule::step::{Side, Span, Target};
 
 /// Where the partial result of a block of ranks is.
 #[derive(Clone, Copy)]
-enum Partial {
+pub(super) enum Partial {
     Here(Span),
     /// In a neighbour's post, from this offset on in so many bytes.
     Posted(u32, (usize, usize)),
@@ -91,7 +91,7 @@ impl Planner<'_> {
 
     /// Combines partial results, which are in order of rank, as far as the bracketing allows. Gives
     /// where those that are left lie, back to back. If that is just one, it may be told where: at `all`.
-    fn combine(
+    pub(super) fn combine(
         &mut self,
         partials: Vec<(Range<u32>, Partial)>,
         (len, all): (usize, Option<Span>),
@@ -264,38 +264,6 @@ impl Planner<'_> {
         }
         if collects(seat) {
             self.receive(partner, give);
-        }
-    }
-
-    /// Recursive doubling. Each member keeps the total of its block, and that of the ranks ahead of it there.
-    pub(super) fn scan(&mut self, call: &Call<'_>) {
-        let (rank, size) = (self.tree.rank, self.tree.size);
-        let range = self.cut(call.input().len, (SEGMENT_BYTES / 16, call.record));
-        let own = call.input().part(range.clone());
-        let [total, prefix, theirs] = [(); 3].map(|()| self.scratch(own.len));
-        let mut has_prefix = call.kind == Kind::Scan;
-        self.copy(own, total);
-        self.copy(own.only_if(has_prefix), prefix);
-        let bits = (0..size.next_power_of_two().ilog2()).map(|round| 1u32 << round);
-        for (bit, partner) in bits.map(|bit| (bit, rank ^ bit)).filter(|it| it.1 < size) {
-            // Nobody needs the total of a block that has the last rank.
-            let is_inner = (rank | (2 * bit - 1)) < size - 1;
-            self.then();
-            if rank < partner || is_inner {
-                self.send(partner, total);
-            }
-            if partner < rank || is_inner {
-                self.receive(partner, theirs);
-            }
-            let side = if rank < partner { Side::Left } else { Side::Right };
-            self.copy(theirs.only_if(is_inner), Target::combining(total, total, side));
-            if partner < rank {
-                let own = std::mem::replace(&mut has_prefix, true).then_some((prefix, Side::Right));
-                self.copy(theirs, Target { span: prefix, own });
-            }
-        }
-        if has_prefix {
-            self.copy(prefix, call.output().part(range));
         }
     }
 }

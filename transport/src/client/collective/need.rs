@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use super::signature::Signature;
-use super::space::{Position, Space};
-use crate::{Error, Rank};
+use super::position::Position;
+use crate::engine::{Envelope, Space, Within};
+use crate::{Error, Rank, Tag};
 
 /// Names the [`Team`](super::team::Team) of a communicator, for as long as that lives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct TeamId(pub(super) usize);
+pub(crate) struct TeamId(pub(super) u32);
 
-/// A call that has begun, and has yet to [end](super::Engine::end_call).
+/// A call that has begun, and has yet to [end](super::calls::Calls::end).
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Ticket {
     pub(crate) team: TeamId,
     pub(super) position: Position,
-    pub(super) signature: Signature,
 }
 
 /// What a call lacks.
@@ -55,8 +54,7 @@ impl From<Error> for Halt {
 /// What a collective call needs before it can go on.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Need {
-    pub(super) team: TeamId,
-    pub(super) position: Position,
+    pub(super) ticket: Ticket,
     pub(super) member: u32,
     pub(super) peer: Rank,
     pub(super) want: Want,
@@ -64,7 +62,7 @@ pub(crate) struct Need {
     pub(super) news: u64,
     /// How often it has been found wanting.
     pub(super) looks: u32,
-    /// No caller waits for this, so its end is an [event](super::Event::Collectives).
+    /// No caller waits for this, so its end is an [event](crate::engine::Event::Background).
     pub(crate) is_background: bool,
 }
 
@@ -73,4 +71,10 @@ pub(crate) struct Ballot {
     pub(crate) space: Option<Arc<Space>>,
     pub(crate) peer: Rank,
     pub(crate) is_vote: bool,
+}
+
+/// The envelope of the votes of `peer`. They have no positions, which differ if members have failed in
+/// different calls.
+pub(super) fn votes_of(within: Within<'_>, peer: Rank) -> Envelope {
+    Envelope { context: within.context(), peer, tag: Tag(u32::MAX) }
 }

@@ -23,7 +23,7 @@ impl<M: Memory> Retiring<M> {
     }
 
     /// Clears the marks of those that no rank may read any more, and gives their numbers.
-    pub(super) fn take_unread(&self, mut may_read: impl FnMut(Rank) -> bool) -> Vec<u32> {
+    pub(crate) fn take_unread(&self, mut may_read: impl FnMut(Rank) -> bool) -> Vec<u32> {
         let is_unread = |it: &mut Retired<M>| !it.readers.iter().any(|&rank| may_read(rank));
         let unread = Vec::from_iter(self.list().extract_if(.., is_unread));
         let clear = |Retired { number, cells, mark_at, .. }: Retired<M>| {

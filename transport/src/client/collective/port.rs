@@ -7,20 +7,15 @@
 //! | the *pieces* of longer data | in frames behind their opening, a window at a time |
 //! | an *offer* | like an opening, with the address from which the partner can pull the data |
 
-use super::calls::take_in;
-use super::core::Core;
-use super::envelope::Envelope;
-use super::inbox::Inbox;
 use super::need::{Halt, Ticket, Want};
-use super::pace::Pace;
 use super::pieces::Pieces;
-use super::request::Shown;
 use super::signature::Signature;
-use super::team::{PIECE_COST, Team, WINDOW_BYTES};
+use super::team::{PIECE_COST, Team, WINDOW_BYTES, send_in_parts};
+use super::teams::take_in;
+use crate::engine::{Envelope, Frames};
 use crate::layout::{Kind, Opening, Reader, Writer, pack};
 use crate::link::{Body, Link, PeerMemory, ProtocolError};
 use crate::platform::{Host, Note, Pulled, copy_bytes};
-use crate::route::Routes;
 use crate::{Error, Rank};
 
 /// How many other frames a call takes in while it looks for its own behind them.
@@ -35,7 +30,10 @@ const STREAM_PAUSES: u32 = 24;
 
 /// Data that a partner may pull, for as long as the link has this epoch.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Offer(Shown);
+pub(crate) struct Offer {
+    address: usize,
+    epoch: u32,
+}
 
 /// What has come with a partner's opening.
 pub(crate) enum Opened<'a> {
@@ -44,17 +42,14 @@ pub(crate) enum Opened<'a> {
     Offer(Offer),
 }
 
-/// The current call's way to the other members. The engine must [settle](super::Engine::settle) afterwards.
+/// The current call's way to the other members. The engine must [settle](crate::engine::Engine::settle) afterwards.
 pub(crate) struct Port<'a, H: Host> {
-    pub(super) core: &'a mut Core<H>,
-    pub(super) routes: &'a mut Routes<H>,
-    pub(super) inbox: &'a mut Inbox,
+    pub(super) frames: Frames<'a, H>,
     pub(super) pieces: &'a mut Pieces,
     pub(super) team: &'a mut Team<H::Memory>,
     pub(super) signature: Signature,
     /// How many times it looks for what has not come.
     pub(crate) spins: u32,
-    pub(super) pace: &'a mut Pace,
 }
 
 /// At least `len` bytes of `words`.
@@ -83,12 +78,13 @@ impl<H: Host> Port<'_, H> {
         }
     }
 
-    /// Posts `data` for the `readers`, or has no effect.
+    /// Posts the opening of `len` bytes for the `readers`, with all of them or none as its `data`. If it
+    /// halts, it has no effect.
     #[inline(always)]
     pub(crate) fn post(
         &mut self,
         (readers, is_second): (&[u32], bool),
-        data: &[u8],
+        (len, data): (usize, &[u8]),
         buffer: &mut Vec<u64>,
     ) -> Result<(), Halt> {
         let mut in_ring = 0;
@@ -104,20 +100,20 @@ impl<H: Host> Port<'_, H> {
                 self.await_room(data.len())?;
             }
             let (ring, _) = self.team.rings.own.as_mut().expect("it has readers");
-            ring.post((position, is_second), self.signature.words(), data);
+            ring.post((position, is_second), self.signature.opening(len), data);
             ring.prefetch(data.len());
             if self.team.current.since(self.team.last_read) > STREAM_CALLS {
                 ring.prefetch_cell((position.wrapping_add(2 * LOOK_AHEAD), is_second));
             }
             self.team.last_posted = self.team.current;
-            self.core.frames += 1;
+            self.frames.count_news();
         }
         for &reader in readers {
             match self.team.rings.of(reader).filter(|it| it.is_reading()) {
                 Some(neighbour) => {
-                    self.routes.bare().into_iter().for_each(|it| it.wake(neighbour.peer))
+                    self.frames.routes.bare().into_iter().for_each(|it| it.wake(neighbour.peer))
                 }
-                None => self.open(reader, (Kind::OPENING, data.len()), data, buffer)?,
+                None => self.open(reader, (Kind::OPENING, len), data, buffer)?,
             }
         }
         Ok(())
@@ -132,19 +128,20 @@ impl<H: Host> Port<'_, H> {
     fn await_room(&mut self, len: usize) -> Result<(), Halt> {
         let mut looks = self.spins / ROOM_PAUSES;
         loop {
-            let slowest = self.team.audit(self.routes);
+            let slowest = self.team.audit(self.frames.routes);
             self.check()?;
             let Some(slowest) = slowest.filter(|_| !self.has_room(len)) else { return Ok(()) };
             if looks == 0 {
-                self.core.host.note(Note::RingFull);
+                self.frames.host().note(Note::RingFull);
                 return Err(Halt::Wait(slowest, Want::Room(len)));
             }
             looks -= 1;
-            (0..ROOM_PAUSES).for_each(|_| self.core.host.relax());
+            (0..ROOM_PAUSES).for_each(|_| self.frames.host().relax());
         }
     }
 
-    /// Reads from `offset` on in a neighbour's post of `len` bytes.
+    /// Reads from `offset` on in a neighbour's post of `len` bytes. With nothing to fill, it only checks that
+    /// the post speaks of so many.
     #[inline(always)]
     pub(crate) fn read_post(
         &mut self,
@@ -154,12 +151,13 @@ impl<H: Host> Port<'_, H> {
         buffer: &mut Vec<u64>,
     ) -> Result<(), Halt> {
         let (position, mut spins) = (self.team.current, self.spins);
-        let is_stream = position.since(self.team.last_posted) > STREAM_CALLS;
+        let is_stream = !into.is_empty() && position.since(self.team.last_posted) > STREAM_CALLS;
         self.team.last_read = position;
         let neighbour = self.team.rings.of(from);
         let Some((peer, ring)) = neighbour.and_then(|it| Some((it.peer, it.source(position)?)))
         else {
             return match self.take_opening(from, len, buffer)? {
+                Opened::Data(_) if into.is_empty() => Ok(()),
                 Opened::Data(data) if data.len() == len => {
                     copy_bytes(&data[offset..][..into.len()], into);
                     Ok(())
@@ -169,25 +167,31 @@ impl<H: Host> Port<'_, H> {
         };
         let cell = (position.0, is_second);
         // A barrier often follows a send, whose line can then come together with the post.
-        let link = self.routes.bare().filter(|_| len == 0).and_then(|mesh| mesh.link(peer));
-        link.inspect(|link| link.expect_next());
+        let expect_next = |frames: &mut Frames<'_, H>| {
+            let mesh = frames.routes.bare().filter(|_| len == 0);
+            mesh.and_then(|mesh| mesh.link(peer)).inspect(|link| link.expect_next());
+        };
+        expect_next(&mut self.frames);
         // A writer that is ahead has most likely written the next posts too.
         if ring.has_post(cell) {
             ring.prefetch((position.0.wrapping_add(LOOK_AHEAD), is_second));
         }
         while !ring.has_post(cell) {
-            let step = if is_stream && !self.pace.is_crowded() { STREAM_PAUSES } else { 1 };
+            let step = if is_stream && !self.frames.pace.is_crowded() { STREAM_PAUSES } else { 1 };
             spins = spins.checked_sub(step).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
             // A reader on the heels of a stream would take each line before its writer has filled it.
-            (1..step).for_each(|_| self.core.host.relax());
-            self.pace.pause(&self.core.host);
-            link.inspect(|link| link.expect_next());
+            (1..step).for_each(|_| self.frames.host().relax());
+            self.frames.pause();
+            expect_next(&mut self.frames);
         }
         let opening = ring.opening(cell);
         if opening != self.signature.opening(len) {
             return Err(self.mismatch(from, opening, len));
         }
-        self.core.frames += 1;
+        self.frames.count_news();
+        if into.is_empty() {
+            return Ok(());
+        }
         ring.read(cell, (offset, len), into).map_err(|_| nonsense(from))
     }
 
@@ -219,20 +223,20 @@ impl<H: Host> Port<'_, H> {
 
     fn is_gone(&mut self, member: u32) -> bool {
         let peer = self.team.within().peer(Rank(member));
-        peer.is_ok_and(|peer| self.core.peers.named(peer).is_err())
+        peer.is_ok_and(|peer| self.frames.peers().is_up(peer).is_err())
     }
 
     #[inline]
     fn send(&mut self, member: u32, kind: Kind, bytes: &[u8]) -> Result<(), Halt> {
         let to = self.team.envelope(member, self.team.current)?;
         // An operator may have forked.
-        (!self.core.host.is_forked()).then_some(()).ok_or(Error::Forked)?;
-        let sent = self.core.tell_in_parts(self.routes, to, kind, bytes);
+        (!self.frames.host().is_forked()).then_some(()).ok_or(Error::Forked)?;
+        let sent = send_in_parts(&mut self.frames, to, kind, bytes);
         sent.map_err(|error| self.team.within().error(error))?;
         if kind.has_data() {
             self.team.edges.get_or_default(Rank(member)).untaken += bytes.len() as u64 + PIECE_COST;
         }
-        if self.core.has_untold(to.peer) && !self.team.lagging.contains(&member) {
+        if self.frames.peers().has_queued_frames(to.peer) && !self.team.lagging.contains(&member) {
             self.team.lagging.push(member);
         }
         Ok(())
@@ -242,7 +246,7 @@ impl<H: Host> Port<'_, H> {
     #[inline(always)]
     pub(crate) fn flush(&mut self) -> Result<(), Halt> {
         while let Some(&member) = self.team.lagging.last() {
-            if self.core.has_untold(self.team.within().peer(Rank(member))?) {
+            if self.frames.peers().has_queued_frames(self.team.within().peer(Rank(member))?) {
                 return Err(Halt::Wait(member, Want::Link));
             }
             self.team.lagging.pop();
@@ -272,7 +276,8 @@ impl<H: Host> Port<'_, H> {
     /// The link to `member`, if single copy is on and the link is bare.
     fn link(&mut self, member: u32) -> Option<&mut Link<H>> {
         let peer = self.team.within().peer(Rank(member)).ok()?;
-        self.routes.bare().filter(|_| self.core.settings.single_copy)?.live_link(peer)
+        self.frames.settings().single_copy.then_some(())?;
+        self.frames.routes.bare()?.live_link(peer)
     }
 
     /// Offers `data` in place of an opening, if it is long and `member` is likely to be able to pull it. It
@@ -283,18 +288,18 @@ impl<H: Host> Port<'_, H> {
         data: &[u8],
         buffer: &mut Vec<u64>,
     ) -> Result<Option<Offer>, Halt> {
-        if (data.len() as u64) < self.core.settings.single_copy_min {
+        if (data.len() as u64) < self.frames.settings().single_copy_min {
             return Ok(None);
         }
         let Some(link) = self.link(member) else { return Ok(None) };
         if !link.peer_memory().is_some_and(PeerMemory::can_read) {
             return Ok(None);
         }
-        let (epoch, address, mut place) = (link.epoch(), self.core.host.expose(data), [0; 12]);
+        let (epoch, address, mut place) = (link.epoch(), self.frames.host().expose(data), [0; 12]);
         Writer::new(&mut place).wide(address as u64).word(epoch);
         let sent = self.open(member, (Kind::OFFER, data.len()), &place, buffer);
-        sent.inspect_err(|_| self.core.host.conceal(address, &mut []))?;
-        Ok(Some(Offer(Shown { address, epoch })))
+        sent.inspect_err(|_| self.frames.host().conceal(address, &mut []))?;
+        Ok(Some(Offer { address, epoch }))
     }
 
     /// How much `member` has pulled of an offer of `len` bytes. It needs the rest in pieces.
@@ -315,9 +320,9 @@ impl<H: Host> Port<'_, H> {
     }
 
     /// Takes the data of an offer back. Unless that `is_answered`, a pull that is under way fails.
-    pub(crate) fn end_offer(&mut self, member: u32, Offer(shown): Offer, is_answered: bool) {
-        self.link(member).filter(|_| !is_answered).map(|link| link.recall(shown.epoch));
-        self.core.host.conceal(shown.address, &mut []);
+    pub(crate) fn end_offer(&mut self, member: u32, offer: Offer, is_answered: bool) {
+        self.link(member).filter(|_| !is_answered).map(|link| link.recall(offer.epoch));
+        self.frames.host().conceal(offer.address, &mut []);
     }
 
     /// Reads from `offset` on in what `member` has offered. If that fails, `into` may hold anything.
@@ -327,8 +332,8 @@ impl<H: Host> Port<'_, H> {
         (offer, offset): (Offer, usize),
         into: &mut [u8],
     ) -> bool {
-        let Offer(Shown { address, epoch }) = offer;
-        self.core.frames += 1;
+        let Offer { address, epoch } = offer;
+        self.frames.count_news();
         self.link(member).is_some_and(|link| {
             link.can_pull(epoch)
                 && link.pull(address.wrapping_add(offset), into) == Pulled::All
@@ -343,9 +348,11 @@ impl<H: Host> Port<'_, H> {
         (pulled, len): (usize, usize),
     ) -> Result<(), Halt> {
         let peer = self.team.within().peer(Rank(member))?;
-        self.core
-            .host
-            .note(if pulled == len { Note::SingleCopy } else { Note::SingleCopyFailed }(peer));
+        self.frames.host().note(if pulled == len {
+            Note::SingleCopy
+        } else {
+            Note::SingleCopyFailed
+        }(peer));
         self.send(member, Kind::OFFER_PULLED, &pack(pulled as u64))
     }
 
@@ -373,7 +380,7 @@ impl<H: Host> Port<'_, H> {
         // An address that this process cannot hold is one from which its pull fails.
         let mut place = Reader(data);
         let (address, epoch) = (place.wide().unwrap_or(0), place.word().unwrap_or(0));
-        Ok(Opened::Offer(Offer(Shown { address, epoch })))
+        Ok(Opened::Offer(Offer { address, epoch }))
     }
 
     /// Takes a partner's next piece, which must fill `into`.
@@ -426,27 +433,25 @@ impl<H: Host> Port<'_, H> {
             self.pieces.release(from.peer, bytes);
             return Ok(taken);
         }
-        let link = self.routes.hot_link(from.peer).filter(|_| !self.pieces.is_assembling());
-        let Some(link) = link else { return Ok(None) };
-        for _ in 0..MAX_PASSED {
-            let Some(head) = link.peek(self.spins) else { break };
-            let (envelope, kind) = (Envelope::of(from.peer, head.header), head.header.kind);
-            self.core.frames += 1;
-            if wants_data && envelope == from && kind.has_data() {
-                return Ok(link.take(head, |body| take(kind, body)));
-            }
-            // One that is unsound stays, for a poll to report.
-            let taken = link.take(head, |body| match kind {
-                Kind::WHOLE => self.inbox.take_in(self.core, (envelope, false), body).ok(),
-                Kind::TAKEN | Kind::OFFER_PULLED | Kind::QUERY
-                    if envelope.context == from.context =>
-                {
-                    take_in((self.core, Some(self.team), self.pieces), (envelope, kind), body).ok()
-                }
-                _ => None,
-            });
-            if taken.is_none() || kind != Kind::WHOLE && !wants_data {
-                break;
+        for _ in 0..if self.pieces.is_assembling() { 0 } else { MAX_PASSED } {
+            let taken = self.frames.take(
+                (from.peer, self.spins),
+                |peers, (envelope, kind), body| match kind {
+                    _ if wants_data && envelope == from && kind.has_data() => {
+                        take(kind, body).map(Some)
+                    }
+                    Kind::TAKEN | Kind::OFFER_PULLED | Kind::QUERY
+                        if envelope.context == from.context =>
+                    {
+                        take_in((peers, Some(self.team), self.pieces), (envelope, kind), body)
+                            .ok()
+                            .map(|()| None)
+                    }
+                    _ => None,
+                },
+            );
+            if !matches!(taken, Some(None)) || !wants_data {
+                return Ok(taken.flatten());
             }
         }
         Ok(None)

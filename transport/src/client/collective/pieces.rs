@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 
-use super::envelope::{Context, Envelope};
+use crate::engine::{Context, Envelope};
 use crate::layout::Kind;
 use crate::link::{Body, ProtocolError};
 use crate::{Cause, Rank, Tag};

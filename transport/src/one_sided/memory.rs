@@ -3,9 +3,9 @@
 use std::marker::PhantomData;
 use std::task::Poll;
 
-use super::callbacks::assert_not_forked;
-use super::state::Endpoint;
-use crate::engine::{Await, Deadline, Engine, OwnPart, Serve};
+use crate::client::{Await, Engine, OwnPart, Serve};
+use crate::endpoint::{Endpoint, assert_not_forked};
+use crate::engine::Deadline;
 use crate::layout::Extent;
 use crate::link::Cells;
 use crate::platform::{Access, Host, Platform, Wait};
@@ -15,6 +15,12 @@ use crate::{Cause, Element, Error, Rank, SystemError};
 /// The memory that so many bytes take, which is whole pages.
 fn spent_on(len: u64) -> u64 {
     len.checked_next_multiple_of(4096).unwrap_or(u64::MAX)
+}
+
+/// Whether a wait is over. If not, a sleep ends when that changes.
+pub(super) fn test_access(engine: &mut Engine<impl Host>, awaited: &Await) -> Result<bool, Error> {
+    let (client, mut frames) = engine.split();
+    client.origin.test(&mut frames, awaited)
 }
 
 impl<P: Platform> Endpoint<P> {
@@ -39,10 +45,11 @@ impl<P: Platform> Endpoint<P> {
         server: impl FnOnce(P::Memory, Option<Extent>) -> Box<dyn Serve>,
     ) -> Result<(P::Memory, Option<u64>), Error> {
         let engine = &mut self.engine;
+        let retiring = engine.client.retiring.clone();
         let may_read = |rank| rank != engine.rank() && engine.route(rank).is_ok();
-        self.retiring.take_unread(may_read).into_iter().for_each(|it| self.close_window(it));
+        retiring.take_unread(may_read).into_iter().for_each(|it| self.close_window(it));
         let (total, limit) = (
-            self.engine.windows.open_bytes.saturating_add(spent_on(len)),
+            self.engine.client.windows.open_bytes.saturating_add(spent_on(len)),
             self.engine.settings().max_heap_memory,
         );
         if total > spent_on(limit) {
@@ -58,15 +65,15 @@ impl<P: Platform> Endpoint<P> {
                 (self.engine.host().map(&segment, 0, len, Access::Write)?.ok_or(too_big)?, None)
             }
         };
-        self.engine.windows.open_bytes = total;
-        self.engine.windows.open.insert(number, server(memory.clone(), piece));
+        self.engine.client.windows.open_bytes = total;
+        self.engine.client.windows.open.insert(number, server(memory.clone(), piece));
         Ok((memory, piece.map(|piece| piece.offset)))
     }
 
     pub(crate) fn close_window(&mut self, number: u32) {
-        let Some(window) = self.engine.windows.open.remove(&number) else { return };
+        let Some(window) = self.engine.client.windows.open.remove(&number) else { return };
         let (len, piece) = window.room();
-        self.engine.windows.open_bytes -= spent_on(len as u64);
+        self.engine.client.windows.open_bytes -= spent_on(len as u64);
         if let (Some(piece), Some(mesh)) = (piece, self.engine.routes.bare()) {
             mesh.pool_mut().release_cells(piece);
         }
@@ -135,7 +142,7 @@ impl<P: Platform> Endpoint<P> {
 
     /// Waits for what a one-sided call needs. Under a shared endpoint's lock it only looks.
     pub(crate) fn await_access(&mut self, awaited: &Await) -> Result<(), Error> {
-        if self.engine.test_access(awaited)? {
+        if test_access(&mut self.engine, awaited)? {
             return Ok(());
         }
         let what = match *awaited {
@@ -145,7 +152,7 @@ impl<P: Platform> Endpoint<P> {
             Await::Cells(..) => Wait::Cell,
         };
         self.wait_until(what, Deadline::Never, |engine, _| {
-            if engine.test_access(awaited)? { Poll::Ready(Ok(())) } else { Poll::Pending }
+            if test_access(engine, awaited)? { Poll::Ready(Ok(())) } else { Poll::Pending }
         })
     }
 

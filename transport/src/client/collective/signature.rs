@@ -1,6 +1,6 @@
 //! What the members of a collective call must agree on. It comes ahead of any data.
 
-use super::space::Position;
+use super::position::Position;
 use crate::Error;
 use crate::layout::Opening;
 
@@ -122,6 +122,9 @@ impl Signature {
 
     #[cold]
     pub(super) fn unequal_parts((rank, partner): (u32, u32), (due, sent): (u64, u64)) -> Error {
+        // No post can name a longer part.
+        let text = |len| format!("{}{len}", if len == u32::MAX.into() { "at least " } else { "" });
+        let [due, sent]: [String; 2] = [due, sent].map(text);
         Error::InvalidArgument(format!(
             "the members disagree on the length: rank {partner} sends {sent} bytes, and rank {rank} expects {due}"
         ))
@@ -198,6 +201,12 @@ impl History {
     /// That of the call at `position`, which is the latest if its `age` is 1.
     pub(super) fn get(&self, position: Position, age: u32) -> Option<Signature> {
         let is_kept = (1..=self.len).contains(&(age as usize));
-        is_kept.then(|| self.slots[position.0 as usize & (self.slots.len() - 1)])
+        is_kept.then(|| self.at(position))
+    }
+
+    /// The same for one that is sure to be kept.
+    #[inline(always)]
+    pub(super) fn at(&self, position: Position) -> Signature {
+        self.slots[position.0 as usize & (self.slots.len() - 1)]
     }
 }

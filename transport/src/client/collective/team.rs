@@ -14,16 +14,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::core::Core;
-use super::envelope::{Context, Envelope};
-use super::need::Halt;
+use super::need::{Halt, Need, Want};
 use super::notice::Notice;
-use super::outbound::Control;
-use super::request::RequestId;
+use super::position::Position;
 use super::rings::Rings;
 use super::signature::{History, Signature};
-use super::space::{Position, Space, Within};
 use super::tree::Tree;
+use crate::engine::{Context, Envelope, Frames, Peers, RequestId, Space, Within};
 use crate::layout::{Kind, Opening, Reader, RingNews};
 use crate::link::ProtocolError;
 use crate::platform::{Host, Memory};
@@ -35,8 +32,10 @@ use crate::{Error, Rank};
 pub(super) const WINDOW_BYTES: u64 = 256 << 10;
 /// What a piece counts for besides its bytes.
 pub(super) const PIECE_COST: u64 = 2 << 10;
+/// A call that is polled, and so never sleeps, sends its query after so many looks.
+const LOOKS_BEFORE_QUERY: u32 = 4096;
 /// This fits a frame on any route.
-const NOTICE_PART_BYTES: usize = 32;
+const SHORTEST_FRAME_BYTES: usize = 32;
 
 /// This member's dealings with one other.
 #[derive(Default)]
@@ -143,22 +142,22 @@ impl<M: Memory> Team<M> {
 
     /// Gives a call its position.
     #[inline(always)]
-    pub(super) fn begin(&mut self, core: &mut Core<impl Host>, signature: Signature) -> Position {
+    pub(super) fn begin(&mut self, peers: &mut Peers, signature: Signature) -> Position {
         let position = self.next;
         self.next = position.next();
         self.signatures.push(position, signature, position.since(self.current));
         if !self.queries.is_empty() {
-            self.answer_queries(core);
+            self.answer_queries(peers);
         }
         position
     }
 
     #[inline(never)]
-    fn answer_queries(&mut self, core: &mut Core<impl Host>) {
+    fn answer_queries(&mut self, peers: &mut Peers) {
         // One that is still ahead goes to the back, so the list keeps its memory.
         for _ in 0..self.queries.len() {
             let Some((position, member, theirs)) = self.queries.pop_front() else { break };
-            self.compare(core, (position, member), theirs);
+            self.compare(peers, (position, member), theirs);
         }
     }
 
@@ -166,6 +165,12 @@ impl<M: Memory> Team<M> {
     #[inline]
     pub(super) fn signature(&self, position: Position) -> Option<Signature> {
         self.signatures.get(position, self.next.since(position))
+    }
+
+    /// That of a call which has not ended, or has only just.
+    #[inline(always)]
+    pub(super) fn signature_of(&self, position: Position) -> Signature {
+        self.signatures.at(position)
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -251,6 +256,48 @@ impl<M: Memory> Team<M> {
         })
     }
 
+    /// Whether a call can go on. If not, a sleep ends when that changes.
+    pub(super) fn test<H: Host<Memory = M>>(
+        &mut self,
+        frames: &mut Frames<'_, H>,
+        need: &mut Need,
+    ) -> Result<bool, Error> {
+        let (Need { member, peer, want, .. }, position) = (*need, need.ticket.position);
+        if want == Want::Turn {
+            return Ok(self.news != need.news);
+        }
+        // This comes first, so that all which the peer did before it left is seen below.
+        let reached = frames.reach(peer).map_err(|error| self.within().error(error));
+        let is_met = match want {
+            Want::Link => !frames.peers().has_queued_frames(peer),
+            Want::Turn | Want::Data => false,
+            Want::Answer => reached.is_err(),
+            Want::Post { is_second } => {
+                let ring = self.rings.of(member).and_then(|it| it.source(position));
+                ring.is_none_or(|ring| ring.has_post((position.0, is_second)))
+            }
+            Want::Room(len) => {
+                self.audit(frames.routes) != Some(member)
+                    || self.rings.own.as_ref().is_none_or(|it| it.0.has_room(position.0, len))
+            }
+        };
+        if is_met || self.news != need.news {
+            return Ok(true);
+        }
+        reached?;
+        if let Some(mesh) = frames.routes.bare() {
+            mesh.expect(peer, matches!(want, Want::Post { .. } | Want::Room(_)));
+        }
+        need.looks += 1;
+        if (frames.is_last_look() || need.looks == LOOKS_BEFORE_QUERY)
+            && self.edges.get_or_default(Rank(member)).queried.replace(position) != Some(position)
+        {
+            let query = self.signature_of(position).opening(0).encode();
+            send_in_parts(frames, self.envelope(member, position)?, Kind::QUERY, &query)?;
+        }
+        Ok(false)
+    }
+
     /// A call has told the program of the failure.
     pub(super) fn set_reported(&mut self) {
         self.failure.iter_mut().for_each(|failure| failure.is_reported = true);
@@ -260,7 +307,7 @@ impl<M: Memory> Team<M> {
     #[cold]
     pub(super) fn give_up(
         &mut self,
-        core: &mut Core<impl Host>,
+        peers: &mut Peers,
         (position, error): (Position, &Error),
         partners: impl IntoIterator<Item = u32>,
     ) {
@@ -268,32 +315,27 @@ impl<M: Memory> Team<M> {
         let mut audience = Vec::from_iter(partners.into_iter().chain(self.tree.neighbours()));
         audience.sort_unstable();
         audience.dedup();
-        audience.into_iter().for_each(|member| self.notify(core, (position, member), true));
+        audience.into_iter().for_each(|member| self.notify(peers, (position, member), true));
     }
 
-    fn notify(
-        &self,
-        core: &mut Core<impl Host>,
-        (position, member): (Position, u32),
-        is_final: bool,
-    ) {
+    fn notify(&self, peers: &mut Peers, (position, member): (Position, u32), is_final: bool) {
         let (Some(failure), Ok(to)) = (&self.failure, self.envelope(member, position)) else {
             return;
         };
         let notice = Notice { origin: failure.origin, error: failure.error.clone(), is_final };
         let notice = notice.encode(Rank(self.tree.rank));
-        let mut parts = notice.chunks(NOTICE_PART_BYTES).peekable();
+        let mut parts = notice.chunks(SHORTEST_FRAME_BYTES).peekable();
         while let Some(part) = parts.next() {
             let kind = if parts.peek().is_some() { Kind::PIECE_PART } else { Kind::NOTICE };
-            core.peers.tell_with(to.peer, to.header(kind), Control::Bytes(part.to_vec(), 0));
+            peers.queue(to.peer, to.header(kind), part.to_vec());
         }
     }
 
     /// Holds what `member` says of a call against what this member made of it, now or when it begins.
-    fn compare(&mut self, core: &mut Core<impl Host>, of: (Position, u32), theirs: Signature) {
+    fn compare(&mut self, peers: &mut Peers, of: (Position, u32), theirs: Signature) {
         let (position, member) = of;
         if self.broken_from.is_some_and(|from| position.is_from(from)) {
-            return self.notify(core, of, true);
+            return self.notify(peers, of, true);
         }
         if position.is_from(self.next) {
             self.queries.retain(|query| query.1 != member);
@@ -304,14 +346,14 @@ impl<M: Memory> Team<M> {
             let is_final = ours.is_barrier() || theirs.is_barrier();
             let error = ours.mismatch((self.tree.rank, member), theirs);
             self.fail(position, Notice { origin: position, error, is_final });
-            self.notify(core, of, is_final);
+            self.notify(peers, of, is_final);
         }
     }
 
     /// Acts on a frame that brings no data to a call which could still take it.
     pub(super) fn hear(
         &mut self,
-        core: &mut Core<impl Host>,
+        peers: &mut Peers,
         (position, member): (Position, u32),
         (kind, bytes): (Kind, &[u8]),
     ) -> Result<(), ProtocolError> {
@@ -322,7 +364,7 @@ impl<M: Memory> Team<M> {
         match kind {
             Kind::QUERY | Kind::OPENING | Kind::OFFER => {
                 let opening = Opening::decode(*bytes.first_chunk().ok_or(UNSOUND)?);
-                self.compare(core, (position, member), Signature::from(opening));
+                self.compare(peers, (position, member), Signature::from(opening));
             }
             Kind::NOTICE => self.fail(position, Notice::decode(bytes).ok_or(UNSOUND)?),
             Kind::TAKEN => {
@@ -339,4 +381,22 @@ impl<M: Memory> Team<M> {
         }
         Ok(())
     }
+}
+
+/// Sends `bytes` of any length, whose last frame is of this `kind`, or queues a copy.
+#[inline]
+pub(super) fn send_in_parts(
+    frames: &mut Frames<'_, impl Host>,
+    to: Envelope,
+    kind: Kind,
+    mut bytes: &[u8],
+) -> Result<(), Error> {
+    while bytes.len() > SHORTEST_FRAME_BYTES
+        && let Ok(most) = frames.max_body_bytes(to.peer)
+        && let Some((part, rest @ [_, ..])) = bytes.split_at_checked(most)
+    {
+        frames.send(to.peer, to.header(Kind::PIECE_PART), part)?;
+        bytes = rest;
+    }
+    frames.send(to.peer, to.header(kind), bytes)
 }

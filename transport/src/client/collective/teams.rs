@@ -5,21 +5,28 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use super::core::Core;
-use super::envelope::{Context, Envelope};
-use super::need::TeamId;
+use super::need::{Ballot, Need, TeamId, votes_of};
 use super::pieces::Pieces;
+use super::position::Position;
 use super::rings::Stock;
-use super::space::{Position, Space, Within};
 use super::team::Team;
 use super::tree::Tree;
+use crate::client::waits::Waits;
+use crate::engine::{Context, Envelope, Frames, Peers, RequestId, Space, Within};
 use crate::layout::Kind;
 use crate::link::{Body, ProtocolError};
-use crate::platform::Host;
+use crate::platform::{Host, Memory, Wait};
 use crate::route::Routes;
 use crate::{Cause, Error, Rank};
 
-pub(super) struct Calls<H: Host> {
+/// What a wait is for.
+pub(super) enum Awaited {
+    Call(Need),
+    Ballot(Ballot),
+}
+
+pub(in crate::client) struct Teams<H: Host> {
+    pub(super) waits: Waits<Awaited>,
     pub(super) pieces: Pieces,
     pub(super) stock: Stock<H::Memory>,
     /// The dynamic peers that share a communicator with this rank, unlike mere clients.
@@ -35,15 +42,15 @@ pub(super) struct Calls<H: Host> {
     unreported: Option<Error>,
 }
 
-impl<H: Host> Default for Calls<H> {
+impl<H: Host> Default for Teams<H> {
     fn default() -> Self {
-        let (pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported) =
+        let (waits, pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported) =
             Default::default();
-        Self { pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported }
+        Self { waits, pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported }
     }
 }
 
-impl<H: Host> Calls<H> {
+impl<H: Host> Teams<H> {
     #[inline(always)]
     pub(super) fn team(&mut self, id: TeamId) -> &mut Team<H::Memory> {
         self.parts(id).0
@@ -54,32 +61,25 @@ impl<H: Host> Calls<H> {
         &mut self,
         TeamId(index): TeamId,
     ) -> (&mut Team<H::Memory>, &mut Pieces, &mut Stock<H::Memory>) {
-        let team = self.teams[index].as_deref_mut().expect("its communicator lives");
+        let team = self.teams[index as usize].as_deref_mut().expect("its communicator lives");
         (team, &mut self.pieces, &mut self.stock)
     }
 
+    /// That of a communicator, if it is the last that was asked for.
     #[inline(always)]
-    pub(super) fn find(
-        &mut self,
-        (core, routes): (&mut Core<H>, &mut Routes<H>),
-        within: Within<'_>,
-    ) -> Result<TeamId, Error> {
-        match self.last {
-            Some((context, id)) if context == within.inner_context() => Ok(id),
-            _ => self.look_up((core, routes), (within, false)),
-        }
+    pub(super) fn last(&self, within: Within<'_>) -> Option<TeamId> {
+        self.last.filter(|last| last.0 == within.inner_context()).map(|last| last.1)
     }
 
-    #[inline(never)]
     pub(super) fn look_up(
         &mut self,
-        (core, routes): (&mut Core<H>, &mut Routes<H>),
+        frames: &mut Frames<'_, H>,
         (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
         let context = if is_reserve { within.context() } else { within.inner_context() };
         let id = match self.ids.get(&context) {
             Some(&id) => id,
-            None => self.add((core, routes), (within, is_reserve))?,
+            None => self.add(frames, (within, is_reserve))?,
         };
         self.last = Some((context, id));
         Ok(id)
@@ -87,25 +87,26 @@ impl<H: Host> Calls<H> {
 
     fn add(
         &mut self,
-        (core, routes): (&mut Core<H>, &mut Routes<H>),
+        frames: &mut Frames<'_, H>,
         (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
-        let (Rank(rank), size) = core.seat(within)?;
+        let (own, size) = (frames.rank(), within.count(frames.peers().size()));
+        let Rank(rank) = within.member(own).ok_or(Error::NoSuchRank { rank: own, size })?;
         if self.ids.len() >= self.sweep_at {
-            self.sweep(routes);
+            self.sweep(frames.routes);
         }
         // Every member must find the same tree, so no place counts unless all are known.
-        let machine_of = |member| routes.machine_of(within.peer(Rank(member)).ok()?);
+        let machine_of = |member| frames.routes.machine_of(within.peer(Rank(member)).ok()?);
         let machines: Option<Vec<_>> = (0..size).map(machine_of).collect();
         let place = |member: u32| machines.as_ref().map_or(0, |all| all[member as usize]);
         let space = within.0.filter(|space| space.number != Space::WORLD).cloned();
-        let id = self.vacant.pop().unwrap_or(TeamId(self.teams.len()));
-        self.teams.resize_with(self.teams.len().max(id.0 + 1), || None);
-        let team = self.teams[id.0]
+        let id = self.vacant.pop().unwrap_or(TeamId(self.teams.len() as u32));
+        self.teams.resize_with(self.teams.len().max(id.0 as usize + 1), || None);
+        let team = self.teams[id.0 as usize]
             .insert(Team::new((space, is_reserve), Tree::new((rank, size), place)).into());
         for (from, kind, bytes) in self.pieces.take_words(team.context()) {
             if let Some(Rank(member)) = within.member(from.peer) {
-                _ = team.hear(core, (Position(from.tag.0), member), (kind, &bytes));
+                _ = team.hear(frames.peers(), (Position(from.tag.0), member), (kind, &bytes));
             }
             self.pieces.release(from.peer, bytes);
         }
@@ -121,7 +122,7 @@ impl<H: Host> Calls<H> {
             // A team and its reserve each hold the space.
             let holders =
                 1 + usize::from(!context.is_programs() && reserves.contains(&(context.0 - 1)));
-            let slot = &mut self.teams[id.0];
+            let slot = &mut self.teams[id.0 as usize];
             let Some(team) = slot else { return false };
             let is_freed = |space: &Arc<Space>| {
                 Arc::strong_count(space) == holders && space.number > Space::LOCAL && team.is_idle()
@@ -147,29 +148,74 @@ impl<H: Host> Calls<H> {
     }
 
     /// Takes in any frame of a collective call, or of an agreement.
-    pub(super) fn hear(
+    pub(in crate::client) fn hear(
         &mut self,
-        core: &mut Core<H>,
+        peers: &mut Peers,
         (from, kind): (Envelope, Kind),
         body: &mut dyn Body,
     ) -> Result<(), ProtocolError> {
-        if from.peer.0 >= core.peers.size && !self.relatives.contains(&from.peer) {
+        if from.peer.0 >= peers.size() && !self.relatives.contains(&from.peer) {
             return Err(ProtocolError("a collective call with no communicator"));
         }
-        let team = self.ids.get(&from.context).and_then(|id| self.teams[id.0].as_deref_mut());
-        take_in((core, team, &mut self.pieces), (from, kind), body)
+        let team =
+            self.ids.get(&from.context).and_then(|id| self.teams[id.0 as usize].as_deref_mut());
+        take_in((peers, team, &mut self.pieces), (from, kind), body)
+    }
+
+    /// A request that ends when `awaited` has come from `peer`.
+    pub(super) fn expect(
+        &mut self,
+        frames: &mut Frames<'_, H>,
+        peer: Rank,
+        awaited: Awaited,
+    ) -> RequestId {
+        let id = self.waits.add(frames, Wait::Barrier(peer), awaited);
+        self.test_waits(frames);
+        id
+    }
+
+    #[inline(always)]
+    pub(in crate::client) fn is_waiting(&self) -> bool {
+        !self.waits.is_empty()
+    }
+
+    pub(in crate::client) fn test_waits(&mut self, frames: &mut Frames<'_, H>) {
+        let mut waits = std::mem::take(&mut self.waits);
+        waits.test(frames, |frames, awaited| match awaited {
+            Awaited::Call(need) => {
+                let tested = self.team(need.ticket.team).test(frames, need);
+                if need.is_background && tested != Ok(false) {
+                    frames.stir();
+                }
+                tested
+            }
+            Awaited::Ballot(Ballot { space, peer, is_vote }) => {
+                let within = Within(space.as_ref());
+                match is_vote {
+                    false => Ok(!frames.peers().has_queued_frames(*peer)),
+                    true if self.pieces.has(votes_of(within, *peer)) => Ok(true),
+                    true => frames.reach(*peer).map(|_| false).map_err(|error| within.error(error)),
+                }
+            }
+        });
+        self.waits = waits;
+    }
+
+    pub(in crate::client) fn background_waits(&self) -> Vec<RequestId> {
+        let is_background = |it: &Awaited| matches!(it, Awaited::Call(need) if need.is_background);
+        self.waits.iter().filter(|wait| is_background(&wait.1)).map(|wait| wait.0).collect()
     }
 
     /// Forgets a peer that has left, but for what a call may still need.
-    pub(super) fn forget(&mut self, peer: Rank, cause: Cause) {
+    pub(in crate::client) fn forget(&mut self, peer: Rank, cause: Cause) {
         self.pieces.forget(peer, cause);
         self.relatives.remove(&peer);
     }
 }
 
 /// Keeps a frame for its call, or gives it to the `team` of its context if this member has made any.
-pub(super) fn take_in<H: Host>(
-    (core, team, pieces): (&mut Core<H>, Option<&mut Team<H::Memory>>, &mut Pieces),
+pub(super) fn take_in(
+    (peers, team, pieces): (&mut Peers, Option<&mut Team<impl Memory>>, &mut Pieces),
     (from, kind): (Envelope, Kind),
     body: &mut dyn Body,
 ) -> Result<(), ProtocolError> {
@@ -185,7 +231,7 @@ pub(super) fn take_in<H: Host>(
             None
         }
         (Some(team), Some(Rank(member))) => {
-            Some(team.hear(core, (position, member), (kind, &bytes)))
+            Some(team.hear(peers, (position, member), (kind, &bytes)))
         }
         // The first call takes up what has come before it. The sender of news of a ring repeats that
         // when it hears of this member's, and nothing else is owed to a communicator that has been freed.

@@ -4,12 +4,12 @@
 //! Then each pair of neighbours that has a bare link turns to rings, in the [stages](RingStage) that
 //! `RING` frames announce. No call waits for that, and a pair that lacks the memory stays with frames.
 
+use super::position::Position;
 use super::signature::Signature;
-use super::space::Position;
 use crate::Rank;
 use crate::layout::{RingNews, RingStage};
 use crate::link::{Mesh, RingReader, RingWriter};
-use crate::platform::{Host, Memory, Note};
+use crate::platform::{Host, Memory};
 
 /// So many calls go by frames.
 const FIRST_CALLS: u64 = 8;
@@ -128,7 +128,7 @@ impl<M: Memory> Rings<M> {
     #[cold]
     pub(super) fn negotiate<H: Host<Memory = M>>(
         &mut self,
-        (host, mesh, stock): (&H, &mut Mesh<H>, &mut Stock<M>),
+        (mesh, stock): (&mut Mesh<H>, &mut Stock<M>),
         (member, peer): (u32, Rank),
         position: Position,
     ) -> Option<RingNews> {
@@ -153,9 +153,6 @@ impl<M: Memory> Rings<M> {
         };
         (neighbour.said < Some(stage)).then_some(())?;
         (neighbour.said, neighbour.peer) = (Some(stage), peer);
-        if stage == RingStage::Posting {
-            host.note(Note::RingShared(peer));
-        }
         Some(RingNews { offset, generation, stage })
     }
 

@@ -1,6 +1,6 @@
 //! How the news that a collective call has failed is written down.
 
-use super::space::Position;
+use super::position::Position;
 use crate::layout::Reader;
 use crate::{Cause, Error, Rank};
 

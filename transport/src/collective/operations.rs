@@ -1,10 +1,9 @@
 //! The operations that all members make together, written once for every [`Driver`].
 
-use super::caller::Caller;
-use super::driver::Driver;
-use super::state::Endpoint;
 use crate::Error;
-use crate::engine::{Condition, Deadline, Holder, RequestId, TeamId};
+use crate::client::TeamId;
+use crate::endpoint::{Caller, Driver, Endpoint};
+use crate::engine::{Deadline, Holder, RequestId};
 use crate::schedule::{Call, Collective, Kernel, Run};
 
 /// A call that has begun. If it is cancelled or panics, the other members hear that it has failed.
@@ -28,7 +27,10 @@ impl<D: Driver> Running<'_, '_, D> {
             |Endpoint { engine, listeners, .. }| {
                 let Some(ongoing) = run else { return Ok(Ok(())) };
                 let ended = match failure {
-                    None => ongoing.advance(engine, work, engine.spins_for_call(deadline)),
+                    None => {
+                        let spins = engine.calls().spins(deadline);
+                        ongoing.advance(engine, work, spins)
+                    }
                     Some(error) => Some(Err(ongoing.give_up(engine, error))),
                 };
                 if let Some(run) = run.take_if(|_| ended.is_some()) {
@@ -57,7 +59,7 @@ struct Awaiting<'c, 'a, D: Driver>(&'c mut Caller<'a, D>, Option<Barrier>);
 impl<D: Driver> Drop for Awaiting<'_, '_, D> {
     fn drop(&mut self) {
         if let Some(Barrier(team, id)) = self.1.take() {
-            self.0.driver.clean_up(move |engine| engine.leave_barrier(team, id));
+            self.0.driver.clean_up(move |engine| engine.calls().leave_barrier(team, id));
         }
     }
 }
@@ -72,14 +74,14 @@ impl<D: Driver> Caller<'_, D> {
             |Endpoint { engine, listeners, .. }| {
                 within.check(engine.owner)?;
                 engine.enter()?;
-                let team = engine.team(within)?;
-                if let Some(id) = engine.resume_barrier(team) {
+                let team = engine.calls().team(within)?;
+                if let Some(id) = engine.calls().resume_barrier(team) {
                     return Ok(Some(Barrier(team, id)));
                 }
                 let Collective { mut call, mut kernel } = Collective::lasting_barrier();
                 let mut run = listeners.runs.begin(engine, (within, &call), false)?;
-                match run.advance(engine, (&mut call, &mut kernel), engine.spins_for_call(allowed))
-                {
+                let spins = engine.calls().spins(allowed);
+                match run.advance(engine, (&mut call, &mut kernel), spins) {
                     None => {
                         let id = listeners.runs.adopt(
                             engine,
@@ -116,7 +118,7 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     /// Begins a collective call, and gives what is left of it if it has to wait. Like an
-    /// [attempt](super::attempt), this is no operation, and its result fits registers.
+    /// attempt to send, this is no operation, and its result fits registers.
     #[inline(never)]
     pub(crate) fn begin_run(
         &mut self,
@@ -152,7 +154,7 @@ impl<D: Driver> Caller<'_, D> {
             running.caller.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
         }
         while let Some(need) = running.run.as_ref().map(|run| run.need()) {
-            let waited = running.caller.expect(Condition::Call(need), deadline).await;
+            let waited = running.caller.await_request(|it| it.calls().expect(need), deadline).await;
             running.advance((call, kernel), waited.err(), deadline).map_err(|error| *error)?;
         }
         Ok(())

@@ -7,9 +7,9 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use super::request::RequestId;
 use crate::element::{decode, encode};
-use crate::layout::{Extent, Header, RmaRequest};
+use crate::engine::Peers;
+use crate::layout::{Extent, Header, Kind, RmaRequest};
 use crate::link::{Body, Cells, ProtocolError};
 use crate::platform::{Memory, Update, Width};
 use crate::{Cause, Element, Rank};
@@ -74,35 +74,11 @@ impl<T: Element, M: Memory> Serve for OwnPart<T, M> {
     }
 }
 
-/// What a one-sided call waits for. Each fails if the peer is gone.
-pub enum Await {
-    /// The link to the peer.
-    Link(Rank),
-    /// No other thread waits for an answer of the peer's.
-    Turn(Rank),
-    /// The requests to the peer have gone.
-    Room(Rank),
-    /// All of the peer's answer.
-    Answer(Rank),
-    /// Nothing but the error for a peer whose link is ending, once its last frames are in.
-    Departure(Rank),
-    /// A test of this rank's own cells, which these peers could make true.
-    Cells(Box<dyn Fn() -> bool + Send>, Vec<Rank>),
-}
-
 #[derive(Default)]
 pub(crate) struct Windows {
     /// By the numbers of their allocations.
     pub(crate) open: BTreeMap<u32, Box<dyn Serve>>,
     pub(crate) open_bytes: u64,
-    /// The answers that this rank waits for: how long each is, and what has come of it.
-    pub(super) awaited: BTreeMap<Rank, (usize, Vec<u8>)>,
-    /// What the threads of a shared endpoint wait for, each with the request that stands for it.
-    pub(super) waits: Vec<(RequestId, Await)>,
-    /// Counts the calls that a program could repeat while it polls memory.
-    pub(crate) polls: u32,
-    /// The peers that may not have carried out all puts, each with the allocation of the last.
-    pub(crate) unquiet: BTreeMap<Rank, u32>,
     /// The complement of the last [free number](Self::free_number).
     taken: u32,
     body: Vec<u8>,
@@ -120,9 +96,25 @@ impl Windows {
         }
     }
 
-    /// Carries out a peer's request, and gives the answer.
+    /// Carries out a peer's request, and queues any answer.
     #[cold]
-    pub(crate) fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
+    pub(in crate::client) fn answer(
+        &mut self,
+        peers: &mut Peers,
+        (peer, header): (Rank, Header),
+        body: &mut dyn Body,
+    ) -> Result<(), Cause> {
+        if peers.has_queued_frame(peer, Kind::ANSWER) {
+            return Err(ProtocolError("a request before its last was answered").into());
+        }
+        let answer = self.serve(header, body)?;
+        if !answer.is_empty() {
+            peers.queue(peer, Header::of(Kind::ANSWER), answer);
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, header: Header, body: &mut dyn Body) -> Result<Vec<u8>, Cause> {
         let window = self.open.get(&header.context);
         let window =
             window.ok_or(ProtocolError("an access to memory that is not allocated here"))?;
@@ -134,31 +126,16 @@ impl Windows {
         let answer = RmaRequest::decode(header.tag, &self.body).and_then(|r| window.serve(r));
         Ok(answer.ok_or(ProtocolError("an access that does not fit its allocation"))?)
     }
-
-    /// Takes the next part of an answer.
-    #[cold]
-    pub(crate) fn hear(&mut self, peer: Rank, body: &mut dyn Body) -> Result<(), ProtocolError> {
-        match self.awaited.get_mut(&peer) {
-            Some((len, bytes)) if body.len_bytes() <= *len - bytes.len() => {
-                let start = bytes.len();
-                bytes.resize(start + body.len_bytes(), 0);
-                body.copy_to(&mut bytes[start..]);
-                Ok(())
-            }
-            _ => Err(ProtocolError("an answer to no request")),
-        }
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::layout::Kind;
     use crate::platform::linux::LinuxHost;
     use crate::platform::{Access, Host};
 
     #[test]
-    fn a_request_that_does_not_fit_is_nonsense_and_so_is_an_answer_to_none() {
+    fn a_request_that_does_not_fit_is_nonsense() {
         let host = LinuxHost::new(None).unwrap();
         let segment = host.create().unwrap();
         host.reserve(&segment, 0, 8).unwrap();
@@ -185,10 +162,6 @@ mod tests {
         }
         assert_eq!(serve(6, RmaRequest::Quiet.encode()), None);
         assert_eq!(serve(5, RmaRequest::Get(0, 2).encode()), Some(vec![0; 8]));
-
-        windows.awaited.insert(Rank(1), (1, Vec::new()));
-        let mut hear = |peer| windows.hear(Rank(peer), &mut &[0][..]).is_ok();
-        assert_eq!([hear(2), hear(1), hear(1)], [false, true, false]);
     }
 
     #[test]

@@ -1,0 +1,168 @@
+//! The one interface for a protocol that uses the links, but not matching.
+//!
+//! A client's frames need no credit, so no flood of messages holds them up. It must bound them itself.
+
+use super::core::Core;
+use super::envelope::Envelope;
+use super::inbox::Inbox;
+use super::pace::Pace;
+use super::peer::{Peers, Standing};
+use super::request::{Condition, Operation, RequestId};
+use super::requests::Holder;
+use crate::config::Settings;
+use crate::layout::{Header, Kind};
+use crate::link::{Body, Verdict};
+use crate::platform::Host;
+use crate::route::{Route, Routes};
+use crate::{Cause, Error, Rank};
+
+/// How many messages a client takes in while it looks for its own frame behind them.
+const MAX_PASSED: u32 = 16;
+
+/// What the engine asks of a client.
+pub(crate) trait Client<H: Host>: Default {
+    /// Takes a frame of a kind that messages do not use. It can only [queue](Peers::queue) an answer.
+    fn frame(&mut self, peers: &mut Peers, from: (Rank, Header), body: &mut dyn Body) -> Verdict;
+
+    /// A peer has left.
+    fn forget(&mut self, peer: Rank, cause: Cause);
+
+    /// Whether it has a request to end.
+    fn is_waiting(&self) -> bool;
+
+    /// Ends the requests whose waits are over. If there are any, each turn ends with this.
+    fn test_waits(&mut self, frames: &mut Frames<'_, H>);
+
+    /// Those of its requests for which work in the background waits.
+    fn background_waits(&self) -> Vec<RequestId>;
+}
+
+/// What the engine offers a client. It must [settle](super::Engine::settle) afterwards.
+pub(crate) struct Frames<'a, H: Host> {
+    pub(super) core: &'a mut Core<H>,
+    pub(super) inbox: &'a mut Inbox,
+    pub(crate) routes: &'a mut Routes<H>,
+    pub(crate) pace: &'a mut Pace,
+}
+
+impl<H: Host> Frames<'_, H> {
+    #[inline(always)]
+    pub(crate) fn host(&self) -> &H {
+        &self.core.host
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.core.settings
+    }
+
+    pub(crate) fn rank(&self) -> Rank {
+        self.core.rank
+    }
+
+    #[inline(always)]
+    pub(crate) fn peers(&mut self) -> &mut Peers {
+        &mut self.core.peers
+    }
+
+    /// Starts a link, unless there is no route or the peer is gone.
+    pub(crate) fn reach(&mut self, peer: Rank) -> Result<Route, Error> {
+        self.core.peers.reach(self.routes, peer)
+    }
+
+    /// Fails likewise. Otherwise the peer's departure will be seen, even with no link.
+    pub(crate) fn watch(&mut self, peer: Rank) -> Result<(), Error> {
+        self.core.peers.route(self.routes, peer)?;
+        self.core.peers.watch(self.routes, peer);
+        Ok(())
+    }
+
+    pub(crate) fn max_body_bytes(&mut self, peer: Rank) -> Result<usize, Error> {
+        self.core.peers.max_body_bytes(self.routes, peer)
+    }
+
+    /// Sends a frame, or queues a copy. One to a peer that has left is dropped.
+    #[inline]
+    pub(crate) fn send(&mut self, to: Rank, header: Header, body: &[u8]) -> Result<(), Error> {
+        let peer = self.core.peers.get(to).filter(|peer| peer.outbound.control_len() == 0);
+        if let Some(route) = peer.filter(|it| it.standing == Standing::Up).and_then(|it| it.route)
+            && (self.routes.try_send_inline((route, to), header, body)
+                || self.routes.try_send((route, to), header, body))
+        {
+            self.core.frames += 1;
+            return Ok(());
+        }
+        match self.reach(to) {
+            Ok(_) => self.send_owned(to, header, body.to_vec()),
+            Err(Error::PeerGone { .. }) => {}
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Queues `bytes`, which go in as many frames as they need, and sends what there is room for.
+    pub(crate) fn send_owned(&mut self, to: Rank, header: Header, bytes: Vec<u8>) {
+        self.core.peers.queue(to, header, bytes);
+        self.core.pump(self.routes, to);
+    }
+
+    /// Offers `take` the next frame that is no message, if that comes to the front of a bare link within
+    /// so many `spins`. One that it declines stays there, as does an unsound message, for a poll.
+    #[inline]
+    pub(crate) fn take<T>(
+        &mut self,
+        (peer, spins): (Rank, u32),
+        take: impl FnOnce(&mut Peers, (Envelope, Kind), &mut dyn Body) -> Option<T>,
+    ) -> Option<T> {
+        let link = self.routes.hot_link(peer)?;
+        for _ in 0..MAX_PASSED {
+            let head = link.peek(spins)?;
+            let (from, kind) = (Envelope::of(peer, head.header), head.header.kind);
+            self.core.frames += 1;
+            if kind != Kind::WHOLE {
+                return link.take(head, |body| take(&mut self.core.peers, (from, kind), body));
+            }
+            link.take(head, |body| self.inbox.take_in(self.core, (from, false), body).ok())?;
+        }
+        None
+    }
+
+    /// Something has happened, so no wait is idle.
+    #[inline(always)]
+    pub(crate) fn count_news(&mut self) {
+        self.core.frames += 1;
+    }
+
+    /// Whether the endpoint will sleep unless something happens now.
+    pub(crate) fn is_last_look(&self) -> bool {
+        self.core.is_last_look()
+    }
+
+    /// Between two looks at a word that a peer is about to write.
+    #[inline(always)]
+    pub(crate) fn pause(&mut self) {
+        self.pace.pause(&self.core.host);
+    }
+
+    /// Makes a request that only the client [ends](Self::end), unless it is given up.
+    pub(crate) fn open(&mut self, condition: Condition, holder: Holder) -> RequestId {
+        self.core.requests.insert(Operation::Condition(condition), holder)
+    }
+
+    pub(crate) fn has_ended(&self, id: RequestId) -> bool {
+        self.core.requests.has_ended(id)
+    }
+
+    pub(crate) fn end(&mut self, id: RequestId, outcome: Result<(), Error>) {
+        self.core.requests.end_condition(id, outcome);
+    }
+
+    /// Forgets a request, whether or not it has ended.
+    pub(crate) fn discard(&mut self, id: RequestId) {
+        self.core.requests.remove(id);
+    }
+
+    /// Has the front end move on the work in the [background](super::Event::Background).
+    pub(crate) fn stir(&mut self) {
+        self.core.requests.is_stirred = true;
+    }
+}

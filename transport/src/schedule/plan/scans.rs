@@ -1,0 +1,93 @@
+//! The calls that give each member the combination of the ranks up to its own.
+//!
+//! The ranks below a member fall into blocks, one for each bit of its rank. It puts the total of each
+//! ahead of what it has, from the nearest block on, whatever the algorithm.
+
+use super::reductions::Partial;
+use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
+use crate::schedule::call::{Call, Kind};
+use crate::schedule::step::{Side, Span, Target};
+
+/// A member's result, while it grows.
+struct Prefix {
+    /// Where it lies, if it has any values yet.
+    at: Option<Span>,
+    /// Where it is built, and where it belongs. Those differ if the call is in place.
+    work: Span,
+    result: Span,
+}
+
+impl Prefix {
+    /// Where the total of the next block goes. Once that `is_last`, the input is needed no more.
+    fn extend(&mut self, is_last: bool) -> Target {
+        let span = if is_last { self.result } else { self.work };
+        Target { span, own: self.at.replace(span).map(|own| (own, Side::Right)) }
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn scan(&mut self, call: &Call<'_>) {
+        let (rank, size) = (self.tree.rank, self.tree.size as usize);
+        let range = self.cut(call.input().len, (SEGMENT_BYTES / 16, call.record));
+        let (own, is_inclusive) = (call.input().part(range.clone()), call.kind == Kind::Scan);
+        let result = if is_inclusive || rank > 0 { call.output().part(range) } else { Span::NONE };
+        let work = if call.input.is_some() { result } else { self.scratch(own.len) };
+        let mut prefix = Prefix { at: is_inclusive.then_some(own), work, result };
+        match self.tree.is_flat && call.input().len <= SHORT_BYTES / (size - 1).max(1) {
+            true => self.scan_by_posts(own, &mut prefix),
+            false => self.scan_by_doubling(own, &mut prefix),
+        }
+        prefix.at.into_iter().for_each(|at| self.keep(at, result));
+    }
+
+    /// Each of a few members reads the posts of all below it.
+    fn scan_by_posts(&mut self, own: Span, prefix: &mut Prefix) {
+        let (rank, place) = (self.tree.rank, (0, own.len));
+        self.tell(rank + 1..self.tree.size, false, own);
+        if rank % 2 == 1 {
+            self.read(rank - 1, place, prefix.extend(rank == 1));
+        }
+        for bit in (1..u32::BITS).map(|power| 1 << power).filter(|bit| rank & bit != 0) {
+            let block = (rank ^ bit) & !(bit - 1)..rank & !(bit - 1);
+            let partials = block.map(|from| (from..from + 1, Partial::Posted(from, place)));
+            let total = self.combine(partials.collect(), (own.len, None));
+            self.merge(total, prefix.extend(false));
+        }
+    }
+
+    /// Recursive doubling. Each member also keeps the total of its own block.
+    fn scan_by_doubling(&mut self, own: Span, prefix: &mut Prefix) {
+        let (rank, size) = (self.tree.rank, self.tree.size);
+        let (mut total, [sum, theirs]) = (own, [(); 2].map(|()| self.scratch(own.len)));
+        let bits = (0..size.next_power_of_two().ilog2()).map(|round| 1u32 << round);
+        for (bit, partner) in bits.map(|bit| (bit, rank ^ bit)).filter(|it| it.1 < size) {
+            // Nobody needs the total of a block that has the last rank.
+            let is_inner = (rank | (2 * bit - 1)) < size - 1;
+            self.then();
+            if rank < partner || is_inner {
+                self.stream(partner, total);
+            }
+            if is_inner {
+                self.receive(partner, theirs);
+                let side = if rank < partner { Side::Left } else { Side::Right };
+                self.merge(theirs, Target::combining(sum, total, side));
+                total = sum;
+            }
+            match (partner < rank, is_inner) {
+                (true, true) => self.merge(theirs, prefix.extend(false)),
+                (true, false) => self.receive(partner, prefix.extend(partner < bit)),
+                (false, _) => {}
+            }
+        }
+        // Nothing in a batch may depend on another part of it, and rank 0 has its result from the start.
+        if rank > 0 {
+            self.then();
+        }
+    }
+
+    /// A copy to a target whose operand may lie elsewhere.
+    fn merge(&mut self, from: Span, Target { span, own }: Target) {
+        own.into_iter().for_each(|(own, _)| self.copy(own, span));
+        self.copy(from, Target { span, own: own.map(|(_, side)| (span, side)) });
+    }
+}
