@@ -3,7 +3,7 @@
 //! Ranks start their collective calls in the same order, and messages do not overtake each other. So
 //! one tag serves all exchanges of a communicator but the persistent ones.
 
-use shmlink::{Rank, Raw, Tag};
+use shmlink::{Buffer, Rank, Raw, Tag};
 
 use crate::communicator::{Communicator, Lane};
 use crate::datatype::Data;
@@ -23,13 +23,13 @@ pub struct Starting<'a, 'r> {
 impl Starting<'_, '_> {
     pub fn send(&mut self, to: Rank, data: &Data) -> Result {
         let (raw, (space, tag)) = (&mut *self.raw, self.channel);
-        let id = match data.bytes() {
-            Some(bytes) if raw.send_now(space, to, tag, bytes) => return Ok(()),
-            Some(bytes) => raw.send(space, (to, tag), bytes.into(), false)?,
-            None if raw.send_gapped_now(space, (to, tag), data) => return Ok(()),
-            None => raw.send_gapped(space, (to, tag), Box::new(data.clone()), false)?,
+        let has_gone = match data.bytes() {
+            Some(bytes) => raw.send_now(space, to, tag, bytes),
+            None => raw.send_gapped_now(space, (to, tag), data),
         };
-        self.exchange.parts.push((id, None));
+        if !has_gone {
+            self.exchange.parts.push((raw.send(space, (to, tag), data.source(), false)?, None));
+        }
         Ok(())
     }
 
@@ -38,7 +38,8 @@ impl Starting<'_, '_> {
             return self.receive_bytes(from, buffer);
         }
         let (space, tag) = self.channel;
-        let id = self.raw.receive_gapped(space, (Some(from), Some(tag)), Box::new(data.clone()))?;
+        let buffer = Buffer::Gapped(Box::new(data.clone()));
+        let id = self.raw.receive(space, (Some(from), Some(tag)), buffer)?;
         self.exchange.parts.push((id, Some(data.len())));
         Ok(())
     }

@@ -1,6 +1,6 @@
 /*
  * A link between two ranks, from the first call to its end (link/connection_manager.rs,
- * link/duplex.rs).
+ * link/duplex).
  *
  * Either rank may watch the other, connect, send and finalize, in any order or not at all, and
  * either may be killed between any two steps. As on Linux, an event is reported only once.

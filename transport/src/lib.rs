@@ -90,4 +90,4 @@ pub use sharing::{ProgressThread, SharedEndpoint, Thread};
 #[doc(hidden)]
 pub use {collective::Program, collective::tag_of, sharing::Access};
 #[doc(hidden)]
-pub use {endpoint::Raw, engine::Gapped, engine::RequestId};
+pub use {endpoint::Raw, engine::Buffer, engine::Gapped, engine::RequestId, engine::Source};

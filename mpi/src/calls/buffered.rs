@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
 use std::sync::Mutex;
 
-use shmlink::{Raw, RequestId};
+use shmlink::{Raw, RequestId, Source};
 
 use super::messages::destination;
 use crate::args::{Address, Numbers, Out};
@@ -92,7 +92,7 @@ pub fn bsend(
         require!(len <= room, ERR_BUFFER, "the attached buffer has room for {room} of {len} bytes");
         let bytes = data.to_vec()?;
         if !raw.send_now(&comm.space, to.0, to.1, &bytes) {
-            let id = raw.send(&comm.space, to, bytes.into(), false)?;
+            let id = raw.send(&comm.space, to, Source::Owned(bytes), false)?;
             buffer.sends.push_back((id, len));
             buffer.used += len;
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmlink::{Rank, Raw, RequestId, Tag};
+use shmlink::{Buffer, Gapped, Rank, Raw, RequestId, Tag};
 
 use crate::abi::{self, Status};
 use crate::args::{Address, Out};
@@ -75,10 +75,7 @@ fn request_send(
     data: &Data,
     is_synchronous: bool,
 ) -> Result<RequestId> {
-    Ok(match data.bytes() {
-        Some(bytes) => raw.send(&comm.space, to, bytes.into(), is_synchronous)?,
-        None => raw.send_gapped(&comm.space, to, Box::new(data.clone()), is_synchronous)?,
-    })
+    Ok(raw.send(&comm.space, to, data.source(), is_synchronous)?)
 }
 
 #[inline(always)]
@@ -93,7 +90,7 @@ fn start_receive(
         return Ok(());
     };
     let id = match data.bytes_mut() {
-        None => raw.receive_gapped(&comm.space, from, Box::new(data.clone()))?,
+        None => raw.receive(&comm.space, from, Buffer::Gapped(Box::new(data.clone())))?,
         Some(buffer) => raw.receive(&comm.space, from, buffer)?,
     };
     state.turn_to(State::Running(id, Ending::Received(data.len())));
@@ -232,7 +229,8 @@ fn recv_data_now(
         return recv_now(comm, from, buffer, status);
     }
     When::Now(status).run_once(comm, |raw, comm, state| {
-        let Some(message) = raw.take_arriving_gapped(&comm.space, (from, data)) else {
+        let Some(message) = raw.take_arriving(&comm.space, (from, data as &dyn Gapped), true)
+        else {
             return start_receive((raw, comm), Some(from), data, state);
         };
         state.turn_to(State::Received(message, data.len()));
@@ -320,7 +318,7 @@ pub fn sendrecv_replace(
         return exchange_now(comm, (to, &copy), (from, buffer), status);
     }
     let send = |(raw, comm): (&mut Raw, &Communicator), to| {
-        Ok(raw.send(&comm.space, to, copy.into(), false)?)
+        Ok(raw.send(&comm.space, to, shmlink::Source::Owned(copy), false)?)
     };
     exchange(comm, to, send, (from, data), when)
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmlink::{Rank, Raw, RequestId, Tag};
+use shmlink::{Buffer, Rank, Raw, RequestId, Tag};
 
 use super::messages::source;
 use crate::abi::{self, Status};
@@ -114,7 +114,7 @@ fn take_short(
         return Ok(abi::MESSAGE_NULL);
     };
     let handle = table.reserve()?;
-    let Some(message) = raw.take_arriving(&comm.space, (from, &mut copy.0), may_wait) else {
+    let Some(message) = raw.take_arriving(&comm.space, (from, &mut copy.0[..]), may_wait) else {
         table.free(handle);
         return Ok(abi::MESSAGE_NULL);
     };
@@ -193,7 +193,7 @@ pub fn mrecv(
                 matched.table.free(handle.0);
                 state.turn_to(State::Running(id, Ending::Received(data.len())));
                 match data.bytes_mut() {
-                    None => raw.receive_matched_gapped(id, Box::new(data)),
+                    None => raw.receive_matched(id, Buffer::Gapped(Box::new(data))),
                     Some(buffer) => raw.receive_matched(id, buffer),
                 }
             }

@@ -6,6 +6,8 @@ use std::slice;
 use super::copy::{pointer, transfer};
 use super::cursor::Cursor;
 use super::handles::Datatype;
+use shmlink::Source;
+
 use crate::abi;
 use crate::args::Address;
 use crate::error::{self, Result, require, with_room};
@@ -94,6 +96,12 @@ impl Data {
     /// They must lie within an allocation that outlives the result.
     pub unsafe fn within(base: *mut u8, count: usize, of: Ref<Datatype>) -> Self {
         Self { base: base.expose_provenance() as isize, count, of }
+    }
+
+    /// For a send, which reads the items until it has ended.
+    #[inline]
+    pub fn source(&self) -> Source {
+        self.bytes().map_or_else(|| Source::gapped(self.clone()), Source::Borrowed)
     }
 
     /// In bytes, when packed.

@@ -8,7 +8,7 @@ use super::spawn::Program;
 use super::{Communicator, Intercommunicator, kinship, port};
 use crate::element::{decode, encode};
 use crate::endpoint::{Caller, Driver, block};
-use crate::engine::{Deadline, Holder, Space, Within};
+use crate::engine::{Deadline, Holder, Source, Space, Within};
 use crate::platform::Host;
 use crate::schedule::Purpose;
 use crate::{Access, Error, Group, Platform, Rank, Raw, RequestId, Tag};
@@ -47,7 +47,7 @@ impl Access<'_> {
         bytes: &[u8],
     ) -> Result<Vec<u8>, Error> {
         let sent =
-            self.with(|it| Raw(it).send(channel, (to, tag), bytes.to_vec().into(), false))?;
+            self.with(|it| Raw(it).send(channel, (to, tag), Source::Owned(bytes.to_vec()), false))?;
         let within = Within(Some(&channel.space));
         let heard = within.pattern((Some(from), Some(tag))).and_then(|from| {
             block!(Caller { driver: &mut *self, within }.recv_from(from, Deadline::Never))

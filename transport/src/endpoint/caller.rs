@@ -83,14 +83,12 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     /// Waits for the request of a call, and collects it.
-    #[inline]
     async fn finish(&mut self, id: RequestId, deadline: Deadline) -> Result<Finished, Error> {
         let finished = Held::new(&mut self.driver, [id]).finish(0, deadline).await?;
         Ok(self.within.finished(finished))
     }
 
     /// A send that waits. It gives the reply, if it is a call.
-    #[inline]
     pub(crate) async fn send(
         &mut self,
         (to, tag): (Rank, Tag),
@@ -100,7 +98,6 @@ impl<D: Driver> Caller<'_, D> {
         self.send_to(self.within.envelope(to, tag)?, bytes, how).await
     }
 
-    #[inline]
     pub(crate) async fn send_to(
         &mut self,
         to: Envelope,
@@ -214,12 +211,10 @@ impl<D: Driver> Caller<'_, D> {
         }
     }
 
-    #[inline]
     pub(crate) async fn recv(&mut self, from: Wanted, by: Deadline) -> Result<Message, Error> {
         self.recv_from(self.within.pattern(from)?, by).await
     }
 
-    #[inline]
     pub(crate) async fn recv_from(
         &mut self,
         from: Pattern,
@@ -230,7 +225,6 @@ impl<D: Driver> Caller<'_, D> {
         self.receive(from, deadline, || Target::Message(None)).await?.into_message()
     }
 
-    #[inline]
     pub(crate) async fn recv_into(
         &mut self,
         from: Wanted,
@@ -432,7 +426,6 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     /// Waits for every request, and gives the first failure among them.
-    #[inline]
     pub(crate) async fn wait_all(
         &mut self,
         requests: &mut [Request],
@@ -454,7 +447,6 @@ impl<D: Driver> Caller<'_, D> {
         requests.iter().find_map(Request::failure).map_or(Ok(()), Err)
     }
 
-    #[inline]
     pub(crate) async fn wait(
         &mut self,
         request: &mut Request,

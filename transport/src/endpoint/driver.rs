@@ -89,7 +89,6 @@ impl<P: Platform> Driver for Endpoint<P> {
         act(&mut self.engine);
     }
 
-    #[inline]
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
         let deadline = self.allowed(deadline);
         if self.spin_until(any_of, self.engine.spins(deadline)) || self.engine.has_ended(any_of) {
@@ -181,7 +180,6 @@ impl<'a, D: Driver, const N: usize> Held<'a, D, N> {
     }
 
     /// Waits for one of them and collects it. If the wait fails, the request is given up.
-    #[inline]
     pub(crate) async fn finish(&mut self, which: usize, by: Deadline) -> Result<Finished, Error> {
         let waited = self.driver.until_any(&[self.ids[which]], by).await;
         self.collect(which, waited)

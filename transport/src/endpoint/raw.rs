@@ -1,15 +1,13 @@
 //! Requests by their bare ids, for a binding that keeps a table of its own.
 
-use std::borrow::Cow;
-
 use super::caller::Wanted;
 use super::driver::{Driver, block};
 use super::plain::MessageSpace;
 use super::request::Request;
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Deadline, Gapped, Holder, Mode, Packer, Probe, Receive, RequestId, Send, Source,
-    Status, Taker, Target, Within,
+    Buffer, Deadline, Gapped, Holder, Mode, Probe, Receive, RequestId, Send, Source, Status, Taker,
+    Target, Within,
 };
 use crate::platform::record::{Header, MpiState};
 use crate::platform::{Host, Linux, Platform};
@@ -48,39 +46,15 @@ impl<P: Platform> Raw<'_, P> {
         to.is_ok_and(|to| engine.try_enter() && engine.send_gapped_now(to, bytes))
     }
 
-    /// Starts a send.
+    /// Starts a send, whose bytes are read until the request has ended.
     pub fn send(
         &mut self,
         space: &impl MessageSpace,
-        to: (Rank, Tag),
-        bytes: Cow<'static, [u8]>,
-        is_synchronous: bool,
-    ) -> Result<RequestId, Error> {
-        let source = match bytes {
-            Cow::Borrowed(bytes) => Source::Borrowed(bytes),
-            Cow::Owned(bytes) => Source::Owned(bytes),
-        };
-        self.send_from(within(space), to, source, is_synchronous)
-    }
-
-    /// The same for bytes with gaps, which are read until the request has ended.
-    pub fn send_gapped(
-        &mut self,
-        space: &impl MessageSpace,
-        to: (Rank, Tag),
-        bytes: Box<dyn Gapped>,
-        is_synchronous: bool,
-    ) -> Result<RequestId, Error> {
-        self.send_from(within(space), to, Source::Gapped(Packer::new(bytes)), is_synchronous)
-    }
-
-    fn send_from(
-        &mut self,
-        within: Within<'_>,
         (to, tag): (Rank, Tag),
         source: Source,
         is_synchronous: bool,
     ) -> Result<RequestId, Error> {
+        let within = within(space);
         let mut send = Send::new(within.envelope(to, tag)?, source, Mode::Nonblocking);
         send.is_synchronous = is_synchronous;
         let engine = &mut self.0.engine;
@@ -94,41 +68,18 @@ impl<P: Platform> Raw<'_, P> {
         &mut self,
         space: &impl MessageSpace,
         from: Wanted,
-        buffer: &'static mut [u8],
+        buffer: impl Into<Buffer>,
     ) -> Result<RequestId, Error> {
-        self.receive_for(
-            within(space),
-            from,
-            #[inline(always)]
-            move || Target::Buffer(Buffer::Borrowed(buffer)),
-        )
-    }
-
-    /// The same into a buffer with gaps.
-    pub fn receive_gapped(
-        &mut self,
-        space: &impl MessageSpace,
-        from: Wanted,
-        buffer: Box<dyn Gapped>,
-    ) -> Result<RequestId, Error> {
-        self.receive_for(within(space), from, move || Target::Buffer(Buffer::Gapped(buffer)))
-    }
-
-    #[inline(always)]
-    fn receive_for(
-        &mut self,
-        within: Within<'_>,
-        from: Wanted,
-        target: impl FnOnce() -> Target,
-    ) -> Result<RequestId, Error> {
-        let engine = &mut self.0.engine;
+        let (within, engine) = (within(space), &mut self.0.engine);
         let from = within.pattern(from)?;
         engine.enter()?;
         engine.check_room_for_handle()?;
         Ok(engine.receive_with(
             from,
             #[inline(always)]
-            move || (Receive::new(from, within.0, target(), true), Holder::Handle),
+            move || {
+                (Receive::new(from, within.0, Target::Buffer(buffer.into()), true), Holder::Handle)
+            },
         ))
     }
 
@@ -138,10 +89,13 @@ impl<P: Platform> Raw<'_, P> {
     pub fn take_arriving(
         &mut self,
         space: &impl MessageSpace,
-        wanted: (Wanted, &mut [u8]),
+        (from, buffer): (Wanted, impl Taker<Taken = Status>),
         may_wait: bool,
     ) -> Option<Status> {
-        self.take_into(space, wanted, may_wait)
+        let (within, spins, engine) = (within(space), self.spins(may_wait), &mut self.0.engine);
+        let from = within.pattern(from).ok()?;
+        (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
+        engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
     }
 
     /// The same for a receive that is being started, if that is short and one of a long row.
@@ -151,32 +105,10 @@ impl<P: Platform> Raw<'_, P> {
         space: &impl MessageSpace,
         wanted: (Wanted, &mut [u8]),
     ) -> Option<Status> {
-        self.0.engine.is_behind(wanted.1.len()).then_some(())?;
-        let taken = self.take_into(space, wanted, false);
+        self.0.engine.catch_up(wanted.1.len()).then_some(())?;
+        let taken = self.take_arriving(space, wanted, false);
         self.0.engine.pace.is_behind = taken.is_some();
         taken
-    }
-
-    /// [`take_arriving`](Self::take_arriving) into a buffer with gaps.
-    pub fn take_arriving_gapped(
-        &mut self,
-        space: &impl MessageSpace,
-        wanted: (Wanted, &dyn Gapped),
-    ) -> Option<Status> {
-        self.take_into(space, wanted, true)
-    }
-
-    #[inline(always)]
-    fn take_into(
-        &mut self,
-        space: &impl MessageSpace,
-        (from, buffer): (Wanted, impl Taker<Taken = Status>),
-        may_wait: bool,
-    ) -> Option<Status> {
-        let (within, spins, engine) = (within(space), self.spins(may_wait), &mut self.0.engine);
-        let from = within.pattern(from).ok()?;
-        (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
-        engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
     }
 
     /// Starts a matched probe. If its message is at the front of a link, it stays
@@ -212,13 +144,8 @@ impl<P: Platform> Raw<'_, P> {
 
     /// Turns a matched probe into the receive of its message.
     #[inline]
-    pub fn receive_matched(&mut self, id: RequestId, buffer: &'static mut [u8]) {
-        self.0.engine.receive_matched(id, move || Target::Buffer(Buffer::Borrowed(buffer)), true);
-    }
-
-    /// The same into a buffer with gaps.
-    pub fn receive_matched_gapped(&mut self, id: RequestId, buffer: Box<dyn Gapped>) {
-        self.0.engine.receive_matched(id, move || Target::Buffer(Buffer::Gapped(buffer)), true);
+    pub fn receive_matched(&mut self, id: RequestId, buffer: impl Into<Buffer>) {
+        self.0.engine.receive_matched(id, move || Target::Buffer(buffer.into()), true);
     }
 
     #[inline(always)]

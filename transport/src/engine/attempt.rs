@@ -328,7 +328,7 @@ struct Front<'a, H: Host> {
 }
 
 /// Where a receive wants its message.
-pub(crate) trait Taker {
+pub trait Taker {
     type Bytes;
     type Taken;
 

@@ -81,7 +81,6 @@ impl<H: Host> Frames<'_, H> {
     }
 
     /// Sends a frame, or queues a copy. One to a peer that has left is dropped.
-    #[inline]
     pub(crate) fn send(&mut self, to: Rank, header: Header, body: &[u8]) -> Result<(), Error> {
         let peer = self.core.peers.get(to).filter(|peer| peer.outbound.control_len() == 0);
         if let Some(route) = peer.filter(|it| it.standing == Standing::Up).and_then(|it| it.route)
@@ -107,7 +106,6 @@ impl<H: Host> Frames<'_, H> {
 
     /// Offers `take` the next frame that is no message, if that comes to the front of a bare link within
     /// so many `spins`. One that it declines stays there, as does an unsound message, for a poll.
-    #[inline]
     pub(crate) fn take<T>(
         &mut self,
         (peer, spins): (Rank, u32),

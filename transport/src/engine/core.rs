@@ -31,7 +31,6 @@ impl<H: Host> Core<H> {
     }
 
     /// Whether the endpoint will sleep unless something happens now.
-    #[inline]
     pub(super) fn is_last_look(&self) -> bool {
         self.armed_at == Some(self.activity())
     }
@@ -63,7 +62,6 @@ impl<H: Host> Core<H> {
         is_recalled
     }
 
-    #[inline]
     pub(super) fn check_length(&self, len: u64) -> Result<usize, ProtocolError> {
         let is_allowed = len <= self.settings.max_message_bytes();
         is_allowed.then_some(len as usize).ok_or(ProtocolError("a message beyond max_message_size"))

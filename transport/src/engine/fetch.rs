@@ -98,7 +98,6 @@ impl Inbox {
     }
 
     /// Gives `rank` the credit that it is owed.
-    #[inline]
     pub(super) fn give_credit(&mut self, core: &mut Core<impl Host>, rank: Rank) {
         if let Some(credit) = core.peers.get_mut(rank).and_then(|it| it.inbound.credit.top_up()) {
             core.peers.tell(rank, Kind::CREDIT, credit);

@@ -20,14 +20,14 @@ pub trait Gapped: Send + Sync {
 }
 
 /// The bytes of such a send.
-pub(crate) struct Packer {
+pub struct Packer {
     pub(super) bytes: Box<dyn Gapped>,
     /// The body of the next frame and where that starts, which are kept while it finds no room.
     staged: (Vec<u8>, Option<usize>),
 }
 
 impl Packer {
-    pub(crate) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {
+    pub(super) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {
         Box::new(Self { bytes, staged: Default::default() })
     }
 

@@ -18,7 +18,6 @@ impl Impatience {
     }
 
     /// A call waits for this request.
-    #[inline]
     pub(super) fn add(&mut self, core: &mut Core<impl Host>, id: RequestId) {
         if let Some(send) = core.requests.send(id)
             && send.source.len() as u64 >= core.settings.single_copy_min

@@ -85,7 +85,6 @@ impl Inbox {
     }
 
     /// Offers `take` the bytes of an unexpected message, if it is whole and no receive has a right to it.
-    #[inline]
     pub(super) fn take_whole<T>(
         &mut self,
         core: &mut Core<impl Host>,
@@ -104,7 +103,6 @@ impl Inbox {
     }
 
     /// Posts the receives of the calls that have gone. Nothing else may happen to them first.
-    #[inline]
     pub(super) fn post_calls(&mut self, core: &mut Core<impl Host>) {
         while let Some(call) = core.requests.calls.pop() {
             let pattern = core.requests.receive(call).pattern;
@@ -239,7 +237,6 @@ impl Inbox {
 
     /// Finds out whose a message is, which is in no queue. Only one that `is_new` is sure to have
     /// none of its sender's behind it.
-    #[inline]
     pub(super) fn place(&mut self, core: &mut Core<impl Host>, id: MessageId, is_new: bool) {
         let Incoming { envelope, order, .. } = self.messages[id];
         if self.handled.covers(envelope) {
@@ -332,7 +329,6 @@ impl Inbox {
         self.complete(core, request, outcome);
     }
 
-    #[inline]
     pub(super) fn complete(
         &mut self,
         core: &mut Core<impl Host>,
@@ -344,7 +340,6 @@ impl Inbox {
     }
 
     /// Tells a sender that waits for it that the program has got its message.
-    #[inline]
     fn acknowledge(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let Incoming { envelope, send, traits, .. } = self.messages[id];
         if let Some(send) = send.filter(|_| traits.has(Traits::SYNCHRONOUS)) {
@@ -362,7 +357,8 @@ impl Inbox {
         *self.messages.vacate(id) = None;
         if self.messages.is_empty() && self.messages.capacity() > KEPT_MESSAGES {
             (self.messages, self.unexpected) = Default::default();
-            self.fetches.forget_messages();
+            // Their ids start anew.
+            self.fetches.pulls.clear();
         }
         core.peers.hold(envelope.peer, Cost(-held.0));
         self.give_credit(core, envelope.peer);
@@ -375,7 +371,6 @@ impl Inbox {
     }
 
     /// Its sender will not speak of this message again.
-    #[inline]
     pub(super) fn forget_send(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let message = &mut self.messages[id];
         if let Some(send) = message.send.take()
@@ -457,7 +452,6 @@ impl Inbox {
     }
 
     /// Adds a message that is whole, which must then be placed.
-    #[inline]
     pub(super) fn add(&mut self, core: &mut Core<impl Host>, mut message: Incoming) -> MessageId {
         let is_lent = matches!(message.bytes, Bytes::Own(Payload::Lent(_)));
         message.held = if is_lent { Cost::LENT } else { Cost::of(message.len) };

@@ -48,18 +48,6 @@ pub(super) struct Fetches {
     pub(super) is_due: bool,
 }
 
-impl Fetches {
-    /// The ids of messages are about to start anew.
-    pub(super) fn forget_messages(&mut self) {
-        self.pulls.clear();
-    }
-
-    /// The senders that the cap may be holding up.
-    pub(super) fn blocked(&self) -> impl Iterator<Item = Rank> {
-        self.blocked.iter().copied()
-    }
-}
-
 /// A message that the engine knows of, and that no receive has taken. With its place in the
 /// unexpected queue, it must fit the 256 bytes that every message counts for.
 pub(super) struct Incoming {
@@ -135,7 +123,6 @@ impl Bytes {
     }
 
     /// Fills them with a copy of `body`, in place.
-    #[inline]
     pub(super) fn copy(&mut self, body: &mut (impl Body + ?Sized), spare: &mut AlignedBytes) {
         if let Self::Own(payload) = self
             && let Err(error) = payload.fill(body, spare)

@@ -23,7 +23,6 @@ fn shape(pattern: Pattern) -> usize {
 struct Place(NonZeroU32);
 
 impl Place {
-    #[inline]
     fn of(key: impl Key) -> Self {
         Self(NonZeroU32::MIN.saturating_add(place_of(key)))
     }
@@ -64,13 +63,11 @@ impl<K: Key> Index<K> {
         self.ends.is_empty()
     }
 
-    #[inline]
     pub(super) fn contains(&self, id: K) -> bool {
         self.nodes.get(Place::of(id).at()).is_some_and(|node| node.id == id)
     }
 
     /// The oldest on the list of `pattern`, with its order.
-    #[inline]
     pub(super) fn first(&self, pattern: Pattern) -> Option<(K, u64)> {
         let (oldest, _) = (self.counts[shape(pattern)] > 0).then(|| self.ends.get(&pattern))??;
         let Node { id, order, .. } = self.nodes[oldest.at()];

@@ -34,7 +34,6 @@ pub(super) struct Lane<'a, H: Host> {
 }
 
 impl<H: Host> Lane<'_, H> {
-    #[inline]
     pub(super) fn send(
         &mut self,
         header: Header,
@@ -134,7 +133,6 @@ impl<H: Host> Lane<'_, H> {
         self.routes.bare().filter(|_| is_on)?.live_link(self.peer)
     }
 
-    #[inline]
     fn count(&mut self, sent: Sent) -> Result<Sent, Stop> {
         match sent {
             Sent::Blocked => return Err(Stop::Blocked),

@@ -4,7 +4,7 @@
 //! line, whose front is compared and usually matches. What a search has to pass over moves to an
 //! [`Index`], once, and so a match costs the same behind any number of others.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use slotmap::Key;
 
@@ -16,7 +16,7 @@ use crate::{Rank, Tag};
 /// The place of a receive or a message in matching. An older one has a lower order.
 pub(super) type Order = u64;
 
-type Line<K, T> = super::line::Line<(K, Order, T)>;
+type Line<K, T> = VecDeque<(K, Order, T)>;
 
 /// The receives that have no message.
 #[derive(Default)]
@@ -47,11 +47,11 @@ impl<K: Key> Posted<K> {
         let (line, index) = self.line(pattern.source);
         if let Some(line) = line {
             if line.back().is_some_and(|newest| newest.0 == id) {
-                line.drop_back();
+                line.pop_back();
                 return;
             }
             if Self::seek(line, index, |&(other, ..)| other == id).is_some() {
-                line.drop_front();
+                line.pop_front();
                 return;
             }
         }
@@ -83,7 +83,7 @@ impl<K: Key> Posted<K> {
         if let Some(line) = self.matching_line(envelope) {
             let id = line.front()?.0;
             take(id)?;
-            line.drop_front();
+            line.pop_front();
             self.len -= 1;
             return Some(id);
         }
@@ -155,15 +155,13 @@ impl<K: Key> Posted<K> {
     }
 
     /// Moves receives from a line to the index, until the one at its front `is_sought`.
-    #[inline]
     fn seek(
         line: &mut Line<K, Pattern>,
         index: &mut Index<K>,
         is_sought: impl Fn(&(K, Order, Pattern)) -> bool,
     ) -> Option<(K, Order, Pattern)> {
         while !is_sought(line.front()?) {
-            let (id, order, pattern) = *line.front()?;
-            line.drop_front();
+            let (id, order, pattern) = line.pop_front()?;
             index.insert(id, order, [pattern]);
         }
         line.front().copied()
@@ -194,10 +192,9 @@ impl<K: Key> Unexpected<K> {
     }
 
     /// Removes a message that is there.
-    #[inline]
     pub(super) fn remove(&mut self, id: K, envelope: Envelope) {
         if !self.index.contains(id) && self.seek(|&(other, ..)| other == id).is_some() {
-            self.line.drop_front();
+            self.line.pop_front();
             return;
         }
         self.remove_from_index(id, envelope);
@@ -235,7 +232,6 @@ impl<K: Key> Unexpected<K> {
         self.index.first(Pattern { context, source: Some(sender), tag: None }).map(|it| it.1)
     }
 
-    #[inline]
     fn search(&mut self, pattern: Pattern) -> Option<K> {
         match self.line.front() {
             Some(&(id, _, envelope)) if self.index.is_empty() && pattern.matches(envelope) => {
@@ -252,11 +248,9 @@ impl<K: Key> Unexpected<K> {
     }
 
     /// Moves messages from the line to the index, until the one at its front `is_sought`.
-    #[inline]
     fn seek(&mut self, is_sought: impl Fn(&(K, Order, Envelope)) -> bool) -> Option<K> {
         while !is_sought(self.line.front()?) {
-            let passed = *self.line.front()?;
-            self.line.drop_front();
+            let passed = self.line.pop_front()?;
             self.add_to_index(passed);
         }
         self.line.front().map(|front| front.0)

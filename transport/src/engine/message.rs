@@ -125,11 +125,11 @@ impl Status {
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C, align(16))]
-pub(crate) struct Block([u8; 16]);
+pub struct Block([u8; 16]);
 
 /// Its fields are whole words, so that it moves in registers.
 #[repr(u64)]
-pub(crate) enum Payload {
+pub enum Payload {
     /// What fits one slot takes no allocation.
     Small(usize, [Block; 3]),
     Large(AlignedBytes),
@@ -210,7 +210,7 @@ impl Payload {
 
 /// A `Vec<u8>` that is aligned to 16.
 #[derive(Default)]
-pub(crate) struct AlignedBytes {
+pub struct AlignedBytes {
     blocks: Vec<Block>,
     len: usize,
 }

@@ -7,7 +7,7 @@
 //! | requests | `Requests` | `request`, `requests`, `slab`, `orphans` |
 //! | peers | `Peers` | `peer`, `credit`, and `core`, which holds them and the requests |
 //! | sending | `Outbound`, `Impatience` | `outbound`, `lane`, `impatience` |
-//! | matching | `Posted`, `Unexpected` | `matching`, `line`, `index` |
+//! | matching | `Posted`, `Unexpected` | `matching`, `index` |
 //! | receiving | `Inbox` | `inbox`, `incoming`, `late`, `contest`, `fetch`, `handlers` |
 //! | the loop | `Engine` | `state`, `intake`, `progress` |
 //! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
@@ -37,7 +37,6 @@ mod intake;
 mod interrupt;
 mod lane;
 mod late;
-mod line;
 mod matching;
 mod message;
 mod orphans;
@@ -65,15 +64,12 @@ pub(crate) use envelope::{Context, Envelope, Pattern};
 #[cfg(test)]
 pub(crate) use fetch::Pulls;
 pub use gapped::Gapped;
-pub(crate) use gapped::Packer;
 pub use interrupt::Interrupter;
 pub use message::{Message, Status};
 pub(crate) use orphans::Orphans;
 pub(crate) use peer::{Peers, Standing};
-pub use request::RequestId;
-pub(crate) use request::{
-    Buffer, Condition, Contents, Finished, Mode, Probe, Receive, Send, Source, Target,
-};
+pub use request::{Buffer, RequestId, Source};
+pub(crate) use request::{Condition, Contents, Finished, Mode, Probe, Receive, Send, Target};
 pub(crate) use requests::{Completion, Holder};
 pub use space::Space;
 pub(crate) use space::Within;

@@ -147,7 +147,6 @@ impl Peers {
     }
 
     /// Chooses the route to `rank`, unless that has been done.
-    #[inline]
     pub(super) fn route(
         &mut self,
         routes: &mut Routes<impl Host>,
@@ -159,7 +158,6 @@ impl Peers {
     }
 
     /// The longest body that is sure to fit a frame to `rank`, whatever its terms turn out to be.
-    #[inline]
     pub(super) fn max_body_bytes(
         &mut self,
         routes: &mut Routes<impl Host>,
@@ -171,7 +169,6 @@ impl Peers {
     }
 
     /// Also starts a link.
-    #[inline]
     pub(super) fn reach(
         &mut self,
         routes: &mut Routes<impl Host>,

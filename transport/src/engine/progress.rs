@@ -43,7 +43,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Hears of new links and deaths and, unless it `is_only_listening`, takes in frames.
-    #[inline]
     pub(crate) fn poll(&mut self, look: Look, is_only_listening: bool) {
         if self.is_full != self.core.peers.has_left_too_much() {
             self.is_full ^= true;
@@ -80,16 +79,16 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         has_news.then_some(()).ok_or(Miss::Busy)
     }
 
-    /// Whether a receive of `len` bytes that is being started should look for its message first. A look
-    /// holds up the sends that may follow, so it is for short messages in a long row of receives.
+    /// Now and then takes in what has come for a row of receives. Says whether the next, of `len` bytes, should
+    /// look for its message first. A look holds up the sends that may follow, so it is only for short messages.
     #[inline(always)]
-    pub(crate) fn is_behind(&mut self, len: usize) -> bool {
+    pub(crate) fn catch_up(&mut self, len: usize) -> bool {
         let is_due = self.inbox.posted.len() % ROW == ROW - 1;
-        (self.pace.is_behind || is_due) && len <= SHORT_BYTES && (!is_due || self.catch_up())
+        (self.pace.is_behind || is_due) && len <= SHORT_BYTES && (!is_due || self.drain_at_once())
     }
 
     #[inline(never)]
-    fn catch_up(&mut self) -> bool {
+    fn drain_at_once(&mut self) -> bool {
         self.try_enter().then(|| self.collect_orphans()).is_some()
             && self.drain(0, Pulls::Later).is_ok()
     }

@@ -33,16 +33,23 @@ impl RequestId {
 }
 
 /// The bytes of a send.
-pub(crate) enum Source {
+pub enum Source {
     /// They last only until the request is collected, whatever the type says.
     Borrowed(&'static [u8]),
+    /// The request has them.
     Owned(Vec<u8>),
+    /// Links may share it.
     Loan(Arc<Loan>),
     /// What they stand for is borrowed likewise.
     Gapped(Box<Packer>),
 }
 
 impl Source {
+    /// Bytes with gaps.
+    pub fn gapped(bytes: impl Gapped + 'static) -> Self {
+        Self::Gapped(Packer::new(Box::new(bytes)))
+    }
+
     /// Those in `range`, which is at most a frame long if there are gaps.
     #[inline]
     pub(super) fn bytes(&mut self, range: std::ops::Range<usize>) -> &[u8] {
@@ -181,12 +188,20 @@ impl Send {
 }
 
 /// Where a receive puts the bytes.
-pub(crate) enum Buffer {
+pub enum Buffer {
     /// It lasts only until the request is collected, whatever the type says.
     Borrowed(&'static mut [u8]),
+    /// The request has it.
     Owned(Vec<u8>),
     /// What it stands for is borrowed likewise.
     Gapped(Box<dyn Gapped>),
+}
+
+impl From<&'static mut [u8]> for Buffer {
+    #[inline(always)]
+    fn from(bytes: &'static mut [u8]) -> Self {
+        Self::Borrowed(bytes)
+    }
 }
 
 impl Buffer {

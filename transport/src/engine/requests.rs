@@ -37,6 +37,7 @@ pub(super) struct Entry {
 }
 
 /// Every request that has not been collected, and the news of those that have ended.
+#[derive(Default)]
 pub(super) struct Requests {
     pub(super) entries: Slab<RequestId, Entry>,
     /// The source in the status of a send.
@@ -63,21 +64,7 @@ pub(super) struct Requests {
 
 impl Requests {
     pub(super) fn new(own: Rank) -> Self {
-        let (entries, handles, completions, woken, started) = Default::default();
-        let (callbacks, wakers, calls, unreported) = Default::default();
-        Self {
-            entries,
-            own,
-            handles,
-            completions,
-            woken,
-            started,
-            callbacks,
-            wakers,
-            calls,
-            is_stirred: false,
-            unreported,
-        }
+        Self { own, ..Self::default() }
     }
 
     pub(super) fn insert(&mut self, operation: Operation, holder: Holder) -> RequestId {

@@ -59,7 +59,6 @@ impl<K: Key, T> Slab<K, T> {
         self.slots.get_mut(place_of(key) as usize).filter(|slot| slot.key == key)?.value.as_mut()
     }
 
-    #[inline]
     pub(super) fn remove(&mut self, key: K) -> Option<T> {
         self.get(key)?;
         self.vacate(key).take()

@@ -184,7 +184,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Fails unless `rank` names a peer, which may have left.
-    #[inline]
     pub(crate) fn check_exists(&mut self, rank: Rank) -> Result<(), Error> {
         match self.core.peers.named(rank) {
             Err(error @ Error::NoSuchRank { .. }) => Err(error),

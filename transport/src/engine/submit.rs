@@ -196,7 +196,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Whether a request has yet to be collected.
-    #[inline]
     pub(crate) fn holds(&self, id: RequestId) -> bool {
         self.core.requests.entries.get(id).is_some()
     }
@@ -206,12 +205,10 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Whether a request has ended. One that has been collected has.
-    #[inline]
     pub(crate) fn is_complete(&self, id: RequestId) -> bool {
         self.core.requests.has_ended(id)
     }
 
-    #[inline]
     pub(crate) fn has_ended(&self, any_of: &[RequestId]) -> bool {
         any_of.iter().any(|&id| self.is_complete(id))
     }
@@ -222,13 +219,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Grows whenever a request ends.
-    #[inline]
     pub(crate) fn completions(&self) -> u64 {
         self.core.requests.completions
     }
 
     /// Notes that a call waits for these requests, and has each wake `waker` when it ends.
-    #[inline]
     pub(crate) fn await_any<'a>(
         &mut self,
         ids: &'a [RequestId],
@@ -245,7 +240,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Those to wake, once no lock is held.
-    #[inline]
     pub(crate) fn take_wakers(&mut self, into: &mut Vec<Waker>) {
         if !self.core.requests.wakers.is_empty() {
             into.append(&mut self.core.requests.wakers);
@@ -253,7 +247,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Collects a request. If it has not ended, it is given up, and fails as `waited` has.
-    #[inline]
     pub(crate) fn finish(&mut self, id: RequestId, waited: Result<(), Error>) -> Finished {
         if !self.is_complete(id) {
             self.retract(id, waited.err().unwrap_or(Error::Cancelled));

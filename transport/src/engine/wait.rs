@@ -42,8 +42,9 @@ pub(crate) struct Backoff<'a> {
     last_news: Option<(u64, Instant)>,
     /// How hard the next turn looks.
     look: Look,
-    /// What it assumes, and what its last yield has seen, until the engine learns of that.
-    contention: (Contention, Option<Contention>),
+    assumed: Contention,
+    /// What its last yield has seen, until the engine learns of that.
+    seen: Option<Contention>,
     /// How many rounds have had news.
     busy_rounds: u32,
     /// Spinning has stopped paying, so the next turn is the last look.
@@ -55,9 +56,8 @@ impl<'a> Backoff<'a> {
     /// A reply from a peer that is running comes well within this.
     const SPIN: Duration = Duration::from_micros(10);
 
-    #[inline]
     pub(crate) fn new(goal: impl Into<Goal<'a>>, deadline: Deadline) -> Self {
-        let (last_news, contention, is_tired, is_armed) = Default::default();
+        let (last_news, assumed, seen, is_tired, is_armed) = Default::default();
         let (goal, listing) = (goal.into(), Listing::default());
         Self {
             goal,
@@ -65,7 +65,8 @@ impl<'a> Backoff<'a> {
             deadline,
             last_news,
             look: Look::Quick,
-            contention,
+            assumed,
+            seen,
             busy_rounds: 0,
             is_tired,
             is_armed,
@@ -84,10 +85,10 @@ impl<'a> Backoff<'a> {
             (Rest::Spin(idle), Some((_, since))) => (since + idle, idle),
             _ => return,
         };
-        match self.contention.0 {
+        match self.assumed {
             Contention::None | Contention::Greedy { .. } if idle < Self::SPIN => {}
             Contention::Greedy { until } if now < until => self.is_tired = true,
-            _ => self.contention.1 = Some(Contention::by_yield(host, now)),
+            _ => self.seen = Some(Contention::by_yield(host, now)),
         }
     }
 }
@@ -120,13 +121,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// How many polls to take between two looks at the clock.
-    #[inline]
     pub(crate) fn polls(&self) -> u32 {
         if self.pace.contention == Contention::Brief { 1 } else { H::POLLS_PER_CLOCK }
     }
 
     /// How many times a call looks at the links before it begins a wait.
-    #[inline]
     pub(crate) fn spins(&self, deadline: Deadline) -> u32 {
         if deadline == Deadline::Now { 0 } else { 4 * (self.polls() - 1) }
     }
@@ -140,7 +139,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     /// What comes before a wait: it takes in frames while they follow each other within so many `spins`,
     /// until one of the requests has ended.
-    #[inline]
     pub(crate) fn spin_until(&mut self, any_of: &[RequestId], spins: u32) -> Result<(), Miss> {
         for _ in 0..LAST_TURNS {
             if self.has_ended(any_of) {
@@ -170,7 +168,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     ///
     /// `attempt` follows each turn, and is told whether to be thorough: whether the wait is about to
     /// rest or to give up, or has long been kept busy.
-    #[inline]
     pub(crate) fn wait<'a, T>(
         &mut self,
         goal: impl Into<Goal<'a>>,
@@ -187,13 +184,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Nobody waits while holding a shared endpoint's lock.
-    #[inline]
     pub(crate) fn allowed(&self, deadline: Deadline) -> Deadline {
         if self.is_shared { Deadline::Now } else { deadline }
     }
 
     /// Takes up to `polls` turns, and gives the wait's outcome or the rest to take.
-    #[inline]
     pub(crate) fn round<T>(
         &mut self,
         backoff: &mut Backoff<'_>,
@@ -202,7 +197,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     ) -> Result<Result<T, Error>, Rest> {
         self.wake(backoff);
         self.collect_orphans();
-        backoff.contention = (self.pace.learn(backoff.contention.1), None);
+        backoff.assumed = self.pace.learn(backoff.seen.take());
         if std::mem::take(&mut backoff.is_tired) {
             return self.last_look(backoff, attempt);
         }
@@ -246,7 +241,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Whether this wait must fail. Start-up and a one-sided answer cannot be given up halfway.
-    #[inline]
     pub(crate) fn is_interrupted(&mut self, backoff: &Backoff<'_>) -> bool {
         self.heed_interrupt();
         self.interrupter.is_interrupted()
@@ -254,7 +248,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Wakes every thread and task that waits, once for each interrupt.
-    #[inline]
     fn heed_interrupt(&mut self) {
         if self.interrupter.take_new() {
             self.core.requests.wake_all();
@@ -282,7 +275,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Ends the sleep of a wait, if it has slept.
-    #[inline]
     pub(crate) fn wake(&mut self, backoff: &mut Backoff<'_>) {
         if std::mem::take(&mut backoff.is_armed) {
             self.disarm();
@@ -336,7 +328,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// sleeper warns of one, and gives the time at which it must look again.
     fn watch_standstill(&mut self) -> Instant {
         let is_watched = self.is_shared && !self.inbox.is_mpi;
-        let Some(peer) = self.inbox.fetches.blocked().next().filter(|_| is_watched) else {
+        let Some(&peer) = self.inbox.fetches.blocked.first().filter(|_| is_watched) else {
             self.pace.standstill = None;
             return Instant::NEVER;
         };

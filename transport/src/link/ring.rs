@@ -16,7 +16,7 @@ use std::collections::VecDeque;
 
 use super::ProtocolError;
 use crate::layout::{Opening, RingLayout as Layout};
-use crate::platform::{Access, Distance, Memory, Site};
+use crate::platform::{Access, Distance, Memory, PORTION_BYTES, Site};
 
 /// The low bits of a mark count laps, and the others are the digest.
 const LAP_BITS: u32 = 12;
@@ -24,8 +24,6 @@ const LAP_MASK: u32 = (1 << LAP_BITS) - 1;
 /// So many calls apart, a writer spoils the stamps that would otherwise be right again after 2^32.
 const RESTAMP_PERIOD: u32 = 1 << 20;
 const LINE_BYTES: usize = 64;
-/// `memcpy` uses vectors up to here. Two such copies of a post measure faster than one of their sum.
-const VECTOR_BYTES: usize = 2048;
 
 /// A post that some reader may not have finished.
 #[derive(Clone, Copy, Debug)]
@@ -249,11 +247,12 @@ impl<M: Memory> RingReader<M> {
             }
             at = Layout::DATA_AT + start;
         }
+        // Two portions of a post measure faster than one copy of their sum. Those of a fragment do not.
         match into.len() {
-            len if len > VECTOR_BYTES && len <= 2 * VECTOR_BYTES => {
-                let (front, back) = into.split_at_mut(VECTOR_BYTES);
+            len if len > PORTION_BYTES && len <= 2 * PORTION_BYTES => {
+                let (front, back) = into.split_at_mut(PORTION_BYTES);
                 self.memory.read(at + offset, front);
-                self.memory.read(at + offset + VECTOR_BYTES, back);
+                self.memory.read(at + offset + PORTION_BYTES, back);
             }
             _ => self.memory.read(at + offset, into),
         }

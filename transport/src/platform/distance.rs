@@ -1,7 +1,7 @@
 //! How far away the readers of some memory are.
 
-/// An [overwrite](super::Memory::overwrite) of up to so many bytes fetches its lines at any distance.
-pub(super) const MAX_FETCHED_BYTES: usize = 2048;
+/// Up to so many bytes, `memcpy` uses vectors, and any copy fetches the lines that it writes.
+pub(crate) const PORTION_BYTES: usize = 2048;
 /// One write in so many measures.
 const PERIOD: u8 = 64;
 /// So many measurements in a row change a settled opinion, since an interrupt or a page fault can
@@ -33,7 +33,7 @@ impl Distance {
     /// a distant cache takes longer than to write one to memory.
     #[inline(always)]
     pub fn prefers_cold_lines(&self, len: usize) -> bool {
-        self.opinion >= PATIENCE && len > MAX_FETCHED_BYTES
+        self.opinion >= PATIENCE && len > PORTION_BYTES
     }
 }
 

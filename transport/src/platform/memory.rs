@@ -2,7 +2,7 @@
 
 use std::panic::Location;
 
-use super::distance::{Distance, MAX_FETCHED_BYTES};
+use super::distance::{Distance, PORTION_BYTES};
 use super::{Bits, CellAccess, Order, Site, Update, Width};
 use crate::Element;
 
@@ -140,7 +140,7 @@ pub trait Memory: Clone + Send + Sync + 'static {
     /// The same for the lines that an [`overwrite`](Self::overwrite) of this range would fetch.
     #[inline(always)]
     fn prefetch_overwrite(&self, at: usize, len: usize) {
-        if len <= MAX_FETCHED_BYTES {
+        if len <= PORTION_BYTES {
             (at..at + len).step_by(64).for_each(|line| self.prefetch(line, Access::Write));
         }
     }

@@ -20,8 +20,8 @@ macro_rules! shared_calls {
         /// Runs `act` on the endpoint, with the other threads locked out. This is the way to all else
         /// that does not wait: callbacks, `broadcast_loan`, `counters`, `world`.
         ///
-        /// A call in `act` that would wait fails with [`Error::WouldBlock`] instead, and has no effect.
-        /// Only a barrier has then been entered, and the next one goes on from there.
+        /// A call in `act` that would wait fails with [`Error::WouldBlock`] instead, and has the same
+        /// effect as if it had timed out. So a barrier has been entered, and the next one goes on from there.
         ///
         /// # Errors
         ///

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use super::rig::*;
-use crate::engine::{Buffer, Gapped, Holder, Mode, Packer, RequestId, Send, Source, Target};
+use crate::engine::{Buffer, Gapped, Holder, Mode, RequestId, Send, Source, Target};
 use crate::layout::{Kind, Traits};
 use crate::{Error, Tag};
 
@@ -25,7 +25,7 @@ impl Hidden {
     }
 
     fn send(&self, rig: &mut Rig) -> RequestId {
-        let source = Source::Gapped(Packer::new(Box::new(self.clone())));
+        let source = Source::gapped(self.clone());
         rig.engine().send(Send::new(TO_ONE, source, Mode::Nonblocking), Holder::Call).unwrap()
     }
 

@@ -54,7 +54,7 @@ fn no_package_has_an_import_cycle() {
     let roots = crate_roots(workspace, Path::new(""));
     let graph: Graph = roots.iter().flat_map(|root| imports(root, &read)).collect();
     let link = Path::new("transport/src/link");
-    assert!(graph[&link.join("duplex.rs")].contains_key(&link.join("fifo.rs")));
+    assert!(graph[&link.join("duplex/mod.rs")].contains_key(&link.join("fifo.rs")));
 
     let cycles = cycles(&graph);
     assert!(cycles.is_empty(), "files import from each other:\n{}", cycles.join("\n"));

@@ -2,8 +2,7 @@
 
 use std::ptr;
 
-/// The most that `memcpy` moves without `rep movsb`.
-const PORTION_BYTES: usize = 2048;
+use crate::platform::distance::PORTION_BYTES;
 
 /// `memcpy`, but without the call for the lengths that fit a slot: those take two moves, which may
 /// overlap each other.

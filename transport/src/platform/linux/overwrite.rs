@@ -11,11 +11,11 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use super::copy::{are_close, copy};
-use crate::platform::distance::{Distance, MAX_FETCHED_BYTES};
+use crate::platform::distance::{Distance, PORTION_BYTES};
 
 /// A fetch that takes longer than this, beyond what the clock and the fence cost, comes from afar.
 const NEAR: Duration = Duration::from_nanos(80);
-/// By the time that a longer body's fragment comes round again, its lines have left the reader's own cache.
+/// By the time that a longer body's fragment comes round again in a pool of the default size, its lines have left the reader's own cache.
 /// To replace them is then the faster way at any distance.
 const MAX_CACHED_BYTES: usize = 24 << 10;
 
@@ -24,14 +24,14 @@ const MAX_CACHED_BYTES: usize = 24 << 10;
 /// As for [`copy`].
 #[inline(always)]
 pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, readers: &mut Distance) {
-    if len <= MAX_FETCHED_BYTES || are_close(from, into) {
+    if len <= PORTION_BYTES || are_close(from, into) {
         // SAFETY: the caller's promise.
         return unsafe { copy(from, into, len) };
     }
     // SAFETY: the byte is within the target, which is about to be replaced.
     let replaces =
         len > MAX_CACHED_BYTES || readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
-    let portion = if replaces { len } else { MAX_FETCHED_BYTES };
+    let portion = if replaces { len } else { PORTION_BYTES };
     for at in (0..len).step_by(portion) {
         // SAFETY: each portion lies within the caller's ranges, and the direction flag is clear.
         unsafe {
