@@ -1,18 +1,19 @@
 //! Guesses which cache lines a link needs next. Nothing here can change what is delivered.
 //!
 //! A line takes longer to move between cores than a message takes to handle, and several can move
-//! at once. So in a stream each end asks for its next slots early. It asks for few, since each line
-//! that one end takes too soon must be taken back by the other. A consumer that waits watches all
-//! the slots that the last entry took, so that they arrive together with the stamp.
+//! at once. So a producer in a stream asks for its next slots early. It asks for few, since each line
+//! that one end takes too soon must be taken back by the other. For that reason the consumer of a stream
+//! asks for none. One that waits watches all the slots that the last entry took, so that they arrive
+//! together with the stamp.
 
 use std::ops::Range;
 
 /// So many entries in one direction are a stream.
 const STREAM: i32 = 3;
-/// How many slots early a stream of short entries asks.
-const AHEAD: u32 = 8;
+/// How many entries early the producer of a stream asks.
+const AHEAD: u32 = 2;
 
-/// Each call gives the slots to ask for, counted from the next one.
+/// A range gives the slots to ask for, counted from the next one.
 #[derive(Debug, Default)]
 pub(super) struct Prefetcher {
     /// Entries sent in a row or, below zero, received in a row. It stops at [`STREAM`].
@@ -39,37 +40,24 @@ impl Prefetcher {
     /// An entry of `span` slots has gone.
     #[inline(always)]
     pub(super) fn sent(&mut self, span: u32) -> Range<u32> {
-        if !self.is_stream_out() {
-            (self.run, self.ahead) = (self.run.max(0) + 1, 0);
-            if self.run == 1 && self.is_bursty {
-                return 0..STREAM as u32 * span;
-            }
-        } else if self.ahead > span {
-            self.ahead -= span;
-        } else {
-            self.ahead = AHEAD.max(4 * span);
-            return 0..self.ahead;
+        if self.is_stream_out() {
+            let asked = std::mem::replace(&mut self.ahead, AHEAD * span);
+            return asked.saturating_sub(span)..self.ahead;
         }
-        0..0
+        (self.run, self.ahead) = (self.run.max(0) + 1, 0);
+        if self.run == 1 && self.is_bursty { 0..STREAM as u32 * span } else { 0..0 }
     }
 
     /// One has been taken.
     #[inline(always)]
-    pub(super) fn received(&mut self, span: u32) -> Range<u32> {
-        self.span = span;
-        if self.is_stream_in() {
-            let wanted = AHEAD.max(2 * span);
-            return std::mem::replace(&mut self.ahead, wanted).saturating_sub(span)..wanted;
-        }
+    pub(super) fn received(&mut self, span: u32) {
         self.is_bursty = if self.run > 0 { self.run > 1 } else { self.is_bursty };
-        (self.run, self.ahead) = (self.run.min(0) - 1, 0);
-        0..0
+        (self.run, self.span) = ((self.run.min(0) - 1).max(-STREAM), span);
     }
 
     /// A look has found nothing.
     #[inline(always)]
-    pub(super) fn missed(&mut self) -> Range<u32> {
-        self.ahead = 0;
+    pub(super) fn missed(&self) -> Range<u32> {
         1..self.span
     }
 }
@@ -82,25 +70,26 @@ mod tests {
     fn a_ping_pong_only_watches_the_slots_of_the_last_entry() {
         let mut prefetcher = Prefetcher::default();
         for _ in 0..5 {
-            assert_eq!(
-                [prefetcher.sent(3), prefetcher.received(3), prefetcher.missed()],
-                [0..0, 0..0, 1..3]
-            );
+            assert_eq!(prefetcher.sent(3), 0..0);
+            prefetcher.received(3);
+            assert_eq!(prefetcher.missed(), 1..3);
         }
     }
 
     #[test]
-    fn a_stream_out_asks_for_four_entries_when_it_has_used_the_last_four() {
+    fn a_stream_out_stays_two_entries_ahead_and_asks_for_no_slot_twice() {
         let mut prefetcher = Prefetcher::default();
-        assert_eq!(
-            [3; 12].map(|span| prefetcher.sent(span).end),
-            [0, 0, 0, 12, 0, 0, 0, 12, 0, 0, 0, 12]
-        );
+        assert_eq!([9; 5].map(|span| prefetcher.sent(span)), [0..0, 0..0, 0..0, 0..18, 9..18]);
     }
 
     #[test]
-    fn a_stream_in_stays_two_entries_ahead_and_asks_for_no_slot_twice() {
+    fn three_entries_in_a_row_are_a_stream_and_the_next_burst_is_expected() {
         let mut prefetcher = Prefetcher::default();
-        assert_eq!([9; 5].map(|span| prefetcher.received(span)), [0..0, 0..0, 0..0, 0..18, 9..18]);
+        (0..2).for_each(|_| _ = prefetcher.sent(1));
+        let is_stream = [1; 4].map(|span| {
+            prefetcher.received(span);
+            prefetcher.is_stream_in()
+        });
+        assert_eq!((is_stream, prefetcher.sent(2)), ([false, false, true, true], 0..6));
     }
 }

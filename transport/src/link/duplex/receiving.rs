@@ -112,7 +112,7 @@ impl<H: Host> Link<H> {
     #[inline(always)]
     fn pop(&mut self, head: Head, is_acknowledged: bool) {
         let has_published = self.consumer.pop(head);
-        self.consumer.prefetch(self.prefetcher.received(Slot::span(head.len)));
+        self.prefetcher.received(Slot::span(head.len));
         if has_published || is_acknowledged {
             self.tell(Wants::ROOM);
         }
