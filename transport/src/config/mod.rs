@@ -20,6 +20,10 @@ pub(crate) use variables::Variable;
 
 use crate::Error;
 
+/// A sleeper may take 50 µs to wake. Ranks that compute in step wait for each other all the time, and would
+/// pay that at each step.
+const MPI_SPIN_TIME: Duration = Duration::from_millis(10);
+
 /// Settings that take precedence over the environment's `SHMLINK_<NAME>` and over the defaults.
 ///
 /// `shmlink info` and `docs/settings.md` list them. Peers need not agree on any of them, unless a
@@ -84,6 +88,9 @@ impl Config {
         let variables = Variable::all();
         WARNED.call_once(|| variables::warn_of_ignored(&variables));
         let mut settings = self.without_env();
+        if self.is_mpi && self.leaves_default("spin_time") {
+            settings.uncrowded_spin_time = Some(MPI_SPIN_TIME);
+        }
         for setting in SETTINGS.iter().filter(|setting| !self.values.contains_key(setting.name)) {
             if let Some(Variable { name, value, .. }) =
                 variables::deciding(&variables, setting.name)

@@ -41,11 +41,13 @@ macro_rules! settings {
             $($(#[doc = $meaning] pub $name: $type $(<$inner>)?,)*)*
             /// The size of the job, if [MPI's rules](super::Config::with_mpi_rules) hold.
             pub mpi_ranks: Option<u32>,
+            /// What takes the place of `spin_time` in a job that has a core for each rank.
+            pub uncrowded_spin_time: Option<Duration>,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($($name: $default,)*)* mpi_ranks: None }
+                Self { $($($name: $default,)*)* mpi_ranks: None, uncrowded_spin_time: None }
             }
         }
 
@@ -118,7 +120,7 @@ settings! {
 
     [waiting: "How a process waits, and how others find it."]
     spin_time: Duration = Duration::from_micros(50), Time,
-        "How long a wait polls before it sleeps.";
+        "How long a wait polls before it sleeps. Under MPI the default is 10ms if each rank has a core.";
     membarrier: bool = true, Switch,
         "Whether a rank that goes to sleep fences for its senders, by interrupting every process that has this on.";
     join_timeout: Duration = Duration::from_secs(60), Time,

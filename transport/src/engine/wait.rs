@@ -236,7 +236,8 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             return Err(Rest::None);
         }
         backoff.look = Look::Complete;
-        backoff.is_tired = idle >= self.core.settings.spin_time;
+        let longer = self.settings().uncrowded_spin_time.filter(|_| !self.pace.is_oversubscribed);
+        backoff.is_tired = idle >= longer.unwrap_or(self.settings().spin_time);
         Err(if backoff.is_tired { Rest::None } else { Rest::Spin(idle) })
     }
 

@@ -12,6 +12,7 @@ use std::ops::Range;
 const STREAM: i32 = 3;
 /// How many entries early the producer of a stream asks.
 const AHEAD: u32 = 2;
+const MIN_AHEAD_SLOTS: u32 = 4;
 
 /// A range gives the slots to ask for, counted from the next one.
 #[derive(Debug, Default)]
@@ -41,7 +42,7 @@ impl Prefetcher {
     #[inline(always)]
     pub(super) fn sent(&mut self, span: u32) -> Range<u32> {
         if self.is_stream_out() {
-            let asked = std::mem::replace(&mut self.ahead, AHEAD * span);
+            let asked = std::mem::replace(&mut self.ahead, MIN_AHEAD_SLOTS.max(AHEAD * span));
             return asked.saturating_sub(span)..self.ahead;
         }
         (self.run, self.ahead) = (self.run.max(0) + 1, 0);

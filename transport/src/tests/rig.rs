@@ -74,7 +74,7 @@ impl Rig {
         Self::start(size, &settings(text))
     }
 
-    fn start(size: u32, settings: &Settings) -> Self {
+    pub fn start(size: u32, settings: &Settings) -> Self {
         let job = Job { name: solo::new_run(), size };
         let host = SoloHost::on(LinuxHost::new(None).unwrap().with_board());
         host.record().notes = Some(Vec::new());

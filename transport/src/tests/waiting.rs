@@ -4,6 +4,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use super::rig::*;
+use super::support::jobs::config;
 use super::support::solo;
 use crate::engine::{Backoff, Condition, Keep, Mode, Rest, Within};
 use crate::layout::{Kind, Traits};
@@ -61,6 +62,27 @@ fn a_wait_learns_from_the_length_of_a_yield_who_else_wants_the_core() {
         let mut rig = after_a_yield_of(1_000_000);
         solo::pass(Duration::from_nanos(nanos_later));
         assert_eq!(manner(&mut rig), expected, "it tries again 50 ms after the yield began");
+    }
+}
+
+#[test]
+fn under_mpi_a_rank_with_a_core_of_its_own_polls_for_10_ms_unless_it_is_told_otherwise() {
+    let mpi = |text| config(text).with_mpi_rules();
+    for (config, is_oversubscribed, micros) in [
+        (mpi(""), false, 10_000),
+        (mpi(""), true, 50),
+        (mpi("spin_time=70us"), false, 70),
+        (config(""), false, 50),
+    ] {
+        let mut rig = Rig::start(1, &config.resolve().unwrap());
+        rig.engine().pace.is_oversubscribed = is_oversubscribed;
+        solo::TICK.set(Duration::ZERO);
+        let backoff = &mut Backoff::new(Wait::Time, NEVER);
+        let has_slept = [0, micros - 1, 1].map(|micros| {
+            solo::pass(Duration::from_micros(micros));
+            (0..2).any(|_| matches!(round(&mut rig, backoff), Rest::Sleep(_)))
+        });
+        assert_eq!(has_slept, [false, false, true], "{micros}");
     }
 }
 

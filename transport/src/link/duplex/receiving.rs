@@ -116,7 +116,7 @@ impl<H: Host> Link<H> {
         if has_published || is_acknowledged {
             self.tell(Wants::ROOM);
         }
-        if is_acknowledged && self.prefetcher.is_stream_in() {
+        if is_acknowledged {
             self.prefetch_next_fragment();
         }
     }
