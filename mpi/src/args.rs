@@ -236,7 +236,7 @@ macro_rules! widths {
                 })*}
             }
 
-            /// One that is there, is not negative and fits.
+            /// `None` if the array is null, or the element is negative or too large.
             #[inline(always)]
             pub fn natural(self, index: usize) -> Option<usize> {
                 (!self.0.is_null()).then_some(())?;

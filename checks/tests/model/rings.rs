@@ -125,6 +125,24 @@ fn the_two_ends_of_a_part_that_varies_are_told_if_they_disagree() {
 }
 
 #[test]
+fn a_member_that_is_late_for_a_gather_holds_up_no_long_part_of_another() {
+    for (is_warm, late_len) in [(false, 8), (true, 8), (true, 40_000)] {
+        check(3, is_warm.then_some("ring-shared"), move |mut end| {
+            const LONG: usize = 400_000;
+            is_warm.then(|| warm_up(&mut end)).transpose()?;
+            let (rank, ranges) = (end.rank().0, [0..0, 0..late_len, late_len..late_len + LONG]);
+            let own = vec![rank as u8; ranges[rank as usize].len()];
+            let mut all = vec![0; if rank == 0 { late_len + LONG } else { 0 }];
+            (rank == 1).then(|| end.recv(Rank(2), Tag(0))).transpose()?;
+            end.run(Collective::gather(Rank(0), &own, &mut all).varying(&ranges))?;
+            (rank == 2).then(|| end.send(Rank(1), Tag(0), b"")).transpose()?;
+            assert!(rank != 0 || all == [vec![1; late_len], vec![2; LONG]].concat());
+            end.finalize()
+        });
+    }
+}
+
+#[test]
 fn short_scans_and_parts_that_vary_go_through_the_ring() {
     for is_scan in [false, true] {
         check(4, Some("ring-full"), move |mut end| {

@@ -4,7 +4,7 @@ use crate::Error;
 use crate::engine::{Condition, Frames, Holder, RequestId};
 use crate::platform::{Host, Wait};
 
-/// Each has what it waits for. Some may have been given up.
+/// The requests, each with what it waits for. Some may have been given up.
 pub(super) struct Waits<T>(Vec<(RequestId, T)>);
 
 impl<T> Default for Waits<T> {

@@ -112,7 +112,7 @@ impl Config {
     pub fn applied_to(&self, mut settings: Settings) -> Settings {
         if self.is_mpi {
             (settings.mpi_ranks, settings.max_requests) = (Some(1), 1 << 21);
-            settings.max_heap_memory = 1 << 40;
+            (settings.max_heap_memory, settings.huge_pages) = (1 << 40, true);
         }
         for setting in SETTINGS {
             if let Some(value) = self.values.get(setting.name) {

@@ -41,7 +41,7 @@ macro_rules! settings {
             $($(#[doc = $meaning] pub $name: $type $(<$inner>)?,)*)*
             /// The size of the job, if [MPI's rules](super::Config::with_mpi_rules) hold.
             pub mpi_ranks: Option<u32>,
-            /// What takes the place of `spin_time` in a job that has a core for each rank.
+            /// What takes the place of `spin_time` if the host [has a core for each rank](crate::platform::Host::has_core_for_each).
             pub uncrowded_spin_time: Option<Duration>,
         }
 
@@ -99,6 +99,8 @@ settings! {
         "The shortest message that is sent that way, unless it fits its slots.";
     single_copy_wait: Duration = Duration::from_micros(50), Time,
         "How long a call waits for the receiver of such a send, and at most until it would sleep. Then it uses fragments.";
+    huge_pages: bool = false, Switch,
+        "Whether a buffer that is sent that way again and again moves to huge pages, from which it is copied faster. Under MPI the default is on.";
     ptracer: bool = false, Switch,
         "Whether this process lets its parent, and all that descend from it, attach to it under Yama.";
 

@@ -154,7 +154,8 @@ impl<P: Platform> Endpoint<P> {
         settings: &Settings,
         wiring: Wiring,
     ) -> Result<Self, Error> {
-        let (rank, size, settings) = (roll.rank, roll.size, &settings.for_job_of(roll.size));
+        let (rank, size, settings) = (roll.rank, roll.size, &mut settings.for_job_of(roll.size));
+        settings.uncrowded_spin_time.take_if(|_| !host.has_core_for_each(roll.locals.len()));
         if rank.0 >= size {
             return Err(Error::NoSuchRank { rank, size });
         }

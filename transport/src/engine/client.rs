@@ -30,7 +30,7 @@ pub(crate) trait Client<H: Host>: Default {
     /// Whether it has a request to end.
     fn is_waiting(&self) -> bool;
 
-    /// Ends the requests whose waits are over. If there are any, each turn ends with this.
+    /// Ends the requests whose waits are over. While it [is waiting](Self::is_waiting), each turn ends with this.
     fn test_waits(&mut self, frames: &mut Frames<'_, H>);
 
     /// Those of its requests for which work in the background waits.

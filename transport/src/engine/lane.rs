@@ -114,7 +114,7 @@ impl<H: Host> Lane<'_, H> {
         (bytes.len() >= self.min_shown_bytes()?).then_some(())?;
         let link = self.link()?;
         let epoch = link.peer_memory()?.can_read().then(|| link.epoch())?;
-        Some(Shown { address: self.host.expose(bytes), epoch })
+        Some(Shown { address: self.routes.bare()?.expose(bytes), epoch })
     }
 
     pub(super) fn can_write(&mut self) -> bool {

@@ -16,6 +16,9 @@ use crate::{Rank, Tag};
 /// The place of a receive or a message in matching. An older one has a lower order.
 pub(super) type Order = u64;
 
+/// After a flood, a line gives back its room for more than this.
+const KEPT_RECEIVES: usize = 2048;
+
 type Line<K, T> = VecDeque<(K, Order, T)>;
 
 /// The receives that have no message.
@@ -84,6 +87,9 @@ impl<K: Key> Posted<K> {
             let id = line.front()?.0;
             take(id)?;
             line.pop_front();
+            if line.capacity() > KEPT_RECEIVES && line.is_empty() {
+                line.shrink_to(KEPT_RECEIVES);
+            }
             self.len -= 1;
             return Some(id);
         }

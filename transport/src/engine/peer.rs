@@ -269,7 +269,8 @@ impl Peers {
         self.get(to).is_some_and(|peer| peer.outbound.has_control(kind))
     }
 
-    /// The same for a [`REQUEST`](Kind::REQUEST). It fails if the peer is gone, or one was dropped for want of memory.
+    /// Whether a [`REQUEST`](Kind::REQUEST) waits for room. It fails if the peer is gone, and once for a
+    /// request that was dropped for want of memory.
     pub(crate) fn has_unsent_request(&mut self, to: Rank) -> Result<bool, Error> {
         let failure = self.named(to)?.outbound.request_failure.take();
         failure.map_or(Ok(self.has_queued_frame(to, Kind::REQUEST)), |error| Err(error.into()))

@@ -17,6 +17,7 @@ use super::pace::Contention;
 use super::request::RequestId;
 use super::state::{Clock, Engine};
 use crate::Error;
+use crate::config::Settings;
 use crate::platform::{Host, Instant, Note, Wait};
 use crate::route::Look;
 
@@ -235,9 +236,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         if latest != activity {
             return Err(Rest::None);
         }
-        backoff.look = Look::Complete;
-        let longer = self.settings().uncrowded_spin_time.filter(|_| !self.pace.is_oversubscribed);
-        backoff.is_tired = idle >= longer.unwrap_or(self.settings().spin_time);
+        let Settings { spin_time, uncrowded_spin_time, .. } = self.core.settings;
+        backoff.is_tired = idle >= uncrowded_spin_time.unwrap_or(spin_time);
+        // One that stays awake must hear of callers and deaths as soon as a sleeper would.
+        backoff.look =
+            if idle >= spin_time && !backoff.is_tired { Look::Woken } else { Look::Complete };
         Err(if backoff.is_tired { Rest::None } else { Rest::Spin(idle) })
     }
 

@@ -10,6 +10,7 @@
 //! | `doorbell` | sleep and wake |
 //! | `prefetcher` | which cache lines to ask for early |
 //! | `cma`, `peer_memory` | cross-memory attach: copies to and from the peer's private memory |
+//! | `reuse` | which buffers are pulled so often that huge pages pay |
 //! | `cells` | one-sided memory |
 //! | `ring` | the short data of collective calls, which many peers read |
 //! | `duplex`, `draining` | all of these as one link, and what outlives it |
@@ -34,6 +35,7 @@ mod peer_pool;
 mod pool;
 mod prefetcher;
 mod protocol_error;
+mod reuse;
 mod ring;
 mod shelf;
 mod start_up;

@@ -1,10 +1,14 @@
 //! The operating system, as the protocol sees it.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Waker;
 
 use super::{Access, Address, Board, Buffer, Instant, Memory, Note, Site, SystemError, Wait};
 use crate::Rank;
+
+/// The length of a huge page, where a page has 4 KiB.
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// The longest packet that a wire carries. A longer one arrives cut to this length.
 pub const MAX_PACKET_BYTES: usize = 256;
@@ -110,6 +114,11 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Whether so many processes like this one would be more than the cores that they may use.
     fn is_crowded_by(&self, _processes: usize) -> bool {
         false
+    }
+
+    /// Whether so many could all keep a core busy, and stay within any quota.
+    fn has_core_for_each(&self, _processes: usize) -> bool {
+        true
     }
 
     /// Blocks until there are [`events`](Self::events), the [`waker`](Self::waker) has been woken
@@ -238,6 +247,10 @@ pub trait Host: Clone + Send + Sync + 'static {
     fn expose(&self, _bytes: &[u8]) -> usize {
         0
     }
+
+    /// Asks for huge pages under these addresses, which are multiples of [`HUGE_PAGE_BYTES`].
+    /// It changes no byte.
+    fn prefer_huge_pages(&self, _addresses: Range<usize>) {}
 
     /// The address at which a peer can write to `bytes`, until it is [concealed](Self::conceal).
     /// This process leaves them alone meanwhile. With 0, no peer can.

@@ -38,7 +38,9 @@ pub use distance::Distance;
 pub(crate) use distance::PORTION_BYTES;
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
-pub use host::{Cookie, Dialed, Fetched, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled};
+pub use host::{
+    Cookie, Dialed, Fetched, HUGE_PAGE_BYTES, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled,
+};
 pub use linux::Linux;
 pub(crate) use linux::copy_bytes;
 pub use memory::{Access, Buffer, Memory};

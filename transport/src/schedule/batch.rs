@@ -4,7 +4,7 @@
 //! in place. The receiver then pulls what it can, and answers how much that was.
 
 use super::areas::Areas;
-use super::step::{Span, Target, Transfer};
+use super::step::{Manner, Span, Target, Transfer};
 use crate::client::{Halt, Offer, Opened, Port};
 use crate::layout::Kind;
 use crate::platform::{Host, copy_bytes};
@@ -19,6 +19,8 @@ const PIECE_BYTES: usize = 64 << 10;
 #[derive(Clone, Copy, Debug)]
 enum Stage {
     Unopened,
+    /// The post that names its length has been read.
+    Announced,
     Offered(Offer),
     /// So many bytes have gone, or come.
     Streaming(usize),
@@ -31,7 +33,7 @@ impl Stage {
         match (self, send) {
             (Self::Streaming(come), Self::Streaming(gone)) => come < gone,
             (_, Self::Streaming(_) | Self::Done) => true,
-            (_, Self::Unopened | Self::Offered(_)) => false,
+            (_, Self::Unopened | Self::Announced | Self::Offered(_)) => false,
         }
     }
 }
@@ -71,11 +73,13 @@ impl Batch {
                         *stage,
                         (port, areas, buffer),
                     )),
-                    (Transfer::Receive { replaces: true, .. }, _) if !stage.is_behind(ahead) => {
+                    (Transfer::Receive { manner: Manner::Replacing, .. }, _)
+                        if !stage.is_behind(ahead) =>
+                    {
                         None
                     }
-                    (Transfer::Receive { from, target, replaces }, _) => {
-                        Some(receive((from, target, !replaces), *stage, (port, areas, buffer)))
+                    (Transfer::Receive { from, target, manner }, _) => {
+                        Some(receive((from, target, manner), *stage, (port, areas, buffer)))
                     }
                     (Transfer::Keep { from, to }, _) => {
                         areas.copy(from, to.into());
@@ -147,7 +151,7 @@ fn send<H: Host>(
 }
 
 fn receive<H: Host>(
-    (from, target, may_pull): (u32, Target, bool),
+    (from, target, manner): (u32, Target, Manner),
     stage: Stage,
     (port, areas, buffer): (&mut Port<'_, H>, &mut Areas<'_, '_>, &mut Vec<u64>),
 ) -> Result<Stage, Halt> {
@@ -156,6 +160,10 @@ fn receive<H: Host>(
         let end = len.min(start + whole_records(PIECE_BYTES, areas.record()));
         areas.fill(&target.part(start..end), |into| port.take_piece(from, into))?;
         return Ok(after(end, len));
+    }
+    if let (Stage::Unopened, Manner::Announced) = (stage, manner) {
+        let read = port.read_post((from, false), (0, target.span.posted_len()), &mut [], buffer);
+        return read.map(|()| Stage::Announced);
     }
     match port.take_opening(from, len, buffer)? {
         Opened::Data(data) if data.len() == len => {
@@ -166,7 +174,7 @@ fn receive<H: Host>(
             areas.fill(&target, copy).map(|()| Stage::Done)
         }
         Opened::Data(_) => Ok(Stage::Streaming(0)),
-        Opened::Offer(_) if !may_pull => {
+        Opened::Offer(_) if manner == Manner::Replacing => {
             port.answer_offer(from, (0, len)).map(|()| Stage::Streaming(0))
         }
         Opened::Offer(offer) => {

@@ -38,6 +38,11 @@ impl Span {
         self.part(index * len..(index + 1) * len)
     }
 
+    /// Its length, as far as a post can name it.
+    pub(super) fn posted_len(self) -> usize {
+        self.len.min(u32::MAX as usize)
+    }
+
     pub(super) fn only_if(self, is_wanted: bool) -> Self {
         if is_wanted { self } else { Self::NONE }
     }
@@ -81,15 +86,35 @@ impl Target {
     }
 }
 
+/// What sets a receive apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Manner {
+    Plain,
+    /// It overwrites the bytes of the send ahead of it, and only those that have gone.
+    Replacing,
+    /// Its sender first names the [length](Span::posted_len) in a post.
+    Announced,
+}
+
 /// Data of any length, for or from one partner.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Transfer {
     /// With `may_offer`, long data is better pulled than sent in pieces.
-    Send { to: u32, span: Span, may_offer: bool },
-    /// If it `replaces` the bytes of the send ahead of it, it never passes that.
-    Receive { from: u32, target: Target, replaces: bool },
+    Send {
+        to: u32,
+        span: Span,
+        may_offer: bool,
+    },
+    Receive {
+        from: u32,
+        target: Target,
+        manner: Manner,
+    },
     /// This member's own part, which it copies while its partners are busy with theirs.
-    Keep { from: Span, to: Span },
+    Keep {
+        from: Span,
+        to: Span,
+    },
 }
 
 impl Transfer {

@@ -68,14 +68,8 @@ fn a_wait_learns_from_the_length_of_a_yield_who_else_wants_the_core() {
 #[test]
 fn under_mpi_a_rank_with_a_core_of_its_own_polls_for_10_ms_unless_it_is_told_otherwise() {
     let mpi = |text| config(text).with_mpi_rules();
-    for (config, is_oversubscribed, micros) in [
-        (mpi(""), false, 10_000),
-        (mpi(""), true, 50),
-        (mpi("spin_time=70us"), false, 70),
-        (config(""), false, 50),
-    ] {
+    for (config, micros) in [(mpi(""), 10_000), (mpi("spin_time=70us"), 70), (config(""), 50)] {
         let mut rig = Rig::start(1, &config.resolve().unwrap());
-        rig.engine().pace.is_oversubscribed = is_oversubscribed;
         solo::TICK.set(Duration::ZERO);
         let backoff = &mut Backoff::new(Wait::Time, NEVER);
         let has_slept = [0, micros - 1, 1].map(|micros| {

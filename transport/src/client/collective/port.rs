@@ -295,7 +295,8 @@ impl<H: Host> Port<'_, H> {
         if !link.peer_memory().is_some_and(PeerMemory::can_read) {
             return Ok(None);
         }
-        let (epoch, address, mut place) = (link.epoch(), self.frames.host().expose(data), [0; 12]);
+        let (epoch, mut place) = (link.epoch(), [0; 12]);
+        let address = self.frames.routes.bare().map_or(0, |mesh| mesh.expose(data));
         Writer::new(&mut place).wide(address as u64).word(epoch);
         let sent = self.open(member, (Kind::OFFER, data.len()), &place, buffer);
         sent.inspect_err(|_| self.frames.host().conceal(address, &mut []))?;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::connection_manager::ConnectionManager;
 use super::draining::DrainingLink;
+use super::reuse::Reuse;
 use super::{Link, Look, Membership, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
@@ -48,6 +49,7 @@ pub struct Mesh<H: Host> {
     /// The index in `hot` at which the next poll starts.
     turn: usize,
     pool: Pool<H>,
+    reuse: Reuse,
     host: H,
     connections: ConnectionManager<H>,
     by_key: BTreeMap<Key, Rank>,
@@ -78,6 +80,7 @@ impl<H: Host> Mesh<H> {
             hot: Vec::new(),
             turn: 0,
             pool: Pool::new(host, settings)?,
+            reuse: Reuse::default(),
             host: host.clone(),
             connections: ConnectionManager::new(host, membership, settings, Terms::from(settings)),
             by_key: BTreeMap::new(),
@@ -107,6 +110,17 @@ impl<H: Host> Mesh<H> {
     /// The same, to cut from.
     pub fn pool_mut(&mut self) -> &mut Pool<H> {
         &mut self.pool
+    }
+
+    /// See [`Host::expose`].
+    pub fn expose(&mut self, bytes: &[u8]) -> usize {
+        let address = self.host.expose(bytes);
+        if self.settings.huge_pages
+            && let Some(pages) = self.reuse.count(address..address.saturating_add(bytes.len()))
+        {
+            self.host.prefer_huge_pages(pages);
+        }
+        address
     }
 
     /// Whether there is, or could be, a link to `peer`.

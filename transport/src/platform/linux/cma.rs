@@ -6,6 +6,7 @@
 //! there. So each write starts with a byte to each of the receiver's [`Guards`].
 
 use std::ffi::c_void;
+use std::ops::Range;
 use std::ptr;
 
 use libc::{iovec, pid_t};
@@ -109,6 +110,14 @@ pub(super) unsafe fn write((pid, cookie): (pid_t, u64), address: usize, from: &[
     })
 }
 
+/// Moves the memory at `addresses` to huge pages, as far as the kernel can. Before Linux 6.1 it cannot.
+pub(super) fn collapse(addresses: Range<usize>) {
+    const MADV_COLLAPSE: libc::c_int = 25;
+    let start = ptr::without_provenance_mut(addresses.start);
+    // SAFETY: this advice changes no byte and no address, and the kernel checks the range itself.
+    unsafe { libc::madvise(start, addresses.len(), MADV_COLLAPSE) };
+}
+
 /// Repeats `call`, which may copy less than it is asked to.
 fn copy(
     here: *mut c_void,
@@ -143,6 +152,15 @@ mod tests {
         });
         use Pulled::{All, Nothing, Spoilt};
         assert_eq!(outcomes, [(All, 1), (Nothing, 0), (Nothing, 0), (Spoilt, 1)]);
+    }
+
+    #[test]
+    fn a_move_to_huge_pages_changes_no_byte() {
+        const HUGE: usize = crate::platform::HUGE_PAGE_BYTES;
+        let numbers = Vec::from_iter(0..HUGE as u32);
+        let start = numbers.as_ptr().addr().next_multiple_of(HUGE);
+        collapse(start..start + 2 * HUGE);
+        assert!(std::hint::black_box(numbers).into_iter().eq(0..HUGE as u32));
     }
 
     #[test]

@@ -193,6 +193,11 @@ impl Host for LinuxHost {
         (2..processes).contains(&(cores as usize))
     }
 
+    fn has_core_for_each(&self, processes: usize) -> bool {
+        let is_pinned = rustix::thread::sched_getaffinity(None).is_ok_and(|it| it.count() == 1);
+        is_pinned || std::thread::available_parallelism().is_ok_and(|it| it.get() >= processes)
+    }
+
     fn sleep(&self, until: Instant) {
         is_readable(self, (until != Instant::NEVER).then(|| until - self.now()));
     }
@@ -319,6 +324,10 @@ impl Host for LinuxHost {
 
     fn expose(&self, bytes: &[u8]) -> usize {
         bytes.as_ptr().expose_provenance()
+    }
+
+    fn prefer_huge_pages(&self, addresses: std::ops::Range<usize>) {
+        cma::collapse(addresses);
     }
 
     fn expose_mut(&self, bytes: &mut [u8]) -> usize {

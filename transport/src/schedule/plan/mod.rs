@@ -11,7 +11,7 @@ mod scans;
 use std::ops::Range;
 
 use super::call::{Call, Kind};
-use super::step::{Area, Schedule, Span, Step, Target, Transfer};
+use super::step::{Area, Manner, Schedule, Span, Step, Target, Transfer};
 use crate::client::{Node, Tree};
 use crate::layout::RingLayout;
 
@@ -131,15 +131,18 @@ impl Planner<'_> {
     }
 
     fn receive(&mut self, from: u32, target: impl Into<Target>) {
+        self.receive_as(Manner::Plain, from, target.into());
+    }
+
+    fn receive_as(&mut self, manner: Manner, from: u32, target: Target) {
         self.schedule.listens = true;
-        self.transfer(Transfer::Receive { from, target: target.into(), replaces: false });
+        self.transfer(Transfer::Receive { from, target, manner });
     }
 
     /// Exchanges `span` for a partner's bytes, with no copy.
     fn swap(&mut self, with: u32, span: Span) {
         self.stream(with, span);
-        self.schedule.listens = true;
-        self.transfer(Transfer::Receive { from: with, target: span.into(), replaces: true });
+        self.receive_as(Manner::Replacing, with, span.into());
     }
 
     /// Gives `span` to some neighbours in the tree: first to a parent or to peers, and second to children.

@@ -3,15 +3,10 @@
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
 use crate::client::Node;
 use crate::schedule::call::Call;
-use crate::schedule::step::Span;
+use crate::schedule::step::{Manner, Span};
 
 /// Among many members, parts up to this length travel together. Longer ones each go their own way.
 const SHORT_PART_BYTES: usize = 512;
-
-/// What a post has of a part that varies, and the length that it names.
-fn posted(part: Span) -> (Span, usize) {
-    (part.only_if(part.len <= SHORT_BYTES), part.len.min(u32::MAX as usize))
-}
 
 impl Planner<'_> {
     pub(super) fn broadcast(&mut self, call: &Call<'_>) {
@@ -73,21 +68,20 @@ impl Planner<'_> {
     /// Gives a peer a part whose length only the two know. They may disagree even on whether it is short,
     /// so a post always says the length, and a transfer follows if that is long.
     fn give_part(&mut self, to: u32, part: Span) {
-        self.post([to], false, posted(part));
+        self.post([to], false, (part.only_if(part.len <= SHORT_BYTES), part.posted_len()));
         if part.len > SHORT_BYTES {
             self.send(to, part);
         }
     }
 
-    /// The other end of [`give_part`](Self::give_part), for some peers at once.
-    fn take_parts(&mut self, parts: impl Iterator<Item = (u32, Span)>) {
-        let parts = Vec::from_iter(parts);
-        for &(from, part) in &parts {
-            let (span, len) = posted(part);
-            self.read(from, (0, len), span.into());
-        }
-        let long = parts.into_iter().filter(|(_, part)| part.len > SHORT_BYTES);
-        long.for_each(|(from, part)| self.receive(from, part));
+    /// The other end of [`give_part`](Self::give_part), for some peers at once, and the copy of this
+    /// member's own part. A peer that is late holds up no long part of another's.
+    fn take_parts(&mut self, parts: impl Iterator<Item = (u32, Span)>, own: (Span, Span)) {
+        let (long, short): (Vec<_>, Vec<_>) = parts.partition(|(_, part)| part.len > SHORT_BYTES);
+        long.into_iter()
+            .for_each(|(from, part)| self.receive_as(Manner::Announced, from, part.into()));
+        self.keep(own.0, own.1);
+        short.into_iter().for_each(|(from, part)| self.hear(from, part));
     }
 
     pub(super) fn gather(&mut self, call: &Call<'_>) {
@@ -100,7 +94,10 @@ impl Planner<'_> {
             return;
         }
         match (call.varying.is_some() && self.tree.is_flat, is_root) {
-            (true, true) => self.take_parts(self.others().map(|from| (from, parts.of(from)))),
+            (true, true) => {
+                let theirs = self.others().map(|from| (from, parts.of(from)));
+                return self.take_parts(theirs, (own, parts.of(rank)));
+            }
             (true, false) => return self.give_part(call.root, own),
             (false, true) => self.others().for_each(|from| self.receive(from, parts.of(from))),
             (false, false) => return self.send(call.root, own),
@@ -112,11 +109,13 @@ impl Planner<'_> {
         let (rank, size, root) = (self.tree.rank, self.tree.size, call.root);
         let parts = call.sent(size);
         let own = if rank == root && call.input.is_none() { parts.of(rank) } else { call.output() };
-        // The root has one post, and so for only one part that varies.
+        // The root has only one post, and so can name the length of only one part.
         let is_posted = call.varying.is_some() && size == 2;
         match (self.are_short(call, own.len), rank == root) {
             (_, true) if is_posted => self.give_part(1 - rank, parts.of(1 - rank)),
-            (_, false) if is_posted => return self.take_parts([(root, own)].into_iter()),
+            (_, false) if is_posted => {
+                return self.take_parts([(root, own)].into_iter(), (own, own));
+            }
             (true, true) if self.tree.is_flat => self.post_parts(parts.whole),
             (true, true) => self.spread(parts.whole, root),
             (false, true) => self.others().for_each(|to| self.send(to, parts.of(to))),

@@ -79,7 +79,7 @@ impl Planner<'_> {
                 (false, _) => {}
             }
         }
-        // Nothing in a batch may depend on another part of it, and rank 0 has its result from the start.
+        // The final copy must wait for the last receive. Rank 0 receives no prefix, so its copy may overlap its send.
         if rank > 0 {
             self.then();
         }
