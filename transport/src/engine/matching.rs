@@ -17,9 +17,17 @@ use crate::{Rank, Tag};
 pub(super) type Order = u64;
 
 /// After a flood, a line gives back its room for more than this.
-const KEPT_RECEIVES: usize = 2048;
+const KEPT: usize = 2048;
 
 type Line<K, T> = VecDeque<(K, Order, T)>;
+
+#[inline(always)]
+fn pop_front<T>(line: &mut VecDeque<T>) -> Option<T> {
+    if line.capacity() > KEPT && line.len() < line.capacity() / 4 {
+        line.shrink_to(KEPT.max(2 * line.len()));
+    }
+    line.pop_front()
+}
 
 /// The receives that have no message.
 #[derive(Default)]
@@ -54,7 +62,7 @@ impl<K: Key> Posted<K> {
                 return;
             }
             if Self::seek(line, index, |&(other, ..)| other == id).is_some() {
-                line.pop_front();
+                pop_front(line);
                 return;
             }
         }
@@ -86,10 +94,7 @@ impl<K: Key> Posted<K> {
         if let Some(line) = self.matching_line(envelope) {
             let id = line.front()?.0;
             take(id)?;
-            line.pop_front();
-            if line.capacity() > KEPT_RECEIVES && line.is_empty() {
-                line.shrink_to(KEPT_RECEIVES);
-            }
+            pop_front(line);
             self.len -= 1;
             return Some(id);
         }
@@ -167,7 +172,7 @@ impl<K: Key> Posted<K> {
         is_sought: impl Fn(&(K, Order, Pattern)) -> bool,
     ) -> Option<(K, Order, Pattern)> {
         while !is_sought(line.front()?) {
-            let (id, order, pattern) = line.pop_front()?;
+            let (id, order, pattern) = pop_front(line)?;
             index.insert(id, order, [pattern]);
         }
         line.front().copied()
@@ -200,7 +205,7 @@ impl<K: Key> Unexpected<K> {
     /// Removes a message that is there.
     pub(super) fn remove(&mut self, id: K, envelope: Envelope) {
         if !self.index.contains(id) && self.seek(|&(other, ..)| other == id).is_some() {
-            self.line.pop_front();
+            pop_front(&mut self.line);
             return;
         }
         self.remove_from_index(id, envelope);
@@ -256,7 +261,7 @@ impl<K: Key> Unexpected<K> {
     /// Moves messages from the line to the index, until the one at its front `is_sought`.
     fn seek(&mut self, is_sought: impl Fn(&(K, Order, Envelope)) -> bool) -> Option<K> {
         while !is_sought(self.line.front()?) {
-            let passed = self.line.pop_front()?;
+            let passed = pop_front(&mut self.line)?;
             self.add_to_index(passed);
         }
         self.line.front().map(|front| front.0)

@@ -9,7 +9,7 @@ use crate::engine::{
     Target,
 };
 use crate::layout::{Invite, Kind, ReadyToSend, Traits};
-use crate::platform::Note;
+use crate::platform::{HUGE_PAGE_BYTES, Note};
 use crate::{Error, Tag};
 
 const LEN: usize = 2000;
@@ -366,4 +366,27 @@ fn no_peer_is_invited_to_a_buffer_of_the_engines_own() {
     rig.post(FROM_ONE, LEN, NEVER);
     one.show(0, MESSAGE, Traits::WAITING);
     assert_eq!(kinds_after_the_wait(&mut rig), [Kind::CLAIM, Kind::PULLED]);
+}
+
+#[test]
+fn a_buffer_moves_to_huge_pages_at_its_16th_send_if_the_setting_or_mpi_says_so() {
+    // Wherever it lies, it holds just one whole page.
+    let bytes = &*vec![7; 2 * HUGE_PAGE_BYTES - 1].leak();
+    let (plain, of_mpi): (fn(_, _) -> _, fn(_, _) -> _) = (Rig::new, Rig::of_mpi);
+    for (start, text, moved) in [
+        (plain, "", 0),
+        (plain, "huge_pages=on", HUGE_PAGE_BYTES),
+        (of_mpi, "", HUGE_PAGE_BYTES),
+        (of_mpi, "huge_pages=off", 0),
+    ] {
+        let mut rig = start(2, text);
+        let after_so_many_more = [15, 1].map(|sends| {
+            for _ in 0..sends {
+                let send = Send::new(TO_ONE, Source::Borrowed(bytes), Mode::Nonblocking);
+                rig.engine().send(send, Holder::Call).unwrap();
+            }
+            rig.host.record().huge_bytes
+        });
+        assert_eq!(after_so_many_more, [0, moved], "{text}");
+    }
 }

@@ -8,7 +8,8 @@ use super::support::jobs::config;
 use super::support::solo;
 use crate::engine::{Backoff, Condition, Keep, Mode, Rest, Within};
 use crate::layout::{Kind, Traits};
-use crate::platform::{Instant, Wait};
+use crate::platform::linux::LinuxHost;
+use crate::platform::{Host, Instant, Wait};
 use crate::{Error, Request, Tag};
 
 fn round(rig: &mut Rig, backoff: &mut Backoff<'_>) -> Rest {
@@ -261,4 +262,11 @@ fn arming_again_with_no_news_keeps_the_wish_for_room() {
     assert!(!rig.host.is_woken() && rig.engine().alarm() > Instant::default());
     rig.peer(ONE).frames();
     assert!(rig.host.is_woken());
+}
+
+#[test]
+fn only_a_pinned_rank_takes_it_on_trust_that_each_has_a_core() {
+    let host = LinuxHost::new(None).unwrap();
+    let is_pinned = rustix::thread::sched_getaffinity(None).unwrap().count() == 1;
+    assert_eq!([1, 1 << 20].map(|ranks| host.has_core_for_each(ranks)), [true, is_pinned]);
 }

@@ -108,6 +108,8 @@ pub struct Record {
     pub is_out_of_memory: bool,
     pub cannot_map: bool,
     pub are_peers_dead: bool,
+    /// How many bytes it has asked to move to huge pages.
+    pub huge_bytes: usize,
 }
 
 #[derive(Clone)]
@@ -243,6 +245,10 @@ impl Host for SoloHost {
 
     fn expose(&self, bytes: &[u8]) -> usize {
         exposures::open(bytes)
+    }
+
+    fn prefer_huge_pages(&self, addresses: std::ops::Range<usize>) {
+        self.record().huge_bytes += addresses.len();
     }
 
     fn expose_mut(&self, bytes: &mut [u8]) -> usize {

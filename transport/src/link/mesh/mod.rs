@@ -112,15 +112,15 @@ impl<H: Host> Mesh<H> {
         &mut self.pool
     }
 
-    /// See [`Host::expose`].
+    /// See [`Host::expose`]. With `huge_pages`, bytes that are exposed again and again move to those.
     pub fn expose(&mut self, bytes: &[u8]) -> usize {
-        let address = self.host.expose(bytes);
+        let start = bytes.as_ptr().addr();
         if self.settings.huge_pages
-            && let Some(pages) = self.reuse.count(address..address.saturating_add(bytes.len()))
+            && let Some(pages) = self.reuse.count(start..start + bytes.len())
         {
             self.host.prefer_huge_pages(pages);
         }
-        address
+        self.host.expose(bytes)
     }
 
     /// Whether there is, or could be, a link to `peer`.
