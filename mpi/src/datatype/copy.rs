@@ -29,7 +29,7 @@ pub fn pointer(address: isize) -> *mut u8 {
 /// The cursor's offsets are addresses. Both sides may be read, and the one that gets the bytes written.
 #[inline]
 pub unsafe fn transfer<const IS_PACKING: bool>(
-    mut cursor: Cursor,
+    cursor: &mut Cursor,
     mut packed: *mut u8,
     mut len: usize,
 ) {
@@ -156,6 +156,8 @@ unsafe fn in_sixteens<T, const IS_PACKING: bool>(
 ) {
     /// Runs that span more than this are unlikely to be in the nearest cache.
     const NEAR_BYTES: usize = 32 << 10;
+    /// Packed bytes mostly lie in a peer's cache. So many are asked for at once, which stores would hold up.
+    const PREFETCHED_BYTES: usize = 4 << 10;
     // Otherwise the compiler finds each run from the last, in a chain of additions that sets the pace.
     let (firsts, stride) =
         black_box(([0, 1, 2, 3].map(|run| spread.at(run)), spread.1.wrapping_mul(4)));
@@ -171,12 +173,28 @@ unsafe fn in_sixteens<T, const IS_PACKING: bool>(
             }
         }
     };
-    if (4 * steps).saturating_mul(stride.unsigned_abs()) <= NEAR_BYTES {
+    if !IS_PACKING {
+        let len = 4 * steps * size_of::<[T; 4]>();
+        (0..len.min(PREFETCHED_BYTES))
+            .step_by(64)
+            .for_each(|at| prefetch(packed.cast::<u8>().wrapping_add(at)));
+    }
+    if IS_PACKING || (4 * steps).saturating_mul(stride.unsigned_abs()) <= NEAR_BYTES {
         return (0..4 * steps).for_each(four);
     }
-    // A processor fetches ahead along each quarter, and so waits for more lines at a time.
+    // A processor fetches ahead along each quarter, and so has more of the stores' lines on their way at once.
     for step in 0..steps {
         (0..4).for_each(|quarter| four(quarter * steps + step));
+    }
+}
+
+#[inline(always)]
+fn prefetch(_line: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every such processor has this instruction, which changes nothing and never faults.
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T0>(_line.cast());
     }
 }
 

@@ -144,7 +144,7 @@ impl Data {
         bytes.reserve(self.len());
         // SAFETY: there is room for them, and `transfer` writes every one.
         unsafe {
-            transfer::<true>(self.cursor(0), bytes.as_mut_ptr().add(bytes.len()), self.len());
+            transfer::<true>(&mut self.cursor(0), bytes.as_mut_ptr().add(bytes.len()), self.len());
             bytes.set_len(bytes.len() + self.len());
         }
     }
@@ -162,7 +162,7 @@ impl Data {
     /// Fills `into` with its packed bytes from `offset` on, as far as they go.
     pub fn pack_at(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: the runs are in the program's buffer.
-        unsafe { transfer::<true>(self.cursor(offset), into.as_mut_ptr(), into.len()) }
+        unsafe { transfer::<true>(&mut self.cursor(offset), into.as_mut_ptr(), into.len()) }
     }
 
     /// Stores as many of `bytes` as there is room for.
@@ -173,7 +173,9 @@ impl Data {
     /// The same, as its packed bytes from `offset` on.
     pub fn unpack_at(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: the runs are in the program's buffer, and `bytes` are only read.
-        unsafe { transfer::<false>(self.cursor(offset), bytes.as_ptr().cast_mut(), bytes.len()) }
+        unsafe {
+            transfer::<false>(&mut self.cursor(offset), bytes.as_ptr().cast_mut(), bytes.len())
+        }
     }
 }
 
