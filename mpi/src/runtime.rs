@@ -186,10 +186,7 @@ pub fn led<A, T>(
 
 /// Waits until one of the transport's requests has ended, or only looks whether one could.
 pub fn wait(any_of: &[RequestId], may_wait: bool) -> Result {
-    match shared() {
-        Some(shared) => Ok(shared.wait_raw(any_of, may_wait)?),
-        None => Ok(Raw(&mut *plain()?).wait(any_of, may_wait)?),
-    }
+    access(|access| access.wait(any_of, may_wait))
 }
 
 /// Tells a call that has found nothing in its time from one that has failed.

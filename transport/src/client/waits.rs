@@ -21,7 +21,7 @@ impl<T> Waits<T> {
         what: Wait,
         it: T,
     ) -> RequestId {
-        let id = frames.open(Condition::Client(what), Holder::Call);
+        let id = frames.open(Condition::Other(what), Holder::Call);
         self.0.push((id, it));
         id
     }

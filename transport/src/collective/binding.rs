@@ -50,7 +50,7 @@ impl Access<'_> {
             self.with(|it| Raw(it).send(channel, (to, tag), Source::Owned(bytes.to_vec()), false))?;
         let within = Within(Some(&channel.space));
         let heard = within.pattern((Some(from), Some(tag))).and_then(|from| {
-            block!(Caller { driver: &mut *self, within }.recv_from(from, Deadline::Never))
+            block!(Caller { driver: &mut *self, within }.recv(from, Deadline::Never))
         });
         let heard =
             heard.and_then(|it| block!(self.until_any(&[sent], Deadline::Never)).map(|()| it));

@@ -13,9 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::element::{decode_array, encode};
-use crate::endpoint::{Caller, Driver, Kind, block};
-use crate::engine::{Condition, Context, Deadline, Envelope, Pattern, Space, Within};
+use crate::endpoint::{Caller, Driver, block};
+use crate::engine::{Condition, Context, Deadline, Envelope, Pattern, SendKind, Space, Within};
 use crate::job::{Identity, JobId, Name};
+use crate::platform::Wait;
 use crate::{Cause, Endpoint, Error, Group, Message, Platform, Rank, Tag};
 
 const CONTEXT: Context = Context(2 * Space::INTRODUCTIONS + 1);
@@ -30,7 +31,7 @@ pub(super) fn caller<D: Driver>(driver: &mut D) -> Caller<'static, &mut D> {
 }
 
 pub(super) fn send(driver: &mut impl Driver, to: Envelope, bytes: &[u8]) -> Result<(), Error> {
-    block!(caller(driver).send_to(to, bytes.into(), (Kind::Standard, Deadline::Never))).map(drop)
+    block!(caller(driver).send(to, bytes.into(), (SendKind::Standard, Deadline::Never))).map(drop)
 }
 
 /// Waits for short messages whose senders may have yet to connect.
@@ -56,7 +57,9 @@ impl Arrivals {
         }
         let message = self.take(driver)?;
         if message.is_none() {
-            found(block!(caller(driver).expect(Condition::Never, Deadline::After(self.pause))))?;
+            found(block!(
+                caller(driver).expect(Condition::Other(Wait::Others), Deadline::After(self.pause))
+            ))?;
             self.pause = CHECK_PERIOD.min(self.pause * 5 / 4);
         }
         Ok(message)
@@ -96,7 +99,9 @@ impl Meeting {
             if std::mem::take(&mut relatives.is_listening) {
                 engine.stop_listening(&listener);
             }
-            relatives.peers.retain(|_, peer| peer.is_some_and(|peer| engine.is_linked(peer)));
+            relatives.peers.retain(|_, peer| {
+                peer.is_some_and(|peer| engine.split().1.peers().is_up(peer) == Ok(true))
+            });
         }
     }
 
@@ -157,7 +162,7 @@ fn call(driver: &mut impl Driver, own: Identity, name: Name) -> Result<(), Error
         Ok(is_due.then(|| listener_of(other)))
     })?;
     let Some(listener) = listener else { return Ok(()) };
-    let peer = block!(caller(driver).connect(&listener, None))?;
+    let peer = block!(caller(driver).connect(&listener, Deadline::Never))?;
     introduce(driver, own, peer)
 }
 
@@ -190,7 +195,7 @@ pub(super) fn take_leave(driver: &mut impl Driver, awaited: &Group) -> Result<()
         found(send(driver, to, &[]))?;
     }
     for from in all {
-        found(block!(caller(driver).recv_from(from.pattern(), Deadline::Never)))?;
+        found(block!(caller(driver).recv(from.pattern(), Deadline::Never)))?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::client::TeamId;
-use crate::endpoint::{Caller, Driver, Endpoint};
+use crate::endpoint::{Caller, Driver, Endpoint, EngineOf, Undo};
 use crate::engine::{Deadline, Holder, RequestId};
 use crate::schedule::{Call, Collective, Kernel, Run};
 
@@ -54,16 +54,6 @@ impl<D: Driver> Drop for Running<'_, '_, D> {
 /// The request of a barrier, which goes on by itself. If its caller gives up, it is left for the next.
 pub(crate) struct Barrier(TeamId, RequestId);
 
-struct Awaiting<'c, 'a, D: Driver>(&'c mut Caller<'a, D>, Option<Barrier>);
-
-impl<D: Driver> Drop for Awaiting<'_, '_, D> {
-    fn drop(&mut self) {
-        if let Some(Barrier(team, id)) = self.1.take() {
-            self.0.driver.clean_up(move |engine| engine.calls().leave_barrier(team, id));
-        }
-    }
-}
-
 impl<D: Driver> Caller<'_, D> {
     /// Goes through a barrier as far as that takes no wait, and gives what is left of it.
     #[inline(always)]
@@ -105,11 +95,12 @@ impl<D: Driver> Caller<'_, D> {
         barrier: Barrier,
         by: Deadline,
     ) -> Result<(), Error> {
-        let id = barrier.1;
-        let mut awaiting = Awaiting(self, Some(barrier));
-        awaiting.0.driver.until_any(&[id], by).await?;
-        awaiting.1 = None;
-        awaiting.0.driver.with(|endpoint| endpoint.engine.finish(id, Ok(())).outcome.map(drop))
+        let Barrier(team, id) = barrier;
+        let leave = move |engine: &mut EngineOf<D>| engine.calls().leave_barrier(team, id);
+        let mut entered = Undo { driver: &mut self.driver, undo: Some(leave) };
+        entered.driver.until_any(&[id], by).await?;
+        entered.undo = None;
+        entered.driver.with(|endpoint| endpoint.engine.finish(id, Ok(())).outcome.map(drop))
     }
 
     pub(crate) async fn barrier(&mut self, deadline: Deadline) -> Result<(), Error> {
@@ -150,9 +141,7 @@ impl<D: Driver> Caller<'_, D> {
         mut deadline: Deadline,
     ) -> Result<(), Error> {
         let mut running = Running { run: Some(run), caller: self };
-        if let Deadline::After(_) = deadline {
-            running.caller.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
-        }
+        running.caller.driver.start_clock(&mut deadline)?;
         while let Some(need) = running.run.as_ref().map(|run| run.need()) {
             let waited = running.caller.await_request(|it| it.calls().expect(need), deadline).await;
             running.advance((call, kernel), waited.err(), deadline).map_err(|error| *error)?;

@@ -30,7 +30,7 @@ fn channel(port: &str, peer: Rank) -> Envelope {
 }
 
 fn receive(driver: &mut impl Driver, from: Envelope, by: Deadline) -> Result<Vec<u8>, Error> {
-    block!(caller(driver).recv_from(from.pattern(), by)).map(|message| message.to_vec())
+    block!(caller(driver).recv(from.pattern(), by)).map(|message| message.to_vec())
 }
 
 pub(super) fn open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
@@ -94,7 +94,7 @@ pub(super) fn call<D: Driver>(
 ) -> Result<Vec<u8>, Error> {
     let peer = loop {
         check(driver)?;
-        match block!(caller(driver).connect(port, Some(CHECK_PERIOD))) {
+        match block!(caller(driver).connect(port, Deadline::After(CHECK_PERIOD))) {
             Err(Error::Timeout) => {}
             linked => break linked?,
         }

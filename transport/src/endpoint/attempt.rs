@@ -24,13 +24,7 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     #[inline(always)]
-    pub(crate) fn send_now(&mut self, to: Rank, tag: Tag, bytes: &[u8]) -> bool {
-        let Ok(to) = self.within.envelope(to, tag) else { return false };
-        self.send_now_to(to, bytes)
-    }
-
-    #[inline(always)]
-    pub(crate) fn send_now_to(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+    pub(crate) fn send_now(&mut self, to: Envelope, bytes: &[u8]) -> bool {
         self.attempt(
             #[inline(always)]
             |engine| engine.send_now(to, bytes).then_some(()),
@@ -80,29 +74,19 @@ impl<D: Driver> Caller<'_, D> {
         self.spin((from, by), look).map(|status| self.within.status(status))
     }
 
-    /// Under a lock, it spins for a moment at a time.
     #[inline(always)]
     fn spin<T>(
         &mut self,
         (from, deadline): (Wanted, Deadline),
         mut take: impl FnMut(&mut EngineOf<D>, Pattern, u32) -> Result<T, Miss>,
     ) -> Option<T> {
-        let (from, deadline) = (self.within.pattern(from).ok()?, self.driver.allowed(deadline));
-        for _ in 0..D::VISITS {
-            let taken = self.attempt(
-                #[inline(always)]
-                |engine| {
-                    let spins = engine.begin_receiving(deadline) / D::VISITS;
-                    match take(engine, from, spins) {
-                        Ok(taken) => Some(Some(taken)),
-                        Err(miss) => (miss == Miss::Quiet && spins > 0).then_some(None),
-                    }
-                },
-            );
-            if let Some(taken) = taken? {
-                return Some(taken);
-            }
-        }
-        None
+        let (within, from) = (self.within, self.within.pattern(from).ok()?);
+        self.driver.spin(
+            deadline,
+            #[inline(always)]
+            |it, spins| {
+                if within.is_of(it.owner) { take(it, from, spins) } else { Err(Miss::Busy) }
+            },
+        )
     }
 }

@@ -59,7 +59,8 @@ impl Listeners {
                 Event::Up(rank) => guard.0.on_up.iter_mut().for_each(|f| f(rank)),
                 Event::Message(message) => {
                     let handler = guard.0.handlers.get_mut(&message.tag());
-                    handler.expect("its tag is handled")(&mut Responder(guard.1), message);
+                    let send: &mut StartSend = &mut |to, it, done| guard.1.start_send(to, it, done);
+                    handler.expect("its tag is handled")(&mut Responder(send), message);
                 }
                 Event::Gone(rank, cause) => guard.0.on_gone.iter_mut().for_each(|f| f(rank, cause)),
             }
@@ -106,18 +107,10 @@ impl<H: Host> Drop for CloseOnPanic<'_, H> {
 }
 
 /// What a handler can do with its endpoint: send, without waiting.
-pub struct Responder<'a>(&'a mut dyn StartSend);
+pub struct Responder<'a>(&'a mut StartSend<'a>);
 
-/// An engine on any platform.
-trait StartSend {
-    fn start(&mut self, to: Envelope, bytes: Cow<'_, [u8]>, done: Completion) -> Result<(), Error>;
-}
-
-impl<H: Host> StartSend for Engine<H> {
-    fn start(&mut self, to: Envelope, bytes: Cow<'_, [u8]>, done: Completion) -> Result<(), Error> {
-        self.start_send(to, bytes, done)
-    }
-}
+/// [`Engine::start_send`], on any platform.
+type StartSend<'a> = dyn FnMut(Envelope, Cow<'_, [u8]>, Completion) -> Result<(), Error> + 'a;
 
 impl Responder<'_> {
     /// See [`Endpoint::start_send`](crate::Endpoint::start_send).
@@ -133,7 +126,7 @@ impl Responder<'_> {
         on_complete: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
         let to = Envelope { context: Context::WORLD, peer: to, tag };
-        self.0.start(to, bytes.into(), Box::new(on_complete))
+        self.0(to, bytes.into(), Box::new(on_complete))
     }
 
     /// Like [`start_send`](Self::start_send), but answers the [call](crate::Endpoint::call) that
@@ -148,7 +141,7 @@ impl Responder<'_> {
         bytes: impl Into<Cow<'b, [u8]>>,
         on_complete: impl FnOnce(Result<(), Error>) + Send + 'static,
     ) -> Result<(), Error> {
-        self.0.start(request.reply_to(), bytes.into(), Box::new(on_complete))
+        self.0(request.reply_to(), bytes.into(), Box::new(on_complete))
     }
 }
 

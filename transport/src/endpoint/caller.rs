@@ -3,33 +3,19 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::driver::{Driver, EngineOf, Held, block};
+use super::driver::{Driver, EngineOf, Undo, block};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Condition, Contents, Deadline, Envelope, Finished, Holder, Message, Mode, Pattern,
-    Probe, Receive, RequestId, Send, Source, Status, Target, Within,
+    Buffer, Condition, Deadline, Envelope, Finished, Holder, Message, Mode, Pattern, Probe,
+    Receive, RequestId, Send, SendKind, Source, Status, Target, Within,
 };
 use crate::platform::{Host, Instant};
 use crate::{Cause, Error, Loan, Rank, Tag};
 
 /// A receive's source and tag, where `None` is any.
 pub(super) type Wanted = (Option<Rank>, Option<Tag>);
-
-/// When a send is complete.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    /// When it can be received.
-    Standard,
-    /// Likewise, and it goes at once in one frame or not at all.
-    Try,
-    /// When it has been received.
-    Synchronous,
-    /// When its reply has come.
-    Call,
-}
 
 /// A front end, and the message space that its call is made in.
 pub(crate) struct Caller<'a, D> {
@@ -82,46 +68,37 @@ impl<D: Driver> Caller<'_, D> {
         )
     }
 
-    /// Waits for the request of a call, and collects it.
+    /// [`Driver::finish`], in the communicator's ranks.
     async fn finish(&mut self, id: RequestId, deadline: Deadline) -> Result<Finished, Error> {
-        let finished = Held::new(&mut self.driver, [id]).finish(0, deadline).await?;
-        Ok(self.within.finished(finished))
+        Ok(self.within.finished(self.driver.finish(id, deadline).await?))
     }
 
     /// A send that waits. It gives the reply, if it is a call.
     pub(crate) async fn send(
         &mut self,
-        (to, tag): (Rank, Tag),
-        bytes: Cow<'_, [u8]>,
-        how: (Kind, Deadline),
-    ) -> Result<Option<Message>, Error> {
-        self.send_to(self.within.envelope(to, tag)?, bytes, how).await
-    }
-
-    pub(crate) async fn send_to(
-        &mut self,
         to: Envelope,
         bytes: Cow<'_, [u8]>,
-        (kind, deadline): (Kind, Deadline),
+        (kind, deadline): (SendKind, Deadline),
     ) -> Result<Option<Message>, Error> {
-        self.driver.cooperate().await;
-        if matches!(kind, Kind::Synchronous | Kind::Call) {
+        if matches!(kind, SendKind::Synchronous | SendKind::Call) {
             self.driver.check_may_wait()?;
         }
         // SAFETY: `finish` collects or abandons the request.
-        let mut send = self.new_send(to, unsafe { lend::<D>(bytes) }?, deadline);
-        (send.is_synchronous, send.is_call) = (kind == Kind::Synchronous, kind == Kind::Call);
-        send.mode = if kind == Kind::Try { Mode::Try } else { send.mode };
-        let id = self.enter(|endpoint, _| endpoint.engine.send(send, Holder::Call))?;
-        let Finished { outcome, mut contents } = self.finish(id, deadline).await?;
-        outcome.map(|_| contents.take_message().map(|reply| reply.retagged(to.tag)))
+        let id = self.submit((to, kind), unsafe { lend::<D>(bytes) }?, deadline)?;
+        let Finished { outcome, message, .. } = self.finish(id, deadline).await?;
+        outcome.map(|_| message.map(|reply| reply.retagged(to.tag)))
     }
 
-    fn new_send(&mut self, to: Envelope, source: Source, deadline: Deadline) -> Send {
+    fn submit(
+        &mut self,
+        (to, kind): (Envelope, SendKind),
+        source: Source,
+        by: Deadline,
+    ) -> Result<RequestId, Error> {
         let mode = if self.driver.unshared().is_some() { Mode::Blocking } else { Mode::Shared };
         let mut send = Send::new(to, source, mode);
-        send.is_timed = self.driver.allowed(deadline) != Deadline::Never;
-        send
+        (send.kind, send.is_timed) = (kind, self.driver.allowed(by) != Deadline::Never);
+        self.enter(|endpoint, _| endpoint.engine.send(send, Holder::Call))
     }
 
     pub(crate) async fn send_loan(
@@ -130,12 +107,10 @@ impl<D: Driver> Caller<'_, D> {
         loan: Loan,
         deadline: Deadline,
     ) -> Result<(), Unsent> {
-        self.driver.cooperate().await;
         let loan = Arc::new(loan);
         let sent = async {
             let to @ Envelope { peer, .. } = self.within.envelope(to, tag)?;
-            let send = self.new_send(to, Source::Loan(Arc::clone(&loan)), deadline);
-            let id = self.enter(|endpoint, _| endpoint.engine.send(send, Holder::Call))?;
+            let id = self.submit((to, SendKind::Standard), Source::Loan(loan.clone()), deadline)?;
             match self.finish(id, deadline).await?.outcome {
                 Err(Error::Timeout) => self.driver.with(|e| Err(e.engine.why_not_lent(peer))),
                 other => other.map(drop),
@@ -145,19 +120,18 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     pub(crate) async fn loan(&mut self, len: usize, deadline: Deadline) -> Result<Loan, Error> {
-        self.driver.cooperate().await;
         if let Some(loan) = self.enter(|endpoint, _| endpoint.engine.loan_now(len))? {
             return Ok(loan);
         }
         match self.expect(Condition::Loan(len, None), deadline).await {
-            Ok(mut contents) => Ok(contents.take_loan().expect("that was the condition")),
+            Ok(mut finished) => Ok(finished.take_loan().expect("that was the condition")),
             Err(Error::Timeout) => Err(Error::LoansHeld { setting: "max_loan_memory" }),
             Err(error) => Err(error),
         }
     }
 
     /// Waits for a condition, whose errors need no translation.
-    pub(crate) async fn expect(&mut self, it: Condition, by: Deadline) -> Result<Contents, Error> {
+    pub(crate) async fn expect(&mut self, it: Condition, by: Deadline) -> Result<Finished, Error> {
         self.await_request(|engine| engine.expect(it), by).await
     }
 
@@ -166,11 +140,10 @@ impl<D: Driver> Caller<'_, D> {
         &mut self,
         start: impl FnOnce(&mut EngineOf<D>) -> RequestId,
         by: Deadline,
-    ) -> Result<Contents, Error> {
+    ) -> Result<Finished, Error> {
         let id = self.enter(|endpoint, _| Ok(start(&mut endpoint.engine)))?;
-        let Finished { outcome, contents } =
-            Held::new(&mut self.driver, [id]).finish(0, by).await?;
-        outcome.map(|_| contents)
+        let finished = self.driver.finish(id, by).await?;
+        finished.outcome.clone().map(|_| finished)
     }
 
     #[inline]
@@ -189,6 +162,7 @@ impl<D: Driver> Caller<'_, D> {
         deadline: Deadline,
         mut target: impl FnMut() -> Target,
     ) -> Result<Finished, Error> {
+        let deadline = self.driver.allowed(deadline);
         if D::BLOCKS {
             let id = self.post(from, target(), deadline)?;
             return self.finish(id, deadline).await;
@@ -211,18 +185,8 @@ impl<D: Driver> Caller<'_, D> {
         }
     }
 
-    pub(crate) async fn recv(&mut self, from: Wanted, by: Deadline) -> Result<Message, Error> {
-        self.recv_from(self.within.pattern(from)?, by).await
-    }
-
-    pub(crate) async fn recv_from(
-        &mut self,
-        from: Pattern,
-        by: Deadline,
-    ) -> Result<Message, Error> {
-        self.driver.cooperate().await;
-        let deadline = self.driver.allowed(by);
-        self.receive(from, deadline, || Target::Message(None)).await?.into_message()
+    pub(crate) async fn recv(&mut self, from: Pattern, by: Deadline) -> Result<Message, Error> {
+        self.receive(from, by, || Target::Message(None)).await?.into_message()
     }
 
     pub(crate) async fn recv_into(
@@ -231,25 +195,12 @@ impl<D: Driver> Caller<'_, D> {
         buffer: &mut [u8],
         deadline: Deadline,
     ) -> Result<Status, Error> {
-        self.driver.cooperate().await;
-        let (from, deadline) = (self.within.pattern(from)?, self.driver.allowed(deadline));
         // SAFETY: each request is collected or abandoned before this suspends or returns.
-        let mut target = || unsafe { lend_mut(buffer) };
-        if !D::BLOCKS {
-            return self.receive(from, deadline, target).await?.outcome;
-        }
-        let id = self.post(from, target(), deadline)?;
-        let mut held = Held::new(&mut self.driver, [id]);
-        let waited = held.driver.until_any(&[id], deadline).await;
-        if let Some(status) = held.driver.try_with(|it| it.engine.take_received(id)) {
-            std::mem::forget(held);
-            return Ok(self.within.status(status));
-        }
-        self.within.finished(held.collect(0, waited)?).outcome
+        let target = || unsafe { lend_mut(buffer) };
+        self.receive(self.within.pattern(from)?, deadline, target).await?.outcome
     }
 
     pub(crate) async fn probe(&mut self, from: Wanted, by: Deadline) -> Result<Status, Error> {
-        self.driver.cooperate().await;
         // With any source, the receive might turn to another link first.
         if let Some(status) = from.0.and_then(|_| self.probe_now(from, by)) {
             return Ok(status);
@@ -263,31 +214,21 @@ impl<D: Driver> Caller<'_, D> {
         from: Wanted,
         mut by: Deadline,
     ) -> Result<Matched, Error> {
-        self.driver.cooperate().await;
-        if let Deadline::After(_) = by {
-            self.driver.with(|endpoint| Ok(by.start(endpoint.now())))?;
-        }
+        self.driver.start_clock(&mut by)?;
         loop {
-            match self.match_one(from, by).await {
-                // Its sender has taken the message back before this call could report it.
-                Err(Error::Cancelled) => {}
-                outcome => return outcome,
-            }
-        }
-    }
-
-    async fn match_one(&mut self, from: Wanted, by: Deadline) -> Result<Matched, Error> {
-        let request = self.start_receive(from, Target::Probe(Probe::Matched), false)?;
-        let id = self.driver.with(|endpoint| request.id(endpoint.engine.owner))?;
-        let id = id.expect("it has not been collected");
-        let waited = self.driver.until_any(&[id], by).await;
-        let outcome = self.driver.with(|endpoint| Ok(endpoint.engine.outcome(id)))?;
-        match outcome.unwrap_or(waited.and(Err(Error::Cancelled))) {
-            Ok(status) => Ok(Matched { request, status: self.within.status(status) }),
-            Err(error) => {
-                request.into_call();
-                self.driver.clean_up(move |engine| engine.abandon(id));
-                Err(self.within.error(error))
+            let mut request = self.start_receive(from, Target::Probe(Probe::Matched), false)?;
+            let id = self.driver.with(|endpoint| request.pending_id(&endpoint.engine))?;
+            let waited = self.driver.until_any(&[id], by).await;
+            let outcome = self.driver.with(|endpoint| Ok(endpoint.engine.outcome(id)))?;
+            let error = match outcome.unwrap_or(waited.and(Err(Error::Cancelled))) {
+                Ok(status) => return Ok(Matched { request, status: self.within.status(status) }),
+                Err(error) => self.within.error(error),
+            };
+            request.leave_to_call();
+            self.driver.clean_up(move |engine| engine.abandon(id));
+            // Its sender may have taken the message back before this call could report it.
+            if error != Error::Cancelled {
+                return Err(error);
             }
         }
     }
@@ -295,31 +236,32 @@ impl<D: Driver> Caller<'_, D> {
     /// Receives a matched message into `buffer`, or else into a [`Message`].
     pub(crate) async fn recv_matched(
         &mut self,
-        Matched { request, status }: Matched,
+        Matched { mut request, status }: Matched,
         mut buffer: Option<&mut [u8]>,
+        deadline: Deadline,
     ) -> Result<Finished, Error> {
         let (needed, available) = (status.len(), buffer.as_ref().map_or(usize::MAX, |b| b.len()));
-        let deadline = self.driver.allowed(Deadline::Never);
-        let id = self.enter(|endpoint, _| request.id(endpoint.engine.owner))?;
-        let id = id.expect("it has not been collected");
+        let by = self.driver.allowed(deadline);
+        let id = self.enter(|endpoint, _| request.pending_id(&endpoint.engine))?;
         if needed > available {
             return Err(Error::BufferTooSmall { needed, available });
         }
-        let (space, mut held) = (request.into_call(), Held::new(&mut self.driver, [id]));
+        let (space, abandon) =
+            (request.leave_to_call(), move |it: &mut EngineOf<D>| it.abandon(id));
+        let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
         let target = match buffer.take_if(|_| D::BLOCKS) {
             // SAFETY: `held` collects or abandons the request, and nothing suspends before that.
             Some(buffer) => unsafe { lend_mut(buffer) },
             None => Target::Message(None),
         };
         held.driver.with(|endpoint| {
-            endpoint.engine.receive_matched(id, || target, deadline == Deadline::Never);
+            endpoint.engine.receive_matched(id, || target, by == Deadline::Never);
             Ok(())
         })?;
-        let mut finished = Within(space.as_ref()).finished(held.finish(0, deadline).await?);
-        if let Some(buffer) = buffer
-            && let Some(message) = finished.contents.take_message()
-        {
-            buffer[..needed].copy_from_slice(&message);
+        let finished = Within(space.as_ref()).finished(held.driver.finish(id, by).await?);
+        held.undo = None;
+        if let (Some(buffer), Some(message)) = (buffer, &finished.message) {
+            buffer[..needed].copy_from_slice(message);
         }
         Ok(finished)
     }
@@ -329,33 +271,32 @@ impl<D: Driver> Caller<'_, D> {
         (to, tag, bytes): (Rank, Tag, Cow<'_, [u8]>),
         from: Wanted,
         buffer: &mut [u8],
+        by: Deadline,
     ) -> Result<Status, Error> {
         self.driver.check_may_wait()?;
         let (to, pattern) = (self.within.envelope(to, tag)?, self.within.pattern(from)?);
-        let check = |endpoint: &mut Endpoint<_>, _: Within<'_>| {
-            pattern.source.map_or(Ok(()), |source| endpoint.engine.check_exists(source))
-        };
-        self.enter(check)?;
-        if !self.send_now_to(to, &bytes) {
-            // SAFETY: `held` collects or abandons both, and if `D` blocks nothing suspends before.
+        self.enter(|endpoint, _| endpoint.engine.check_exists(pattern.source))?;
+        if !self.send_now(to, &bytes) {
+            // SAFETY: both are collected or abandoned below, and if `D` blocks nothing suspends before.
             let (source, target) = unsafe {
                 let probe = Target::Probe(Probe::Quiet);
                 (lend::<D>(bytes)?, if D::BLOCKS { lend_mut(buffer) } else { probe })
             };
             let receive = Receive::new(pattern, self.within.0, target, true);
-            let ids = self.enter(|Endpoint { engine, .. }, _| {
+            let [send, receive] = self.enter(|Endpoint { engine, .. }, _| {
                 let send = engine.send(Send::new(to, source, Mode::Nonblocking), Holder::Call)?;
                 Ok([send, engine.receive(receive, Holder::Call)])
             })?;
-            let mut held = Held::new(&mut self.driver, ids);
-            self.within.finished(held.finish(0, Deadline::Never).await?).outcome?;
-            if D::BLOCKS {
-                return self.within.finished(held.finish(1, Deadline::Never).await?).outcome;
+            let abandon = move |engine: &mut EngineOf<D>| engine.abandon(receive);
+            let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
+            self.within.finished(held.driver.finish(send, by).await?).outcome?;
+            if held.undo.take_if(|_| D::BLOCKS).is_some() {
+                return self.within.finished(held.driver.finish(receive, by).await?).outcome;
             }
         }
-        match self.recv_into_now(from, buffer, Deadline::Never) {
+        match self.recv_into_now(from, buffer, by) {
             Some(status) => Ok(status),
-            None => self.recv_into(from, buffer, Deadline::Never).await,
+            None => self.recv_into(from, buffer, by).await,
         }
     }
 
@@ -363,7 +304,7 @@ impl<D: Driver> Caller<'_, D> {
     #[inline(always)]
     pub(super) fn start_send(
         &mut self,
-        (to, tag, kind): (Rank, Tag, Kind),
+        (to, tag, kind): (Rank, Tag, SendKind),
         bytes: Cow<'_, [u8]>,
         source: impl FnOnce(Cow<'_, [u8]>) -> Result<Source, Error>,
         is_scoped: bool,
@@ -371,17 +312,13 @@ impl<D: Driver> Caller<'_, D> {
         self.enter(|endpoint, within| {
             let (to, engine) = (within.envelope(to, tag)?, &mut endpoint.engine);
             engine.check_room_for_handle()?;
-            if kind == Kind::Standard && engine.send_now(to, &bytes) {
+            if kind == SendKind::Standard && engine.send_now(to, &bytes) {
                 let status = within.status(Status { source: engine.rank(), tag, len: bytes.len() });
-                let owned = if let Cow::Owned(all) = bytes {
-                    Contents::Bytes(all)
-                } else {
-                    Contents::Nothing
-                };
-                return Ok(Request::finished(status, owned));
+                let bytes = if let Cow::Owned(bytes) = bytes { Some(bytes) } else { None };
+                return Ok(Request::finished(Finished { bytes, ..Finished::of(Ok(status)) }));
             }
             let mut send = Send::new(to, source(bytes)?, Mode::Nonblocking);
-            send.is_synchronous = kind == Kind::Synchronous;
+            send.kind = kind;
             let id = engine.send(send, Holder::Handle)?;
             Ok(Request::pending(endpoint, within, id, is_scoped))
         })
@@ -390,7 +327,7 @@ impl<D: Driver> Caller<'_, D> {
     #[inline]
     pub(crate) fn isend(
         &mut self,
-        to: (Rank, Tag, Kind),
+        to: (Rank, Tag, SendKind),
         bytes: Cow<'_, [u8]>,
     ) -> Result<Request, Error> {
         self.start_send(to, bytes, Source::owning, false)
@@ -417,7 +354,7 @@ impl<D: Driver> Caller<'_, D> {
     ) -> Result<Request, Error> {
         self.enter(|endpoint, within| {
             let (from, engine) = (within.pattern(from)?, &mut endpoint.engine);
-            from.source.map_or(Ok(()), |source| engine.check_exists(source))?;
+            engine.check_exists(from.source)?;
             engine.check_room_for_handle()?;
             let receive = Receive::new(from, within.0, target, true);
             let id = engine.receive(receive, Holder::Handle);
@@ -431,16 +368,11 @@ impl<D: Driver> Caller<'_, D> {
         requests: &mut [Request],
         mut deadline: Deadline,
     ) -> Result<(), Error> {
-        self.driver.cooperate().await;
         for request in requests.iter_mut() {
             while let Some(id) = self.driver.with(|endpoint| request.collect(endpoint))? {
-                if let Deadline::After(_) = deadline {
-                    self.driver.with(|endpoint| Ok(deadline.start(endpoint.now())))?;
-                }
-                self.driver
-                    .until_any(&[id], deadline)
-                    .await
-                    .map_err(|error| request.error(error))?;
+                self.driver.start_clock(&mut deadline)?;
+                let waited = self.driver.until_any(&[id], deadline).await;
+                waited.map_err(|error| request.error(error))?;
             }
         }
         requests.iter_mut().for_each(|request| request.is_reported = true);
@@ -461,7 +393,6 @@ impl<D: Driver> Caller<'_, D> {
         requests: &mut [Request],
         deadline: Deadline,
     ) -> Result<Option<usize>, Error> {
-        self.driver.cooperate().await;
         loop {
             let mut pending = Vec::new();
             let ended = self.driver.with(|endpoint| {
@@ -495,70 +426,51 @@ impl<D: Driver> Caller<'_, D> {
     pub(crate) fn cancel(&mut self, request: &mut Request) -> Result<bool, Error> {
         self.driver.with(|endpoint| {
             endpoint.engine.enter()?;
-            request
-                .id(endpoint.engine.owner)?
-                .into_iter()
-                .for_each(|id| endpoint.engine.cancel(id));
+            if let Some(id) = request.id(endpoint.engine.owner)? {
+                endpoint.engine.cancel(id);
+            }
             request.collect(endpoint)?;
             Ok(request.failure() == Some(Error::Cancelled))
         })
     }
 
-    pub(crate) async fn prepare(&mut self, peer: Rank) -> Result<(), Error> {
+    pub(crate) async fn prepare(&mut self, peer: Rank, by: Deadline) -> Result<(), Error> {
         let peer = self.within.peer(peer)?;
         self.enter(|endpoint, _| endpoint.engine.reach(peer))?;
-        let linked = self.expect(Condition::Link(peer, Instant::NEVER), Deadline::Never).await;
+        let linked = self.expect(Condition::Link(peer, Instant::NEVER), by).await;
         linked.map(drop).map_err(|error| self.within.error(error))
     }
 
-    pub(crate) fn listen(&mut self, name: &str) -> Result<(), Error> {
-        self.enter(|endpoint, _| endpoint.engine.serve(name))
-    }
-
-    /// `None` waits for as long as `join_timeout`.
-    pub(crate) async fn connect(
-        &mut self,
-        name: &str,
-        by: Option<Duration>,
-    ) -> Result<Rank, Error> {
-        /// Hangs up on a listener that has not answered, also if the call is cancelled.
-        struct Dialing<'c, 'a, D: Driver>(&'c mut Caller<'a, D>, Rank);
-        impl<D: Driver> Drop for Dialing<'_, '_, D> {
-            fn drop(&mut self) {
-                let rank = self.1;
-                self.0.driver.clean_up(move |engine| {
-                    _ = engine.may_clean_up().then(|| engine.disconnect(rank))
-                });
-            }
-        }
-
+    /// With no deadline, it waits for as long as `join_timeout`.
+    pub(crate) async fn connect(&mut self, name: &str, by: Deadline) -> Result<Rank, Error> {
         self.driver.check_may_wait()?;
         let (rank, until) = self.enter(|Endpoint { engine, .. }, _| {
-            let rank = engine.dial(name)?;
-            Ok((rank, engine.host().now() + by.unwrap_or(engine.settings().join_timeout)))
+            let timeout =
+                if let Deadline::After(it) = by { it } else { engine.settings().join_timeout };
+            Ok((engine.dial(name)?, engine.host().now() + timeout))
         })?;
-        let dialing = Dialing(self, rank);
-        match dialing.0.expect(Condition::Link(rank, until), Deadline::Never).await {
+        let hang_up =
+            move |it: &mut EngineOf<D>| _ = it.may_clean_up().then(|| it.disconnect(rank));
+        let mut dialing = Undo { driver: &mut self.driver, undo: Some(hang_up) };
+        let mut caller = Caller { driver: &mut *dialing.driver, within: Within::OWN };
+        match caller.expect(Condition::Link(rank, until), Deadline::Never).await {
             // The listener may have linked, said all that it had to say, and left.
             Err(Error::PeerGone {
                 cause: Cause::Exited | Cause::Crashed | Cause::Disconnected,
                 ..
             })
-            | Ok(_) => std::mem::forget(dialing),
+            | Ok(_) => dialing.undo = None,
             Err(error) => return Err(error),
         }
         Ok(rank)
     }
 
     pub(crate) async fn finalize(&mut self) -> Result<(), Error> {
-        let closing = self.enter(|endpoint, _| {
-            endpoint.engine.start_closing();
-            Ok(())
-        });
-        let flushed = match closing {
-            Ok(()) => self.expect(Condition::Flush, Deadline::Never).await.map(drop),
-            Err(error) => Err(error),
+        let flush = |engine: &mut EngineOf<D>| {
+            engine.start_closing();
+            engine.expect(Condition::Flush)
         };
+        let flushed = self.await_request(flush, Deadline::Never).await.map(drop);
         self.driver.with(|endpoint| endpoint.finish_closing(flushed))
     }
 }

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Waker};
 use super::state::Endpoint;
 use crate::Error;
 use crate::client::Engine;
-use crate::engine::{Deadline, Finished, RequestId};
+use crate::engine::{Deadline, Finished, Miss, RequestId, VISITS};
 use crate::platform::{Platform, Seam};
 
 pub(crate) type EngineOf<D> = Engine<<<D as Driver>::Platform as Seam>::Host>;
@@ -19,8 +19,6 @@ pub(crate) trait Driver: Sized {
     /// Whether [`until_any`](Self::until_any) is always ready. An operation then cannot be forgotten halfway,
     /// and so may lend its buffers to the engine.
     const BLOCKS: bool;
-    /// In how many pieces it spins, so that other threads get the lock in between.
-    const VISITS: u32 = 8;
 
     /// The endpoint, if no lock guards it.
     #[inline(always)]
@@ -45,15 +43,50 @@ pub(crate) trait Driver: Sized {
         }
     }
 
+    /// An attempt that is given a number of spins. Under a lock, it spins for a moment at a time.
+    #[inline(always)]
+    fn spin<T>(
+        &mut self,
+        by: Deadline,
+        mut act: impl FnMut(&mut EngineOf<Self>, u32) -> Result<T, Miss>,
+    ) -> Option<T> {
+        let (by, visits) = (self.allowed(by), if self.unshared().is_some() { 1 } else { VISITS });
+        for _ in 0..visits {
+            let found = self.try_with(
+                #[inline(always)]
+                |Endpoint { engine, .. }| {
+                    let spins = engine.try_enter().then(|| engine.begin_receiving(by))?;
+                    match act(engine, spins) {
+                        Ok(found) => Some(Some(found)),
+                        Err(miss) => (miss == Miss::Quiet && spins > 0).then_some(None),
+                    }
+                },
+            );
+            if let Some(found) = found? {
+                return Some(found);
+            }
+        }
+        None
+    }
+
     /// Like [`with`](Self::with), for a destructor, which cannot be refused.
     fn clean_up(&mut self, act: impl FnOnce(&mut EngineOf<Self>) + Send + 'static);
 
     /// Waits until one of the requests has ended.
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error>;
 
-    /// Lets other tasks run now and then, even if no call has to wait.
-    #[inline(always)]
-    async fn cooperate(&mut self) {}
+    /// Waits for the request of a call, and collects it. If the wait fails, the request is given up.
+    async fn finish(&mut self, id: RequestId, deadline: Deadline) -> Result<Finished, Error> {
+        let mut held = Undo { driver: self, undo: Some(move |it: &mut Engine<_>| it.abandon(id)) };
+        let waited = held.driver.until_any(&[id], deadline).await;
+        held.driver.with(|it| Ok(it.engine.finish(id, waited))).inspect(|_| held.undo = None)
+    }
+
+    /// Fixes the moment of a deadline that several waits share.
+    fn start_clock(&mut self, deadline: &mut Deadline) -> Result<(), Error> {
+        let Deadline::After(_) = deadline else { return Ok(()) };
+        self.with(|endpoint| Ok(deadline.start(endpoint.now()))).map(drop)
+    }
 
     /// The deadline that a call really has. Under a shared endpoint's lock, none may wait.
     #[inline(always)]
@@ -70,7 +103,6 @@ pub(crate) trait Driver: Sized {
 impl<P: Platform> Driver for Endpoint<P> {
     type Platform = P;
     const BLOCKS: bool = true;
-    const VISITS: u32 = 1;
 
     #[inline(always)]
     fn unshared(&mut self) -> Option<&mut Endpoint<P>> {
@@ -95,20 +127,14 @@ impl<P: Platform> Driver for Endpoint<P> {
             return Ok(());
         }
         self.engine.check_open()?;
-        let (goal, mut completions) =
-            (self.engine.await_any(any_of, None), self.engine.completions());
+        let (goal, mut seen) = (self.engine.await_any(any_of, None), self.engine.completions());
         self.wait_until(goal, deadline, |engine, is_thorough| {
-            let mut has_just_ended = |engine: &Engine<_>| {
-                std::mem::replace(&mut completions, engine.completions()) != completions
-                    && engine.has_ended(any_of)
-            };
-            if has_just_ended(engine)
-                || is_thorough
-                    && engine.diagnose(any_of, deadline).map(|()| has_just_ended(engine))?
-            {
-                return Poll::Ready(Ok(()));
+            let has_news = std::mem::replace(&mut seen, engine.completions()) != seen;
+            if has_news || is_thorough {
+                engine.test_any(any_of, deadline, is_thorough)
+            } else {
+                Poll::Pending
             }
-            Poll::Pending
         })
     }
 }
@@ -117,7 +143,6 @@ impl<P: Platform> Driver for Endpoint<P> {
 impl<D: Driver> Driver for &mut D {
     type Platform = D::Platform;
     const BLOCKS: bool = D::BLOCKS;
-    const VISITS: u32 = D::VISITS;
 
     #[inline(always)]
     fn unshared(&mut self) -> Option<&mut Endpoint<D::Platform>> {
@@ -136,13 +161,8 @@ impl<D: Driver> Driver for &mut D {
         D::clean_up(self, act);
     }
 
-    #[inline(always)]
-    fn until_any(
-        &mut self,
-        any_of: &[RequestId],
-        deadline: Deadline,
-    ) -> impl Future<Output = Result<(), Error>> {
-        D::until_any(self, any_of, deadline)
+    async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
+        D::until_any(self, any_of, deadline).await
     }
 }
 
@@ -156,9 +176,9 @@ pub(crate) fn block_on<T>(operation: Pin<&mut impl Future<Output = T>>) -> T {
     }
 }
 
-/// How a front end that blocks begins an attempt, and runs an operation.
+/// How a front end that blocks begins a call, and runs an operation.
 macro_rules! block {
-    (@begin $caller:ident) => {};
+    (@begin) => {};
     ($operation:expr) => {
         $crate::endpoint::block_on(std::pin::pin!($operation))
     };
@@ -166,44 +186,16 @@ macro_rules! block {
 
 pub(crate) use block;
 
-/// The requests of a call that has not returned. If it is cancelled or panics, they are abandoned.
-pub(crate) struct Held<'a, D: Driver, const N: usize> {
+/// Undoes a step of a call that is then cancelled, fails or panics.
+pub(crate) struct Undo<'a, D: Driver, F: FnOnce(&mut EngineOf<D>) + Send + 'static> {
     pub(crate) driver: &'a mut D,
-    ids: [RequestId; N],
-    is_collected: [bool; N],
+    /// The call takes this once the step is to stand.
+    pub(crate) undo: Option<F>,
 }
 
-impl<'a, D: Driver, const N: usize> Held<'a, D, N> {
-    #[inline]
-    pub(crate) fn new(driver: &'a mut D, ids: [RequestId; N]) -> Self {
-        Self { driver, ids, is_collected: [false; N] }
-    }
-
-    /// Waits for one of them and collects it. If the wait fails, the request is given up.
-    pub(crate) async fn finish(&mut self, which: usize, by: Deadline) -> Result<Finished, Error> {
-        let waited = self.driver.until_any(&[self.ids[which]], by).await;
-        self.collect(which, waited)
-    }
-
-    /// Collects one for which a wait has ended.
-    #[inline]
-    pub(crate) fn collect(
-        &mut self,
-        which: usize,
-        waited: Result<(), Error>,
-    ) -> Result<Finished, Error> {
-        let id = self.ids[which];
-        let finished = self.driver.with(|endpoint| Ok(endpoint.engine.finish(id, waited)))?;
-        self.is_collected[which] = true;
-        Ok(finished)
-    }
-}
-
-impl<D: Driver, const N: usize> Drop for Held<'_, D, N> {
+impl<D: Driver, F: FnOnce(&mut EngineOf<D>) + Send + 'static> Drop for Undo<'_, D, F> {
     #[inline]
     fn drop(&mut self) {
-        for (id, _) in self.ids.into_iter().zip(self.is_collected).filter(|(_, is)| !is) {
-            self.driver.clean_up(move |engine| engine.abandon(id));
-        }
+        self.undo.take().into_iter().for_each(|undo| self.driver.clean_up(undo));
     }
 }

@@ -14,7 +14,7 @@
 mod attempt;
 mod callbacks;
 mod caller;
-pub(crate) mod calls;
+mod calls;
 mod driver;
 mod dynamic;
 mod event_loop;
@@ -27,13 +27,14 @@ mod state;
 
 pub use callbacks::Responder;
 pub(crate) use callbacks::assert_not_forked;
-pub(crate) use caller::{Caller, Kind};
-pub(crate) use calls::{endpoint_calls, message_calls};
-pub(crate) use driver::{Driver, EngineOf, block, block_on};
+pub(crate) use caller::Caller;
+pub(crate) use calls::{
+    define_call, endpoint_calls, point_to_point_calls, request_calls, waiting_calls,
+};
+pub(crate) use driver::{Driver, EngineOf, Undo, block, block_on};
 pub(crate) use plain::sealed::HasSpace;
 pub use plain::{MessageSpace, On};
 pub use raw::Raw;
-pub(crate) use raw::wait_raw;
 pub use request::{Matched, Request, Unsent};
 pub use scope::Scope;
 pub use state::Endpoint;

@@ -1,16 +1,17 @@
 //! The front end that has its endpoint to itself, in its own ranks or in a communicator's.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::caller::{Caller, Kind};
-use super::calls::{endpoint_calls, message_calls};
+use super::caller::Caller;
+use super::calls::{endpoint_calls, point_to_point_calls, request_calls};
 use super::driver::{Driver, block};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
-use crate::engine::{Buffer, Condition, Deadline, Message, Space, Status, Target, Within};
+use crate::engine::{
+    Buffer, Condition, Deadline, Message, SendKind, Space, Status, Target, Within,
+};
 use crate::platform::{Linux, Platform};
 use crate::{Error, Loan, Rank, Tag};
 
@@ -26,6 +27,7 @@ pub trait MessageSpace: sealed::HasSpace {}
 
 /// An endpoint whose calls use the message space and the ranks of a communicator. It comes from
 /// [`Endpoint::on`].
+#[derive(Debug)]
 pub struct On<'a, P: Platform = Linux> {
     pub(super) endpoint: &'a mut Endpoint<P>,
     pub(super) within: Within<'a>,
@@ -139,14 +141,15 @@ impl<P: Platform> Endpoint<P> {
         On { endpoint: self, within: Within(Some(communicator.space())) }
     }
 
-    message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
+    point_to_point_calls!(self: [&mut], [], block, timed: all(), bytes: &'a [u8]);
+    request_calls!(self: [&mut], [], block, timed: all());
     plain_calls!();
     endpoint_calls!(self: [&mut], [], block, timed: all());
 }
 
-impl<'a, P: Platform> On<'a, P> {
+impl<'s, P: Platform> On<'s, P> {
     #[inline(always)]
-    pub(crate) fn caller(&mut self) -> Caller<'a, &mut Endpoint<P>> {
+    pub(crate) fn caller(&mut self) -> Caller<'s, &mut Endpoint<P>> {
         Caller { driver: self.endpoint, within: self.within }
     }
 
@@ -155,14 +158,9 @@ impl<'a, P: Platform> On<'a, P> {
         self.endpoint
     }
 
-    message_calls!(self: [&mut], [], block, timed: all(), bytes: (&[u8]));
+    point_to_point_calls!(self: [&mut], [], block, timed: all(), bytes: &'a [u8]);
+    request_calls!(self: [&mut], [], block, timed: all());
     plain_calls!();
-}
-
-impl<P: Platform> fmt::Debug for On<'_, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("On").field("endpoint", &self.endpoint).finish_non_exhaustive()
-    }
 }
 
 impl<P: Platform> Caller<'_, &mut Endpoint<P>> {

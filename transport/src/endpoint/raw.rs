@@ -1,13 +1,12 @@
 //! Requests by their bare ids, for a binding that keeps a table of its own.
 
 use super::caller::Wanted;
-use super::driver::{Driver, block};
 use super::plain::MessageSpace;
 use super::request::Request;
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Deadline, Gapped, Holder, Mode, Probe, Receive, RequestId, Send, Source, Status, Taker,
-    Target, Within,
+    Buffer, Deadline, Gapped, Holder, Mode, Probe, Receive, RequestId, Send, SendKind, Source,
+    Status, Taker, Target, Within,
 };
 use crate::platform::record::{Header, MpiState};
 use crate::platform::{Host, Linux, Platform};
@@ -31,7 +30,10 @@ impl<P: Platform> Raw<'_, P> {
         tag: Tag,
         bytes: &[u8],
     ) -> bool {
-        self.0.on(space).caller().send_now(to, tag, bytes)
+        within(space).envelope(to, tag).is_ok_and(
+            #[inline(always)]
+            |to| self.0.caller().send_now(to, bytes),
+        )
     }
 
     /// The same for bytes with gaps.
@@ -56,7 +58,7 @@ impl<P: Platform> Raw<'_, P> {
     ) -> Result<RequestId, Error> {
         let within = within(space);
         let mut send = Send::new(within.envelope(to, tag)?, source, Mode::Nonblocking);
-        send.is_synchronous = is_synchronous;
+        send.kind = if is_synchronous { SendKind::Synchronous } else { SendKind::Standard };
         let engine = &mut self.0.engine;
         engine.enter().and_then(|()| engine.check_room_for_handle())?;
         engine.send(send, Holder::Handle).map_err(|error| within.error(error))
@@ -92,7 +94,8 @@ impl<P: Platform> Raw<'_, P> {
         (from, buffer): (Wanted, impl Taker<Taken = Status>),
         may_wait: bool,
     ) -> Option<Status> {
-        let (within, spins, engine) = (within(space), self.spins(may_wait), &mut self.0.engine);
+        let (within, engine) = (within(space), &mut self.0.engine);
+        let spins = engine.begin_receiving(if may_wait { Deadline::Never } else { Deadline::Now });
         let from = within.pattern(from).ok()?;
         (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
         engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
@@ -148,13 +151,6 @@ impl<P: Platform> Raw<'_, P> {
         self.0.engine.receive_matched(id, move || Target::Buffer(buffer.into()), true);
     }
 
-    #[inline(always)]
-    fn spins(&mut self, may_wait: bool) -> u32 {
-        let deadline = if may_wait { Deadline::Never } else { Deadline::Now };
-        let spins = self.0.engine.begin_receiving(deadline);
-        if self.0.engine.is_shared { spins / 8 } else { spins }
-    }
-
     /// The id of a request of an [`unscoped`](Endpoint::unscoped) call, unless it has been collected.
     pub fn adopt(&self, request: &Request) -> Option<RequestId> {
         request.id(self.0.engine.owner).ok()?
@@ -190,7 +186,7 @@ impl<P: Platform> Raw<'_, P> {
     /// Takes in what comes within a moment, until a request has ended. Says whether it has.
     #[inline]
     pub fn spin(&mut self, id: RequestId) -> bool {
-        let spins = self.spins(true);
+        let spins = self.0.engine.begin_receiving(Deadline::Never);
         self.0.spin_until(&[id], spins)
     }
 
@@ -200,7 +196,7 @@ impl<P: Platform> Raw<'_, P> {
         self.0.progress().map(|_| self.0.engine.activity() != before)
     }
 
-    /// For a poll that has found nothing. Says whether it is time to [look](Self::wait) why.
+    /// For a poll that has found nothing. Says whether it is time to [look](crate::Access::wait) why.
     pub fn give_way(&mut self) -> bool {
         self.0.engine.give_way()
     }
@@ -213,22 +209,5 @@ impl<P: Platform> Raw<'_, P> {
     /// From now on, drops the messages that no receive asks for.
     pub fn start_closing(&mut self) {
         self.0.engine.start_closing();
-    }
-
-    /// Waits until one of the requests has ended, or only looks whether one could.
-    pub fn wait(&mut self, any_of: &[RequestId], may_wait: bool) -> Result<(), Error> {
-        wait_raw(self.0, any_of, may_wait)
-    }
-}
-
-/// [`Raw::wait`] for any driver that blocks.
-pub(crate) fn wait_raw(
-    driver: &mut impl Driver,
-    any_of: &[RequestId],
-    may_wait: bool,
-) -> Result<(), Error> {
-    match block!(driver.until_any(any_of, if may_wait { Deadline::Never } else { Deadline::Now })) {
-        Err(Error::WouldBlock) if !may_wait => Ok(()),
-        outcome => outcome,
     }
 }

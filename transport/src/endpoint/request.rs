@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::state::Endpoint;
-use crate::engine::{Contents, Finished, Message, Orphans, RequestId, Space, Status, Within};
+use crate::client::Engine;
+use crate::engine::{Finished, Message, Orphans, RequestId, Space, Status, Within};
 use crate::job::Owner;
-use crate::platform::Platform;
+use crate::platform::{Host, Platform};
 use crate::{Error, Loan};
 
 /// A send or a receive that has been started, as by [`Endpoint::isend`] or [`Endpoint::irecv`].
@@ -71,9 +72,8 @@ impl Request {
     }
 
     #[inline]
-    pub(super) fn finished(status: Status, contents: Contents) -> Self {
-        let state = State::Finished(Finished { outcome: Ok(status), contents });
-        Self { state, is_reported: false }
+    pub(super) fn finished(finished: Finished) -> Self {
+        Self { state: State::Finished(finished), is_reported: false }
     }
 
     /// Its name in the engine of `owner`, unless it has been collected.
@@ -81,6 +81,11 @@ impl Request {
     pub(super) fn id(&self, owner: Owner) -> Result<Option<RequestId>, Error> {
         let State::Pending(ticket) = &self.state else { return Ok(None) };
         ticket.owner.check(owner).map(|()| Some(ticket.id))
+    }
+
+    /// The same for one that nothing can have collected.
+    pub(super) fn pending_id(&self, engine: &Engine<impl Host>) -> Result<RequestId, Error> {
+        Ok(self.id(engine.owner)?.expect("it has not been collected"))
     }
 
     /// Collects it if it has ended, and otherwise gives its name.
@@ -108,60 +113,45 @@ impl Request {
 
     #[inline]
     pub(super) fn failure(&self) -> Option<Error> {
-        let State::Finished(finished) = &self.state else { return None };
-        finished.outcome.as_ref().err().cloned()
+        self.outcome()?.err()
     }
 
-    /// From now on, dropping the handle does nothing.
-    pub(super) fn leave_to_scope(&mut self) {
-        if let State::Pending(ticket) = &mut self.state {
-            ticket.orphans = None;
-        }
-    }
-
-    /// Gives up the handle, and leaves the request to a call.
-    pub(super) fn into_call(mut self) -> Option<Arc<Space>> {
+    /// Leaves it to a call or a scope, so that dropping the handle does nothing. Gives its communicator.
+    pub(super) fn leave_to_call(&mut self) -> Option<Arc<Space>> {
         let State::Pending(ticket) = &mut self.state else { return None };
         ticket.orphans = None;
-        ticket.space.take()
+        ticket.space.clone()
     }
 
     /// Its outcome, once a wait, a test or a cancellation has seen it end.
     #[inline]
     pub fn outcome(&self) -> Option<Result<Status, Error>> {
-        if let State::Finished(finished) = &self.state {
-            Some(finished.outcome.clone())
-        } else {
-            None
-        }
+        let State::Finished(finished) = &self.state else { return None };
+        Some(finished.outcome.clone())
     }
 
     /// The message of an [`irecv`](Endpoint::irecv) that has succeeded.
     #[inline]
     pub fn take_message(&mut self) -> Option<Message> {
-        self.contents()?.take_message()
+        self.ended()?.message.take().map(|message| *message)
     }
 
     /// The `Vec` that was given to an [`isend`](Endpoint::isend) or an
     /// [`irecv_into`](Endpoint::irecv_into), once that has ended. It has the length that it had.
     #[inline]
     pub fn take_buffer(&mut self) -> Option<Vec<u8>> {
-        self.contents()?.take_bytes()
+        self.ended()?.bytes.take()
     }
 
     /// The loan of an [`isend_loan`](Endpoint::isend_loan) that has failed or was cancelled.
     pub fn take_loan(&mut self) -> Option<Loan> {
         self.failure()?;
-        self.contents()?.take_loan()
+        self.ended()?.take_loan()
     }
 
     #[inline]
-    fn contents(&mut self) -> Option<&mut Contents> {
-        if let State::Finished(finished) = &mut self.state {
-            Some(&mut finished.contents)
-        } else {
-            None
-        }
+    fn ended(&mut self) -> Option<&mut Finished> {
+        if let State::Finished(finished) = &mut self.state { Some(finished) } else { None }
     }
 }
 

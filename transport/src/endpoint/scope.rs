@@ -2,14 +2,13 @@
 
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::pin::pin;
 
-use super::caller::{Kind, lend, lend_mut};
-use super::driver::{Driver, block_on};
+use super::caller::{lend, lend_mut};
+use super::driver::{Driver, block};
 use super::plain::{MessageSpace, On};
 use super::request::{Matched, Request};
 use super::state::{Endpoint, Scoped};
-use crate::engine::{Deadline, Within};
+use crate::engine::{Deadline, SendKind, Within};
 use crate::job::Owner;
 use crate::platform::{Linux, Platform};
 use crate::schedule::{Call, Collective, Datum, Kernel, Operator};
@@ -110,11 +109,10 @@ impl<P: Platform> Guard<'_, P> {
         self.endpoint.engine.owner.insist(self.owner);
         let mut first_failure = Ok(());
         for &(id, ref space) in &self.requests {
-            if self.endpoint.engine.holds(id) {
-                let waited = block_on(pin!(self.endpoint.until_any(&[id], Deadline::Never)));
-                if let Err(error) = self.endpoint.engine.finish(id, waited).outcome {
-                    first_failure = first_failure.and(Err(Within(space.as_ref()).error(error)));
-                }
+            if self.endpoint.engine.holds(id)
+                && let Err(error) = block!(self.endpoint.finish(id, Deadline::Never))?.outcome
+            {
+                first_failure = first_failure.and(Err(Within(space.as_ref()).error(error)));
             }
         }
         self.requests.clear();
@@ -155,7 +153,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// Those of `Endpoint::isend`.
     #[inline]
     pub fn isend(&mut self, to: Rank, tag: Tag, bytes: &'env [u8]) -> Result<Request, Error> {
-        self.start_borrowed((to, tag, Kind::Standard), bytes)
+        self.start_borrowed((to, tag, SendKind::Standard), bytes)
     }
 
     /// Like [`Endpoint::issend`], but never copies `bytes`.
@@ -164,7 +162,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ///
     /// Those of `Endpoint::isend`.
     pub fn issend(&mut self, to: Rank, tag: Tag, bytes: &'env [u8]) -> Result<Request, Error> {
-        self.start_borrowed((to, tag, Kind::Synchronous), bytes)
+        self.start_borrowed((to, tag, SendKind::Synchronous), bytes)
     }
 
     /// Like [`Endpoint::irecv_into`], with a borrowed buffer.
@@ -270,8 +268,8 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ) -> Result<Request, Error> {
         self.list(|On { endpoint, .. }| {
             endpoint.engine.enter()?;
-            let id = request.id(endpoint.engine.owner)?.expect("it has not been collected");
-            request.leave_to_scope();
+            let id = request.pending_id(&endpoint.engine)?;
+            request.leave_to_call();
             // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
             endpoint.engine.receive_matched(id, || unsafe { lend_mut(buffer) }, true);
             Ok(request)
@@ -281,7 +279,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     #[inline]
     fn start_borrowed(
         &mut self,
-        to: (Rank, Tag, Kind),
+        to: (Rank, Tag, SendKind),
         bytes: &'env [u8],
     ) -> Result<Request, Error> {
         // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.

@@ -206,7 +206,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         };
         let ((len, cost), bytes) = taken.ok_or(Miss::Busy)?;
         peer.inbound.credit.pass(cost);
-        let status = Status { source: envelope.peer, tag: envelope.tag, len };
+        let status = Status::of(envelope, len);
         let number = peer.counters.number_received();
         peer.counters.received(host, status, number);
         self.core.frames += u64::from(head.form != Form::INLINE);
@@ -237,7 +237,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let len =
             link.body_len(head).filter(|&len| len <= limit && head.header.kind == Kind::WHOLE);
         link.prefetch_next_fragment();
-        Some(Status { source: envelope.peer, tag: envelope.tag, len: len? as usize })
+        Some(Status::of(envelope, len? as usize))
     }
 
     /// The same as a receive for a batch, if all of it fits `into`. Gives the number of bytes, and appends to

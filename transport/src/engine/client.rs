@@ -13,7 +13,7 @@ use crate::config::Settings;
 use crate::layout::{Header, Kind};
 use crate::link::{Body, Verdict};
 use crate::platform::Host;
-use crate::route::{Route, Routes};
+use crate::route::{MAX_OVERHEAD, Route, Routes};
 use crate::{Cause, Error, Rank};
 
 /// How many messages a client takes in while it looks for its own frame behind them.
@@ -76,8 +76,11 @@ impl<H: Host> Frames<'_, H> {
         Ok(())
     }
 
+    /// The longest body that is sure to fit a frame to `peer`, whatever its terms turn out to be.
     pub(crate) fn max_body_bytes(&mut self, peer: Rank) -> Result<usize, Error> {
-        self.core.peers.max_body_bytes(self.routes, peer)
+        let (route, standing) = self.core.peers.route(self.routes, peer)?;
+        let doubt = if *standing == Standing::Up { 0 } else { MAX_OVERHEAD };
+        Ok(self.routes.max_body_bytes(route, peer) - doubt)
     }
 
     /// Sends a frame, or queues a copy. One to a peer that has left is dropped.

@@ -23,10 +23,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         Ok(!matches!(self.host().dial(&Address::of_listener(name))?, Dialed::Absent))
     }
 
-    pub(crate) fn is_linked(&self, peer: Rank) -> bool {
-        self.core.peers.get(peer).is_some_and(|peer| peer.standing == Standing::Up)
-    }
-
     pub(crate) fn stop_listening(&mut self, name: &str) {
         self.routes.local().stop_listening(&Address::of_listener(name));
     }

@@ -3,7 +3,7 @@
 use super::lane::Lane;
 use super::outbound::Books;
 use super::peer::{Peer, Peers, Standing};
-use super::request::{Mode, Operation, RequestId, Send, Source};
+use super::request::{Operation, RequestId, Send, SendKind, Source};
 use super::requests::{Holder, Requests};
 use crate::config::Settings;
 use crate::link::ProtocolError;
@@ -89,7 +89,10 @@ impl<H: Host> Core<H> {
     ) -> Result<(), Error> {
         let route = self.peers.reach(routes, send.to.peer)?;
         let limit = routes.max_body_bytes(route, send.to.peer) as u64;
-        if send.mode == Mode::Try && !matches!(send.source, Source::Loan(_)) && len as u64 > limit {
+        if send.kind == SendKind::Try
+            && !matches!(send.source, Source::Loan(_))
+            && len as u64 > limit
+        {
             return Err(Error::TooLong { len: len as u64, limit, setting: "max_frag_size" });
         }
         let peer = self.peers.meet(send.to.peer);
@@ -98,13 +101,13 @@ impl<H: Host> Core<H> {
 
     pub(super) fn enqueue(&mut self, routes: &mut Routes<H>, id: RequestId) {
         let send = self.requests.send(id).expect("it is new");
-        let (to, is_try) = (send.to.peer, send.mode == Mode::Try);
+        let (to, is_try) = (send.to.peer, send.kind == SendKind::Try);
         self.peers.meet(to).outbound.enqueue(id, send);
         self.peers.mark_busy(to);
         self.pump(routes, to);
         if !is_try && self.requests.send(id).is_some_and(|send| !send.has_gone()) {
             let peer = self.peers.meet(to);
-            peer.counters.waits += 1;
+            peer.counters.total.waits += 1;
             peer.show_queue();
         }
     }

@@ -1,7 +1,5 @@
 //! What has passed between an endpoint and each peer.
 
-use std::ops::{Deref, DerefMut};
-
 use super::envelope::Envelope;
 use super::message::Status;
 use crate::platform::record::Peer;
@@ -35,29 +33,15 @@ pub struct Counters {
 
 /// A peer's counters, and its row on the status board, which keeps up with them.
 pub(super) struct Tally {
-    counters: Counters,
+    pub(super) total: Counters,
     /// Those of the last messages to go and to come.
     numbers: (u32, u32),
     pub(super) row: Row,
 }
 
-impl Deref for Tally {
-    type Target = Counters;
-
-    fn deref(&self) -> &Counters {
-        &self.counters
-    }
-}
-
-impl DerefMut for Tally {
-    fn deref_mut(&mut self) -> &mut Counters {
-        &mut self.counters
-    }
-}
-
 impl Tally {
     pub(super) fn new(row: Row) -> Self {
-        Self { counters: Counters::default(), numbers: (0, 0), row }
+        Self { total: Counters::default(), numbers: (0, 0), row }
     }
 
     /// A message is about to go, perhaps not for the first time.
@@ -83,9 +67,9 @@ impl Tally {
     /// All of a message has gone.
     #[inline(always)]
     pub(super) fn sent(&mut self, len: usize) {
-        let (messages, bytes) = (self.messages_sent + 1, self.bytes_sent + len as u64);
-        (self.messages_sent, self.bytes_sent) = (messages, bytes);
-        self.row.set_two([(Peer::MessagesSent, messages), (Peer::BytesSent, bytes)]);
+        let Counters { messages_sent: messages, bytes_sent: bytes, .. } = &mut self.total;
+        (*messages, *bytes) = (*messages + 1, *bytes + len as u64);
+        self.row.set_two([(Peer::MessagesSent, *messages), (Peer::BytesSent, *bytes)]);
     }
 
     /// All of the message with this `number` has come.
@@ -93,8 +77,8 @@ impl Tally {
     pub(super) fn received(&mut self, host: &impl Host, status: Status, number: u32) {
         let (Status { source: peer, tag, len }, number) = (status, number.wrapping_sub(1).into());
         host.trace(Passage { peer, has_arrived: true, number, tag, len });
-        let (messages, bytes) = (self.messages_received + 1, self.bytes_received + len as u64);
-        (self.messages_received, self.bytes_received) = (messages, bytes);
-        self.row.set_two([(Peer::MessagesReceived, messages), (Peer::BytesReceived, bytes)]);
+        let Counters { messages_received: messages, bytes_received: bytes, .. } = &mut self.total;
+        (*messages, *bytes) = (*messages + 1, *bytes + len as u64);
+        self.row.set_two([(Peer::MessagesReceived, *messages), (Peer::BytesReceived, *bytes)]);
     }
 }

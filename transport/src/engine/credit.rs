@@ -76,7 +76,7 @@ pub(super) enum Overdraft {
 }
 
 /// The receiver's account of one sender.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct ReceiveCredit {
     /// The sender's, counting what is on its way there.
     granted: SendCredit,

@@ -1,5 +1,7 @@
 //! Whether a wait that has found nothing could still succeed.
 
+use std::task::Poll;
+
 use super::client::Client;
 use super::deadline::Deadline;
 use super::envelope::Pattern;
@@ -20,7 +22,21 @@ enum Verdict {
 }
 
 impl<H: Host, C: Client<H>> Engine<H, C> {
-    /// Ends those of `requests` that are hopeless. Fails if a wait for any of them, which began with
+    /// Whether a wait for any of these requests is over, which includes a [diagnosis](Self::diagnose) if it
+    /// `is_thorough`.
+    pub(crate) fn test_any(
+        &mut self,
+        any_of: &[RequestId],
+        by: Deadline,
+        is_thorough: bool,
+    ) -> Poll<Result<(), Error>> {
+        if is_thorough && !self.has_ended(any_of) {
+            self.diagnose(any_of, by)?;
+        }
+        if self.has_ended(any_of) { Poll::Ready(Ok(())) } else { Poll::Pending }
+    }
+
+    /// Ends those of the requests that are hopeless. Fails if a wait for any of them, which began with
     /// this `deadline`, would never end. Otherwise a sleep ends when that changes.
     pub(crate) fn diagnose(
         &mut self,

@@ -61,9 +61,12 @@ impl Inbox {
     }
 
     /// Counts a message against the cap, if it is to take memory here.
+    #[inline]
     pub(super) fn hold(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let message = &mut self.messages[id];
-        if message.held.0 == 0 && matches!(message.bytes, Bytes::Own(_)) {
+        if message.held.0 == 0
+            && (matches!(message.bytes, Bytes::Own(_)) || message.stage == Stage::Whole)
+        {
             message.held = message.cost();
             core.peers.hold(message.envelope.peer, message.held);
         }
@@ -129,10 +132,9 @@ impl Inbox {
         if pulls == Pulls::Now {
             self.run_pulls(core, routes);
         }
-        self.fetches.writers.retain(|&rank| {
-            let is_writer = core.peers.get(rank).is_some_and(|peer| peer.inbound.invitations > 0);
-            routes.bare().into_iter().for_each(|mesh| mesh.set_writer(rank, is_writer));
-            is_writer
+        self.fetches.writers.retain(|&rank, &mut count| {
+            routes.bare().into_iter().for_each(|mesh| mesh.set_writer(rank, count > 0));
+            count > 0
         });
     }
 
@@ -275,8 +277,7 @@ impl Inbox {
             return false;
         };
         message.stage = Stage::Invited { address, is_read: false };
-        core.peers.meet(to.peer).inbound.invitations += 1;
-        self.fetches.writers.insert(to.peer);
+        *self.fetches.writers.entry(to.peer).or_default() += 1;
         routes.bare().into_iter().for_each(|mesh| mesh.set_writer(to.peer, true));
         let invite = Invite { id: send.map_or(0, u64::from), address: address as u64 };
         core.peers.queue(to.peer, Header::of(Kind::INVITE), invite.encode().into());
@@ -292,7 +293,7 @@ impl Inbox {
         let buffer = core.requests.buffer_of(message.receive()).and_then(Buffer::bytes);
         let buffer = buffer.expect("it was invited to that");
         core.host.conceal(address, &mut buffer[Invite::split(message.len)..message.len]);
-        core.peers.meet(message.envelope.peer).inbound.invitations -= 1;
+        self.fetches.writers.entry(message.envelope.peer).and_modify(|count| *count -= 1);
         (message.stage, self.fetches.is_due) = (Stage::Cleared, true);
         is_read
     }
@@ -300,7 +301,7 @@ impl Inbox {
     /// A single copy has brought all of a message.
     pub(super) fn copied(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let peer = self.messages[id].envelope.peer;
-        core.peers.meet(peer).counters.single_copies_received += 1;
+        core.peers.meet(peer).counters.total.single_copies_received += 1;
         core.host.note(Note::SingleCopy(peer));
         self.arrived(core, id);
     }

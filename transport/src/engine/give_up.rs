@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::client::Client;
 use super::incoming::Stage;
-use super::request::{Condition, Operation, Receive, RequestId, Send, SendStage, Source};
+use super::request::{Condition, Operation, Receive, RequestId, Send, SendKind, SendStage, Source};
 use super::requests::{Entry, Holder};
 use super::state::Engine;
 use super::wait::LAST_TURNS;
@@ -47,7 +47,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let Some(send) = self.core.requests.send(id) else { return false };
         let goes_on = may_be_matched(send) && !send.has_gone() && send.source.keep();
         if goes_on {
-            send.is_call = false;
+            send.kind = if send.kind == SendKind::Call { SendKind::Standard } else { send.kind };
             self.core.requests.hand_to(id, Holder::Nobody);
         }
         goes_on

@@ -4,6 +4,7 @@
 use super::core::Core;
 use super::credit::Cost;
 use super::request::{RequestId, SendStage};
+use crate::layout::Kind;
 use crate::platform::{Host, Instant};
 use crate::route::Routes;
 
@@ -45,7 +46,7 @@ impl Impatience {
                 return true;
             }
             if !outbound.credit.covers(cost) {
-                outbound.urge(*id);
+                outbound.tell_of(Kind::BLOCKED, *id);
             } else if core.recall(routes, *id) {
                 let send = core.requests.send(*id).expect("it was just there");
                 core.peers.meet(rank).outbound.release(*id, send);

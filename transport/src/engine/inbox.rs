@@ -13,7 +13,8 @@ use super::handlers::Handled;
 use super::incoming::{Bytes, Fetches, Incoming, Owner, Stage};
 use super::matching::{Order, Posted, Unexpected};
 use super::message::{AlignedBytes, Message, Payload, Status};
-use super::request::{Buffer, MessageId, Probe, Receive, RequestId, Start, Target};
+use super::request::{Buffer, MessageId, Outcome, Probe, Receive, RequestId, Target};
+use super::requests::Requests;
 use super::slab::Slab;
 use crate::layout::{Kind, Traits};
 use crate::link::{Body, ProtocolError};
@@ -139,11 +140,7 @@ impl Inbox {
         }
         peer.inbound.credit.spend(cost, Overdraft::IfFresh)?;
         let (number, is_owed) = (peer.counters.number_received(), peer.inbound.credit.is_owed());
-        peer.counters.received(
-            &core.host,
-            Status { source: from.peer, tag: from.tag, len },
-            number,
-        );
+        peer.counters.received(&core.host, Status::of(from, len), number);
         if self.hand_over(core, (from, number), body) {
             if is_owed {
                 self.give_credit(core, from.peer);
@@ -164,18 +161,15 @@ impl Inbox {
     ) -> Result<(), ProtocolError> {
         let from = Envelope { context, peer, tag };
         let (len, place) = (body.len_bytes(), (self.next_order(), number));
-        if is_lent {
-            let bytes = Bytes::Own(Payload::Lent(body.lease().ok_or(NO_LOAN)?));
-            let id = self.add(core, Incoming::new(from, len, place, bytes));
-            self.place(core, id, true);
-            return Ok(());
-        }
-        let (bytes, held) = (|| Bytes::Own(Payload::empty()), Cost::of(len));
+        let lease = if is_lent { Some(body.lease().ok_or(NO_LOAN)?) } else { None };
         let id = self
             .messages
-            .insert_with(|| Incoming { held, ..Incoming::new(from, len, place, bytes()) });
-        self.messages[id].bytes.copy(body, &mut self.spare);
-        core.peers.hold(from.peer, held);
+            .insert_with(|| Incoming::new(from, len, place, Bytes::Own(Payload::empty())));
+        match (&mut self.messages[id].bytes, lease) {
+            (bytes, Some(lease)) => *bytes = Bytes::Own(Payload::Lent(lease)),
+            (bytes, None) => bytes.copy(body, &mut self.spare),
+        }
+        self.hold(core, id);
         self.place(core, id, true);
         Ok(())
     }
@@ -192,14 +186,13 @@ impl Inbox {
         if !self.contest.is_calm() || self.handled.covers(envelope) {
             return false;
         }
-        let status = Status { source: envelope.peer, tag: envelope.tag, len };
         let taken = self.posted.take_if(
             envelope,
             #[inline(always)]
             |id| {
                 core.requests.fill(
                     id,
-                    status,
+                    Status::of(envelope, len),
                     #[inline(always)]
                     |receive| {
                         match receive.target.buffer()? {
@@ -221,7 +214,7 @@ impl Inbox {
         if receive.only_looks() {
             message.is_probed |= matches!(receive.target, Target::Probe(Probe::Plain));
             let status = message.status();
-            return self.complete(core, id, Ok(status));
+            return self.complete(&mut core.requests, id, Ok(status));
         }
         let envelope = message.envelope;
         self.unexpected.remove(with, envelope);
@@ -270,6 +263,13 @@ impl Inbox {
         self.stir(envelope);
     }
 
+    /// The inverse of [`keep`](Self::keep).
+    fn take_out(&mut self, id: MessageId) {
+        let envelope = self.messages[id].envelope;
+        self.unexpected.remove(id, envelope);
+        self.stir(envelope);
+    }
+
     /// Does what a message's stage allows, for whoever has it.
     pub(super) fn attend(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let message = &mut self.messages[id];
@@ -281,7 +281,8 @@ impl Inbox {
             (Owner::Discard, true) => {
                 self.remove(core, id);
                 if let Some(peer) = core.peers.get_mut(peer) {
-                    peer.counters.late_replies += u64::from(envelope.context == Context::REPLIES);
+                    peer.counters.total.late_replies +=
+                        u64::from(envelope.context == Context::REPLIES);
                 }
             }
             (Owner::Discard, false) => {
@@ -294,7 +295,7 @@ impl Inbox {
             {
                 Target::Probe(_) => {
                     let status = message.status();
-                    self.complete(core, request, Ok(status));
+                    self.complete(&mut core.requests, request, Ok(status));
                 }
                 _ if is_whole => self.deliver(core, request, id),
                 target => {
@@ -326,17 +327,12 @@ impl Inbox {
         }
         self.acknowledge(core, id);
         self.remove(core, id);
-        self.complete(core, request, outcome);
+        self.complete(&mut core.requests, request, outcome);
     }
 
-    pub(super) fn complete(
-        &mut self,
-        core: &mut Core<impl Host>,
-        id: RequestId,
-        outcome: Result<Status, Error>,
-    ) {
+    pub(super) fn complete(&mut self, requests: &mut Requests, id: RequestId, outcome: Outcome) {
         self.has_served = true;
-        core.requests.end(id, outcome.map_err(Box::new));
+        requests.complete(id, outcome);
     }
 
     /// Tells a sender that waits for it that the program has got its message.
@@ -394,10 +390,7 @@ impl Inbox {
         self.end_invitation(core, id);
         let Incoming { envelope, order, owner, .. } = self.messages[id];
         match owner {
-            Owner::Nobody => {
-                self.unexpected.remove(id, envelope);
-                self.stir(envelope);
-            }
+            Owner::Nobody => self.take_out(id),
             Owner::Handler => {
                 self.handled.remove((envelope.peer, order));
                 self.promote(envelope);
@@ -409,7 +402,7 @@ impl Inbox {
         let receive = core.requests.receive(request);
         receive.message = None;
         let is_wildcard = receive.pattern.source.is_none();
-        self.complete(core, request, Err(why.clone()));
+        self.complete(&mut core.requests, request, Err(why.clone()));
         is_wildcard
     }
 
@@ -438,33 +431,25 @@ impl Inbox {
 
     /// Puts back the message of a receive that has ended, but that nobody will collect.
     pub(super) fn restore(&mut self, core: &mut Core<impl Host>, receive: Receive, of: Status) {
-        let bytes = match (receive.message, receive.target) {
+        let envelope = Envelope { context: receive.pattern.context, peer: of.source, tag: of.tag };
+        let mut message = Incoming::new(envelope, of.len, receive.place, Bytes::InBuffer);
+        match (receive.message, receive.target) {
             (Some(id), _) => return self.place(core, id, false),
-            (_, Target::Message(Some(message))) => Bytes::Own(message.payload),
-            (_, Target::Buffer(buffer)) if of.len <= buffer.len() => {
-                Payload::copy_of(&mut Start(buffer, of.len)).into()
+            (_, Target::Message(Some(taken))) => message.bytes = Bytes::Own(taken.payload),
+            (_, Target::Buffer(mut buffer)) if of.len <= buffer.len() => {
+                message.unbind(&mut buffer)
             }
             _ => return,
-        };
-        let envelope = Envelope { context: receive.pattern.context, peer: of.source, tag: of.tag };
-        let id = self.add(core, Incoming::new(envelope, of.len, receive.place, bytes));
+        }
+        let id = self.messages.insert_with(|| message);
+        self.hold(core, id);
         self.place(core, id, false);
-    }
-
-    /// Adds a message that is whole, which must then be placed.
-    pub(super) fn add(&mut self, core: &mut Core<impl Host>, mut message: Incoming) -> MessageId {
-        let is_lent = matches!(message.bytes, Bytes::Own(Payload::Lent(_)));
-        message.held = if is_lent { Cost::LENT } else { Cost::of(message.len) };
-        core.peers.hold(message.envelope.peer, message.held);
-        self.messages.insert_with(|| message)
     }
 
     /// Takes the messages that `pattern` accepts out of the unexpected queue, for their new owner.
     fn place_anew(&mut self, core: &mut Core<impl Host>, pattern: Pattern) {
         while let Some(id) = self.unexpected.first(pattern) {
-            let envelope = self.messages[id].envelope;
-            self.unexpected.remove(id, envelope);
-            self.stir(envelope);
+            self.take_out(id);
             self.place(core, id, false);
         }
     }
@@ -473,10 +458,8 @@ impl Inbox {
     pub(super) fn set_handled(&mut self, core: &mut Core<impl Host>, tag: Tag, is_handled: bool) {
         if is_handled {
             self.handled.add_tag(tag);
-            self.place_anew(
-                core,
-                Pattern { context: Context::WORLD, source: None, tag: Some(tag) },
-            );
+            let tagged = Pattern { context: Context::WORLD, source: None, tag: Some(tag) };
+            self.place_anew(core, tagged);
         } else {
             let mut moved = self.handled.remove_tag(tag);
             moved.sort_by_key(|&id| self.messages[id].order);
@@ -508,10 +491,8 @@ impl Inbox {
         let is_stuck = |it: &Incoming| it.owner == Owner::Nobody && it.stage != Stage::Whole;
         let stuck = self.messages.iter().filter(|(_, message)| is_stuck(message));
         for id in stuck.map(|(id, _)| id).collect::<Vec<_>>() {
-            let envelope = self.messages[id].envelope;
-            if self.posted.first(envelope).is_none() {
-                self.unexpected.remove(id, envelope);
-                self.stir(envelope);
+            if self.posted.first(self.messages[id].envelope).is_none() {
+                self.take_out(id);
                 self.place(core, id, false);
             }
         }

@@ -14,6 +14,7 @@ use crate::layout::Traits;
 use crate::link::Body;
 use crate::{Rank, SystemError};
 
+#[derive(Default)]
 pub(super) struct Inbound {
     pub(super) credit: ReceiveCredit,
     /// The message whose parts are coming.
@@ -24,16 +25,6 @@ pub(super) struct Inbound {
     pub(super) blocked: BTreeMap<(Cost, Order), MessageId>,
     /// The last that was announced as one behind which nothing comes, or as one beyond `max_requests`.
     pub(super) last_word: Option<MessageId>,
-    /// How many buffers here the sender may be writing to.
-    pub(super) invitations: u32,
-}
-
-impl Inbound {
-    pub(super) fn new(credit_bytes: u64) -> Self {
-        let (streaming, announced, blocked, last_word, invitations) = Default::default();
-        let credit = ReceiveCredit::new(credit_bytes);
-        Self { credit, streaming, announced, blocked, last_word, invitations }
-    }
 }
 
 /// The [fetches](super::fetch) that have to wait until the links are free to be used.
@@ -42,8 +33,8 @@ pub(super) struct Fetches {
     pub(super) pulls: Vec<MessageId>,
     /// The senders with messages that wait for room.
     pub(super) blocked: BTreeSet<Rank>,
-    /// The senders that have been invited to write.
-    pub(super) writers: BTreeSet<Rank>,
+    /// The senders that have been invited to write, and to how many buffers here they still may.
+    pub(super) writers: BTreeMap<Rank, u32>,
     /// There is a pull to make, room has come free, or an invitation has ended.
     pub(super) is_due: bool,
 }
@@ -132,13 +123,6 @@ impl Bytes {
     }
 }
 
-impl From<Result<Payload, SystemError>> for Bytes {
-    #[inline]
-    fn from(bytes: Result<Payload, SystemError>) -> Self {
-        bytes.map_or_else(Self::Lost, Self::Own)
-    }
-}
-
 impl Incoming {
     /// A message that is whole, and that has yet to be placed.
     #[inline]
@@ -161,12 +145,14 @@ impl Incoming {
 
     #[inline]
     pub(super) fn status(&self) -> Status {
-        Status { source: self.envelope.peer, tag: self.envelope.tag, len: self.len }
+        Status::of(self.envelope, self.len)
     }
 
     #[inline]
     pub(super) fn cost(&self) -> Cost {
-        if self.traits.has(Traits::LENT) { Cost::LENT } else { Cost::of(self.len) }
+        let is_lent =
+            self.traits.has(Traits::LENT) || matches!(self.bytes, Bytes::Own(Payload::Lent(_)));
+        if is_lent { Cost::LENT } else { Cost::of(self.len) }
     }
 
     #[inline]
@@ -224,7 +210,11 @@ impl Incoming {
     pub(super) fn unbind(&mut self, buffer: &mut Buffer) {
         self.has_spoilt_buffer = false;
         if let Bytes::InBuffer = self.bytes {
-            let arrived = if let Stage::Streaming { arrived } = self.stage { arrived } else { 0 };
+            let arrived = match self.stage {
+                Stage::Streaming { arrived } => arrived,
+                Stage::Whole => self.len,
+                _ => 0,
+            };
             self.bytes = Bytes::none_yet();
             let room = self.room(0..arrived, None);
             if room.len() < arrived || buffer.read(room).is_none() {

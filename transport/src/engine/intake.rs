@@ -12,7 +12,7 @@ use super::incoming::{Bytes, Inbound, Incoming, Owner, Stage};
 use super::message::Payload;
 use super::outbound::Books;
 use super::peer::Standing;
-use super::request::{MessageId, Operation, RequestId, SendStage};
+use super::request::{MessageId, Operation, RequestId};
 use crate::layout::{AckStatus, Batch, Header, Invite, Kind, ReadyToSend, Terms, Traits, unpack};
 use crate::link::{Body, ProtocolError, Sink, Token, Verdict};
 use crate::platform::record::LinkState;
@@ -203,31 +203,13 @@ impl<H: Host, C: Client<H>> Intake<'_, H, C> {
     fn of_send(&mut self, rank: Rank, kind: Kind, (id, address): (u64, usize)) {
         let Core { host, requests, peers, .. } = &mut *self.core;
         let (id, peer) = (RequestId::from_wire(id), peers.meet(rank));
-        let Some(send) = requests.send(id).filter(|it| it.to.peer == rank && it.is_announced)
-        else {
-            return;
-        };
-        let outbound = &mut peer.outbound;
-        match (kind, send.stage) {
-            (Kind::CLEAR_TO_SEND, _) => outbound.clear(id, send),
-            (Kind::CLAIM, _) => outbound.claimed(send),
-            (Kind::INVITE, _) => outbound.invited(id, send, address),
-            (Kind::PULLED, _) => {
-                outbound.pulled(&mut Books { host, requests, counters: &mut peer.counters }, id);
-            }
-            (Kind::MATCHED, SendStage::Gone) => {
-                outbound.forget(host, id, send);
-                requests.end_send(id, Ok(()));
-            }
-            (Kind::CANCELLED, SendStage::Announced | SendStage::Gone) if send.is_cancelling => {
-                outbound.forget(host, id, send);
-                requests.end_send(id, Err(Error::Cancelled));
-            }
-            _ => {}
+        if requests.send(id).is_some_and(|send| send.to.peer == rank && send.is_announced) {
+            let books = &mut Books { host, requests, counters: &mut peer.counters };
+            peer.outbound.hear(books, kind, id, address);
+            peers.mark_busy(rank);
+            // The reply to a call may be the very next frame.
+            self.inbox.post_calls(self.core);
         }
-        peers.mark_busy(rank);
-        // The reply to a call may be the very next frame.
-        self.inbox.post_calls(self.core);
     }
 
     #[inline(never)]

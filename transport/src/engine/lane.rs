@@ -1,6 +1,5 @@
 //! The way to one peer that is up.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::request::{Shown, Source};
@@ -52,32 +51,20 @@ impl<H: Host> Lane<'_, H> {
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
         let (len, first) = (source.len(), *sent);
-        self.in_parts((sent, len), |lane, range| {
-            // What the peer has written for this process is best taken while it is in the cache.
-            let has_news = |link: &mut Link<H>| link.has_news();
-            if range.start - first >= MAX_BURST_BYTES
-                && lane.routes.hot_link(lane.peer).is_some_and(has_news)
-            {
-                return Err(Stop::Blocked);
-            }
-            let token = token.filter(|_| range.end == len);
-            lane.send(header, source.bytes(range), token)
-        })
-    }
-
-    /// Gives `send` the bytes from `sent` to `len`, a frame at a time, and at least once.
-    pub(super) fn in_parts(
-        &mut self,
-        (sent, len): (&mut usize, usize),
-        mut send: impl FnMut(&mut Self, Range<usize>) -> Result<Sent, Stop>,
-    ) -> Result<Sent, Stop> {
         let most = self.routes.max_body_bytes(self.route, self.peer);
         loop {
             let end = len.min(*sent + most);
-            let outcome = send(self, *sent..end)?;
+            let outcome =
+                self.send(header, source.bytes(*sent..end), token.filter(|_| end == len))?;
             *sent = end;
             if end == len {
                 return Ok(outcome);
+            }
+            // What the peer has written for this process is best taken while it is in the cache.
+            if end - first >= MAX_BURST_BYTES
+                && self.routes.hot_link(self.peer).is_some_and(|it| it.has_news())
+            {
+                return Err(Stop::Blocked);
             }
         }
     }

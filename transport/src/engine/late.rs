@@ -75,7 +75,7 @@ impl Inbox {
             {
                 self.unmatch(core, id);
                 self.forget_sender(source);
-                self.complete(core, id, Err(error));
+                self.complete(&mut core.requests, id, Err(error));
                 return true;
             }
             fronts.into_iter().for_each(|front| self.fetch_late(core, front));
@@ -110,7 +110,7 @@ impl Inbox {
         match shortfall {
             Some(error) => {
                 self.messages[chosen].is_probed = true;
-                self.complete(core, id, Err(error));
+                self.complete(&mut core.requests, id, Err(error));
             }
             None => self.pair(core, id, chosen),
         }

@@ -66,7 +66,7 @@ impl<K: Key> Posted<K> {
                 return;
             }
         }
-        index.remove(id, [pattern]);
+        index.remove(id, &[pattern]);
     }
 
     /// The oldest receive that accepts a message in `envelope`.
@@ -76,11 +76,7 @@ impl<K: Key> Posted<K> {
             return None;
         }
         let front = self.matching_line(envelope).and_then(|line| Some(line.front()?.0));
-        if front.is_some() {
-            front
-        } else {
-            Some(self.search(envelope.peer, envelope.context, envelope.tag)?.0)
-        }
+        front.or_else(|| Some(self.search(envelope.peer, envelope.context, envelope.tag)?.0))
     }
 
     /// Removes that receive, unless `take` declines it.
@@ -90,7 +86,6 @@ impl<K: Key> Posted<K> {
         envelope: Envelope,
         mut take: impl FnMut(K) -> Option<()>,
     ) -> Option<K> {
-        let is_any = !self.is_empty();
         if let Some(line) = self.matching_line(envelope) {
             let id = line.front()?.0;
             take(id)?;
@@ -98,11 +93,8 @@ impl<K: Key> Posted<K> {
             self.len -= 1;
             return Some(id);
         }
-        let (id, _, pattern) = if is_any {
-            self.search(envelope.peer, envelope.context, envelope.tag)?
-        } else {
-            return None;
-        };
+        (!self.is_empty()).then_some(())?;
+        let (id, _, pattern) = self.search(envelope.peer, envelope.context, envelope.tag)?;
         take(id)?;
         self.remove(id, pattern);
         Some(id)
@@ -151,18 +143,13 @@ impl<K: Key> Posted<K> {
     #[inline(never)]
     fn search(&mut self, peer: Rank, context: Context, tag: Tag) -> Option<(K, Order, Pattern)> {
         let envelope = Envelope { context, peer, tag };
-        let mut oldest: Option<(K, Order, Pattern)> = None;
-        let mut consider = |found: Option<(K, Order, Pattern)>| {
-            oldest = found.filter(|it| oldest.is_none_or(|old| it.1 < old.1)).or(oldest);
-        };
-        for source in [Some(envelope.peer), None] {
+        let [named, wildcard] = [Some(peer), None].map(|source| {
             let (line, index) = self.line(source);
-            consider(line.and_then(|line| Self::seek(line, index, |it| it.2.matches(envelope))));
-        }
-        for pattern in envelope.patterns() {
-            consider(self.index.first(pattern).map(|(id, order)| (id, order, pattern)));
-        }
-        oldest
+            Self::seek(line?, index, |it| it.2.matches(envelope))
+        });
+        let front = |pattern| self.index.first(pattern).map(|(id, order)| (id, order, pattern));
+        let indexed = envelope.patterns().into_iter().filter_map(front);
+        indexed.chain(named).chain(wildcard).min_by_key(|&(_, order, _)| order)
     }
 
     /// Moves receives from a line to the index, until the one at its front `is_sought`.
@@ -173,7 +160,7 @@ impl<K: Key> Posted<K> {
     ) -> Option<(K, Order, Pattern)> {
         while !is_sought(line.front()?) {
             let (id, order, pattern) = pop_front(line)?;
-            index.insert(id, order, [pattern]);
+            index.insert(id, order, &[pattern]);
         }
         line.front().copied()
     }
@@ -208,7 +195,10 @@ impl<K: Key> Unexpected<K> {
             pop_front(&mut self.line);
             return;
         }
-        self.remove_from_index(id, envelope);
+        self.index.remove(id, &envelope.patterns());
+        if self.oldest_in(envelope.context, envelope.peer).is_none() {
+            self.senders.remove(&(envelope.peer, envelope.context));
+        }
     }
 
     /// The oldest message that `pattern` accepts.
@@ -244,16 +234,6 @@ impl<K: Key> Unexpected<K> {
     }
 
     fn search(&mut self, pattern: Pattern) -> Option<K> {
-        match self.line.front() {
-            Some(&(id, _, envelope)) if self.index.is_empty() && pattern.matches(envelope) => {
-                Some(id)
-            }
-            _ => self.search_all(pattern),
-        }
-    }
-
-    #[inline(never)]
-    fn search_all(&mut self, pattern: Pattern) -> Option<K> {
         let indexed = self.index.first(pattern).map(|(id, _)| id);
         indexed.or_else(|| self.seek(|entry| pattern.matches(entry.2)))
     }
@@ -268,14 +248,7 @@ impl<K: Key> Unexpected<K> {
     }
 
     fn add_to_index(&mut self, (id, order, envelope): (K, Order, Envelope)) {
-        self.index.insert(id, order, envelope.patterns());
+        self.index.insert(id, order, &envelope.patterns());
         self.senders.insert((envelope.peer, envelope.context));
-    }
-
-    fn remove_from_index(&mut self, id: K, envelope: Envelope) {
-        self.index.remove(id, envelope.patterns());
-        if self.oldest_in(envelope.context, envelope.peer).is_none() {
-            self.senders.remove(&(envelope.peer, envelope.context));
-        }
     }
 }

@@ -97,6 +97,12 @@ pub struct Status {
 }
 
 impl Status {
+    /// That of a message of `len` bytes which has come in this envelope.
+    #[inline(always)]
+    pub(super) fn of(Envelope { peer: source, tag, .. }: Envelope, len: usize) -> Self {
+        Self { source, tag, len }
+    }
+
     /// Who sent it.
     pub fn source(&self) -> Rank {
         self.source
@@ -163,11 +169,6 @@ impl Payload {
 
     #[inline(always)]
     pub(super) fn copy_of(body: &mut (impl Body + ?Sized)) -> Result<Self, SystemError> {
-        let (len, mut blocks) = (body.len_bytes(), <[Block; 3]>::default());
-        if let Some(into) = bytemuck::bytes_of_mut(&mut blocks).get_mut(..len) {
-            body.copy_to(into);
-            return Ok(Self::Small(len, blocks));
-        }
         let mut payload = Self::empty();
         payload.fill(body, &mut AlignedBytes::default()).map(|()| payload)
     }

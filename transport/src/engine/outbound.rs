@@ -11,7 +11,9 @@ use super::counters::Tally;
 use super::credit::{Cost, SendCredit};
 use super::envelope::{Context, Pattern};
 use super::lane::{Lane, Stop};
-use super::request::{Mode, Operation, Receive, RequestId, Send, SendStage, Source, Target};
+use super::request::{
+    Mode, Operation, Receive, RequestId, Send, SendKind, SendStage, Source, Target,
+};
 use super::requests::Requests;
 use crate::layout::{Header, Invite, Kind, ReadyToSend, Terms, Traits, pack};
 use crate::platform::{Host, Note};
@@ -22,7 +24,7 @@ use crate::{Error, SystemError, Tag};
 pub(super) enum Control {
     Value(u64),
     /// The first so many have gone.
-    Bytes(Vec<u8>, usize),
+    Bytes(Source, usize),
 }
 
 /// What a send acts on besides its own peer.
@@ -123,7 +125,7 @@ impl Outbound {
         }
     }
 
-    fn tell_of(&mut self, kind: Kind, id: RequestId) {
+    pub(super) fn tell_of(&mut self, kind: Kind, id: RequestId) {
         self.tell(Header::of(kind), Control::Value(id.on_wire()));
     }
 
@@ -133,7 +135,7 @@ impl Outbound {
     }
 
     /// Has an announced message go in parts.
-    pub(super) fn clear(&mut self, id: RequestId, send: &mut Send) {
+    fn clear(&mut self, id: RequestId, send: &mut Send) {
         match send.stage {
             SendStage::Announced | SendStage::Claimed => self.asked.push_back(id),
             SendStage::Invited { .. } | SendStage::Released => {}
@@ -149,11 +151,6 @@ impl Outbound {
         self.asked.push_back(id);
     }
 
-    /// Tells the receiver that a call waits until it has taken this message in.
-    pub(super) fn urge(&mut self, id: RequestId) {
-        self.tell_of(Kind::BLOCKED, id);
-    }
-
     /// Asks the receiver to forget a message, unless it has been matched.
     pub(super) fn ask_to_cancel(&mut self, id: RequestId, send: &mut Send) {
         let is_at_rest = matches!(send.stage, SendStage::Announced | SendStage::Gone);
@@ -162,24 +159,35 @@ impl Outbound {
         }
     }
 
-    pub(super) fn claimed(&mut self, send: &mut Send) {
-        if send.stage == SendStage::Announced && send.shown.is_some() {
-            (send.stage, self.pulls) = (SendStage::Claimed, self.pulls | 1);
-        }
-    }
-
-    pub(super) fn invited(&mut self, id: RequestId, send: &mut Send, address: usize) {
-        if send.stage == SendStage::Claimed {
-            send.stage = SendStage::Invited { address, is_pulled: false };
-            self.asked.push_back(id);
-        }
-    }
-
-    pub(super) fn pulled(&mut self, books: &mut Books<'_, impl Host>, id: RequestId) {
-        self.pulls += self.pulls % 2;
-        match books.requests.send(id).map(|send| &mut send.stage) {
-            Some(SendStage::Invited { is_pulled, .. }) => *is_pulled = true,
-            Some(SendStage::Claimed) => self.copied(books, id),
+    /// Acts on what the receiver says of a send that it knows. An invitation comes with an `address`.
+    pub(super) fn hear(
+        &mut self,
+        books: &mut Books<'_, impl Host>,
+        kind: Kind,
+        id: RequestId,
+        address: usize,
+    ) {
+        let send = books.requests.send(id).expect("it has not ended");
+        self.pulls += u64::from(kind == Kind::PULLED) * (self.pulls % 2);
+        match (kind, &mut send.stage) {
+            (Kind::CLEAR_TO_SEND, _) => self.clear(id, send),
+            (Kind::CLAIM, SendStage::Announced) if send.shown.is_some() => {
+                (send.stage, self.pulls) = (SendStage::Claimed, self.pulls | 1);
+            }
+            (Kind::INVITE, SendStage::Claimed) => {
+                send.stage = SendStage::Invited { address, is_pulled: false };
+                self.asked.push_back(id);
+            }
+            (Kind::PULLED, SendStage::Invited { is_pulled, .. }) => *is_pulled = true,
+            (Kind::PULLED, SendStage::Claimed) => self.copied(books, id),
+            (Kind::MATCHED, SendStage::Gone) => {
+                self.forget(books.host, id, send);
+                books.requests.end_send(id, Ok(()));
+            }
+            (Kind::CANCELLED, SendStage::Announced | SendStage::Gone) if send.is_cancelling => {
+                self.forget(books.host, id, send);
+                books.requests.end_send(id, Err(Error::Cancelled));
+            }
             _ => {}
         }
     }
@@ -193,7 +201,7 @@ impl Outbound {
     }
 
     /// The same without a word.
-    pub(super) fn forget(&mut self, host: &impl Host, id: RequestId, send: &mut Send) {
+    fn forget(&mut self, host: &impl Host, id: RequestId, send: &mut Send) {
         if send.stage == SendStage::Queued {
             let place = self.queue.back().filter(|&&last| last == id).map(|_| self.queue.len() - 1);
             let place = place.or_else(|| self.queue.iter().position(|&other| other == id));
@@ -220,11 +228,7 @@ impl Outbound {
         while let Some((header, control)) = self.control.front_mut() {
             let sent = match control {
                 Control::Value(value) => lane.send(*header, &pack(*value), None),
-                Control::Bytes(bytes, sent) => {
-                    let send =
-                        |lane: &mut Lane<'_, H>, range| lane.send(*header, &bytes[range], None);
-                    lane.in_parts((sent, bytes.len()), send)
-                }
+                Control::Bytes(bytes, sent) => lane.send_parts(*header, (bytes, sent), None),
             };
             // The other frames belong to no call that could fail, and so are tried again.
             match sent {
@@ -274,7 +278,7 @@ impl Outbound {
     ) -> Result<(), Stop> {
         let send = books.requests.send(id).expect("it has not ended");
         let (to, len) = (send.to, send.source.len());
-        let token = (send.mode == Mode::Acknowledged).then(|| Token(id.on_wire()));
+        let token = (send.kind == SendKind::Acknowledged).then(|| Token(id.on_wire()));
         let loan = match &send.source {
             Source::Loan(loan) if lane.routes.can_lend((lane.route, lane.peer), loan) => Some(loan),
             _ => None,
@@ -284,21 +288,22 @@ impl Outbound {
         let sent = match (send.stage, &mut self.stream) {
             (SendStage::Queued, _) => {
                 books.counters.sending(lane.host, to, len);
-                let is_try = send.mode == Mode::Try;
+                let is_try = send.kind == SendKind::Try;
                 let has_credit = self.credit.covers(cost) || is_try && self.credit.is_fresh();
                 let is_whole = is_lent || len <= lane.max_whole_bytes(send.may_show());
-                let sent = match (has_credit && is_whole && !send.is_synchronous, loan) {
-                    (true, Some(loan)) => lane.lend(to.header(Kind::LENT), loan)?,
-                    (true, None) => {
-                        lane.send(to.header(Kind::WHOLE), send.source.bytes(0..len), token)?
-                    }
-                    (false, _) if is_try => return Err(Stop::Blocked),
-                    (false, _) => {
-                        self.announce(lane, (id, send), is_lent)?;
-                        send.number = books.counters.number_sent();
-                        return Ok(());
-                    }
-                };
+                let sent =
+                    match (has_credit && is_whole && send.kind != SendKind::Synchronous, loan) {
+                        (true, Some(loan)) => lane.lend(to.header(Kind::LENT), loan)?,
+                        (true, None) => {
+                            lane.send(to.header(Kind::WHOLE), send.source.bytes(0..len), token)?
+                        }
+                        (false, _) if is_try => return Err(Stop::Blocked),
+                        (false, _) => {
+                            self.announce(lane, (id, send), is_lent)?;
+                            send.number = books.counters.number_sent();
+                            return Ok(());
+                        }
+                    };
                 self.queue.pop_front();
                 self.credit.spend(cost);
                 send.number = books.counters.number_sent();
@@ -320,7 +325,7 @@ impl Outbound {
             }
             (SendStage::Released, _) if !self.credit.covers(cost) => {
                 send.stage = SendStage::Announced;
-                self.urge(id);
+                self.tell_of(Kind::BLOCKED, id);
                 return Ok(());
             }
             (_, None) => {
@@ -358,11 +363,11 @@ impl Outbound {
         let (address, epoch) = send.shown.map_or((0, 0), |shown| (shown.address, shown.epoch));
         let follows = address == 0 && self.credit.covers(cost);
         lane.provide(if follows && !is_lent { len } else { 0 })?;
-        let is_last = matches!(send.mode, Mode::Blocking | Mode::Acknowledged);
+        let is_last = send.mode == Mode::Blocking;
         let is_waiting = matches!(send.mode, Mode::Blocking | Mode::Shared);
         let traits = Traits::NONE
             .with(Traits::FOLLOWS, follows)
-            .with(Traits::SYNCHRONOUS, send.is_synchronous)
+            .with(Traits::SYNCHRONOUS, send.kind == SendKind::Synchronous)
             .with(Traits::TIMED, send.is_timed || is_lent)
             .with(Traits::LENT, is_lent)
             .with(Traits::WAITING, address != 0 && is_waiting && lane.can_write())
@@ -384,7 +389,7 @@ impl Outbound {
     }
 
     fn copied(&mut self, books: &mut Books<'_, impl Host>, id: RequestId) {
-        books.counters.single_copies_sent += 1;
+        books.counters.total.single_copies_sent += 1;
         self.gone(books, id, Sent::Done);
     }
 
@@ -394,7 +399,7 @@ impl Outbound {
         let send = requests.send(id).expect("it has not ended");
         counters.sent(send.source.len());
         self.let_pass(*host, id, send);
-        if send.is_synchronous {
+        if send.kind == SendKind::Synchronous {
             // The receiver ignores the wish to cancel a message that is on its way.
             if send.is_cancelling {
                 self.tell_of(Kind::CANCEL, id);
@@ -402,7 +407,7 @@ impl Outbound {
             return;
         }
         self.forget(*host, id, send);
-        if send.is_call {
+        if send.kind == SendKind::Call {
             let (source, tag) = (Some(send.to.peer), Some(Tag(send.number)));
             let pattern = Pattern { context: Context::REPLIES, source, tag };
             let reply = Receive::new(pattern, None, Target::Message(None), true);

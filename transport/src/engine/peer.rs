@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 
 use super::counters::Tally;
-use super::credit::{Cost, Reserve};
+use super::credit::{Cost, ReceiveCredit, Reserve};
 use super::incoming::Inbound;
 use super::outbound::{Control, Outbound};
+use super::request::Source;
 use crate::config::Settings;
 use crate::layout::{Header, Kind, Terms};
 use crate::platform::record::{self, LinkState};
 use crate::platform::{Board, Host};
 use crate::rank_map::RankMap;
-use crate::route::{MAX_OVERHEAD, Route, Routes};
+use crate::route::{Route, Routes};
 use crate::{Cause, Error, Rank};
 
 /// How many dynamic peers that have left, and crashes that no receive has reported, are remembered.
@@ -121,7 +122,10 @@ impl Peers {
             standing: Standing::Unlinked,
             route: (rank.0 >= self.size).then_some(Route::SHARED_MEMORY),
             outbound: Outbound::default(),
-            inbound: Inbound::new(self.credit_bytes),
+            inbound: Inbound {
+                credit: ReceiveCredit::new(self.credit_bytes),
+                ..Inbound::default()
+            },
             counters: Tally::new(self.board.row(rank)),
             is_busy: false,
         };
@@ -155,17 +159,6 @@ impl Peers {
         let peer = self.named(rank)?;
         peer.route = peer.route.or_else(|| routes.choose(rank));
         Ok((peer.route.ok_or(Error::Unreachable { rank })?, &mut peer.standing))
-    }
-
-    /// The longest body that is sure to fit a frame to `rank`, whatever its terms turn out to be.
-    pub(super) fn max_body_bytes(
-        &mut self,
-        routes: &mut Routes<impl Host>,
-        rank: Rank,
-    ) -> Result<usize, Error> {
-        let (route, standing) = self.route(routes, rank)?;
-        let doubt = if *standing == Standing::Up { 0 } else { MAX_OVERHEAD };
-        Ok(routes.max_body_bytes(route, rank) - doubt)
     }
 
     /// Also starts a link.
@@ -261,7 +254,7 @@ impl Peers {
 
     /// Whether any frame that needs no credit waits for room.
     #[inline(always)]
-    pub(crate) fn has_queued_frames(&self, to: Rank) -> bool {
+    pub(crate) fn is_lagging(&self, to: Rank) -> bool {
         self.get(to).is_some_and(|peer| peer.outbound.control_len() > 0)
     }
 
@@ -278,7 +271,7 @@ impl Peers {
 
     /// Queues `bytes` that need no credit, for a peer that is not gone.
     pub(crate) fn queue(&mut self, rank: Rank, header: Header, bytes: Vec<u8>) {
-        self.tell_with(rank, header, Control::Bytes(bytes, 0));
+        self.tell_with(rank, header, Control::Bytes(Source::Owned(bytes), 0));
     }
 
     /// Queues a control frame for a peer that is not gone.

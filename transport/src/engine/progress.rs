@@ -1,13 +1,12 @@
 //! The one loop. A *turn* takes in what has arrived, and moves on all that can move.
 
 use std::sync::Arc;
-use std::task::Poll;
 
 use super::attempt::Miss;
 use super::client::Client;
+use super::core::Core;
 use super::fetch::Pulls;
 use super::intake::Intake;
-use super::peer::{Peer, Standing};
 use super::request::{Condition, Operation, RequestId};
 use super::state::Engine;
 use crate::Error;
@@ -158,7 +157,13 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     pub(super) fn try_conditions(&mut self) {
         let mut conditions = std::mem::take(&mut self.conditions);
-        conditions.retain(|&id| !self.try_condition(id));
+        conditions.retain(|&id| match self.test_condition(id) {
+            Ok(false) => !self.is_complete(id),
+            outcome => {
+                self.core.requests.end_condition(id, outcome.map(drop));
+                false
+            }
+        });
         self.conditions = conditions;
     }
 
@@ -171,49 +176,34 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         self.conditions.iter().filter_map(until).min().unwrap_or(Instant::NEVER)
     }
 
-    /// Says whether the request has ended.
-    fn try_condition(&mut self, id: RequestId) -> bool {
-        let Some(Operation::Condition(condition)) = self.core.requests.pending_operation(id) else {
-            return true;
-        };
-        let mut condition = std::mem::replace(condition, Condition::Never);
-        let outcome = self.test_condition(&mut condition);
-        self.core.requests.entries[id].operation = Operation::Condition(condition);
-        let Poll::Ready(outcome) = outcome else { return false };
-        self.core.requests.end_condition(id, outcome);
-        true
-    }
-
-    fn test_condition(&mut self, condition: &mut Condition) -> Poll<Result<(), Error>> {
-        let is_true = match condition {
-            &mut Condition::Link(rank, until) => match self.core.peers.named(rank)?.standing {
-                Standing::Up => true,
-                _ if self.clock.now >= until => return Poll::Ready(Err(Error::Timeout)),
-                _ => false,
-            },
-            Condition::Flush => {
+    /// Whether a condition that has not ended has come true.
+    fn test_condition(&mut self, id: RequestId) -> Result<bool, Error> {
+        match self.core.requests.pending_operation(id) {
+            Some(&mut Operation::Condition(Condition::Link(rank, until))) => {
+                let is_up = self.core.peers.is_up(rank)?;
+                (is_up || self.clock.now < until).then_some(is_up).ok_or(Error::Timeout)
+            }
+            Some(Operation::Condition(Condition::Flush)) => {
                 // Other threads may have started more.
                 if self.core.is_last_look() {
                     self.await_all_sends();
                 }
-                let has_unsent = |(_, peer): (_, &Peer)| peer.outbound.has_unsent();
-                let is_empty =
-                    self.core.requests.entries.len() == 1 && self.core.peers.busy.is_empty();
-                let is_flushed = (is_empty || !self.core.peers.iter().any(has_unsent))
-                    && self.routes.is_flushed();
-                self.core.requests.unreported.take_if(|_| is_flushed).map_or(Ok(is_flushed), Err)?
+                let Core { requests, peers, .. } = &mut self.core;
+                let is_empty = requests.entries.len() == 1 && peers.busy.is_empty();
+                let has_unsent = !is_empty && peers.iter().any(|(_, it)| it.outbound.has_unsent());
+                let is_flushed = !has_unsent && self.routes.is_flushed();
+                requests.unreported.take_if(|_| is_flushed).map_or(Ok(is_flushed), Err)
             }
-            Condition::Loan(len, loan) => {
+            Some(Operation::Condition(Condition::Loan(len, loan))) => {
                 // Counted first, so that whatever came back by then is there for the taking.
                 let is_ours = !self.is_shared && self.routes.local().usage(None).loans_out == 0;
                 *loan = self.routes.local().loan(*len)?.map(Arc::new);
                 if loan.is_none() && is_ours && self.core.peers.busy.is_empty() {
-                    return Poll::Ready(Err(Error::LoansHeld { setting: "max_loan_memory" }));
+                    return Err(Error::LoansHeld { setting: "max_loan_memory" });
                 }
-                loan.is_some()
+                Ok(loan.is_some())
             }
-            Condition::Client(_) | Condition::Background | Condition::Never => false,
-        };
-        if is_true { Poll::Ready(Ok(())) } else { Poll::Pending }
+            _ => Ok(false),
+        }
     }
 }

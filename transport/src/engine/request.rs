@@ -32,6 +32,9 @@ impl RequestId {
     }
 }
 
+/// How a request has ended.
+pub(super) type Outcome = Result<Status, Error>;
+
 /// The bytes of a send.
 pub enum Source {
     /// They last only until the request is collected, whatever the type says.
@@ -88,19 +91,30 @@ impl Source {
     }
 }
 
+/// When a send is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SendKind {
+    /// When it can be received.
+    Standard,
+    /// Likewise, and it goes at once in one frame or not at all.
+    Try,
+    /// When its last fragment is acknowledged.
+    Acknowledged,
+    /// When it has been received.
+    Synchronous,
+    /// When its reply has come. Once it has gone, the request becomes the receive of that.
+    Call,
+}
+
 /// How a send behaves while it cannot go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// It goes at once in one frame, or not at all.
-    Try,
-    /// Its caller waits, so the receiver may take it that nothing else will come.
+    /// Later sends wait behind it, so the receiver may take it that nothing else will come.
     Blocking,
     /// Its caller waits, but other threads may send past it.
     Shared,
     /// Later sends may pass it.
     Nonblocking,
-    /// Later sends wait behind it, and it is complete when its last fragment is acknowledged.
-    Acknowledged,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,17 +148,14 @@ pub(super) struct Shown {
 pub(crate) struct Send {
     pub(super) to: Envelope,
     pub(super) source: Source,
-    pub(crate) mode: Mode,
+    pub(crate) kind: SendKind,
+    pub(super) mode: Mode,
     pub(super) stage: SendStage,
     pub(super) shown: Option<Shown>,
     /// Its number on the link, once it has left the queue.
     pub(super) number: u32,
     /// It may be given up at any moment, so no receive matches it before it is whole.
     pub(crate) is_timed: bool,
-    /// It is complete only once a receive has taken it.
-    pub(crate) is_synchronous: bool,
-    /// Once it has gone, the request becomes the receive of its reply.
-    pub(crate) is_call: bool,
     /// The receiver knows it by its id.
     pub(super) is_announced: bool,
     pub(super) is_awaited: bool,
@@ -153,21 +164,18 @@ pub(crate) struct Send {
 
 impl Send {
     pub(crate) fn new(to: Envelope, source: Source, mode: Mode) -> Self {
-        let (shown, number, is_timed, is_synchronous, is_call) = Default::default();
-        let (is_announced, is_awaited, is_cancelling) = Default::default();
         Self {
             to,
             source,
+            kind: SendKind::Standard,
             mode,
             stage: SendStage::Gone,
-            shown,
-            number,
-            is_timed,
-            is_synchronous,
-            is_call,
-            is_announced,
-            is_awaited,
-            is_cancelling,
+            shown: None,
+            number: 0,
+            is_timed: false,
+            is_announced: false,
+            is_awaited: false,
+            is_cancelling: false,
         }
     }
 
@@ -178,7 +186,7 @@ impl Send {
     /// Whether the receiver may be shown where its bytes are, which binds the sender during a pull.
     pub(super) fn may_show(&self) -> bool {
         !self.is_timed
-            && !matches!(self.mode, Mode::Try | Mode::Acknowledged)
+            && !matches!(self.kind, SendKind::Try | SendKind::Acknowledged)
             && matches!(self.source, Source::Borrowed(_) | Source::Owned(_))
     }
 
@@ -256,19 +264,6 @@ impl Buffer {
     }
 }
 
-/// The first so many bytes of a buffer.
-pub(super) struct Start(pub(super) Buffer, pub(super) usize);
-
-impl Body for Start {
-    fn len_bytes(&self) -> usize {
-        self.1
-    }
-
-    fn copy_to(&mut self, into: &mut [u8]) {
-        self.0.read(into);
-    }
-}
-
 /// What a receive wants of its message.
 pub(crate) enum Target {
     Buffer(Buffer),
@@ -338,12 +333,10 @@ pub(crate) enum Condition {
     Link(Rank, Instant),
     Flush,
     Loan(usize, Option<Arc<Loan>>),
-    /// A client ends it. The status board shows this meanwhile.
-    Client(Wait),
-    /// Likewise. It stands for a client's work in the background, which cannot be cancelled.
+    /// A client ends it, or nothing does. The status board shows this meanwhile.
+    Other(Wait),
+    /// A client ends it. It stands for work in the background, which cannot be cancelled.
     Background,
-    /// Only keeps the endpoint going.
-    Never,
 }
 
 pub(super) enum Operation {
@@ -367,72 +360,51 @@ impl Operation {
             Self::Condition(Condition::Flush) => Wait::Flush,
             Self::Condition(Condition::Loan(..)) => Wait::Loan,
             Self::Condition(Condition::Background) => Wait::Barrier(Rank(0)),
-            &Self::Condition(Condition::Client(what)) => what,
-            Self::Condition(Condition::Never) => Wait::Others,
+            &Self::Condition(Condition::Other(what)) => what,
         }
     }
 
     #[inline]
-    pub(super) fn into_contents(self) -> Contents {
+    pub(super) fn finish(self, outcome: Outcome) -> Finished {
+        let mut finished = Finished::of(outcome);
         match self {
             Self::Send(Send { source: Source::Owned(bytes), .. })
             | Self::Receive(Receive { target: Target::Buffer(Buffer::Owned(bytes)), .. }) => {
-                Contents::Bytes(bytes)
+                finished.bytes = Some(bytes);
             }
-            Self::Receive(Receive { target: Target::Message(Some(message)), .. }) => {
-                Contents::Message(message)
-            }
-            Self::Send(Send { source: Source::Loan(loan), .. })
-            | Self::Condition(Condition::Loan(_, Some(loan))) => Contents::Loan(loan),
-            _ => Contents::Nothing,
+            Self::Receive(Receive { target: Target::Message(it), .. }) => finished.message = it,
+            Self::Send(Send { source: Source::Loan(loan), .. }) => finished.loan = Some(loan),
+            Self::Condition(Condition::Loan(_, loan)) => finished.loan = loan,
+            _ => {}
         }
+        finished
     }
 }
 
-/// What a request owned.
-#[derive(Debug, Default)]
-pub(crate) enum Contents {
-    #[default]
-    Nothing,
-    Bytes(Vec<u8>),
-    Message(Box<Message>),
-    Loan(Arc<Loan>),
+/// A request that has been collected, and what it owned.
+#[derive(Debug)]
+pub(crate) struct Finished {
+    pub(crate) outcome: Outcome,
+    pub(crate) bytes: Option<Vec<u8>>,
+    pub(crate) message: Option<Box<Message>>,
+    pub(crate) loan: Option<Arc<Loan>>,
 }
 
-impl Contents {
+impl Finished {
     #[inline]
-    pub(crate) fn take_bytes(&mut self) -> Option<Vec<u8>> {
-        let Self::Bytes(bytes) = self else { return None };
-        let bytes = std::mem::take(bytes);
-        *self = Self::Nothing;
-        Some(bytes)
+    pub(crate) fn of(outcome: Outcome) -> Self {
+        Self { outcome, bytes: None, message: None, loan: None }
     }
 
+    /// The end of a receive that wanted a [`Message`].
     #[inline]
-    pub(crate) fn take_message(&mut self) -> Option<Message> {
-        let taken = matches!(self, Self::Message(_)).then(|| std::mem::take(self))?;
-        if let Self::Message(message) = taken { Some(*message) } else { None }
+    pub(crate) fn into_message(self) -> Result<Message, Error> {
+        self.outcome.map(|_| *self.message.expect("it has succeeded"))
     }
 
     /// The loan, unless a link has it too.
     pub(crate) fn take_loan(&mut self) -> Option<Loan> {
-        let taken = matches!(self, Self::Loan(_)).then(|| std::mem::take(self))?;
-        if let Self::Loan(loan) = taken { Arc::into_inner(loan) } else { None }
-    }
-}
-
-/// A request that has been collected.
-#[derive(Debug)]
-pub(crate) struct Finished {
-    pub(crate) outcome: Result<Status, Error>,
-    pub(crate) contents: Contents,
-}
-
-impl Finished {
-    /// The end of a receive that wanted a [`Message`].
-    #[inline]
-    pub(crate) fn into_message(mut self) -> Result<Message, Error> {
-        self.outcome.map(|_| self.contents.take_message().expect("it has succeeded"))
+        Arc::into_inner(self.loan.take()?)
     }
 }
 
@@ -441,9 +413,7 @@ impl Within<'_> {
     #[inline]
     pub(crate) fn finished(self, mut finished: Finished) -> Finished {
         if self.0.is_some() {
-            if let Contents::Message(message) = &mut finished.contents {
-                self.rename(message);
-            }
+            finished.message.iter_mut().for_each(|message| self.rename(message));
             let outcome = finished.outcome.map(|status| self.status(status));
             finished.outcome = outcome.map_err(|error| self.error(error));
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::task::Waker;
 
 use super::message::Status;
-use super::request::{Buffer, Operation, Receive, RequestId, Send, Target};
+use super::request::{Buffer, Operation, Outcome, Receive, RequestId, Send, Target};
 use super::slab::Slab;
 use crate::{Error, Rank, Tag};
 
@@ -168,13 +168,21 @@ impl Requests {
     }
 
     /// Ends a request that is in no queue, and tells its holder.
-    pub(super) fn complete(&mut self, id: RequestId, outcome: Result<Status, Error>) {
-        match (&self.entries[id].holder, &self.entries[id].operation) {
-            (Holder::Call | Holder::Handle, _) | (_, Operation::Receive(_)) => {
-                self.end(id, outcome.map_err(Box::new));
-            }
-            _ => self.complete_unheld(id, outcome.map(drop)),
+    pub(super) fn complete(&mut self, id: RequestId, outcome: Outcome) {
+        let entry = &mut self.entries[id];
+        let (Operation::Send(send), Holder::Callback(_) | Holder::Orphan | Holder::Nobody) =
+            (&entry.operation, &entry.holder)
+        else {
+            entry.outcome = Some(outcome.map_err(Box::new));
+            return self.wake(id);
+        };
+        let (to, outcome) = (send.to.peer, outcome.map(drop));
+        match self.remove(id).map(|entry| entry.holder) {
+            Some(Holder::Callback(done)) => self.callbacks.push_back((to, done, outcome)),
+            Some(Holder::Orphan) => self.unreported = self.unreported.take().or(outcome.err()),
+            _ => {}
         }
+        self.completions += 1;
     }
 
     /// The same for a send.
@@ -187,12 +195,6 @@ impl Requests {
     /// The same for a condition.
     pub(super) fn end_condition(&mut self, id: RequestId, outcome: Result<(), Error>) {
         self.complete(id, outcome.map(|()| Status { source: self.own, tag: Tag(0), len: 0 }));
-    }
-
-    /// The same for a request that somebody will collect.
-    pub(super) fn end(&mut self, id: RequestId, outcome: Result<Status, Box<Error>>) {
-        self.entries[id].outcome = Some(outcome);
-        self.wake(id);
     }
 
     /// Ends a receive with a message, if `fill` finds room for that.
@@ -220,23 +222,8 @@ impl Requests {
 
     fn wake(&mut self, id: RequestId) {
         let waker = self.entries[id].waker.take();
-        (self.completions, self.woken) =
-            (self.completions + 1, self.woken + u64::from(waker.is_some()));
-        self.wakers.extend(waker);
-    }
-
-    fn complete_unheld(&mut self, id: RequestId, outcome: Result<(), Error>) {
         self.completions += 1;
-        match self.remove(id) {
-            Some(Entry {
-                holder: Holder::Callback(done), operation: Operation::Send(s), ..
-            }) => {
-                self.callbacks.push_back((s.to.peer, done, outcome));
-            }
-            Some(Entry { holder: Holder::Orphan, .. }) => {
-                self.unreported = self.unreported.take().or(outcome.err());
-            }
-            _ => {}
-        }
+        self.woken += u64::from(waker.is_some());
+        self.wakers.extend(waker);
     }
 }

@@ -174,19 +174,15 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         self.core.peers.route(&mut self.routes, rank).map(|(route, _)| route)
     }
 
-    pub(crate) fn max_body_bytes(&mut self, rank: Rank) -> Result<usize, Error> {
-        self.core.peers.max_body_bytes(&mut self.routes, rank)
-    }
-
     /// Also starts a link.
     pub(crate) fn reach(&mut self, rank: Rank) -> Result<Route, Error> {
         self.core.peers.reach(&mut self.routes, rank)
     }
 
-    /// Fails unless `rank` names a peer, which may have left.
-    pub(crate) fn check_exists(&mut self, rank: Rank) -> Result<(), Error> {
-        match self.core.peers.named(rank) {
-            Err(error @ Error::NoSuchRank { .. }) => Err(error),
+    /// Fails unless `rank` is any, or names a peer, which may have left.
+    pub(crate) fn check_exists(&mut self, rank: Option<Rank>) -> Result<(), Error> {
+        match rank.map(|rank| self.core.peers.named(rank)) {
+            Some(Err(error @ Error::NoSuchRank { .. })) => Err(error),
             _ => Ok(()),
         }
     }
@@ -216,8 +212,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     pub(crate) fn counters(&mut self, peer: Rank) -> Result<Counters, Error> {
-        self.check_exists(peer)?;
-        let counters = self.core.peers.get(peer).map(|peer| *peer.counters).unwrap_or_default();
+        self.check_exists(Some(peer))?;
+        let counters =
+            self.core.peers.get(peer).map(|peer| peer.counters.total).unwrap_or_default();
         let usage = self.routes.local().usage(Some(peer));
         Ok(Counters { fragments_out: usage.fragments_out, loans_out: usage.loans_out, ..counters })
     }

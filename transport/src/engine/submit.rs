@@ -11,7 +11,7 @@ use super::fetch::Pulls;
 use super::message::{Message, Status};
 use super::peer::Standing;
 use super::request::{
-    Condition, Contents, Finished, Mode, Operation, Receive, RequestId, Send, Source, Target,
+    Condition, Finished, Mode, Operation, Receive, RequestId, Send, SendKind, Source, Target,
 };
 use super::requests::{Completion, Entry, Holder};
 use super::state::Engine;
@@ -68,7 +68,10 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         if self.core.peers.named(rank)?.outbound.callbacks >= limit {
             return Err(Error::QueueFull { rank, limit });
         }
-        let send = Send::new(to, Source::Borrowed(&[]), Mode::Acknowledged);
+        let send = Send {
+            kind: SendKind::Acknowledged,
+            ..Send::new(to, Source::Borrowed(&[]), Mode::Blocking)
+        };
         self.core.check(&mut self.routes, &send, bytes.len())?;
         self.core.peers.meet(rank).outbound.callbacks += 1;
         self.core.requests.started += 1;
@@ -184,11 +187,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let Ok(route) = self.reach(to.peer) else { return false };
         let may_lag =
             self.standing(to.peer) == Standing::Up && self.routes.can_lend((route, to.peer), loan);
-        let mode = if may_lag { Mode::Try } else { Mode::Blocking };
+        let kind = if may_lag { SendKind::Try } else { SendKind::Standard };
         if self.has_queued(to.peer) {
             return false;
         }
-        let send = Send::new(to, Source::Loan(Arc::clone(loan)), mode);
+        let send = Send { kind, ..Send::new(to, Source::Loan(Arc::clone(loan)), Mode::Blocking) };
         match self.send(send, if may_lag { Holder::Call } else { Holder::Nobody }) {
             Ok(id) => !may_lag || self.finish(id, Ok(())).outcome.is_ok(),
             Err(_) => false,
@@ -253,11 +256,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         }
         match self.core.requests.remove(id) {
             Some(Entry { outcome: Some(outcome), operation, .. }) => {
-                Finished { outcome: outcome.map_err(|it| *it), contents: operation.into_contents() }
+                operation.finish(outcome.map_err(|error| *error))
             }
             _ => {
                 let why = "the scope of this request has ended".to_owned();
-                Finished { outcome: Err(Error::InvalidArgument(why)), contents: Contents::Nothing }
+                Finished::of(Err(Error::InvalidArgument(why)))
             }
         }
     }

@@ -24,6 +24,9 @@ use crate::route::Look;
 /// Enough turns to get through a full FIFO of the default size, twice.
 pub(super) const LAST_TURNS: u32 = 8;
 
+/// In how many pieces a thread spins, so that others get the lock in between.
+pub(crate) const VISITS: u32 = 8;
+
 /// What a waiter does between two rounds.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Rest {
@@ -126,9 +129,10 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         if self.pace.contention == Contention::Brief { 1 } else { H::POLLS_PER_CLOCK }
     }
 
-    /// How many times a call looks at the links before it begins a wait.
+    /// How many times a call looks at the links before it begins a wait, or lets go of the lock.
     pub(crate) fn spins(&self, deadline: Deadline) -> u32 {
-        if deadline == Deadline::Now { 0 } else { 4 * (self.polls() - 1) }
+        let spins = if deadline == Deadline::Now { 0 } else { 4 * (self.polls() - 1) };
+        if self.is_shared { spins / VISITS } else { spins }
     }
 
     /// The same for a call that will take in what it finds, so that other threads need not poll.
@@ -320,12 +324,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             self.pace.yield_core(&self.core.host);
         }
         count.is_multiple_of(64)
-    }
-
-    /// See [`Pace::pause`](super::pace::Pace::pause).
-    #[inline(always)]
-    pub(crate) fn pause(&mut self) {
-        self.pace.pause(&self.core.host);
     }
 
     /// Among threads nobody can tell whether a peer that the cap holds up will ever be freed. So a

@@ -56,7 +56,7 @@ pub(super) fn room_in_frame<P: Platform>(
 ) -> Result<usize, Error> {
     origin.visit(|endpoint| endpoint.engine.reach(peer))?;
     origin.wait_for(Await::Room(peer))?;
-    let room = origin.visit(|endpoint| endpoint.engine.max_body_bytes(peer))?;
+    let room = origin.visit(|endpoint| endpoint.engine.split().1.max_body_bytes(peer))?;
     Ok(room.min(RmaRequest::CELLS_AT + RmaRequest::MAX_ANSWER_BYTES))
 }
 

@@ -1,8 +1,7 @@
 //! Either kind of endpoint, for a binding that learns only at run time which it has.
 
 use super::SharedEndpoint;
-use super::blocking::Blocking;
-use crate::endpoint::{Driver, EngineOf};
+use crate::endpoint::{Driver, EngineOf, block};
 use crate::engine::{Deadline, RequestId};
 use crate::{Endpoint, Error, Linux};
 
@@ -12,6 +11,17 @@ pub enum Access<'a> {
     Plain(&'a mut Endpoint),
     /// Threads share it.
     Shared(&'a SharedEndpoint),
+}
+
+impl Access<'_> {
+    /// Waits until one of the requests has ended, or only looks whether one could.
+    pub fn wait(&mut self, any_of: &[RequestId], may_wait: bool) -> Result<(), Error> {
+        match block!(self.until_any(any_of, if may_wait { Deadline::Never } else { Deadline::Now }))
+        {
+            Err(Error::WouldBlock) if !may_wait => Ok(()),
+            outcome => outcome,
+        }
+    }
 }
 
 impl Driver for Access<'_> {
@@ -28,21 +38,21 @@ impl Driver for Access<'_> {
     fn with<T>(&mut self, act: impl FnOnce(&mut Endpoint) -> Result<T, Error>) -> Result<T, Error> {
         match self {
             Self::Plain(endpoint) => act(endpoint),
-            Self::Shared(shared) => Blocking(shared.handle()).with(act),
+            Self::Shared(shared) => shared.driver().with(act),
         }
     }
 
     fn clean_up(&mut self, act: impl FnOnce(&mut EngineOf<Self>) + Send + 'static) {
         match self {
             Self::Plain(endpoint) => endpoint.clean_up(act),
-            Self::Shared(shared) => Blocking(shared.handle()).clean_up(act),
+            Self::Shared(shared) => shared.driver().clean_up(act),
         }
     }
 
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
         match self {
             Self::Plain(endpoint) => endpoint.until_any(any_of, deadline).await,
-            Self::Shared(shared) => Blocking(shared.handle()).until_any(any_of, deadline).await,
+            Self::Shared(shared) => shared.driver().until_any(any_of, deadline).await,
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Calls that wait by blocking their thread.
 
 use std::borrow::Cow;
-use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +9,8 @@ use super::handle::Handle;
 use super::hub::Next;
 use crate::client::Engine;
 use crate::collective::{collective_calls, communicator_calls};
-use crate::endpoint::{Caller, Driver, Kind, block, endpoint_calls, message_calls, wait_raw};
-use crate::engine::{Buffer, Condition, Deadline, Miss, RequestId, Space, Target, Within};
+use crate::endpoint::{Caller, Driver, block, endpoint_calls, point_to_point_calls, request_calls};
+use crate::engine::{Buffer, Condition, Deadline, RequestId, SendKind, Space, Target, Within};
 use crate::platform::{Linux, Platform, Threads};
 use crate::{
     Communicator, Element, Endpoint, Error, Group, Loan, Matched, Message, MessageSpace, Rank,
@@ -47,9 +46,15 @@ impl<P: Platform> Endpoint<P> {
     }
 }
 
+shared_calls!(SharedEndpoint, Platform);
+
 impl<P: Platform> SharedEndpoint<P> {
     pub(super) fn handle(&self) -> &Handle<P> {
         &self.handle
+    }
+
+    pub(super) fn driver(&self) -> Blocking<'_, P> {
+        Blocking(&self.handle)
     }
 
     #[inline(always)]
@@ -57,20 +62,14 @@ impl<P: Platform> SharedEndpoint<P> {
         Caller { driver: Blocking(&self.handle), within: Within(self.space.as_ref()) }
     }
 
-    /// [`Raw::wait`](crate::Raw::wait), without the lock.
-    #[doc(hidden)]
-    pub fn wait_raw(&self, any_of: &[RequestId], may_wait: bool) -> Result<(), Error> {
-        wait_raw(&mut Blocking(&self.handle), any_of, may_wait)
-    }
-
-    shared_calls!(P);
     communicator_calls!([], block);
     collective_calls!(self: [&], [], block, timed: all());
-    message_calls!(self: [&], [], block, timed: all(), bytes: <'a> (impl Into<Cow<'a, [u8]>>));
+    point_to_point_calls!(self: [&], [], block, timed: all(), bytes: impl Into<Cow<'a, [u8]>>);
+    request_calls!(self: [&], [], block, timed: all());
     endpoint_calls!(self: [&], [], block, timed: all());
 }
 
-pub(super) struct Blocking<'a, P: Platform>(pub(super) &'a Handle<P>);
+pub(super) struct Blocking<'a, P: Platform>(&'a Handle<P>);
 
 impl<P: Platform> Driver for Blocking<'_, P> {
     type Platform = P;
@@ -89,17 +88,8 @@ impl<P: Platform> Driver for Blocking<'_, P> {
     }
 
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
-        for _ in 0..Self::VISITS {
-            let (spun, spins) = self.0.visit(|hub| {
-                let engine = &mut hub.endpoint.engine;
-                let spins = engine.begin_receiving(deadline) / Self::VISITS;
-                (engine.spin_until(any_of, spins), spins)
-            })?;
-            match spun {
-                Ok(()) => return Ok(()),
-                Err(Miss::Quiet) if spins > 0 => {}
-                Err(_) => break,
-            }
+        if self.spin(deadline, |engine, spins| engine.spin_until(any_of, spins)).is_some() {
+            return Ok(());
         }
         let (mut waiter, mut next) = self.0.visit(|hub| {
             let mut waiter = hub.enlist(any_of, deadline, P::Threads::unparker());
@@ -114,18 +104,5 @@ impl<P: Platform> Driver for Blocking<'_, P> {
             }
             next = self.0.visit(|hub| hub.step(&mut waiter))?;
         }
-    }
-}
-
-impl<P: Platform> Clone for SharedEndpoint<P> {
-    fn clone(&self) -> Self {
-        Self { handle: Arc::clone(&self.handle), space: self.space.clone() }
-    }
-}
-
-impl<P: Platform> fmt::Debug for SharedEndpoint<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("SharedEndpoint");
-        fields.field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
     }
 }

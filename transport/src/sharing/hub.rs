@@ -17,7 +17,7 @@ use std::task::{Poll, Waker};
 use crate::client::Engine;
 #[cfg(feature = "tokio")]
 use crate::engine::Listing;
-use crate::engine::{Backoff, Deadline, RequestId, Rest};
+use crate::engine::{Backoff, Deadline, RequestId, Rest, VISITS};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
 use crate::{Endpoint, Error};
@@ -79,10 +79,7 @@ impl<P: Platform> Hub<P> {
         listing: &mut Listing,
     ) -> Poll<Result<(), Error>> {
         let engine = &mut self.endpoint.engine;
-        if !engine.has_ended(any_of) {
-            engine.diagnose(any_of, Deadline::Never)?;
-        }
-        if engine.has_ended(any_of) {
+        if engine.test_any(any_of, Deadline::Never, true)?.is_ready() {
             return Poll::Ready(Ok(()));
         }
         if engine.interrupter.is_interrupted() {
@@ -136,10 +133,7 @@ impl<P: Platform> Hub<P> {
         let (any_of, by, now) = (waiter.any_of, waiter.backoff.deadline, engine.host().now());
         let mut attempt = |engine: &mut Engine<_>, is_thorough| {
             listeners.run(engine);
-            if is_thorough && !engine.has_ended(any_of) {
-                engine.diagnose(any_of, by)?;
-            }
-            if engine.has_ended(any_of) { Poll::Ready(Ok(())) } else { Poll::Pending }
+            engine.test_any(any_of, by, is_thorough)
         };
         let (deadline, spin_time) =
             (waiter.backoff.deadline.start(now), engine.settings().spin_time);
@@ -165,13 +159,13 @@ impl<P: Platform> Hub<P> {
             return Next::Park(deadline.min(now + spin_time.saturating_mul(pause)));
         }
         if is_covered || self.poller != Poller::None {
-            return match engine.diagnose(any_of, by) {
-                Ok(()) if !engine.has_ended(any_of) => Next::Park(deadline),
-                outcome => Next::Return(outcome),
+            return match engine.test_any(any_of, by, true) {
+                Poll::Ready(outcome) => Next::Return(outcome),
+                Poll::Pending => Next::Park(deadline),
             };
         }
         // Other threads get the lock between these few turns.
-        match engine.round(&mut waiter.backoff, engine.polls().div_ceil(8), &mut attempt) {
+        match engine.round(&mut waiter.backoff, engine.polls().div_ceil(VISITS), &mut attempt) {
             Ok(outcome) => Next::Return(outcome),
             Err(rest) => {
                 waiter.is_poller = true;

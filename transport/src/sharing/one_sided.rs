@@ -2,6 +2,8 @@
 
 use super::blocking::SharedEndpoint;
 use crate::client::Await;
+use crate::endpoint::{Driver, block};
+use crate::engine::Deadline;
 use crate::one_sided::window::Origin;
 use crate::{Communicator, Endpoint, Error, Platform};
 
@@ -13,7 +15,7 @@ impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
         &mut self,
         act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.handle().visit(|hub| act(&mut hub.endpoint))?
+        self.driver().with(act)
     }
 
     fn wait_for(&mut self, awaited: Await) -> Result<(), Error> {
@@ -22,11 +24,8 @@ impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
             let (client, mut frames) = engine.split();
             client.origin.expect(&mut frames, awaited)
         });
-        let Some(id) = expected? else {
-            return Ok(());
-        };
-        let waited = self.wait_raw(&[id], true);
-        self.visit(|endpoint| endpoint.engine.finish(id, waited).outcome.map(drop))
+        let Some(id) = expected? else { return Ok(()) };
+        block!(self.driver().finish(id, Deadline::Never))?.outcome.map(drop)
     }
 
     fn barrier_of(&mut self, members: &Communicator) -> Result<(), Error> {

@@ -1,13 +1,12 @@
 //! A thread that keeps a shared endpoint going while no call does.
 
 use std::fmt;
-use std::pin::pin;
 
-use super::blocking::{Blocking, SharedEndpoint};
+use super::blocking::SharedEndpoint;
 use crate::Error;
-use crate::endpoint::{Driver, block_on};
+use crate::endpoint::{Driver, block};
 use crate::engine::{Condition, Deadline, RequestId};
-use crate::platform::{Host, Linux, Platform, Threads};
+use crate::platform::{Host, Linux, Platform, Threads, Wait};
 
 /// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
 /// is something to do. Dropping this stops the thread, and waits for it.
@@ -41,13 +40,14 @@ impl<P: Platform> SharedEndpoint<P> {
     /// [`Error::System`] if there can be no more threads.
     pub fn spawn_progress(&self) -> Result<ProgressThread<P>, Error> {
         let expect = |endpoint: &mut crate::Endpoint<P>| {
-            endpoint.engine.check_open().map(|()| endpoint.engine.expect(Condition::Never))
+            endpoint
+                .engine
+                .check_open()
+                .map(|()| endpoint.engine.expect(Condition::Other(Wait::Others)))
         };
         let (call, shared) = (self.with(expect)?, self.clone());
         let mut progress = ProgressThread { shared: self.clone(), call, thread: None };
-        let run = move || {
-            _ = block_on(pin!(Blocking(shared.handle()).until_any(&[call], Deadline::Never)))
-        };
+        let run = move || _ = block!(shared.driver().until_any(&[call], Deadline::Never));
         progress.thread = Some(P::Threads::spawn("shmlink", run)?);
         Ok(progress)
     }

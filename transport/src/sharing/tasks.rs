@@ -1,18 +1,16 @@
 //! Calls that wait as tokio's tasks. A task of its own polls for all.
 
 use std::borrow::Cow;
+use std::future;
 use std::sync::Arc;
-use std::{fmt, future};
-
-use tokio::task::coop;
 
 use super::calls::shared_calls;
 use super::handle::Handle;
 use crate::client::Engine;
 use crate::collective::{collective_calls, communicator_calls};
-use crate::endpoint::{Caller, Driver, Kind, endpoint_calls, message_calls};
+use crate::endpoint::{Caller, Driver, endpoint_calls, point_to_point_calls, request_calls};
 use crate::engine::{
-    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, Space, Target, Within,
+    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, SendKind, Space, Target, Within,
 };
 use crate::platform::{AsyncPlatform, Linux, Wait};
 use crate::{
@@ -92,14 +90,17 @@ async fn poll_for_all<P: AsyncPlatform>(owner: Owner<P>, reactor: P::Reactor) ->
     }
 }
 
+/// A call begins by letting other tasks run now and then, even if none has to wait.
 macro_rules! suspend {
-    (@begin $caller:ident) => {
-        $caller.driver.cooperate().await
+    (@begin) => {
+        tokio::task::coop::consume_budget().await
     };
     ($operation:expr) => {
         $operation.await
     };
 }
+
+shared_calls!(AsyncEndpoint, AsyncPlatform);
 
 impl<P: AsyncPlatform> AsyncEndpoint<P> {
     pub(super) fn handle(&self) -> &Handle<P> {
@@ -111,10 +112,10 @@ impl<P: AsyncPlatform> AsyncEndpoint<P> {
         Caller { driver: Suspending(self.handle()), within: Within(self.space.as_ref()) }
     }
 
-    shared_calls!(P);
     communicator_calls!([async], suspend);
     collective_calls!(self: [&], [async], suspend, timed: any());
-    message_calls!(self: [&], [async], suspend, timed: any(), bytes: <'a> (impl Into<Cow<'a, [u8]>>));
+    point_to_point_calls!(self: [&], [async], suspend, timed: any(), bytes: impl Into<Cow<'a, [u8]>>);
+    request_calls!(self: [&], [async], suspend, timed: any());
     endpoint_calls!(self: [&], [async], suspend, timed: any());
 }
 
@@ -141,23 +142,5 @@ impl<P: AsyncPlatform> Driver for Suspending<'_, P> {
         let mut listing = Listing::default();
         future::poll_fn(|task| self.0.visit(|hub| hub.watch(any_of, task.waker(), &mut listing))?)
             .await
-    }
-
-    #[inline]
-    async fn cooperate(&mut self) {
-        coop::consume_budget().await;
-    }
-}
-
-impl<P: AsyncPlatform> Clone for AsyncEndpoint<P> {
-    fn clone(&self) -> Self {
-        Self { handle: Arc::clone(&self.handle), space: self.space.clone() }
-    }
-}
-
-impl<P: AsyncPlatform> fmt::Debug for AsyncEndpoint<P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = f.debug_struct("AsyncEndpoint");
-        fields.field("rank", &self.rank()).field("size", &self.size()).finish_non_exhaustive()
     }
 }

@@ -1,13 +1,12 @@
 //! The program's own threads, and their time, on any platform.
 
 use std::fmt;
-use std::pin::pin;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::blocking::{Blocking, SharedEndpoint};
+use super::blocking::SharedEndpoint;
 use crate::Error;
-use crate::endpoint::{Driver, block_on};
+use crate::endpoint::{Driver, block};
 use crate::engine::Deadline;
 use crate::platform::{Linux, Platform, Threads};
 
@@ -48,7 +47,7 @@ impl<P: Platform> SharedEndpoint<P> {
     /// Only those of every call.
     pub fn sleep(&self, duration: Duration) -> Result<(), Error> {
         self.with(|endpoint| endpoint.engine.check_open())?;
-        match block_on(pin!(Blocking(self.handle()).until_any(&[], Deadline::After(duration)))) {
+        match block!(self.driver().until_any(&[], Deadline::After(duration))) {
             Err(Error::Timeout) => Ok(()),
             other => other,
         }

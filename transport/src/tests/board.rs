@@ -8,7 +8,8 @@ use std::time::Duration;
 use super::rig::*;
 use super::support::solo;
 use crate::engine::{
-    Backoff, Deadline, Goal, Holder, Mode, Receive, RequestId, Send, Source, Target, Within,
+    Backoff, Deadline, Goal, Holder, Mode, Receive, RequestId, Send, SendKind, Source, Target,
+    Within,
 };
 use crate::layout::Kind as Frame;
 use crate::platform::record::{self, ANY_RANK, Kind, LinkState, RECORD_BYTES, WORDS, Waiting};
@@ -69,7 +70,7 @@ fn a_wait_is_shown_with_the_ranks_that_could_end_it() {
 
     for (len, expected) in [(0, "rank 1 to receive its message"), (900, "room to send to rank 1")] {
         let mut send = Send::new(TO_ONE, Source::Owned(vec![0; len]), Mode::Nonblocking);
-        send.is_synchronous = true;
+        send.kind = SendKind::Synchronous;
         let id = rig.engine().send(send, Holder::Call).unwrap();
         assert_eq!(shown_for(rig, &[id]), format!("{expected} [1]"));
     }

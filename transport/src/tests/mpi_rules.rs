@@ -1,7 +1,7 @@
 //! Where an endpoint that follows MPI differs.
 
 use super::rig::*;
-use crate::engine::{Holder, Mode, Pattern, Send, Source, Within};
+use crate::engine::{Holder, Mode, Pattern, Send, SendKind, Source, Within};
 use crate::layout::{Kind, Traits};
 use crate::{Any, Error, Rank};
 
@@ -111,7 +111,7 @@ fn a_cancelled_send_ends_as_its_receiver_says() {
     for (answer, outcome) in answers {
         let (mut rig, one) = with_one(Rig::of_mpi(2, ""));
         let mut send = Send::new(TO_ONE, Source::Borrowed(&[7]), Mode::Nonblocking);
-        send.is_synchronous = true;
+        send.kind = SendKind::Synchronous;
         let send = rig.engine().send(send, Holder::Call).unwrap();
         let id = one.announcement().id;
         (0..2).for_each(|_| rig.engine().cancel(send));

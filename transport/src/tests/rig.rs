@@ -141,7 +141,7 @@ impl Rig {
 
     /// Collects a receive, or gives it up, and gives its buffer.
     pub fn buffer(&mut self, id: RequestId) -> Vec<u8> {
-        self.engine().finish(id, Ok(())).contents.take_bytes().unwrap()
+        self.engine().finish(id, Ok(())).bytes.unwrap()
     }
 
     /// Queues a send of `len` sevens to rank 1, even if it could go without a request.

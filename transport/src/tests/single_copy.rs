@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::rig::*;
 use super::support::{exposures, solo};
 use crate::engine::{
-    Buffer, Condition, Deadline, Holder, Miss, Mode, Pattern, Pulls, RequestId, Send, Source,
-    Target,
+    Buffer, Condition, Deadline, Holder, Miss, Mode, Pattern, Pulls, RequestId, Send, SendKind,
+    Source, Target,
 };
 use crate::layout::{Invite, Kind, ReadyToSend, Traits};
 use crate::platform::{HUGE_PAGE_BYTES, Note};
@@ -68,22 +68,23 @@ fn accept_invitation(one: &Peer) {
 
 #[test]
 fn a_message_is_shown_only_by_a_sender_that_can_be_bound_and_can_read_its_peer() {
-    for (mode, is_timed, is_readable, is_shown, is_waiting) in [
-        (Mode::Blocking, false, true, true, true),
-        (Mode::Shared, false, true, true, true),
-        (Mode::Nonblocking, false, true, true, false),
-        (Mode::Blocking, true, true, false, false),
-        (Mode::Acknowledged, false, true, false, false),
-        (Mode::Blocking, false, false, false, false),
+    use SendKind::{Acknowledged, Standard};
+    for (kind, mode, is_timed, is_readable, is_shown, is_waiting) in [
+        (Standard, Mode::Blocking, false, true, true, true),
+        (Standard, Mode::Shared, false, true, true, true),
+        (Standard, Mode::Nonblocking, false, true, true, false),
+        (Standard, Mode::Blocking, true, true, false, false),
+        (Acknowledged, Mode::Blocking, false, true, false, false),
+        (Standard, Mode::Blocking, false, false, false, false),
     ] {
         let (mut rig, one) = rig_with("max_frag_size=1k");
         rig.host.record().are_peers_dead = !is_readable;
         let mut send = Send::new(TO_ONE, Source::Borrowed(&[7; LEN]), mode);
-        send.is_timed = is_timed;
+        (send.kind, send.is_timed) = (kind, is_timed);
         rig.engine().send(send, Holder::Call).unwrap();
         let ReadyToSend { address, traits, .. } = one.announcement();
         let seen = (is_exposed(address), traits.has(Traits::WAITING), traits.has(Traits::FOLLOWS));
-        assert_eq!(seen, (is_shown, is_waiting, !is_shown), "{mode:?}, {is_timed}");
+        assert_eq!(seen, (is_shown, is_waiting, !is_shown), "{kind:?}, {mode:?}, {is_timed}");
     }
 }
 
@@ -199,8 +200,8 @@ fn a_receive_whose_buffer_a_pull_has_spoilt_says_why_even_if_its_time_is_up() {
         rig.host.record().are_peers_dead = true;
         let id = rig.post(FROM_ONE, LEN, Deadline::After(BRIEF));
         is_death_known.then(|| one.leave());
-        let mut finished = rig.engine().finish(id, Err(Error::Timeout));
-        assert_eq!(finished.contents.take_bytes(), Some(vec![7; LEN]));
+        let finished = rig.engine().finish(id, Err(Error::Timeout));
+        assert_eq!(finished.bytes, Some(vec![7; LEN]));
         let error = finished.outcome.unwrap_err().to_string();
         assert!(error.contains(why), "{error}");
     }

@@ -84,8 +84,7 @@ impl<'a, H: Host> Calls<'a, H> {
     pub(crate) fn spins(&self, deadline: Deadline) -> u32 {
         match (self.0.pace.is_crowded(), self.0.is_shared) {
             _ if self.0.has_work() => 0,
-            (false, false) => self.0.spins(deadline),
-            (false, true) => self.0.spins(deadline) / 8,
+            (false, _) => self.0.spins(deadline),
             (true, false) if deadline == Deadline::Never => CROWDED_LOOKS,
             (true, _) => 0,
         }
@@ -145,7 +144,7 @@ impl<'a, H: Host> Calls<'a, H> {
                     frames.host().note(Note::RingShared(to.peer));
                 }
                 _ = send_in_parts(&mut frames, to, Kind::RING, &news.encode());
-                team.lagging.extend(frames.peers().has_queued_frames(to.peer).then_some(member));
+                team.lagging.extend(frames.peers().is_lagging(to.peer).then_some(member));
             }
         }
         self.0.settle();

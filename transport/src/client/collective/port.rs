@@ -236,7 +236,7 @@ impl<H: Host> Port<'_, H> {
         if kind.has_data() {
             self.team.edges.get_or_default(Rank(member)).untaken += bytes.len() as u64 + PIECE_COST;
         }
-        if self.frames.peers().has_queued_frames(to.peer) && !self.team.lagging.contains(&member) {
+        if self.frames.peers().is_lagging(to.peer) && !self.team.lagging.contains(&member) {
             self.team.lagging.push(member);
         }
         Ok(())
@@ -246,7 +246,7 @@ impl<H: Host> Port<'_, H> {
     #[inline(always)]
     pub(crate) fn flush(&mut self) -> Result<(), Halt> {
         while let Some(&member) = self.team.lagging.last() {
-            if self.frames.peers().has_queued_frames(self.team.within().peer(Rank(member))?) {
+            if self.frames.peers().is_lagging(self.team.within().peer(Rank(member))?) {
                 return Err(Halt::Wait(member, Want::Link));
             }
             self.team.lagging.pop();

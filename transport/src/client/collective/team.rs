@@ -269,7 +269,7 @@ impl<M: Memory> Team<M> {
         // This comes first, so that all which the peer did before it left is seen below.
         let reached = frames.reach(peer).map_err(|error| self.within().error(error));
         let is_met = match want {
-            Want::Link => !frames.peers().has_queued_frames(peer),
+            Want::Link => !frames.peers().is_lagging(peer),
             Want::Turn | Want::Data => false,
             Want::Answer => reached.is_err(),
             Want::Post { is_second } => {

@@ -192,7 +192,7 @@ impl<H: Host> Teams<H> {
             Awaited::Ballot(Ballot { space, peer, is_vote }) => {
                 let within = Within(space.as_ref());
                 match is_vote {
-                    false => Ok(!frames.peers().has_queued_frames(*peer)),
+                    false => Ok(!frames.peers().is_lagging(*peer)),
                     true if self.pieces.has(votes_of(within, *peer)) => Ok(true),
                     true => frames.reach(*peer).map(|_| false).map_err(|error| within.error(error)),
                 }

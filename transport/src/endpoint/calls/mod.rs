@@ -8,23 +8,54 @@ mod point_to_point;
 mod requests;
 mod whole;
 
-pub(crate) use point_to_point::{point_to_point_calls, receive, send};
-pub(crate) use requests::request_calls;
-pub(crate) use whole::endpoint_calls;
-
-/// The calls that name ranks, and so can be made in any communicator.
-macro_rules! message_calls {
-    (
-        self: [& $($mut:ident)?], [$($async:ident)?], $run:ident, timed: $timed:meta,
-        bytes: $(<$a:lifetime>)? ($bytes:ty)
-    ) => {
-        crate::endpoint::calls::point_to_point_calls! {
-            self: [&$($mut)?], [$($async)?], $run, timed: $timed, bytes: $(<$a>)? ($bytes)
+/// Defines calls that wait. Each body is given the front end's `caller` and a `deadline`, and so also serves
+/// the forms that follow it: one with a `timeout`, and one that acts `now`. Their text lists their errors.
+macro_rules! waiting_calls {
+    ($front:tt timed: $timed:meta, |$caller:ident, $deadline:ident| $(
+        $(#[$doc:meta])*
+        fn $name:ident $(<$generic:tt $(: $bound:path)?>)? ($($arguments:tt)*) -> $output:ty $body:block
+        $(or $form:ident: $variant:ident, $errors:literal;)*
+    )*) => {$(
+        crate::endpoint::define_call! {
+            [$(#[$doc])*] $name, [$($form [#[cfg($timed)]] $variant $errors)*]
+            ($front [$($generic $(: $bound)?)?] ($($arguments)*) $output, |$caller, $deadline| $body)
         }
-        crate::endpoint::calls::request_calls! {
-            self: [&$($mut)?], [$($async)?], $run, timed: $timed
+    )*};
+}
+
+/// Defines one of those, in each of its forms.
+macro_rules! define_call {
+    ($docs:tt $name:ident, [$($form:ident $cfg:tt $variant:ident $errors:literal)*] $call:tt) => {
+        crate::endpoint::define_call!(@as $docs $name () Deadline::Never, $call);
+        $(crate::endpoint::define_call!(@$form $cfg $name $variant $errors $call);)*
+    };
+    (@timeout [$($cfg:tt)*] $name:ident $variant:ident $errors:literal $call:tt) => {
+        crate::endpoint::define_call!(@as [
+            #[doc = concat!("Like [`Self::", stringify!($name), "`], but waits for at most `timeout`, which may be zero.")]
+            #[doc = concat!("\n# Errors\n\n", $errors)] $($cfg)*
+        ] $variant (timeout: Duration) Deadline::After(timeout), $call);
+    };
+    (@now [$($cfg:tt)*] $name:ident $variant:ident $errors:literal $call:tt) => {
+        crate::endpoint::define_call!(@as [
+            #[doc = concat!("Like [`Self::", stringify!($name), "`], but never waits.")]
+            #[doc = concat!("\n# Errors\n\n", $errors)] $($cfg)*
+        ] $variant () Deadline::Now, $call);
+    };
+    (@as [$($attributes:tt)*] $name:ident ($($extra:tt)*) $by:expr, (
+        [[$($mut:ident)?] [$($async:ident)?] $run:ident] [$($generics:tt)*]
+        ($($argument:ident: $type:ty),* $(,)?) $output:ty, |$caller:ident, $deadline:ident| $body:block
+    )) => {
+        $($attributes)*
+        #[inline]
+        pub $($async)? fn $name<$($generics)*>(&$($mut)? self, $($argument: $type,)* $($extra)*) -> $output {
+            $run!(@begin);
+            let (mut $caller, $deadline) = (self.caller(), $by);
+            $body
         }
     };
 }
 
-pub(crate) use message_calls;
+pub(crate) use point_to_point::point_to_point_calls;
+pub(crate) use requests::request_calls;
+pub(crate) use whole::endpoint_calls;
+pub(crate) use {define_call, waiting_calls};

@@ -15,7 +15,7 @@ macro_rules! request_calls {
         pub fn isend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().isend((to, tag, Kind::Standard), bytes.into())
+            self.caller().isend((to, tag, SendKind::Standard), bytes.into())
         }
 
         /// Likewise, starts an [`ssend`](Self::ssend).
@@ -26,7 +26,7 @@ macro_rules! request_calls {
         pub fn issend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().isend((to, tag, Kind::Synchronous), bytes.into())
+            self.caller().isend((to, tag, SendKind::Synchronous), bytes.into())
         }
 
         /// Likewise, starts a [`send_loan`](Self::send_loan).
@@ -69,27 +69,41 @@ macro_rules! request_calls {
             self.caller().start_receive((source.into(), tag.into()), target, false)
         }
 
-        /// Waits until `request` has ended, and gives its outcome.
-        ///
-        /// # Errors
-        ///
-        /// Those of the request. It goes on after [`Error::NoSender`] or [`Error::UnmatchedFull`],
-        /// where these say that only a later call of this rank could end it.
-        #[inline]
-        pub $($async)? fn wait(&$($mut)? self, request: &mut Request) -> Result<Status, Error> {
-            $run!(self.caller().wait(request, Deadline::Never))
-        }
+        crate::endpoint::waiting_calls! {
+            [[$($mut)?] [$($async)?] $run] timed: $timed, |caller, deadline|
 
-        /// Like [`wait`](Self::wait), but waits for at most `timeout`.
-        ///
-        /// # Errors
-        ///
-        /// Also [`Error::Timeout`], after which the request goes on.
-        #[cfg($timed)]
-        pub fn wait_timeout(
-            &$($mut)? self, request: &mut Request, timeout: Duration,
-        ) -> Result<Status, Error> {
-            $run!(self.caller().wait(request, Deadline::After(timeout)))
+            /// Waits until `request` has ended, and gives its outcome.
+            ///
+            /// # Errors
+            ///
+            /// Those of the request. It goes on after [`Error::NoSender`] or [`Error::UnmatchedFull`],
+            /// where these say that only a later call of this rank could end it.
+            fn wait(request: &mut Request) -> Result<Status, Error> {
+                $run!(caller.wait(request, deadline))
+            }
+            or timeout: wait_timeout, "Also [`Error::Timeout`], after which the request goes on.";
+
+            /// Waits until all `requests` have ended.
+            ///
+            /// # Errors
+            ///
+            /// The first failure among them, once all have ended, and those of [`wait`](Self::wait).
+            fn wait_all(requests: &mut [Request]) -> Result<(), Error> {
+                $run!(caller.wait_all(requests, deadline))
+            }
+            or timeout: wait_all_timeout, "Also [`Error::Timeout`], after which the requests go on.";
+
+            /// Waits until one of `requests` has ended that no wait or test has reported, and gives its
+            /// index. `None` if there is no such request left. Its [outcome](Request::outcome) may be a
+            /// failure.
+            ///
+            /// # Errors
+            ///
+            /// [`Error::NoSender`] and [`Error::UnmatchedFull`] if none of them could end.
+            fn wait_any(requests: &mut [Request]) -> Result<Option<usize>, Error> {
+                $run!(caller.wait_any(requests, deadline))
+            }
+            or timeout: wait_any_timeout, "Also [`Error::Timeout`], after which the requests go on.";
         }
 
         /// Like [`wait`](Self::wait), but never waits. `None` if the request has not ended.
@@ -99,53 +113,6 @@ macro_rules! request_calls {
         /// Those of the request.
         pub fn test(&$($mut)? self, request: &mut Request) -> Result<Option<Status>, Error> {
             self.caller().test(request)
-        }
-
-        /// Waits until all `requests` have ended.
-        ///
-        /// # Errors
-        ///
-        /// The first failure among them, once all have ended, and those of [`wait`](Self::wait).
-        #[inline]
-        pub $($async)? fn wait_all(&$($mut)? self, requests: &mut [Request]) -> Result<(), Error> {
-            $run!(self.caller().wait_all(requests, Deadline::Never))
-        }
-
-        /// Like [`wait_all`](Self::wait_all), but waits for at most `timeout`, which may be zero.
-        ///
-        /// # Errors
-        ///
-        /// Also [`Error::Timeout`], after which the requests go on.
-        #[cfg($timed)]
-        pub fn wait_all_timeout(
-            &$($mut)? self, requests: &mut [Request], timeout: Duration,
-        ) -> Result<(), Error> {
-            $run!(self.caller().wait_all(requests, Deadline::After(timeout)))
-        }
-
-        /// Waits until one of `requests` has ended that no wait or test has reported, and gives its
-        /// index. `None` if there is no such request left. Its [outcome](Request::outcome) may be a
-        /// failure.
-        ///
-        /// # Errors
-        ///
-        /// [`Error::NoSender`] and [`Error::UnmatchedFull`] if none of them could end.
-        pub $($async)? fn wait_any(
-            &$($mut)? self, requests: &mut [Request],
-        ) -> Result<Option<usize>, Error> {
-            $run!(self.caller().wait_any(requests, Deadline::Never))
-        }
-
-        /// Like [`wait_any`](Self::wait_any), but waits for at most `timeout`, which may be zero.
-        ///
-        /// # Errors
-        ///
-        /// Also [`Error::Timeout`], after which the requests go on.
-        #[cfg($timed)]
-        pub fn wait_any_timeout(
-            &$($mut)? self, requests: &mut [Request], timeout: Duration,
-        ) -> Result<Option<usize>, Error> {
-            $run!(self.caller().wait_any(requests, Deadline::After(timeout)))
         }
 
         /// Tries to end `request` with [`Error::Cancelled`], and says whether it did. A cancelled
