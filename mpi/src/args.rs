@@ -240,8 +240,7 @@ macro_rules! widths {
             #[inline(always)]
             pub fn natural(self, index: usize) -> Option<usize> {
                 (!self.0.is_null()).then_some(())?;
-                // SAFETY: the call's other arguments say that the array has this element.
-                match self.1 {$(Width::$width => unsafe { self.0.cast::<$type>().add(index).read() }.try_into().ok(),)*}
+                match self.1 {$(Width::$width => In::<$type>(self.0.cast()).slice(index + 1).ok()?[index].try_into().ok(),)*}
             }
 
             /// A value that does not fit becomes `MPI_UNDEFINED`.

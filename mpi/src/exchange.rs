@@ -23,29 +23,23 @@ pub struct Starting<'a, 'r> {
 impl Starting<'_, '_> {
     pub fn send(&mut self, to: Rank, data: &Data) -> Result {
         let (raw, (space, tag)) = (&mut *self.raw, self.channel);
-        let has_gone = match data.bytes() {
-            Some(bytes) => raw.send_now(space, to, tag, bytes),
-            None => raw.send_gapped_now(space, (to, tag), data),
-        };
-        if !has_gone {
+        if !data.send_now(raw, space, (to, tag)) {
             self.exchange.parts.push((raw.send(space, (to, tag), data.source(), false)?, None));
         }
         Ok(())
     }
 
     pub fn receive(&mut self, from: Rank, data: &Data) -> Result {
-        if let Some(buffer) = data.bytes_mut() {
-            return self.receive_bytes(from, buffer);
-        }
-        let (space, tag) = self.channel;
-        let buffer = Buffer::Gapped(Box::new(data.clone()));
-        let id = self.raw.receive(space, (Some(from), Some(tag)), buffer)?;
-        self.exchange.parts.push((id, Some(data.len())));
-        Ok(())
+        self.receive_into(from, data.buffer(), data.len())
     }
 
     pub fn receive_bytes(&mut self, from: Rank, buffer: &'static mut [u8]) -> Result {
-        let ((space, tag), len) = (self.channel, buffer.len());
+        let len = buffer.len();
+        self.receive_into(from, buffer.into(), len)
+    }
+
+    fn receive_into(&mut self, from: Rank, buffer: Buffer, len: usize) -> Result {
+        let (space, tag) = self.channel;
         let id = self.raw.receive(space, (Some(from), Some(tag)), buffer)?;
         self.exchange.parts.push((id, Some(len)));
         Ok(())

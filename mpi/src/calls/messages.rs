@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmlink::{Buffer, Gapped, Rank, Raw, RequestId, Tag};
+use shmlink::{Gapped, Rank, Raw, RequestId, Tag};
 
 use crate::abi::{self, Status};
 use crate::args::{Address, Out};
@@ -51,21 +51,13 @@ fn start_send(
     state: &mut State,
 ) -> Result {
     match to {
-        Some(to) if is_synchronous || !send_now((raw, comm), to, data) => {
+        Some(to) if is_synchronous || !data.send_now(raw, &comm.space, to) => {
             let id = request_send((raw, comm), to, data, is_synchronous)?;
             state.turn_to(State::Running(id, Ending::Sent));
         }
         _ => state.turn_to(State::Done),
     }
     Ok(())
-}
-
-#[inline(always)]
-fn send_now((raw, comm): (&mut Raw, &Communicator), to: (Rank, Tag), data: &Data) -> bool {
-    match data.bytes() {
-        Some(bytes) => raw.send_now(&comm.space, to.0, to.1, bytes),
-        None => raw.send_gapped_now(&comm.space, to, data),
-    }
 }
 
 #[inline(always)]
@@ -90,7 +82,7 @@ fn start_receive(
         return Ok(());
     };
     let id = match data.bytes_mut() {
-        None => raw.receive(&comm.space, from, Buffer::Gapped(Box::new(data.clone())))?,
+        None => raw.receive(&comm.space, from, data.buffer())?,
         Some(buffer) => raw.receive(&comm.space, from, buffer)?,
     };
     state.turn_to(State::Running(id, Ending::Received(data.len())));
@@ -228,14 +220,12 @@ fn recv_data_now(
     if let Some(buffer) = data.bytes_mut() {
         return recv_now(comm, from, buffer, status);
     }
-    When::Now(status).run_once(comm, |raw, comm, state| {
-        let Some(message) = raw.take_arriving(&comm.space, (from, data as &dyn Gapped), true)
-        else {
-            return start_receive((raw, comm), Some(from), data, state);
-        };
-        state.turn_to(State::Received(message, data.len()));
-        Ok(())
-    })
+    let wanted = (from, data as &dyn Gapped);
+    match with_raw!(|raw| Result::Ok(raw.take_arriving(&comm.space, wanted, true)))? {
+        Some(message) => Outcome::received(&message, data.len()).report(status),
+        None => When::Now(status)
+            .run_once(comm, |raw, comm, state| start_receive((raw, comm), Some(from), data, state)),
+    }
 }
 
 #[inline(always)]
@@ -287,7 +277,7 @@ pub fn sendrecv(
     let (to, sent) = (destination(comm, to, sent_tag)?, &Data::new(sent, sent_count, sent_type)?);
     let (from, data) = (source(comm, from, tag)?, &Data::new(buffer, count, datatype)?);
     if let (When::Now(status), Some(to), Some(from)) = (when, to, from) {
-        if with_raw!(|raw| Result::Ok(send_now((raw, comm), to, sent)))? {
+        if with_raw!(|raw| Result::Ok(sent.send_now(raw, &comm.space, to)))? {
             return recv_data_now(comm, from, data, status);
         }
         if let (Some(bytes), Some(buffer)) = (sent.bytes(), data.bytes_mut()) {

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 
-use shmlink::{Buffer, Rank, Raw, RequestId, Tag};
+use shmlink::{Rank, Raw, RequestId, Tag};
 
 use super::messages::source;
 use crate::abi::{self, Status};
@@ -193,7 +193,7 @@ pub fn mrecv(
                 matched.table.free(handle.0);
                 state.turn_to(State::Running(id, Ending::Received(data.len())));
                 match data.bytes_mut() {
-                    None => raw.receive_matched(id, Buffer::Gapped(Box::new(data))),
+                    None => raw.receive_matched(id, data.buffer()),
                     Some(buffer) => raw.receive_matched(id, buffer),
                 }
             }

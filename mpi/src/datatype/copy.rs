@@ -54,7 +54,7 @@ pub unsafe fn transfer<const IS_PACKING: bool>(
 ///
 /// As for [`transfer`], and `packed` has the bytes of all the runs.
 #[inline(always)]
-unsafe fn copy_stripe<const IS_PACKING: bool>(stripe: Stripe, packed: *mut u8) {
+pub(super) unsafe fn copy_stripe<const IS_PACKING: bool>(stripe: Stripe, packed: *mut u8) {
     let (spread, Stripe { len, count, .. }) = (Runs(pointer(stripe.start), stripe.stride), stripe);
     // SAFETY: each arm copies `len` bytes of each run.
     unsafe {

@@ -3,11 +3,11 @@
 
 use std::slice;
 
-use super::copy::{pointer, transfer};
-use super::cursor::Cursor;
-use super::handles::Datatype;
-use shmlink::Source;
+use shmlink::{Buffer, Rank, Raw, Source, Tag};
 
+use super::copy::{copy_stripe, pointer, transfer};
+use super::cursor::{Cursor, Stripe};
+use super::handles::Datatype;
 use crate::abi;
 use crate::args::Address;
 use crate::error::{self, Result, require, with_room};
@@ -104,6 +104,21 @@ impl Data {
         self.bytes().map_or_else(|| Source::gapped(self.clone()), Source::Borrowed)
     }
 
+    /// For a receive, which writes them until it has ended.
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer {
+        self.bytes_mut().map_or_else(|| Buffer::Gapped(Box::new(self.clone())), Buffer::Borrowed)
+    }
+
+    /// Sends them if they can go at once.
+    #[inline(always)]
+    pub fn send_now(&self, raw: &mut Raw, space: &shmlink::Communicator, to: (Rank, Tag)) -> bool {
+        match self.bytes() {
+            Some(bytes) => raw.send_now(space, to.0, to.1, bytes),
+            None => raw.send_gapped_now(space, to, self),
+        }
+    }
+
     /// In bytes, when packed.
     #[inline]
     pub fn len(&self) -> usize {
@@ -142,9 +157,9 @@ impl Data {
 
     pub fn append_to(&self, bytes: &mut Vec<u8>) {
         bytes.reserve(self.len());
-        // SAFETY: there is room for them, and `transfer` writes every one.
+        // SAFETY: there is room for them, and `copy` writes every one.
         unsafe {
-            transfer::<true>(&mut self.cursor(0), bytes.as_mut_ptr().add(bytes.len()), self.len());
+            self.copy::<true>(0, bytes.as_mut_ptr().add(bytes.len()), self.len());
             bytes.set_len(bytes.len() + self.len());
         }
     }
@@ -155,6 +170,27 @@ impl Data {
         Cursor::new(&self.of.layout, self.base, self.count, offset)
     }
 
+    /// [`transfer`] from `offset` on. All of one stripe needs no cursor, which takes as long to start as a short
+    /// message takes to arrive.
+    ///
+    /// # Safety
+    ///
+    /// `packed` has `len` bytes, which may be written if it `IS_PACKING`.
+    #[inline(always)]
+    unsafe fn copy<const IS_PACKING: bool>(&self, offset: usize, packed: *mut u8, len: usize) {
+        let is_one_item = self.count == 1 && offset == 0 && len == self.of.layout.size;
+        // SAFETY: the runs are in the program's buffer, and have at most `len` bytes.
+        unsafe {
+            match self.of.stripe {
+                Some(stripe) if is_one_item => {
+                    let start = stripe.start.wrapping_add(self.base);
+                    copy_stripe::<IS_PACKING>(Stripe { start, ..stripe }, packed);
+                }
+                _ => transfer::<IS_PACKING>(&mut self.cursor(offset), packed, len),
+            }
+        }
+    }
+
     pub fn pack(&self, into: &mut [u8]) {
         self.pack_at(0, &mut into[..self.len()]);
     }
@@ -162,7 +198,7 @@ impl Data {
     /// Fills `into` with its packed bytes from `offset` on, as far as they go.
     pub fn pack_at(&self, offset: usize, into: &mut [u8]) {
         // SAFETY: the runs are in the program's buffer.
-        unsafe { transfer::<true>(&mut self.cursor(offset), into.as_mut_ptr(), into.len()) }
+        unsafe { self.copy::<true>(offset, into.as_mut_ptr(), into.len()) }
     }
 
     /// Stores as many of `bytes` as there is room for.
@@ -173,9 +209,7 @@ impl Data {
     /// The same, as its packed bytes from `offset` on.
     pub fn unpack_at(&self, offset: usize, bytes: &[u8]) {
         // SAFETY: the runs are in the program's buffer, and `bytes` are only read.
-        unsafe {
-            transfer::<false>(&mut self.cursor(offset), bytes.as_ptr().cast_mut(), bytes.len())
-        }
+        unsafe { self.copy::<false>(offset, bytes.as_ptr().cast_mut(), bytes.len()) }
     }
 }
 

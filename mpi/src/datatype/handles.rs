@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use super::cursor::{Cursor, Stripe};
 use super::kernels::{self, Kernels};
 use super::layout::Layout;
 use super::predefined;
@@ -24,6 +25,8 @@ static MADE: Registry<Datatype> = Registry::new(Kind::Datatype);
 pub struct Datatype {
     pub handle: abi::Datatype,
     pub layout: Arc<Layout>,
+    /// All of an item, if that is one stripe, as a vector's is.
+    pub(super) stripe: Option<Stripe>,
     pub kernels: Kernels,
     pub contents: Contents,
     pub attributes: Attributes,
@@ -141,7 +144,10 @@ impl Datatype {
     ) -> Result<abi::Datatype> {
         let (handle, kernels) = (abi::Datatype(MADE.reserve()?), kernels::none);
         let (attributes, is_committed, pins) = Default::default();
-        let mut new = Self { handle, layout, kernels, contents, attributes, is_committed, pins };
+        let first = Cursor::new(&layout, 0, 1, 0).next_stripe(layout.size);
+        let stripe = first.filter(|stripe| stripe.len * stripe.count == layout.size);
+        let mut new =
+            Self { handle, layout, stripe, kernels, contents, attributes, is_committed, pins };
         amend(&mut new).inspect_err(|_| MADE.remove(handle.0))?;
         MADE.set(handle.0, new);
         Ok(handle)
@@ -173,8 +179,16 @@ fn predefine() -> [Option<Box<Datatype>>; 256] {
         let contents = Contents { combiner: abi::COMBINER_NAMED, numbers: vec![], types: vec![] };
         let is_committed = true.into();
         let pins = 0.into();
-        let datatype =
-            Datatype { handle, layout, kernels, contents, attributes, is_committed, pins };
+        let datatype = Datatype {
+            handle,
+            layout,
+            stripe: None,
+            kernels,
+            contents,
+            attributes,
+            is_committed,
+            pins,
+        };
         all[handle.0 - abi::DATATYPE_NULL.0] = Some(Box::new(datatype));
     }
     all

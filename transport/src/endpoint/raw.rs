@@ -30,10 +30,8 @@ impl<P: Platform> Raw<'_, P> {
         tag: Tag,
         bytes: &[u8],
     ) -> bool {
-        within(space).envelope(to, tag).is_ok_and(
-            #[inline(always)]
-            |to| self.0.caller().send_now(to, bytes),
-        )
+        let Ok(to) = within(space).envelope(to, tag) else { return false };
+        self.0.caller().send_now(to, bytes)
     }
 
     /// The same for bytes with gaps.
