@@ -191,7 +191,9 @@ fn recv_now(
     status: Out<Status>,
 ) -> Result {
     let room = buffer.len();
-    Outcome::received(&call!(&comm.space => recv_into(rank, tag, buffer))?, room).report(status)
+    // Reported where it lies, since a move of the status would wait for the stores that have made it.
+    let report = move |message| Outcome::received(&message, room).report(status);
+    call!(&comm.space => recv_into(rank, tag, buffer).map(report))?
 }
 
 /// Any form of a receive, of any datatype.

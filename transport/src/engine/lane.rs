@@ -52,6 +52,8 @@ impl<H: Host> Lane<'_, H> {
     ) -> Result<Sent, Stop> {
         let (len, first) = (source.len(), *sent);
         let most = self.routes.max_body_bytes(self.route, self.peer);
+        // The gaps fill the cache too.
+        let burst = MAX_BURST_BYTES / if let Source::Gapped(_) = source { 4 } else { 1 };
         loop {
             let end = len.min(*sent + most);
             let outcome =
@@ -61,7 +63,7 @@ impl<H: Host> Lane<'_, H> {
                 return Ok(outcome);
             }
             // What the peer has written for this process is best taken while it is in the cache.
-            if end - first >= MAX_BURST_BYTES
+            if end - first >= burst
                 && self.routes.hot_link(self.peer).is_some_and(|it| it.has_news())
             {
                 return Err(Stop::Blocked);

@@ -108,6 +108,10 @@ pub trait Host: Clone + Send + Sync + 'static {
     /// Marks one fruitless turn of a spin loop.
     fn relax(&self);
 
+    /// Comes between two looks that are too close for [`relax`](Self::relax). It has no effect but on speed.
+    #[inline(always)]
+    fn hesitate(&self) {}
+
     /// Lets another process have this core, if one wants it.
     fn yield_core(&self);
 

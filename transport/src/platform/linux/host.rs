@@ -183,6 +183,16 @@ impl Host for LinuxHost {
         std::hint::spin_loop();
     }
 
+    /// With one load in flight at a time, the processor has nothing to undo when the line changes.
+    #[inline(always)]
+    fn hesitate(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every such processor has this instruction, which changes nothing.
+        unsafe {
+            std::arch::x86_64::_mm_lfence();
+        }
+    }
+
     fn yield_core(&self) {
         std::thread::yield_now();
     }
