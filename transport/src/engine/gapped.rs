@@ -3,6 +3,8 @@
 
 use std::ops::Range;
 
+use crate::link::Outgoing;
+
 /// Bytes with gaps between them, which are numbered from 0 as if they were packed.
 ///
 /// The transport asks only for ranges within [`len`](Self::len), in any order, and never for two at
@@ -43,5 +45,21 @@ impl Packer {
     /// The request may stay long after its last frame.
     pub(super) fn release(&mut self) {
         self.staged = Default::default();
+    }
+}
+
+impl Outgoing for (&mut Packer, Range<usize>) {
+    const HAS_GAPS: bool = true;
+
+    fn len_bytes(&self) -> usize {
+        self.1.len()
+    }
+
+    fn bytes(&mut self) -> &[u8] {
+        self.0.stage(self.1.clone())
+    }
+
+    fn pack(&mut self, into: &mut [u8]) {
+        self.0.bytes.read(self.1.start, into);
     }
 }

@@ -52,18 +52,22 @@ impl<H: Host> Lane<'_, H> {
     ) -> Result<Sent, Stop> {
         let (len, first) = (source.len(), *sent);
         let most = self.routes.max_body_bytes(self.route, self.peer);
-        // The gaps fill the cache too.
-        let burst = MAX_BURST_BYTES / if let Source::Gapped(_) = source { 4 } else { 1 };
         loop {
             let end = len.min(*sent + most);
-            let outcome =
-                self.send(header, source.bytes(*sent..end), token.filter(|_| end == len))?;
+            let token = token.filter(|_| end == len);
+            let outcome = match (&mut *source, self.routes.bare_to((self.route, self.peer))) {
+                (Source::Gapped(packer), Some(mesh)) => {
+                    let sent = mesh.send(self.peer, header, (&mut **packer, *sent..end), token);
+                    self.count(sent)?
+                }
+                _ => self.send(header, source.bytes(*sent..end), token)?,
+            };
             *sent = end;
             if end == len {
                 return Ok(outcome);
             }
             // What the peer has written for this process is best taken while it is in the cache.
-            if end - first >= burst
+            if end - first >= MAX_BURST_BYTES
                 && self.routes.hot_link(self.peer).is_some_and(|it| it.has_news())
             {
                 return Err(Stop::Blocked);

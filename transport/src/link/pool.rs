@@ -3,7 +3,7 @@
 
 use super::arena::{Arena, Role};
 use super::shelf::Shelf;
-use super::{FreeList, Growth, Loan, RingWriter};
+use super::{FreeList, Growth, Loan, Outgoing, RingWriter};
 use crate::config::Settings;
 use crate::layout::{Extent, RingLayout};
 use crate::platform::{Access, Distance, Host, Memory, Note, SystemError};
@@ -196,16 +196,18 @@ impl<H: Host> Pool<H> {
 
     /// Copies `body` to `fragment`. Gives the piece that it is in, and where.
     #[inline(always)]
-    pub(super) fn fill(
+    pub(super) fn fill<B: Outgoing>(
         &self,
         fragment: &Fragment,
-        body: &[u8],
+        mut body: B,
         reader: &mut Distance,
     ) -> (Extent, Extent) {
-        let len = body.len();
+        let len = body.len_bytes();
         assert!(len <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
         let (piece, memory) = &self.pieces[fragment.piece];
-        memory.overwrite(fragment.at, body, reader);
+        if !(B::HAS_GAPS && memory.write_in_place((fragment.at, len), reader, |it| body.pack(it))) {
+            memory.overwrite(fragment.at, body.bytes(), reader);
+        }
         let part = piece.part(fragment.at as u64, len as u64);
         (*piece, part.expect("a fragment lies within its piece"))
     }

@@ -112,6 +112,20 @@ pub trait Memory: Clone + Send + Sync + 'static {
         self.write(at, from);
     }
 
+    /// Has `fill` write `len` bytes at `at` where they lie, and says whether it did. It does not if a copy
+    /// from elsewhere would reach these readers sooner.
+    fn write_in_place(
+        &self,
+        (at, len): (usize, usize),
+        _readers: &mut Distance,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let mut bytes = vec![0; len];
+        fill(&mut bytes);
+        self.write(at, &bytes);
+        true
+    }
+
     /// Shows payload to `copy`, in place if possible. A peer that breaks the protocol can change it
     /// meanwhile, so `copy` only moves the bytes, and decides nothing by them.
     fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {

@@ -94,6 +94,12 @@ impl<H: Host> Routes<H> {
         }
     }
 
+    /// The same, if `route` leads to `peer` by one of them that has no reliable layer.
+    #[inline(always)]
+    pub fn bare_to(&mut self, (route, peer): (Route, Rank)) -> Option<&mut Mesh<H>> {
+        self.bare().filter(|mesh| route == Route::SHARED_MEMORY && !mesh.is_reliable(peer))
+    }
+
     /// The bare link to `peer`, unless it is parked.
     #[inline(always)]
     pub fn hot_link(&mut self, peer: Rank) -> Option<&mut Link<H>> {
@@ -117,7 +123,7 @@ impl<H: Host> Routes<H> {
     /// [`Sent`](super::Sent) passes through memory, where it would wait for the frame's own stores.
     #[inline(never)]
     pub fn try_send(&mut self, (route, peer): (Route, Rank), header: Header, body: &[u8]) -> bool {
-        match self.bare().filter(|mesh| route == Route::SHARED_MEMORY && !mesh.is_reliable(peer)) {
+        match self.bare_to((route, peer)) {
             Some(mesh) => {
                 body.len() <= mesh.pool().max_body()
                     && mesh.send(peer, header, body, None).has_gone()
@@ -171,8 +177,7 @@ impl<H: Host> Routes<H> {
 
     /// Whether `peer` can read `loan` in place, at the end of `route`.
     pub fn can_lend(&mut self, (route, peer): (Route, Rank), loan: &Loan) -> bool {
-        let can_lend = |mesh: &mut Mesh<H>| mesh.pool().owns(loan) && !mesh.is_reliable(peer);
-        route == Route::SHARED_MEMORY && self.bare().is_some_and(can_lend)
+        self.bare_to((route, peer)).is_some_and(|mesh| mesh.pool().owns(loan))
     }
 
     /// See [`Transport::max_body_bytes`].

@@ -6,7 +6,7 @@ use super::Link;
 use crate::Cause;
 use crate::layout::{Descriptor, Extent, Form, Header, Slot, Wants};
 use crate::link::tickets::Held;
-use crate::link::{Loan, Pool, ProtocolError, Sent, Token};
+use crate::link::{Loan, Outgoing, Pool, ProtocolError, Sent, Token};
 use crate::platform::{Host, Note};
 
 impl<H: Host> Link<H> {
@@ -30,22 +30,23 @@ impl<H: Host> Link<H> {
 
     /// Sends a frame whose body is at most [`Pool::max_body`] long.
     #[inline(always)]
-    pub fn send(
+    pub fn send<B: Outgoing>(
         &mut self,
         pool: &mut Pool<H>,
         header: Header,
-        body: &[u8],
+        mut body: B,
         token: Option<Token>,
     ) -> Result<Sent, Cause> {
-        if body.len() <= self.producer.max_payload() {
-            if !self.has_room(body.len())? {
+        let len = body.len_bytes();
+        if len <= self.producer.max_payload() {
+            if !self.has_room(len)? {
                 return Ok(Sent::Blocked);
             }
-            self.push(Form::INLINE, header, body);
+            self.push(Form::INLINE, header, body.bytes());
             return Ok(Sent::Done);
         }
-        let len = body.len();
-        if !pool.has_spare(len) || !self.tickets.can_issue() {
+        // Gaps fill the caches, so that only the fragments that were used last are still there.
+        if B::HAS_GAPS || !pool.has_spare(len) || !self.tickets.can_issue() {
             self.tickets.reap(pool);
         }
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {

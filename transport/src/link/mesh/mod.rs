@@ -12,7 +12,7 @@ use std::time::Duration;
 use super::connection_manager::ConnectionManager;
 use super::draining::DrainingLink;
 use super::reuse::Reuse;
-use super::{Link, Look, Membership, Pool, Sent, Sink, Token, Usage};
+use super::{Link, Look, Membership, Outgoing, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
 use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
@@ -328,9 +328,15 @@ impl<H: Host> Mesh<H> {
 
     /// Sends a frame. See [`Link::send`].
     #[inline(always)]
-    pub fn send(&mut self, peer: Rank, header: Header, body: &[u8], token: Option<Token>) -> Sent {
+    pub fn send(
+        &mut self,
+        peer: Rank,
+        header: Header,
+        body: impl Outgoing,
+        token: Option<Token>,
+    ) -> Sent {
         // Other links may be sitting on acknowledged fragments.
-        if body.len() > Slot::FIRST_LEN && self.pool.is_used_up(body.len()) {
+        if body.len_bytes() > Slot::FIRST_LEN && self.pool.is_used_up(body.len_bytes()) {
             self.reap_hot();
         }
         let mut outcome = Sent::Blocked;

@@ -211,6 +211,23 @@ impl Memory for Mapping {
         unsafe { super::overwrite::overwrite(from.as_ptr(), into, from.len(), readers) };
     }
 
+    fn write_in_place(
+        &self,
+        (at, len): (usize, usize),
+        _readers: &mut Distance,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        // SAFETY: as in `write`. Peers can only read payload, and do so only once it is published.
+        let into =
+            unsafe { slice::from_raw_parts_mut(self.range(at, len, self.writable_len), len) };
+        #[cfg(target_arch = "x86_64")]
+        if !super::overwrite::suits_stores(into, _readers) {
+            return false;
+        }
+        fill(into);
+        true
+    }
+
     #[inline(always)]
     fn read_with(&self, at: usize, len: usize, copy: impl FnOnce(&[u8])) {
         // SAFETY: the bytes are in bounds. Their sender leaves them alone until they are acknowledged.

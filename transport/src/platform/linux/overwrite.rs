@@ -46,6 +46,15 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
     }
 }
 
+/// Whether plain stores to `target`, which is about to be replaced, take less time than a further copy. Each
+/// waits for its line, which is soon there only if the reader is near and has dropped it from its first cache.
+pub(super) fn suits_stores(target: &mut [u8], readers: &mut Distance) -> bool {
+    let middle = target.len() / 2;
+    // SAFETY: the byte is the target's.
+    target.len() > MAX_CACHED_BYTES
+        && !readers.is_far(|| unsafe { is_far(&raw mut target[middle]) })
+}
+
 /// Times two stores to `byte`, of which only the first must fetch its line.
 ///
 /// # Safety
