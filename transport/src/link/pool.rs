@@ -109,18 +109,18 @@ impl<H: Host> Pool<H> {
         !list.has_spare() && list.in_use() > 0
     }
 
-    /// Takes a fragment for `len` bytes. See [`FreeList::take`]. It fails only if no fragment that
-    /// is long enough exists, and none can be made.
+    /// Takes a fragment for `len` bytes: the last to come back, or if `is_cold` the first. See [`FreeList::take`].
+    /// It fails only if no fragment that is long enough exists, and none can be made.
     #[inline(always)]
     pub(super) fn take(
         &mut self,
-        (len, reader): (usize, &Distance),
+        (len, is_cold): (usize, bool),
         holds_none: bool,
     ) -> Result<Option<Fragment>, SystemError> {
         let class = self.class_of(len);
         match &mut self.classes[class].list {
             list if !list.has_spare() => self.take_or_grow(class, holds_none),
-            _ if reader.prefers_cold_lines(len) => Ok(self.take_cold(class)),
+            _ if is_cold => Ok(self.take_cold(class)),
             list => Ok(list.take_free()),
         }
     }
@@ -310,7 +310,7 @@ mod tests {
             let mut reader = Distance::default();
             (0..100).for_each(|_| _ = reader.is_far(|| is_far));
             let places = (0..1000).map(|_| {
-                let fragment = pool.take((len, &reader), false).unwrap().unwrap();
+                let fragment = pool.take((len, reader.prefers_cold_lines(len)), false).unwrap().unwrap();
                 let place = (fragment.piece, fragment.at);
                 pool.put(fragment);
                 place

@@ -20,13 +20,19 @@ impl Distance {
     /// Whether the readers seem far. Now and then it asks `measure`.
     #[inline(always)]
     pub fn is_far(&mut self, measure: impl FnOnce() -> bool) -> bool {
-        if self.writes_left == 0 {
+        if self.is_due() {
             let step = if measure() { 1 } else { -1 };
             self.opinion = self.opinion.saturating_add_signed(step).min(2 * PATIENCE - 1);
             self.writes_left = PERIOD;
         }
         self.writes_left -= 1;
         self.opinion >= PATIENCE
+    }
+
+    /// Whether the next write measures.
+    #[inline(always)]
+    pub fn is_due(&self) -> bool {
+        self.writes_left == 0
     }
 
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from

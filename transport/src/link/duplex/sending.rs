@@ -52,7 +52,9 @@ impl<H: Host> Link<H> {
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let fragment = match pool.take((len, &self.distance), self.tickets.fragments_out() == 0) {
+        // A cold line would have left every cache by now, and so would make any reader seem far.
+        let is_cold = self.distance.prefers_cold_lines(len) && !(B::HAS_GAPS && self.distance.is_due());
+        let fragment = match pool.take((len, is_cold), self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),
             Err(error) => return Ok(Sent::Failed(error)),
