@@ -10,11 +10,15 @@
 //! Whichever thread takes an identity answers and records it, for all threads that wait.
 
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use crate::element::{decode_array, encode};
 use crate::endpoint::{Caller, Driver, block};
-use crate::engine::{Condition, Context, Deadline, Envelope, Pattern, SendKind, Space, Within};
+use crate::engine::{
+    Condition, Context, Deadline, Envelope, Holder, Pattern, Receive, SendKind, Space, Target,
+    Within,
+};
 use crate::job::{Identity, JobId, Name};
 use crate::platform::Wait;
 use crate::{Cause, Endpoint, Error, Group, Message, Platform, Rank, Tag};
@@ -63,6 +67,19 @@ impl Arrivals {
             self.pause = CHECK_PERIOD.min(self.pause * 5 / 4);
         }
         Ok(message)
+    }
+}
+
+impl<P: Platform> Endpoint<P> {
+    /// Like a receive, but its sender may be a process that has yet to connect.
+    fn await_arrival(&mut self, from: Pattern, by: Deadline) -> Result<Message, Error> {
+        self.engine.enter()?;
+        let receive = Receive::new(from, None, Target::Message(None), by == Deadline::Never);
+        let id = self.engine.receive(receive, Holder::Call);
+        let waited = self.wait_until(Wait::Join, by, |engine, _| {
+            if engine.is_complete(id) { Poll::Ready(Ok(())) } else { Poll::Pending }
+        });
+        self.engine.finish(id, waited).into_message()
     }
 }
 

@@ -5,7 +5,7 @@
 //! | `communicator`, `inter`, `shorthand` | the two handles on a message space, and their sends and receives |
 //! | `operations`, `calls` | how a front end runs a collective call, and the public form of that |
 //! | `bytes` | a communicator's own collective calls |
-//! | `derive` | new communicators from old |
+//! | `derive`, `numbers` | new communicators from old, and the numbers of their spaces |
 //! | `consensus`, `agree` | how survivors come to one view |
 //! | `bridge`, `port`, `kinship` | how two groups meet: as sides, their leaders by a name, and in pairs |
 //! | `spawn` | how one job starts another |
@@ -23,6 +23,7 @@ mod derive;
 mod init;
 mod inter;
 mod kinship;
+mod numbers;
 mod operations;
 mod port;
 mod shorthand;

@@ -18,6 +18,25 @@ use crate::{Endpoint, Error, Linux, Platform, Rank};
 /// The longest word that every PMI server carries whole.
 const MAX_WORD_BYTES: usize = 900;
 
+impl<P: Platform> Endpoint<P> {
+    /// Fails unless the settings leave room for `count` more peers from outside the job.
+    fn check_room_for_peers(&self, count: u32) -> Result<(), Error> {
+        let dynamic = self.engine.linked().filter(|rank| rank.0 >= self.size());
+        let (dynamic, settings) =
+            (dynamic.count() as u64 + u64::from(count), self.engine.settings());
+        if dynamic > settings.extra_procs.into() {
+            return Err(Error::TooManyPeers {
+                limit: settings.extra_procs,
+                setting: "extra_procs",
+            });
+        }
+        if dynamic + self.job.local_ranks().len() as u64 > settings.max_procs.into() {
+            return Err(Error::TooManyPeers { limit: settings.max_procs, setting: "max_procs" });
+        }
+        Ok(())
+    }
+}
+
 impl Communicator {
     /// Starts `count` processes that run `program` as a new job, and waits until each has called
     /// [`Endpoint::init`]. They find this side as their [`parent`](Endpoint::parent).

@@ -302,7 +302,7 @@ impl<D: Driver> Caller<'_, D> {
 
     /// A send that does not wait. `source` is asked for only if the message cannot go at once.
     #[inline(always)]
-    pub(super) fn start_send(
+    pub(crate) fn start_send(
         &mut self,
         (to, tag, kind): (Rank, Tag, SendKind),
         bytes: Cow<'_, [u8]>,
@@ -322,15 +322,6 @@ impl<D: Driver> Caller<'_, D> {
             let id = engine.send(send, Holder::Handle)?;
             Ok(Request::pending(endpoint, within, id, is_scoped))
         })
-    }
-
-    #[inline]
-    pub(crate) fn isend(
-        &mut self,
-        to: (Rank, Tag, SendKind),
-        bytes: Cow<'_, [u8]>,
-    ) -> Result<Request, Error> {
-        self.start_send(to, bytes, Source::owning, false)
     }
 
     pub(crate) fn isend_loan(&mut self, to: Rank, tag: Tag, loan: Loan) -> Result<Request, Unsent> {
@@ -379,15 +370,6 @@ impl<D: Driver> Caller<'_, D> {
         requests.iter().find_map(Request::failure).map_or(Ok(()), Err)
     }
 
-    pub(crate) async fn wait(
-        &mut self,
-        request: &mut Request,
-        by: Deadline,
-    ) -> Result<Status, Error> {
-        self.wait_all(std::slice::from_mut(request), by).await?;
-        request.outcome().expect("it has ended")
-    }
-
     pub(crate) async fn wait_any(
         &mut self,
         requests: &mut [Request],
@@ -415,10 +397,11 @@ impl<D: Driver> Caller<'_, D> {
     pub(crate) fn test(&mut self, request: &mut Request) -> Result<Option<Status>, Error> {
         self.driver.with(|endpoint| {
             endpoint.engine.enter()?;
-            let mut caller = Caller { driver: endpoint, within: Within::OWN };
-            match block!(caller.wait(request, Deadline::Now)) {
+            let waited =
+                block!(endpoint.caller().wait_all(std::slice::from_mut(request), Deadline::Now));
+            match waited {
                 Err(Error::WouldBlock) => Ok(None),
-                outcome => outcome.map(Some),
+                outcome => outcome.and_then(|()| request.outcome().transpose()),
             }
         })
     }

@@ -9,14 +9,13 @@
 //! | `attempt` | the one try that comes before an operation |
 //! | `calls` | the public form of each, written once for every front end |
 //! | `plain`, `scope`, `raw` | that form for an endpoint, with borrowed buffers, and for a binding |
-//! | `join`, `dynamic`, `event_loop` | start-up, listening, and `arm` |
+//! | `join`, `event_loop` | start-up, and `arm` |
 
 mod attempt;
 mod callbacks;
 mod caller;
 mod calls;
 mod driver;
-mod dynamic;
 mod event_loop;
 mod join;
 mod plain;

@@ -10,7 +10,7 @@ use super::driver::{Driver, block};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
 use crate::engine::{
-    Buffer, Condition, Deadline, Message, SendKind, Space, Status, Target, Within,
+    Buffer, Condition, Deadline, Message, SendKind, Source, Space, Status, Target, Within,
 };
 use crate::platform::{Linux, Platform};
 use crate::{Error, Loan, Rank, Tag};
@@ -54,7 +54,13 @@ macro_rules! plain_calls {
             bytes: impl Into<Cow<'b, [u8]>>,
             on_complete: impl FnOnce(Result<(), Error>) + Send + 'static,
         ) -> Result<(), Error> {
-            self.caller().send_with_callback((to, tag), bytes.into(), on_complete)
+            self.caller().enter(|endpoint, within| {
+                let space = within.0.cloned();
+                let done = move |sent: Result<_, _>| {
+                    on_complete(sent.map_err(|it| Within(space.as_ref()).error(it)))
+                };
+                endpoint.engine.start_send(within.envelope(to, tag)?, bytes.into(), Box::new(done))
+            })
         }
 
         /// Like a [`send`](Self::send) of each of `messages` in turn, but short ones share cache lines.
@@ -98,7 +104,17 @@ macro_rules! plain_calls {
             buffer: &mut [u8],
             statuses: &mut Vec<Status>,
         ) -> Result<usize, Error> {
-            self.caller().recv_batch((source.into(), tag.into()), buffer, statuses)
+            let (mut caller, from) = (self.caller(), (source.into(), tag.into()));
+            statuses.clear();
+            let filled = caller.enter(|endpoint, within| {
+                Ok(endpoint.engine.receive_batch(within.pattern(from)?, buffer, statuses))
+            })?;
+            statuses.iter_mut().for_each(|status| *status = caller.within.status(*status));
+            if let Some(filled) = filled.filter(|_| !statuses.is_empty()) {
+                return Ok(filled);
+            }
+            statuses.push(self.recv_into(from.0, from.1, buffer)?);
+            Ok(statuses[0].len())
         }
 
         /// Sends one loan to many ranks, with no copy and no wait. Gives those that it skipped,
@@ -115,7 +131,22 @@ macro_rules! plain_calls {
             tag: Tag,
             loan: Loan,
         ) -> Result<Vec<Rank>, Unsent> {
-            self.caller().broadcast_loan(to, tag, loan)
+            let loan = loan.into_broadcast();
+            let skipped = self.caller().enter(|endpoint, within| {
+                for &rank in to {
+                    match endpoint.engine.reach(within.peer(rank)?) {
+                        Ok(_) | Err(Error::PeerGone { .. }) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+                // Credit comes back in frames.
+                endpoint.progress()?;
+                let mut lend = |to| {
+                    within.envelope(to, tag).is_ok_and(|to| endpoint.engine.lend_or_skip(to, &loan))
+                };
+                Ok(to.iter().copied().filter(|&rank| !lend(rank)).collect())
+            });
+            skipped.map_err(|error| Unsent::new(error, loan))
         }
     };
 }
@@ -161,63 +192,4 @@ impl<'s, P: Platform> On<'s, P> {
     point_to_point_calls!(self: [&mut], [], block, timed: all(), bytes: &'a [u8]);
     request_calls!(self: [&mut], [], block, timed: all());
     plain_calls!();
-}
-
-impl<P: Platform> Caller<'_, &mut Endpoint<P>> {
-    fn send_with_callback(
-        &mut self,
-        (to, tag): (Rank, Tag),
-        bytes: Cow<'_, [u8]>,
-        done: impl FnOnce(Result<(), Error>) + Send + 'static,
-    ) -> Result<(), Error> {
-        let space = self.within.0.cloned();
-        let done =
-            move |sent: Result<_, _>| done(sent.map_err(|e| Within(space.as_ref()).error(e)));
-        self.enter(|endpoint, within| {
-            endpoint.engine.start_send(within.envelope(to, tag)?, bytes, Box::new(done))
-        })
-    }
-
-    fn recv_batch(
-        &mut self,
-        from: (Option<Rank>, Option<Tag>),
-        buffer: &mut [u8],
-        statuses: &mut Vec<Status>,
-    ) -> Result<usize, Error> {
-        statuses.clear();
-        let filled = self.enter(|Endpoint { engine, .. }, within| {
-            Ok(engine.receive_batch(within.pattern(from)?, buffer, statuses))
-        })?;
-        statuses.iter_mut().for_each(|status| *status = self.within.status(*status));
-        match filled {
-            Some(filled) if !statuses.is_empty() => Ok(filled),
-            _ => {
-                let status = match self.recv_into_now(from, buffer, Deadline::Never) {
-                    Some(status) => status,
-                    None => block!(self.recv_into(from, buffer, Deadline::Never))?,
-                };
-                statuses.push(status);
-                Ok(status.len())
-            }
-        }
-    }
-
-    fn broadcast_loan(&mut self, to: &[Rank], tag: Tag, loan: Loan) -> Result<Vec<Rank>, Unsent> {
-        let loan = loan.into_broadcast();
-        let skipped = self.enter(|endpoint, within| {
-            for &rank in to {
-                match endpoint.engine.reach(within.peer(rank)?) {
-                    Ok(_) | Err(Error::PeerGone { .. }) => {}
-                    Err(error) => return Err(error),
-                }
-            }
-            // Credit comes back in frames.
-            endpoint.progress()?;
-            let is_skipped = |&rank: &Rank| {
-                !within.envelope(rank, tag).is_ok_and(|to| endpoint.engine.lend_or_skip(to, &loan))
-            };
-            Ok(to.iter().copied().filter(is_skipped).collect())
-        });
-        skipped.map_err(|error| Unsent::new(error, loan))
-    }
 }

@@ -73,6 +73,16 @@ impl<P: Platform> Endpoint<P> {
         self.engine.counters(peer)
     }
 
+    /// Ends the link with `peer` for good. Both ends then see the other as gone. Messages that this
+    /// end has taken in can still be received, and those still in the link are lost.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchRank`], [`Error::Unreachable`], and [`Error::InvalidArgument`] for this rank.
+    pub fn disconnect(&mut self, peer: Rank) -> Result<(), Error> {
+        self.engine.disconnect(peer)
+    }
+
     /// The fragments that are on no free list, whoever has them.
     #[doc(hidden)]
     pub fn fragments_out(&mut self) -> Result<u32, Error> {

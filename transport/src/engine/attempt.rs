@@ -54,28 +54,26 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     #[inline(always)]
     fn send_inline(&mut self, to: Envelope, bytes: &[u8]) -> bool {
+        let (len, header) = (bytes.len(), to.header(Kind::WHOLE));
         let sent = self.send_first(
-            (to, bytes.len(), Cost::of(bytes.len())),
+            (to, len, Cost::of(len)),
             #[inline(always)]
-            |routes, route| {
-                routes
-                    .try_send_inline((route, to.peer), to.header(Kind::WHOLE), bytes)
-                    .then_some(())
-            },
+            |routes, route| routes.try_send_inline((route, to.peer), header, bytes).then_some(()),
         );
         sent.is_some()
     }
 
-    #[inline]
+    /// The same for a message whose `token` is to come back.
     pub(super) fn send_in_frame(
         &mut self,
         to: Envelope,
         bytes: &[u8],
-        token: Option<Token>,
+        token: Token,
     ) -> Option<Sent> {
         let sent = self.send_first((to, bytes.len(), Cost::of(bytes.len())), |routes, route| {
             (bytes.len() <= routes.max_body_bytes(route, to.peer)).then_some(())?;
-            let sent = routes.transport(route).send(to.peer, to.header(Kind::WHOLE), bytes, token);
+            let (header, transport) = (to.header(Kind::WHOLE), routes.transport(route));
+            let sent = transport.send(to.peer, header, bytes, Some(token));
             sent.has_gone().then_some(sent)
         });
         sent.inspect(|_| self.core.frames += 1)

@@ -85,7 +85,7 @@ impl<H: Host> Frames<'_, H> {
 
     /// Sends a frame, or queues a copy. One to a peer that has left is dropped.
     pub(crate) fn send(&mut self, to: Rank, header: Header, body: &[u8]) -> Result<(), Error> {
-        let peer = self.core.peers.get(to).filter(|peer| peer.outbound.control_len() == 0);
+        let peer = self.core.peers.get(to).filter(|peer| peer.outbound.control.is_empty());
         if let Some(route) = peer.filter(|it| it.standing == Standing::Up).and_then(|it| it.route)
             && (self.routes.try_send_inline((route, to), header, body)
                 || self.routes.try_send((route, to), header, body))

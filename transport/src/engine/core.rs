@@ -3,8 +3,8 @@
 use super::lane::Lane;
 use super::outbound::Books;
 use super::peer::{Peer, Peers, Standing};
-use super::request::{Operation, RequestId, Send, SendKind, Source};
-use super::requests::{Holder, Requests};
+use super::request::{RequestId, Send, SendKind, Source};
+use super::requests::Requests;
 use crate::config::Settings;
 use crate::link::ProtocolError;
 use crate::platform::Host;
@@ -67,19 +67,6 @@ impl<H: Host> Core<H> {
         is_allowed.then_some(len as usize).ok_or(ProtocolError("a message beyond max_message_size"))
     }
 
-    /// Queues a send behind the others to its peer, and sends what there is room for.
-    pub(super) fn send(
-        &mut self,
-        routes: &mut Routes<H>,
-        send: Send,
-        holder: Holder,
-    ) -> Result<RequestId, Error> {
-        self.check(routes, &send, send.source.len())?;
-        let id = self.requests.insert(Operation::Send(send), holder);
-        self.enqueue(routes, id);
-        Ok(id)
-    }
-
     /// Starts the link for a send of `len` bytes, or fails if that can never go.
     pub(super) fn check(
         &mut self,
@@ -99,6 +86,7 @@ impl<H: Host> Core<H> {
         if peer.standing == Standing::Up { peer.outbound.check(len) } else { Ok(()) }
     }
 
+    /// Queues a send behind the others to its peer, and sends what there is room for.
     pub(super) fn enqueue(&mut self, routes: &mut Routes<H>, id: RequestId) {
         let send = self.requests.send(id).expect("it is new");
         let (to, is_try) = (send.to.peer, send.kind == SendKind::Try);

@@ -195,7 +195,7 @@ impl<H: Host, C: Client<H>> Intake<'_, H, C> {
     /// A correct peer reads its answers long before there are so many.
     fn check_backlog(&mut self, peer: Rank) -> Result<(), ProtocolError> {
         let limit = (2 * self.core.settings.max_requests as usize).max(1 << 20);
-        let is_read = self.core.peers.meet(peer).outbound.control_len() <= limit;
+        let is_read = self.core.peers.meet(peer).outbound.control.len() <= limit;
         is_read.then_some(()).ok_or(ProtocolError("requests whose answers it does not read"))
     }
 

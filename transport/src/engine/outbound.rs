@@ -42,7 +42,7 @@ pub(super) struct Outbound {
     /// How many more messages may be announced. After one beyond those, the queue waits.
     announceable: i64,
     /// Frames that need no credit. They go first, even between the parts of a message.
-    control: VecDeque<(Header, Control)>,
+    pub(super) control: VecDeque<(Header, Control)>,
     queue: VecDeque<RequestId>,
     /// An announced message that the queue may not pass.
     ahead: Option<RequestId>,
@@ -105,11 +105,6 @@ impl Outbound {
     #[inline]
     pub(super) fn has_control(&self, kind: Kind) -> bool {
         self.control.iter().any(|(header, _)| header.kind == kind)
-    }
-
-    #[inline]
-    pub(super) fn control_len(&self) -> usize {
-        self.control.len()
     }
 
     /// Queues a control frame. Credit adds up, so that a peer which does not read cannot make the

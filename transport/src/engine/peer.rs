@@ -255,7 +255,7 @@ impl Peers {
     /// Whether any frame that needs no credit waits for room.
     #[inline(always)]
     pub(crate) fn is_lagging(&self, to: Rank) -> bool {
-        self.get(to).is_some_and(|peer| peer.outbound.control_len() > 0)
+        self.get(to).is_some_and(|peer| !peer.outbound.control.is_empty())
     }
 
     pub(crate) fn has_queued_frame(&self, to: Rank, kind: Kind) -> bool {

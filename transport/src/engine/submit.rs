@@ -52,7 +52,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     pub(crate) fn send(&mut self, send: Send, holder: Holder) -> Result<RequestId, Error> {
-        let id = self.core.send(&mut self.routes, send, holder)?;
+        self.core.check(&mut self.routes, &send, send.source.len())?;
+        let id = self.core.requests.insert(Operation::Send(send), holder);
+        self.core.enqueue(&mut self.routes, id);
         self.settle_with(Pulls::Later);
         Ok(id)
     }
@@ -73,23 +75,19 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             ..Send::new(to, Source::Borrowed(&[]), Mode::Blocking)
         };
         self.core.check(&mut self.routes, &send, bytes.len())?;
-        self.core.peers.meet(rank).outbound.callbacks += 1;
-        self.core.requests.started += 1;
         let id = self.core.requests.insert(Operation::Send(send), Holder::Callback(done));
-        match self.send_in_frame(to, &bytes, Some(Token(id.on_wire()))) {
+        match self.send_in_frame(to, &bytes, Token(id.on_wire())) {
             Some(Sent::Done) => self.core.requests.end_send(id, Ok(())),
             Some(_) => {}
             None => {
-                let source = Source::owning(bytes).inspect_err(|_| {
-                    self.core.peers.meet(rank).outbound.callbacks -= 1;
-                    self.core.requests.started -= 1;
-                    self.core.requests.remove(id);
-                })?;
-                let send = self.core.requests.send(id).expect("it is new");
-                send.source = source;
+                let source =
+                    Source::owning(bytes).inspect_err(|_| _ = self.core.requests.remove(id))?;
+                self.core.requests.send(id).expect("it is new").source = source;
                 self.core.enqueue(&mut self.routes, id);
             }
         }
+        self.core.peers.meet(rank).outbound.callbacks += 1;
+        self.core.requests.started += 1;
         Ok(())
     }
 

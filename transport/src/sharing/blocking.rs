@@ -10,7 +10,9 @@ use super::hub::Next;
 use crate::client::Engine;
 use crate::collective::{collective_calls, communicator_calls};
 use crate::endpoint::{Caller, Driver, block, endpoint_calls, point_to_point_calls, request_calls};
-use crate::engine::{Buffer, Condition, Deadline, RequestId, SendKind, Space, Target, Within};
+use crate::engine::{
+    Buffer, Condition, Deadline, RequestId, SendKind, Source, Space, Target, Within,
+};
 use crate::platform::{Linux, Platform, Threads};
 use crate::{
     Communicator, Element, Endpoint, Error, Group, Loan, Matched, Message, MessageSpace, Rank,

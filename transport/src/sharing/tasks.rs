@@ -10,7 +10,8 @@ use crate::client::Engine;
 use crate::collective::{collective_calls, communicator_calls};
 use crate::endpoint::{Caller, Driver, endpoint_calls, point_to_point_calls, request_calls};
 use crate::engine::{
-    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, SendKind, Space, Target, Within,
+    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, SendKind, Source, Space,
+    Target, Within,
 };
 use crate::platform::{AsyncPlatform, Linux, Wait};
 use crate::{

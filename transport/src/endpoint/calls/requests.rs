@@ -15,7 +15,7 @@ macro_rules! request_calls {
         pub fn isend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().isend((to, tag, SendKind::Standard), bytes.into())
+            self.caller().start_send((to, tag, SendKind::Standard), bytes.into(), Source::owning, false)
         }
 
         /// Likewise, starts an [`ssend`](Self::ssend).
@@ -26,7 +26,7 @@ macro_rules! request_calls {
         pub fn issend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().isend((to, tag, SendKind::Synchronous), bytes.into())
+            self.caller().start_send((to, tag, SendKind::Synchronous), bytes.into(), Source::owning, false)
         }
 
         /// Likewise, starts a [`send_loan`](Self::send_loan).
@@ -79,7 +79,8 @@ macro_rules! request_calls {
             /// Those of the request. It goes on after [`Error::NoSender`] or [`Error::UnmatchedFull`],
             /// where these say that only a later call of this rank could end it.
             fn wait(request: &mut Request) -> Result<Status, Error> {
-                $run!(caller.wait(request, deadline))
+                $run!(caller.wait_all(std::slice::from_mut(request), deadline))?;
+                request.outcome().expect("it has ended")
             }
             or timeout: wait_timeout, "Also [`Error::Timeout`], after which the request goes on.";
 
