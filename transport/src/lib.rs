@@ -52,6 +52,7 @@ pub mod route;
 
 pub mod portable;
 
+mod binding;
 mod client;
 mod collective;
 mod element;
@@ -75,6 +76,8 @@ pub use config::Config;
 pub use element::{Element, Integer};
 pub use endpoint::{Endpoint, Matched, MessageSpace, On, Request, Responder, Scope, Unsent};
 pub use engine::{Any, Counters, Interrupter, Message, Status};
+#[doc(hidden)]
+pub use engine::{Buffer, Gapped, RequestId, Source};
 pub use error::{Cause, Error, ErrorKind};
 pub use ids::{Rank, Tag};
 pub use job::{AsyncPlatform, Group, Job, Platform, ThreadLevel};
@@ -88,6 +91,4 @@ pub use schedule::{Collective, Datum, Operator, op};
 pub use sharing::{AsyncEndpoint, Task};
 pub use sharing::{ProgressThread, SharedEndpoint, Thread};
 #[doc(hidden)]
-pub use {collective::Program, collective::tag_of, sharing::Access};
-#[doc(hidden)]
-pub use {endpoint::Raw, engine::Buffer, engine::Gapped, engine::RequestId, engine::Source};
+pub use {binding::Access, binding::Raw, collective::Program, collective::tag_of};

@@ -35,7 +35,7 @@ fn read(bytes: &[u8]) -> Option<Side> {
 
 /// Where a side stands in the communicator of both.
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(crate) enum Place {
     First,
     Second,
     /// That of the lower identity is first.
@@ -45,7 +45,7 @@ pub(super) enum Place {
 impl Communicator {
     /// All members call it. The `leader` runs `swap`, which gives these bytes to the other side's leader,
     /// and gives back what that has in return. If it fails, every member hears why.
-    pub(super) fn bridge<D: Driver>(
+    pub(crate) fn bridge<D: Driver>(
         &self,
         driver: &mut D,
         (leader, place): (Rank, Place),
@@ -93,7 +93,7 @@ impl Communicator {
     }
 
     /// Fails at every member unless all are on one machine, as links between jobs need.
-    pub(super) fn check_one_machine(&self, driver: &mut impl Driver) -> Result<(), Error> {
+    pub(crate) fn check_one_machine(&self, driver: &mut impl Driver) -> Result<(), Error> {
         driver.with(|endpoint| {
             let locals = endpoint.job().local_ranks();
             let mut own_job = self.group().names().filter(|name| name.job == Name::OWN_JOB);

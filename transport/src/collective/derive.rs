@@ -115,7 +115,7 @@ impl Communicator {
         self.derive(driver, group, Purpose::Split).await?.ok_or_else(|| astray(self.rank()))
     }
 
-    pub(super) async fn derive(
+    pub(crate) async fn derive(
         &self,
         driver: impl Driver,
         group: Group,
@@ -167,7 +167,7 @@ impl Communicator {
 }
 
 /// This process's number for a new message space.
-pub(super) fn new_number<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<u32, Error> {
+pub(crate) fn new_number<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<u32, Error> {
     claim(endpoint, endpoint.registry.last_number.max(Space::INTRODUCTIONS) + 1)
 }
 

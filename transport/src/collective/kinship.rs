@@ -203,7 +203,7 @@ fn answer(driver: &mut impl Driver, own: Identity, message: &Message) -> Result<
 
 /// Tells those members of `awaited` that are of other jobs that this process is about to leave, and
 /// waits until they have said the same, or are gone.
-pub(super) fn take_leave(driver: &mut impl Driver, awaited: &Group) -> Result<(), Error> {
+pub(crate) fn take_leave(driver: &mut impl Driver, awaited: &Group) -> Result<(), Error> {
     let all = driver.with(|Endpoint { registry, .. }| {
         let peers = awaited.of_other_jobs().filter_map(|name| registry.relatives.peer(name));
         Ok(Vec::from_iter(peers.map(|peer| Envelope { context: CONTEXT, peer, tag: FAREWELL })))

@@ -9,12 +9,10 @@
 //! | `consensus`, `agree` | how survivors come to one view |
 //! | `bridge`, `port`, `kinship` | how two groups meet: as sides, their leaders by a name, and in pairs |
 //! | `spawn` | how one job starts another |
-//! | `binding` | the further ways to a communicator that MPI has |
 //! | `init` | start-up under a launcher, which may include meeting a parent |
 
 mod agree;
-mod binding;
-mod bridge;
+pub(crate) mod bridge;
 mod bytes;
 mod calls;
 mod communicator;
@@ -22,16 +20,16 @@ mod consensus;
 mod derive;
 mod init;
 mod inter;
-mod kinship;
+pub(crate) mod kinship;
 mod numbers;
 mod operations;
-mod port;
+pub(crate) mod port;
 mod shorthand;
 mod spawn;
 
 pub(crate) use calls::{collective_calls, communicator_calls};
 pub use communicator::Communicator;
-pub(crate) use derive::astray;
+pub(crate) use derive::{astray, new_number};
 pub use inter::Intercommunicator;
 pub use port::tag_of;
 pub use spawn::Program;

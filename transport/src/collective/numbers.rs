@@ -6,7 +6,7 @@ use crate::job::{Owner, Roster};
 impl Space {
     pub(super) const SELF: u32 = 1;
     /// Where two jobs that have no space in common agree on one.
-    pub(super) const INTRODUCTIONS: u32 = 3;
+    pub(crate) const INTRODUCTIONS: u32 = 3;
     /// A number that is given out stands for so many spaces, which lie `LANE_STRIDE` apart.
     pub(super) const LANES: u32 = 5;
     /// Each space has two contexts, and the last context is that of replies.
@@ -14,7 +14,7 @@ impl Space {
     pub(super) const LAST_NUMBER: u32 = Self::LANE_STRIDE - 1;
 
     /// A space that has the same number at every member.
-    pub(super) fn new(owner: Owner, number: u32, roster: Roster) -> Self {
+    pub(crate) fn new(owner: Owner, number: u32, roster: Roster) -> Self {
         Self { owner, number, offsets: None, roster }
     }
 

@@ -33,7 +33,7 @@ fn receive(driver: &mut impl Driver, from: Envelope, by: Deadline) -> Result<Vec
     block!(caller(driver).recv(from.pattern(), by)).map(|message| message.to_vec())
 }
 
-pub(super) fn open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
+pub(crate) fn open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
     driver.with(|endpoint| {
         endpoint.engine.listen(port)?;
         endpoint.registry.ports.insert(port.to_owned());
@@ -41,14 +41,14 @@ pub(super) fn open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
     })
 }
 
-pub(super) fn check_open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
+pub(crate) fn check_open(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
     let is_open = driver.with(|endpoint| Ok(endpoint.registry.ports.contains(port)))?;
     let why = || format!("this process has no open port {port:?}");
     is_open.then_some(()).ok_or_else(|| Error::InvalidArgument(why()))
 }
 
 /// Hangs up on those who are waiting.
-pub(super) fn close(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
+pub(crate) fn close(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
     check_open(driver, port)?;
     driver.with(|endpoint| {
         endpoint.engine.stop_listening(port);
@@ -62,7 +62,7 @@ pub(super) fn close(driver: &mut impl Driver, port: &str) -> Result<(), Error> {
 
 /// Gives `own` to the next caller, and gives what that has in return. Now and then it asks `check`
 /// whether to go on waiting.
-pub(super) fn accept<D: Driver>(
+pub(crate) fn accept<D: Driver>(
     driver: &mut D,
     (port, own): (&str, &[u8]),
     mut check: impl FnMut(&mut D) -> Result<(), Error>,
@@ -87,7 +87,7 @@ pub(super) fn accept<D: Driver>(
 }
 
 /// The caller's part.
-pub(super) fn call<D: Driver>(
+pub(crate) fn call<D: Driver>(
     driver: &mut D,
     (port, own): (&str, &[u8]),
     mut check: impl FnMut(&mut D) -> Result<(), Error>,

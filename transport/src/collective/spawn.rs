@@ -73,7 +73,7 @@ impl Communicator {
         self.spawn_all(endpoint, Rank(0), Ok(vec![Program::new(program, args, count)]))
     }
 
-    pub(super) fn spawn_all(
+    pub(crate) fn spawn_all(
         &self,
         driver: &mut impl Driver<Platform = Linux>,
         root: Rank,

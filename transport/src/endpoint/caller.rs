@@ -15,7 +15,7 @@ use crate::platform::{Host, Instant};
 use crate::{Cause, Error, Loan, Rank, Tag};
 
 /// A receive's source and tag, where `None` is any.
-pub(super) type Wanted = (Option<Rank>, Option<Tag>);
+pub(crate) type Wanted = (Option<Rank>, Option<Tag>);
 
 /// A front end, and the message space that its call is made in.
 pub(crate) struct Caller<'a, D> {

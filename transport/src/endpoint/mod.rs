@@ -8,7 +8,7 @@
 //! | `caller` | each operation, written once for every driver |
 //! | `attempt` | the one try that comes before an operation |
 //! | `calls` | the public form of each, written once for every front end |
-//! | `plain`, `scope`, `raw` | that form for an endpoint, with borrowed buffers, and for a binding |
+//! | `plain`, `scope` | that form for an endpoint, and with borrowed buffers |
 //! | `join`, `event_loop` | start-up, and `arm` |
 
 mod attempt;
@@ -19,21 +19,19 @@ mod driver;
 mod event_loop;
 mod join;
 mod plain;
-mod raw;
 mod request;
 mod scope;
 mod state;
 
 pub use callbacks::Responder;
 pub(crate) use callbacks::assert_not_forked;
-pub(crate) use caller::Caller;
+pub(crate) use caller::{Caller, Wanted};
 pub(crate) use calls::{
     define_call, endpoint_calls, point_to_point_calls, request_calls, waiting_calls,
 };
 pub(crate) use driver::{Driver, EngineOf, Undo, block, block_on};
 pub(crate) use plain::sealed::HasSpace;
 pub use plain::{MessageSpace, On};
-pub use raw::Raw;
 pub use request::{Matched, Request, Unsent};
 pub use scope::Scope;
 pub use state::Endpoint;

@@ -78,7 +78,7 @@ impl Request {
 
     /// Its name in the engine of `owner`, unless it has been collected.
     #[inline]
-    pub(super) fn id(&self, owner: Owner) -> Result<Option<RequestId>, Error> {
+    pub(crate) fn id(&self, owner: Owner) -> Result<Option<RequestId>, Error> {
         let State::Pending(ticket) = &self.state else { return Ok(None) };
         ticket.owner.check(owner).map(|()| Some(ticket.id))
     }

@@ -55,7 +55,7 @@ impl<P: Platform> SharedEndpoint<P> {
         &self.handle
     }
 
-    pub(super) fn driver(&self) -> Blocking<'_, P> {
+    pub(crate) fn driver(&self) -> Blocking<'_, P> {
         Blocking(&self.handle)
     }
 
@@ -71,7 +71,7 @@ impl<P: Platform> SharedEndpoint<P> {
     endpoint_calls!(self: [&], [], block, timed: all());
 }
 
-pub(super) struct Blocking<'a, P: Platform>(&'a Handle<P>);
+pub(crate) struct Blocking<'a, P: Platform>(&'a Handle<P>);
 
 impl<P: Platform> Driver for Blocking<'_, P> {
     type Platform = P;

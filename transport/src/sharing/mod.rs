@@ -12,10 +12,8 @@
 //! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
 //! | `one_sided` | the waits of one-sided calls |
 //! | `tasks` | calls that wait as async tasks |
-//! | `access` | a plain or a shared endpoint, for the MPI library |
 //! | `thread`, `task` | the program's own threads and tasks, and their time, on any platform |
 
-mod access;
 mod blocking;
 mod calls;
 mod handle;
@@ -28,7 +26,6 @@ mod task;
 mod tasks;
 mod thread;
 
-pub use access::Access;
 pub use blocking::SharedEndpoint;
 pub use progress::ProgressThread;
 #[cfg(feature = "tokio")]

@@ -28,6 +28,7 @@ const LAYERS: &[&[&str]] = &[
     &["collective", "Communicator", "Intercommunicator"],
     &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Region", "Subscription"],
     &["sharing", "AsyncEndpoint", "ProgressThread", "SharedEndpoint"],
+    &["binding", "Access", "Raw"],
     &["portable"],
 ];
 

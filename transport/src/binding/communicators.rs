@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use super::bridge::Place;
-use super::derive::{astray, new_number};
-use super::spawn::Program;
-use super::{Communicator, Intercommunicator, kinship, port};
+use super::{Access, Raw};
+use crate::collective::bridge::Place;
+use crate::collective::{
+    Communicator, Intercommunicator, Program, astray, kinship, new_number, port,
+};
 use crate::element::{decode, encode};
 use crate::endpoint::{Caller, Driver, block};
 use crate::engine::{Deadline, Holder, Source, Space, Within};
 use crate::platform::Host;
 use crate::schedule::Purpose;
-use crate::{Access, Error, Group, Platform, Rank, Raw, RequestId, Tag};
+use crate::{Error, Group, Platform, Rank, RequestId, Tag};
 
 impl Access<'_> {
     /// A communicator of `group`, or `None` if this process is not in it. All members of `parent`

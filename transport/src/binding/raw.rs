@@ -1,9 +1,6 @@
 //! Requests by their bare ids, for a binding that keeps a table of its own.
 
-use super::caller::Wanted;
-use super::plain::MessageSpace;
-use super::request::Request;
-use super::state::Endpoint;
+use crate::endpoint::{Endpoint, MessageSpace, Request, Wanted};
 use crate::engine::{
     Buffer, Deadline, Gapped, Holder, Mode, Probe, Receive, RequestId, Send, SendKind, Source,
     Status, Taker, Target, Within,

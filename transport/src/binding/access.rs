@@ -1,9 +1,8 @@
 //! Either kind of endpoint, for a binding that learns only at run time which it has.
 
-use super::SharedEndpoint;
 use crate::endpoint::{Driver, EngineOf, block};
 use crate::engine::{Deadline, RequestId};
-use crate::{Endpoint, Error, Linux};
+use crate::{Endpoint, Error, Linux, SharedEndpoint};
 
 /// The way to an endpoint for a call of many steps, which holds no lock while it waits.
 pub enum Access<'a> {
