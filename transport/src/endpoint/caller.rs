@@ -195,9 +195,26 @@ impl<D: Driver> Caller<'_, D> {
         buffer: &mut [u8],
         deadline: Deadline,
     ) -> Result<Status, Error> {
+        let (from, by) = (self.within.pattern(from)?, self.driver.allowed(deadline));
         // SAFETY: each request is collected or abandoned before this suspends or returns.
-        let target = || unsafe { lend_mut(buffer) };
-        self.receive(self.within.pattern(from)?, deadline, target).await?.outcome
+        let mut target = || unsafe { lend_mut(buffer) };
+        if !D::BLOCKS {
+            return self.receive(from, by, target).await?.outcome;
+        }
+        let id = self.post(from, target(), by)?;
+        let abandon = move |engine: &mut EngineOf<D>| engine.abandon(id);
+        let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
+        let waited = held.driver.until_any(&[id], by).await;
+        let outcome = match held.driver.try_with(|it| it.engine.take_received(id)) {
+            Some(status) => Ok(self.within.status(status)),
+            None => {
+                self.within
+                    .finished(held.driver.with(|it| Ok(it.engine.finish(id, waited)))?)
+                    .outcome
+            }
+        };
+        held.undo = None;
+        outcome
     }
 
     pub(crate) async fn probe(&mut self, from: Wanted, by: Deadline) -> Result<Status, Error> {

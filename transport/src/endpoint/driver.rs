@@ -161,8 +161,13 @@ impl<D: Driver> Driver for &mut D {
         D::clean_up(self, act);
     }
 
-    async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
-        D::until_any(self, any_of, deadline).await
+    #[inline(always)]
+    fn until_any(
+        &mut self,
+        any_of: &[RequestId],
+        by: Deadline,
+    ) -> impl Future<Output = Result<(), Error>> {
+        D::until_any(self, any_of, by)
     }
 }
 
