@@ -177,10 +177,11 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                     Sim::arm(FaultKind::Kill, steps);
                 }
                 let (mut short, mut long) = ([end.rank().0; 20], vec![end.rank().0; 3 * 5000]);
-                let (mut middling, input) = ([end.rank().0; 4100], long.clone());
+                let (mut middling, mut swapped, input) = ([end.rank().0; 4100], [end.rank().0; 3000], long.clone());
                 let calls = [
                     end.run(Collective::broadcast(Rank(0), &mut short)).map(|()| assert_eq!(short, [0; 20])),
                     end.run(Collective::all_to_all(&input, &mut long)).map(|()| assert_eq!(long[14_999], 2)),
+                    end.run(Collective::all_to_all_in_place(&mut swapped)).map(|()| assert_eq!([swapped[0], swapped[2999]], [0, 2])),
                     end.run(Collective::all_reduce_in_place(&mut middling, op::Sum)).map(|()| assert_eq!(middling, [3; 4100])),
                     end.run(Collective::all_reduce(&[1], &mut short[..1], op::Sum)).map(|()| assert_eq!(short[0], 3)),
                 ];
@@ -197,7 +198,7 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                 break;
             }
         }
-        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3, 4].into()), "{outcomes:?}");
+        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3, 4, 5].into()), "{outcomes:?}");
     }
 }
 

@@ -28,7 +28,7 @@ impl<P: Platform> Raw<'_, P> {
         bytes: &[u8],
     ) -> bool {
         let Ok(to) = within(space).envelope(to, tag) else { return false };
-        self.0.caller().send_now(to, bytes)
+        self.0.on(space).caller().send_now(to, bytes)
     }
 
     /// The same for bytes with gaps.

@@ -8,7 +8,7 @@ use crate::link::Outgoing;
 /// Bytes with gaps between them, which are numbered from 0 as if they were packed.
 ///
 /// The transport asks only for ranges within [`len`](Self::len), in any order, and never for two at
-/// once. It does so from within its progress loop, so a method must not use an endpoint.
+/// once. It does so from within its progress loop, so a method must neither use an endpoint nor panic.
 #[allow(clippy::len_without_is_empty)]
 pub trait Gapped: Send + Sync {
     /// How many there are, which never changes.

@@ -297,6 +297,43 @@ mod tests {
     use super::*;
     use crate::platform::linux::LinuxHost;
 
+    /// Sevens, which note whether they were packed in place.
+    struct Sevens<'a>(Vec<u8>, &'a mut bool);
+
+    impl Outgoing for Sevens<'_> {
+        const HAS_GAPS: bool = true;
+
+        fn len_bytes(&self) -> usize {
+            self.0.len()
+        }
+
+        fn bytes(&mut self) -> &[u8] {
+            &self.0
+        }
+
+        fn pack(&mut self, into: &mut [u8]) {
+            into.copy_from_slice(&self.0);
+            *self.1 = true;
+        }
+    }
+
+    #[test]
+    fn a_body_with_gaps_is_packed_in_its_fragment_if_it_is_long_and_its_reader_is_near() {
+        for (is_far, len, suits) in
+            [(false, 40_000, true), (true, 40_000, false), (false, 4000, false)]
+        {
+            let mut pool = Pool::new(&LinuxHost::new(None).unwrap(), &Settings::default()).unwrap();
+            let (mut reader, mut is_in_place) = (Distance::default(), false);
+            (0..100).for_each(|_| _ = reader.is_far(|| is_far));
+            let fragment = pool.take((len, false), false).unwrap().unwrap();
+            pool.fill(&fragment, Sevens(vec![7; len], &mut is_in_place), &mut reader);
+            let mut written = vec![1; len + 1];
+            pool.pieces[fragment.piece].1.read(fragment.at, &mut written);
+            assert!(written.pop() == Some(0) && written == vec![7; len]);
+            assert_eq!(is_in_place, suits || cfg!(not(target_arch = "x86_64")), "{is_far}, {len}");
+        }
+    }
+
     #[test]
     fn only_a_distant_reader_has_fragments_take_turns_and_only_up_to_the_cap() {
         for (is_far, len, free_list_max, expected) in [

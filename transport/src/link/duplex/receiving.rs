@@ -9,7 +9,7 @@ use crate::platform::{Host, Memory, SystemError};
 
 /// The most entries that one poll takes from one link, so that a busy peer starves no other.
 const ENTRIES_PER_TURN: u32 = 32;
-/// So many looks come before the first pause, which would make a reply from a near core a sixth later.
+/// Up to so many looks come before the first pause, which would make a reply from a near core a sixth later.
 const QUICK_LOOKS: u32 = 64;
 /// How long a reader that has caught up with a stream pauses between two looks.
 const STREAM_PAUSES: u32 = 12;
@@ -26,7 +26,7 @@ impl<H: Host> Link<H> {
     /// Whether an entry is waiting, or comes within so many `spins`.
     #[inline(always)]
     pub(in crate::link) fn await_entry(&mut self, mut spins: u32) -> bool {
-        let mut quick_looks = QUICK_LOOKS;
+        let mut quick_looks = QUICK_LOOKS.min(spins);
         while !self.consumer.has_entry() {
             let Some(left) = spins.checked_sub(1) else { return false };
             if quick_looks > 0 && !self.prefetcher.is_stream_in() {

@@ -110,12 +110,12 @@ pub(super) unsafe fn write((pid, cookie): (pid_t, u64), address: usize, from: &[
     })
 }
 
-/// Moves the memory at `addresses` to huge pages, as far as the kernel can. Before Linux 6.1 it cannot.
-pub(super) fn collapse(addresses: Range<usize>) {
+/// Moves the memory at `addresses` to huge pages, and says whether the kernel could. Before Linux 6.1 it cannot.
+pub(super) fn collapse(addresses: Range<usize>) -> bool {
     const MADV_COLLAPSE: libc::c_int = 25;
     let start = ptr::without_provenance_mut(addresses.start);
     // SAFETY: this advice changes no byte and no address, and the kernel checks the range itself.
-    unsafe { libc::madvise(start, addresses.len(), MADV_COLLAPSE) };
+    unsafe { libc::madvise(start, addresses.len(), MADV_COLLAPSE) == 0 }
 }
 
 /// Repeats `call`, which may copy less than it is asked to.
@@ -159,7 +159,12 @@ mod tests {
         const HUGE: usize = crate::platform::HUGE_PAGE_BYTES;
         let numbers = Vec::from_iter(0..HUGE as u32);
         let start = numbers.as_ptr().addr().next_multiple_of(HUGE);
-        collapse(start..start + 2 * HUGE);
+        if collapse(start..start + 2 * HUGE) {
+            let totals = std::fs::read_to_string("/proc/self/smaps_rollup").unwrap();
+            let kib =
+                totals.split("AnonHugePages:").nth(1).and_then(|it| it.split_whitespace().next());
+            assert!(kib.unwrap().parse::<usize>().unwrap() << 10 >= 2 * HUGE, "{totals}");
+        }
         assert!(std::hint::black_box(numbers).into_iter().eq(0..HUGE as u32));
     }
 
