@@ -86,6 +86,18 @@ impl Requests {
         Ok((abi::Request(handle), request))
     }
 
+    /// Frees a receive that has got all of its message, unless it is persistent, and gives its status.
+    #[inline(always)]
+    pub fn remove_received(&mut self, handle: abi::Request) -> Option<Status> {
+        let Request { state: State::Received(message, room), start: None, .. } =
+            *self.table.get(handle.0)?
+        else {
+            return None;
+        };
+        (message.len() <= room).then(|| self.remove(handle))?;
+        Some(Status::of(&message, room))
+    }
+
     /// Frees one that has an entry, and is not running.
     #[inline(always)]
     pub fn remove(&mut self, handle: abi::Request) {

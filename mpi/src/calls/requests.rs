@@ -192,6 +192,13 @@ impl List {
         (next, first_failure): &mut (usize, Option<Error>),
     ) -> Result<Step> {
         for at in *next..count {
+            if let (Some(handles), None) = (self.completes, &first_failure)
+                && let Some(status) = requests.remove_received(self.handle(index_of(at)))
+            {
+                statuses.at(at).report(status);
+                _ = handles.at(index_of(at)).set(REQUEST_NULL);
+                continue;
+            }
             match self.collect((raw, requests), index_of(at), statuses.at(at))? {
                 Step::Return(Ok(())) if first_failure.is_none() => {}
                 Step::Return(result) => {

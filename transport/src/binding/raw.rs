@@ -89,11 +89,9 @@ impl<P: Platform> Raw<'_, P> {
         (from, buffer): (Wanted, impl Taker<Taken = Status>),
         may_wait: bool,
     ) -> Option<Status> {
-        let (within, engine) = (within(space), &mut self.0.engine);
-        let spins = engine.begin_receiving(if may_wait { Deadline::Never } else { Deadline::Now });
-        let from = within.pattern(from).ok()?;
-        (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
-        engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
+        let spins =
+            self.0.engine.begin_receiving(if may_wait { Deadline::Never } else { Deadline::Now });
+        self.take_within(spins, space, (from, buffer))
     }
 
     /// The same for a receive that is being started, if that is short and one of a long row.
@@ -103,10 +101,23 @@ impl<P: Platform> Raw<'_, P> {
         space: &impl MessageSpace,
         wanted: (Wanted, &mut [u8]),
     ) -> Option<Status> {
-        self.0.engine.catch_up(wanted.1.len()).then_some(())?;
-        let taken = self.take_arriving(space, wanted, false);
+        let spins = self.0.engine.catch_up(wanted.1.len())?;
+        let taken = self.take_within(spins, space, wanted);
         self.0.engine.pace.is_behind = taken.is_some();
         taken
+    }
+
+    #[inline(always)]
+    fn take_within(
+        &mut self,
+        spins: u32,
+        space: &impl MessageSpace,
+        (from, buffer): (Wanted, impl Taker<Taken = Status>),
+    ) -> Option<Status> {
+        let (within, engine) = (within(space), &mut self.0.engine);
+        let from = within.pattern(from).ok()?;
+        (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
+        engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
     }
 
     /// Starts a matched probe. If its message is at the front of a link, it stays

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::attempt::Miss;
 use super::client::Client;
 use super::core::Core;
+use super::deadline::Deadline;
 use super::fetch::Pulls;
 use super::intake::Intake;
 use super::request::{Condition, Operation, RequestId};
@@ -17,8 +18,10 @@ use crate::route::{Look, Routes};
 const MAX_EXPECTED: usize = 7;
 /// In a row of receives, every so many look whether the messages of the earlier ones have come.
 const ROW: usize = 8;
-/// A message beyond this takes longer to copy than a request to make.
-const SHORT_BYTES: usize = 512;
+/// A receive that follows one which has found its message looks for its own so many times.
+const ROW_SPINS: u32 = 16;
+/// Beyond this, a request takes little time beside the copy.
+const SHORT_BYTES: usize = 4096;
 
 impl<H: Host, C: Client<H>> Engine<H, C> {
     /// This and the like stay out of line, so that tests share the simulator's optimised copies.
@@ -78,12 +81,21 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         has_news.then_some(()).ok_or(Miss::Busy)
     }
 
-    /// Now and then takes in what has come for a row of receives. Says whether the next, of `len` bytes, should
-    /// look for its message first. A look holds up the sends that may follow, so it is only for short messages.
+    /// Now and then takes in what has come for a row of receives. If the next, of `len` bytes, should look for its
+    /// message first, gives the spins for that. A look holds up the sends that may follow, so it is only for short messages.
     #[inline(always)]
-    pub(crate) fn catch_up(&mut self, len: usize) -> bool {
+    pub(crate) fn catch_up(&mut self, len: usize) -> Option<u32> {
         let is_due = self.inbox.posted.len() % ROW == ROW - 1;
-        (self.pace.is_behind || is_due) && len <= SHORT_BYTES && (!is_due || self.drain_at_once())
+        let looks = (self.pace.is_behind || is_due)
+            && len <= SHORT_BYTES
+            && (!is_due || self.drain_at_once());
+        looks.then(|| {
+            if self.pace.is_behind {
+                ROW_SPINS.min(self.begin_receiving(Deadline::Never))
+            } else {
+                0
+            }
+        })
     }
 
     #[inline(never)]

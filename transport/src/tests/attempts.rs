@@ -20,14 +20,14 @@ fn receive_now(rig: &mut Rig) -> Result<Status, Miss> {
 
 #[test]
 fn in_a_long_row_of_short_receives_those_whose_messages_wait_need_no_request() {
-    for (len, expected) in [(512, "rrrrrrr---rrrrrrrrr"), (513, "rrrrrrrrrrrrrrrrrrr")] {
+    for (len, expected) in [(4096, "rrrrrrr---rrrrrrrrr"), (4097, "rrrrrrrrrrrrrrrrrrr")] {
         let mut rig = Rig::of_mpi(2, "");
         let world = rig.end.world();
         rig.warm();
         (1..=10).for_each(|len| rig.peer(ONE).send(0, len));
         let mut requests = Vec::new();
         let ways = (1..20).map(|number| {
-            let wanted = ((Some(ONE), Some(TAG)), &mut [0; 513][..len]);
+            let wanted = ((Some(ONE), Some(TAG)), &mut [0; 4097][..len]);
             let Some(taken) = Raw(&mut rig.end).take_waiting(&world, wanted) else {
                 requests.push((number, rig.post(FROM_ONE, len, NEVER)));
                 return 'r';

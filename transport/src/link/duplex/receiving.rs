@@ -40,6 +40,7 @@ impl<H: Host> Link<H> {
             // filled. Holding back lets the writer get ahead.
             if self.prefetcher.is_stream_in() {
                 (0..STREAM_PAUSES).for_each(|_| self.back.host.relax());
+                spins = spins.saturating_sub(STREAM_PAUSES);
             }
             self.consumer.prefetch(self.prefetcher.missed());
             self.back.host.relax();
