@@ -136,9 +136,10 @@ static long peak_kib(void) {
     return usage.ru_maxrss;
 }
 
-/* A message of 48 MiB, whose blocks all lie in the same place, takes no room of its size. */
+/* A message of 96 MiB, whose blocks all lie in the same place, takes no room of its size. The fragments
+ * of this rank and of its sender take up to 38 MiB. */
 static void little_memory(void) {
-    enum { BLOCK = 4096, BLOCKS = 12 << 10, KIB = BLOCKS * (BLOCK >> 10) };
+    enum { BLOCK = 4096, BLOCKS = 24 << 10, KIB = BLOCKS * (BLOCK >> 10) };
     static char out[BLOCK];
     char *in = memset(malloc((size_t)BLOCKS * (BLOCK + 8)), 1, (size_t)BLOCKS * (BLOCK + 8));
     MPI_Datatype same, apart;
@@ -150,7 +151,7 @@ static void little_memory(void) {
         shift(way, (Items){out, 1, same}, (Items){in, 1, apart});
         CHECK(in[(size_t)BLOCKS * (BLOCK + 8) - 9] == way + 2);
     }
-    CHECK(peak_kib() - before < KIB * 3 / 4);
+    CHECK(peak_kib() - before < KIB * 5 / 12);
     MPI_Type_free(&same), MPI_Type_free(&apart), free(in);
 }
 
