@@ -144,8 +144,10 @@ impl Datatype {
     ) -> Result<abi::Datatype> {
         let (handle, kernels) = (abi::Datatype(MADE.reserve()?), kernels::none);
         let (attributes, is_committed, pins) = Default::default();
-        let first = Cursor::new(&layout, 0, 1, 0).next_stripe(layout.size);
-        let stripe = first.filter(|stripe| stripe.len * stripe.count == layout.size);
+        // A cursor would take a step for each level of any other, and so would a type that is built on it.
+        let is_stripe = matches!(layout.parts(), [part] if part.of.is_contiguous(part.len));
+        let stripe =
+            is_stripe.then(|| Cursor::new(&layout, 0, 1, 0).next_stripe(layout.size)).flatten();
         let mut new =
             Self { handle, layout, stripe, kernels, contents, attributes, is_committed, pins };
         amend(&mut new).inspect_err(|_| MADE.remove(handle.0))?;
