@@ -11,9 +11,9 @@ use memmap2::MmapRaw;
 
 use super::cells;
 use super::copy::copy;
-use crate::platform::{Access, CellAccess, Memory, Order, Site, Update, Width};
+use crate::platform::{Access, CellAccess, Distance, Memory, Order, Site, Update, Width};
 #[cfg(target_arch = "x86_64")]
-use crate::platform::{Bits, Distance, memory};
+use crate::platform::{Bits, memory};
 
 /// A shared mapping of part of a segment.
 #[derive(Clone, Debug)]
