@@ -61,9 +61,11 @@ static void partitioned_calls_match_in_the_order_of_their_making(void) {
 
 int main(void) {
     MPI_Session outer;
+    /* The library starts again after its last session has ended. MPICH 5.0 then hangs in some runs. */
+    if (is_shmlink()) a_session_communicates();
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &outer);
     a_session_communicates();
     GIVES(0, MPI_Initialized(&got));
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &outer);
     start(MPI_THREAD_SINGLE);
     RUN(a_session_communicates);
     RUN(partitioned_calls_match_in_the_order_of_their_making);
