@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use super::driver::{Driver, EngineOf, Undo, block};
+use super::driver::{Driver, EngineOf, Undo, block, hold};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
 use crate::engine::{
@@ -202,19 +202,8 @@ impl<D: Driver> Caller<'_, D> {
             return self.receive(from, by, target).await?.outcome;
         }
         let id = self.post(from, target(), by)?;
-        let abandon = move |engine: &mut EngineOf<D>| engine.abandon(id);
-        let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
-        let waited = held.driver.until_any(&[id], by).await;
-        let outcome = match held.driver.try_with(|it| it.engine.take_received(id)) {
-            Some(status) => Ok(self.within.status(status)),
-            None => {
-                self.within
-                    .finished(held.driver.with(|it| Ok(it.engine.finish(id, waited)))?)
-                    .outcome
-            }
-        };
-        held.undo = None;
-        outcome
+        let outcome = self.driver.finish_with(id, by, EngineOf::<D>::finish_receive).await?;
+        outcome.map(|status| self.within.status(status)).map_err(|error| self.within.error(error))
     }
 
     pub(crate) async fn probe(&mut self, from: Wanted, by: Deadline) -> Result<Status, Error> {
@@ -263,9 +252,7 @@ impl<D: Driver> Caller<'_, D> {
         if needed > available {
             return Err(Error::BufferTooSmall { needed, available });
         }
-        let (space, abandon) =
-            (request.leave_to_call(), move |it: &mut EngineOf<D>| it.abandon(id));
-        let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
+        let (space, mut held) = (request.leave_to_call(), hold(&mut self.driver, id));
         let target = match buffer.take_if(|_| D::BLOCKS) {
             // SAFETY: `held` collects or abandons the request, and nothing suspends before that.
             Some(buffer) => unsafe { lend_mut(buffer) },
@@ -304,8 +291,7 @@ impl<D: Driver> Caller<'_, D> {
                 let send = engine.send(Send::new(to, source, Mode::Nonblocking), Holder::Call)?;
                 Ok([send, engine.receive(receive, Holder::Call)])
             })?;
-            let abandon = move |engine: &mut EngineOf<D>| engine.abandon(receive);
-            let mut held = Undo { driver: &mut self.driver, undo: Some(abandon) };
+            let mut held = hold(&mut self.driver, receive);
             self.within.finished(held.driver.finish(send, by).await?).outcome?;
             if held.undo.take_if(|_| D::BLOCKS).is_some() {
                 return self.within.finished(held.driver.finish(receive, by).await?).outcome;

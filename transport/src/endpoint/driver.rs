@@ -76,10 +76,24 @@ pub(crate) trait Driver: Sized {
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error>;
 
     /// Waits for the request of a call, and collects it. If the wait fails, the request is given up.
-    async fn finish(&mut self, id: RequestId, deadline: Deadline) -> Result<Finished, Error> {
-        let mut held = Undo { driver: self, undo: Some(move |it: &mut Engine<_>| it.abandon(id)) };
+    fn finish(
+        &mut self,
+        id: RequestId,
+        deadline: Deadline,
+    ) -> impl Future<Output = Result<Finished, Error>> {
+        self.finish_with(id, deadline, Engine::finish)
+    }
+
+    /// The same, where `collect` is told how the wait has ended.
+    async fn finish_with<T>(
+        &mut self,
+        id: RequestId,
+        deadline: Deadline,
+        collect: impl FnOnce(&mut EngineOf<Self>, RequestId, Result<(), Error>) -> T,
+    ) -> Result<T, Error> {
+        let mut held = hold(self, id);
         let waited = held.driver.until_any(&[id], deadline).await;
-        held.driver.with(|it| Ok(it.engine.finish(id, waited))).inspect(|_| held.undo = None)
+        held.driver.with(|it| Ok(collect(&mut it.engine, id, waited))).inspect(|_| held.undo = None)
     }
 
     /// Fixes the moment of a deadline that several waits share.
@@ -196,6 +210,14 @@ pub(crate) struct Undo<'a, D: Driver, F: FnOnce(&mut EngineOf<D>) + Send + 'stat
     pub(crate) driver: &'a mut D,
     /// The call takes this once the step is to stand.
     pub(crate) undo: Option<F>,
+}
+
+/// Abandons a request whose call does not live to collect it.
+pub(super) fn hold<D: Driver>(
+    driver: &mut D,
+    id: RequestId,
+) -> Undo<'_, D, impl FnOnce(&mut EngineOf<D>) + Send + 'static + use<D>> {
+    Undo { driver, undo: Some(move |engine: &mut EngineOf<D>| engine.abandon(id)) }
 }
 
 impl<D: Driver, F: FnOnce(&mut EngineOf<D>) + Send + 'static> Drop for Undo<'_, D, F> {

@@ -99,7 +99,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     pub(crate) fn lend_now(&mut self, to: Envelope, loan: Loan) -> Option<Loan> {
         let (len, mut unsent) = (loan.len_bytes(), Some(loan));
         self.send_first((to, len, Cost::LENT), |routes, route| {
-            let mesh = routes.bare().filter(|_| route == Route::SHARED_MEMORY)?;
+            let mesh = routes.bare_to((route, to.peer))?;
             unsent = mesh.lend_to_one(to.peer, to.header(Kind::LENT), unsent.take()?).err();
             unsent.is_none().then_some(())
         });

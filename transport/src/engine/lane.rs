@@ -55,9 +55,10 @@ impl<H: Host> Lane<'_, H> {
         loop {
             let end = len.min(*sent + most);
             let token = token.filter(|_| end == len);
-            let outcome = match (&mut *source, self.routes.bare_to((self.route, self.peer))) {
-                (Source::Gapped(packer), Some(mesh)) => {
-                    let sent = mesh.send(self.peer, header, (&mut **packer, *sent..end), token);
+            let outcome = match source {
+                Source::Gapped(packer) => {
+                    let body = (&mut **packer, *sent..end);
+                    let sent = self.routes.send((self.route, self.peer), header, body, token);
                     self.count(sent)?
                 }
                 _ => self.send(header, source.bytes(*sent..end), token)?,
@@ -122,8 +123,8 @@ impl<H: Host> Lane<'_, H> {
 
     /// The link, if single copy is on and the link is bare.
     fn link(&mut self) -> Option<&mut Link<H>> {
-        let is_on = self.settings.single_copy && self.route == Route::SHARED_MEMORY;
-        self.routes.bare().filter(|_| is_on)?.live_link(self.peer)
+        let mesh = self.routes.bare_to((self.route, self.peer));
+        mesh.filter(|_| self.settings.single_copy)?.live_link(self.peer)
     }
 
     fn count(&mut self, sent: Sent) -> Result<Sent, Stop> {

@@ -61,7 +61,7 @@ pub use counters::Counters;
 pub(crate) use deadline::Deadline;
 pub use envelope::Any;
 pub(crate) use envelope::{Context, Envelope, Pattern};
-#[cfg(test)]
+#[cfg(all(test, target_pointer_width = "64"))]
 pub(crate) use fetch::Pulls;
 pub use gapped::Gapped;
 pub use interrupt::Interrupter;

@@ -11,7 +11,8 @@ use super::fetch::Pulls;
 use super::message::{Message, Status};
 use super::peer::Standing;
 use super::request::{
-    Condition, Finished, Mode, Operation, Receive, RequestId, Send, SendKind, Source, Target,
+    Condition, Finished, Mode, Operation, Outcome, Receive, RequestId, Send, SendKind, Source,
+    Target,
 };
 use super::requests::{Completion, Entry, Holder};
 use super::state::Engine;
@@ -215,7 +216,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// The outcome of a request that has ended, which stays to be collected.
-    pub(crate) fn outcome(&self, id: RequestId) -> Option<Result<Status, Error>> {
+    pub(crate) fn outcome(&self, id: RequestId) -> Option<Outcome> {
         Some(self.core.requests.entries.get(id)?.outcome.clone()?.map_err(|error| *error))
     }
 
@@ -263,7 +264,13 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         }
     }
 
-    /// Like [`finish`](Self::finish), if it is a receive into a borrowed buffer that has succeeded.
+    /// The same for a receive into a borrowed buffer, which has only its outcome to give.
+    #[inline(always)]
+    pub(crate) fn finish_receive(&mut self, id: RequestId, waited: Result<(), Error>) -> Outcome {
+        self.take_received(id).map_or_else(|| self.finish(id, waited).outcome, Ok)
+    }
+
+    /// Collects such a receive, if it has succeeded.
     #[inline(always)]
     pub(crate) fn take_received(&mut self, id: RequestId) -> Option<Status> {
         self.core.requests.take_received(id)

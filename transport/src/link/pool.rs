@@ -347,8 +347,10 @@ mod tests {
             let mut reader = Distance::default();
             (0..100).for_each(|_| _ = reader.is_far(|| is_far));
             let places = (0..1000).map(|_| {
-                let fragment =
-                    pool.take((len, reader.prefers_cold_lines(len)), false).unwrap().unwrap();
+                let fragment = pool
+                    .take((len, reader.prefers_cold_lines(len, false)), false)
+                    .unwrap()
+                    .unwrap();
                 let place = (fragment.piece, fragment.at);
                 pool.put(fragment);
                 place

@@ -20,7 +20,7 @@ impl Distance {
     /// Whether the readers seem far. Now and then it asks `measure`.
     #[inline(always)]
     pub fn is_far(&mut self, measure: impl FnOnce() -> bool) -> bool {
-        if self.is_due() {
+        if self.writes_left == 0 {
             let step = if measure() { 1 } else { -1 };
             self.opinion = self.opinion.saturating_add_signed(step).min(2 * PATIENCE - 1);
             self.writes_left = PERIOD;
@@ -29,17 +29,14 @@ impl Distance {
         self.opinion >= PATIENCE
     }
 
-    /// Whether the next write measures.
-    #[inline(always)]
-    pub fn is_due(&self) -> bool {
-        self.writes_left == 0
-    }
-
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
     /// a distant cache takes longer than to write one to memory.
+    ///
+    /// A writer that `fills_caches` measures on a warm line. A cold one would have left every cache, and so would
+    /// make any reader seem far.
     #[inline(always)]
-    pub fn prefers_cold_lines(&self, len: usize) -> bool {
-        self.opinion >= PATIENCE && len > PORTION_BYTES
+    pub fn prefers_cold_lines(&self, len: usize, fills_caches: bool) -> bool {
+        self.opinion >= PATIENCE && len > PORTION_BYTES && !(fills_caches && self.writes_left == 0)
     }
 }
 

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::task::Waker;
 
 use super::loopback::Loopback;
-use super::{Farewell, Header, Local, Look, Reliable, Sink, Terms, Transport};
-use crate::link::{Link, Mesh};
+use super::{Farewell, Header, Local, Look, Reliable, Sent, Sink, Terms, Token, Transport};
+use crate::link::{Link, Mesh, Outgoing};
 use crate::platform::{Host, Instant};
 use crate::{Loan, Rank};
 
@@ -106,6 +106,20 @@ impl<H: Host> Routes<H> {
         self.bare()?.hot_link(peer)
     }
 
+    /// Like [`Transport::send`], but a bare link may pack `body` straight into its fragment.
+    pub fn send(
+        &mut self,
+        (route, peer): (Route, Rank),
+        header: Header,
+        mut body: impl Outgoing,
+        token: Option<Token>,
+    ) -> Sent {
+        match self.bare_to((route, peer)) {
+            Some(mesh) => mesh.send(peer, header, body, token),
+            None => self.transport(route).send(peer, header, body.bytes(), token),
+        }
+    }
+
     /// Sends a frame if it fits the FIFO of a bare link, and says whether it did.
     #[inline(always)]
     pub fn try_send_inline(
@@ -120,7 +134,7 @@ impl<H: Host> Routes<H> {
     }
 
     /// Sends a frame if it is not too long and can go at once, and says whether it did. On a bare link no
-    /// [`Sent`](super::Sent) passes through memory, where it would wait for the frame's own stores.
+    /// [`Sent`] passes through memory, where it would wait for the frame's own stores.
     #[inline(never)]
     pub fn try_send(&mut self, (route, peer): (Route, Rank), header: Header, body: &[u8]) -> bool {
         match self.bare_to((route, peer)) {

@@ -52,9 +52,7 @@ impl<H: Host> Link<H> {
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        // A cold line would have left every cache by now, and so would make any reader seem far.
-        let is_cold =
-            self.distance.prefers_cold_lines(len) && !(B::HAS_GAPS && self.distance.is_due());
+        let is_cold = self.distance.prefers_cold_lines(len, B::HAS_GAPS);
         let fragment = match pool.take((len, is_cold), self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),

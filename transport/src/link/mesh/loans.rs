@@ -59,16 +59,13 @@ impl<H: Host> Mesh<H> {
         lent.unwrap_or(Sent::Blocked)
     }
 
-    /// The cheapest way to lend, with no allocation, no lock and no count of references.
+    /// The cheapest way to lend, with no allocation, no lock and no count of references. The link must not be reliable.
     ///
     /// # Errors
     ///
     /// The loan, if the pool does not own it or [`lend`](Self::lend) would be blocked.
     #[inline]
     pub fn lend_to_one(&mut self, peer: Rank, header: Header, loan: Loan) -> Result<(), Loan> {
-        if self.is_reliable(peer) {
-            return Err(loan);
-        }
         let mut unsent = Some(loan);
         self.attempt(peer, |link, pool| {
             let may_lend = link.may_lend(pool)?;
