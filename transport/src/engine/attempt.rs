@@ -20,8 +20,9 @@ use crate::platform::{Host, copy_bytes};
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Error, Loan, Rank, Tag};
 
-/// Why an attempt has found nothing.
+/// Why an attempt has found nothing. A byte would split the words of a result that shares its place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
 pub(crate) enum Miss {
     /// Nothing has come.
     Quiet,
@@ -386,7 +387,10 @@ impl Taker for Keep {
 
     #[inline(always)]
     fn take(self, body: &mut impl Body, is_lent: bool) -> Option<Payload> {
-        if is_lent { body.lease().map(Payload::Lent) } else { Payload::copy_of(body).ok() }
+        match is_lent {
+            true => body.lease().map(Payload::Lent),
+            false => Payload::copy_of(body, &mut Default::default()).ok(),
+        }
     }
 
     fn take_kept(self, payload: &mut Payload) -> Option<Payload> {

@@ -161,14 +161,12 @@ impl Inbox {
     ) -> Result<(), ProtocolError> {
         let from = Envelope { context, peer, tag };
         let (len, place) = (body.len_bytes(), (self.next_order(), number));
-        let lease = if is_lent { Some(body.lease().ok_or(NO_LOAN)?) } else { None };
-        let id = self
-            .messages
-            .insert_with(|| Incoming::new(from, len, place, Bytes::Own(Payload::empty())));
-        match (&mut self.messages[id].bytes, lease) {
-            (bytes, Some(lease)) => *bytes = Bytes::Own(Payload::Lent(lease)),
-            (bytes, None) => bytes.copy(body, &mut self.spare),
-        }
+        let payload = match is_lent {
+            true => Ok(Payload::Lent(body.lease().ok_or(NO_LOAN)?)),
+            false => Payload::copy_of(body, &mut self.spare),
+        };
+        let bytes = payload.map_or_else(Bytes::Lost, Bytes::Own);
+        let id = self.messages.insert_with(|| Incoming::new(from, len, place, bytes));
         self.hold(core, id);
         self.place(core, id, true);
         Ok(())

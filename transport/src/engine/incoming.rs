@@ -8,10 +8,9 @@ use rustc_hash::FxHashMap;
 use super::credit::{Cost, ReceiveCredit};
 use super::envelope::Envelope;
 use super::matching::Order;
-use super::message::{AlignedBytes, Payload, Status};
+use super::message::{Payload, Status};
 use super::request::{Buffer, MessageId, Receive, RequestId};
 use crate::layout::Traits;
-use crate::link::Body;
 use crate::{Rank, SystemError};
 
 #[derive(Default)]
@@ -111,15 +110,6 @@ pub(super) enum Bytes {
 impl Bytes {
     pub(super) fn none_yet() -> Self {
         Self::Own(Payload::default())
-    }
-
-    /// Fills them with a copy of `body`, in place.
-    pub(super) fn copy(&mut self, body: &mut (impl Body + ?Sized), spare: &mut AlignedBytes) {
-        if let Self::Own(payload) = self
-            && let Err(error) = payload.fill(body, spare)
-        {
-            *self = Self::Lost(error);
-        }
     }
 }
 

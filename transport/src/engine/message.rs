@@ -6,6 +6,7 @@ use std::ops::Deref;
 use bytemuck::{Pod, Zeroable};
 
 use super::envelope::{Context, Envelope};
+use crate::layout::Slot;
 use crate::link::{Body, Lease};
 use crate::{Rank, SystemError, Tag};
 
@@ -162,39 +163,22 @@ impl Deref for Payload {
 }
 
 impl Payload {
+    /// A copy of `body`, which may take the memory of `spare`.
     #[inline(always)]
-    pub(super) fn empty() -> Self {
-        Self::Small(0, Default::default())
-    }
-
-    #[inline(always)]
-    pub(super) fn copy_of(body: &mut (impl Body + ?Sized)) -> Result<Self, SystemError> {
-        let mut payload = Self::empty();
-        payload.fill(body, &mut AlignedBytes::default()).map(|()| payload)
-    }
-
-    /// Makes an [empty](Self::empty) one a copy of `body`.
-    #[inline(always)]
-    pub(super) fn fill(
-        &mut self,
+    pub(super) fn copy_of(
         body: &mut (impl Body + ?Sized),
         spare: &mut AlignedBytes,
-    ) -> Result<(), SystemError> {
+    ) -> Result<Self, SystemError> {
         let len = body.len_bytes();
-        if let Self::Small(filled, blocks) = self
-            && let Some(into) = bytemuck::bytes_of_mut(blocks).get_mut(..len)
-        {
-            body.copy_to(into);
-            *filled = len;
-            return Ok(());
+        if len <= Slot::FIRST_LEN {
+            return Ok(Self::Small(len, bytemuck::cast(body.copy_short())));
         }
         // A message counts for its length, and so may not keep much more.
         let is_apt = spare.blocks.capacity() <= blocks_for(len + len / 8);
         let mut bytes = if is_apt { std::mem::take(spare) } else { AlignedBytes::default() };
         bytes.reserve(len, len)?;
         body.copy_to(bytes.grow(len));
-        *self = Self::Large(bytes);
-        Ok(())
+        Ok(Self::Large(bytes))
     }
 
     /// Leaves its memory for a later copy, which then need neither get nor clear any.

@@ -245,6 +245,12 @@ impl<M: Memory> Consumer<M> {
         }
     }
 
+    /// All the payload that the first slot of that entry could hold.
+    #[inline(always)]
+    pub fn read_first_slot(&self) -> [u8; Slot::FIRST_LEN] {
+        self.halves.theirs.read_array(self.head.at + Slot::FIRST_AT)
+    }
+
     /// Moves past the entry that was peeked. Says whether that published progress.
     #[inline(always)]
     pub fn pop(&mut self, head: Head) -> bool {

@@ -1,7 +1,7 @@
 //! The words in which a link, or any transport, talks with the layer above.
 
 use super::Lease;
-use crate::layout::{AckStatus, Header, Terms};
+use crate::layout::{AckStatus, Header, Slot, Terms};
 use crate::platform::SystemError;
 use crate::{Cause, Rank};
 
@@ -92,6 +92,14 @@ pub trait Body {
 
     /// Copies it all out. `into` has exactly its length.
     fn copy_to(&mut self, into: &mut [u8]);
+
+    /// The same for one that would fit a slot, with any bytes after its end. A value that is written
+    /// whole can be moved at once, while one that is filled in part must first reach the cache.
+    fn copy_short(&mut self) -> [u8; Slot::FIRST_LEN] {
+        let mut bytes = [0; Slot::FIRST_LEN];
+        self.copy_to(&mut bytes[..self.len_bytes()]);
+        bytes
+    }
 
     /// Shows it to `take` instead, in pieces that each come with their offset.
     fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {

@@ -5,6 +5,10 @@
 //! that one end takes too soon must be taken back by the other. For that reason the consumer of a stream
 //! asks for none. One that waits watches all the slots that the last entry took, so that they arrive
 //! together with the stamp.
+//!
+//! An entry moves its line twice: from the reader who is polling it to its writer, and back. Where the two
+//! ends take turns, each further look also asks for the slot of the reply. That line then travels together
+//! with the entry which it answers.
 
 use std::ops::Range;
 
@@ -61,6 +65,12 @@ impl Prefetcher {
     pub(super) fn missed(&self) -> Range<u32> {
         1..self.span
     }
+
+    /// Those of this end's own slots to ask for before it looks again.
+    #[inline(always)]
+    pub(super) fn reply(&self) -> Range<u32> {
+        0..u32::from(self.run == 1)
+    }
 }
 
 #[cfg(test)]
@@ -68,12 +78,12 @@ mod tests {
     use super::Prefetcher;
 
     #[test]
-    fn a_ping_pong_only_watches_the_slots_of_the_last_entry() {
+    fn a_ping_pong_watches_the_slots_of_the_last_entry_and_asks_for_that_of_the_reply() {
         let mut prefetcher = Prefetcher::default();
         for _ in 0..5 {
-            assert_eq!(prefetcher.sent(3), 0..0);
+            assert_eq!((prefetcher.sent(3), prefetcher.reply()), (0..0, 0..1));
             prefetcher.received(3);
-            assert_eq!(prefetcher.missed(), 1..3);
+            assert_eq!((prefetcher.missed(), prefetcher.reply()), (1..3, 0..0));
         }
     }
 

@@ -29,21 +29,20 @@ impl<H: Host> Link<H> {
         let mut quick_looks = QUICK_LOOKS.min(spins);
         while !self.consumer.has_entry() {
             let Some(left) = spins.checked_sub(1) else { return false };
-            if quick_looks > 0 && !self.prefetcher.is_stream_in() {
-                quick_looks -= 1;
-                self.consumer.prefetch(self.prefetcher.missed());
-                self.back.host.hesitate();
-                continue;
-            }
-            spins = left;
-            // A reader on the heels of a stream takes each line from the writer while it is being
-            // filled. Holding back lets the writer get ahead.
-            if self.prefetcher.is_stream_in() {
-                (0..STREAM_PAUSES).for_each(|_| self.back.host.relax());
-                spins = spins.saturating_sub(STREAM_PAUSES);
-            }
             self.consumer.prefetch(self.prefetcher.missed());
-            self.back.host.relax();
+            if self.prefetcher.is_stream_in() {
+                // A reader on the heels of a stream takes each line from the writer while it is being
+                // filled. Holding back lets the writer get ahead.
+                (0..=STREAM_PAUSES).for_each(|_| self.back.host.relax());
+                spins = left.saturating_sub(STREAM_PAUSES);
+            } else if quick_looks > 0 {
+                quick_looks -= 1;
+                self.back.host.hesitate();
+            } else {
+                spins = left;
+                self.back.host.relax();
+            }
+            self.producer.prefetch(self.prefetcher.reply());
         }
         true
     }
@@ -252,5 +251,10 @@ impl<M: Memory> Body for Inline<'_, M> {
     #[inline(always)]
     fn copy_to(&mut self, into: &mut [u8]) {
         self.consumer.read(into);
+    }
+
+    #[inline(always)]
+    fn copy_short(&mut self) -> [u8; Slot::FIRST_LEN] {
+        self.consumer.read_first_slot()
     }
 }

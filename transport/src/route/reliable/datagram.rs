@@ -10,6 +10,7 @@
 
 use super::Sequence;
 use crate::layout::{Descriptor, Reader, Writer};
+use crate::platform::copy_bytes;
 use crate::route::{Body, Header, Kind};
 
 const IN_HEADER: usize = 8;
@@ -57,24 +58,25 @@ impl Datagram {
         let flags = if data.is_some() { HAS_DATA } else { 0 };
         let nothing = Data { sequence: Sequence(0), header: Header::of(Kind(0)), body: &[] };
         let Data { sequence, header, body } = data.unwrap_or(nothing);
-        let (first, rest) = self.resize(body.len() + Self::OVERHEAD);
-        let (inner, trailer) = rest.split_at_mut(body.len());
-        Writer::new(first).word(sequence.0);
-        inner.copy_from_slice(body);
-        let control = u32::from(header.kind.0) | flags;
-        Writer::new(trailer).word(header.context).word(header.tag).word(control);
-        self.reseal(ack);
+        let (inner, trailer) = self.resize(body.len() + Self::OVERHEAD).1.split_at_mut(body.len());
+        copy_bytes(body, inner);
+        Writer::new(trailer).wide(pair(header.context, header.tag));
+        self.close((sequence.0, u32::from(header.kind.0) | flags), ack);
     }
 
     /// Brings the acknowledgement in a sealed frame up to date.
-    #[inline]
     pub fn reseal(&mut self, ack: Ack) {
+        let [sequence, control] = [0, self.len - CHECKSUM - 4].map(|at| word_at(&self.bytes, at));
+        self.close((sequence, control & !HAS_GAP), ack);
+    }
+
+    /// Writes the words that depend on the acknowledgement.
+    #[inline]
+    fn close(&mut self, (sequence, control): (u32, u32), ack: Ack) {
         let (covered, checksum) = self.bytes[..self.len].split_at_mut(self.len - CHECKSUM);
-        let control_at = covered.len() - 4;
-        let control = word_at(covered, control_at) & !HAS_GAP;
-        let gap = if ack.has_gap { HAS_GAP } else { 0 };
+        let (control_at, gap) = (covered.len() - 4, if ack.has_gap { HAS_GAP } else { 0 });
+        Writer::new(covered).wide(pair(sequence, ack.next.0));
         Writer::new(&mut covered[control_at..]).word(control | gap);
-        Writer::new(&mut covered[4..]).word(ack.next.0);
         Writer::new(checksum).word(crc32c::crc32c(covered));
     }
 
@@ -95,7 +97,7 @@ impl Datagram {
             return false;
         }
         let (first, rest) = self.resize(len);
-        Writer::new(first).word(header.context).word(header.tag);
+        Writer::new(first).wide(pair(header.context, header.tag));
         body.copy_to(rest);
         let (covered, checksum) = self.bytes[..self.len].split_at(self.len - CHECKSUM);
         crc32c::crc32c(covered) == word_at(checksum, 0)
@@ -124,6 +126,12 @@ impl Datagram {
         }
         self.bytes[..self.len].split_at_mut(IN_HEADER)
     }
+}
+
+/// Two words that are written as one, since the checksum could not load them until both had reached the cache.
+#[inline]
+fn pair(first: u32, second: u32) -> u64 {
+    u64::from(first) | u64::from(second) << 32
 }
 
 #[inline]
