@@ -230,6 +230,11 @@ impl<H: Host> Pool<H> {
         self.shelf.take(&mut self.arena, len)
     }
 
+    /// See [`Shelf::add_spare`].
+    pub(super) fn add_spare_loan(&mut self, len: usize) {
+        self.shelf.add_spare(&mut self.arena, len);
+    }
+
     /// See [`Shelf::trim`].
     pub(super) fn trim(&mut self) {
         self.shelf.trim(&mut self.arena);

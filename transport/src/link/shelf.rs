@@ -131,8 +131,12 @@ impl Shelf {
     /// Takes in the loans that have been dropped.
     fn collect<H: Host>(&mut self, arena: &mut Arena<H>) {
         while let Some(block) = self.returned.take() {
-            if block.is_public { self.push(block) } else { self.retire(arena, *block) }
+            self.shelve(arena, block);
         }
+    }
+
+    fn shelve<H: Host>(&mut self, arena: &mut Arena<H>, block: Box<Block>) {
+        if block.is_public { self.push(block) } else { self.retire(arena, *block) }
     }
 
     /// A loan of `len` bytes, which is at most the cap. If too much is out, the next block to come
@@ -162,6 +166,18 @@ impl Shelf {
             block = self.provide(arena, size);
         }
         Ok(Some(Loan::new(block?, len)))
+    }
+
+    /// Sees to it that a block for `len` bytes is idle, if that takes little memory. It can do without.
+    #[cold]
+    pub(super) fn add_spare<H: Host>(&mut self, arena: &mut Arena<H>, len: usize) {
+        let size = Size::of(len as u64);
+        if self.idle[size.bin].is_empty()
+            && self.backed_bytes + size.bytes <= NEVER_TRIMMED_BYTES.min(self.cap_bytes / 16)
+            && let Ok(block) = self.provide(arena, size)
+        {
+            self.shelve(arena, block);
+        }
     }
 
     /// A block of a size that no idle one has. There is room for it among those that are out.

@@ -26,8 +26,9 @@ impl<H: Host> Mesh<H> {
     pub fn idle_loan(&mut self, len: usize) -> Option<Loan> {
         self.pool.shelf.take_idle(len).or_else(|| {
             // Between a request and its reply, the last loan is back, but has not been seen to be.
+            // That look waits for a cache line, which a second block spares the next loan.
             self.reap_hot();
-            self.pool.shelf.take_idle(len)
+            self.pool.shelf.take_idle(len).inspect(|_| self.pool.add_spare_loan(len))
         })
     }
 
