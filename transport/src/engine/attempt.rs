@@ -197,9 +197,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             }),
             (Form::FRAGMENT, Kind::WHOLE) | (Form::LOAN, Kind::LENT) => {
                 let is_lent = head.form == Form::LOAN;
-                link.take_pooled(head, |body| {
-                    Some((admit(body.len_bytes(), is_lent)?, taker.take(body, is_lent)?))
-                })
+                link.take_pooled(
+                    head,
+                    #[inline(always)]
+                    |body| Some((admit(body.len_bytes(), is_lent)?, taker.take(body, is_lent)?)),
+                )
             }
             _ => None,
         };

@@ -105,12 +105,14 @@ impl Lease {
 impl Deref for Lease {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         self.piece.view(self.len)
     }
 }
 
 impl Drop for Lease {
+    #[inline]
     fn drop(&mut self) {
         self.piece.give_back(self.ack_at, self.ticket);
     }

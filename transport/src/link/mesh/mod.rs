@@ -235,6 +235,7 @@ impl<H: Host> Mesh<H> {
     }
 
     /// Whether there is a link to `peer` that has the reliable layer.
+    #[inline]
     pub fn is_reliable(&self, peer: Rank) -> bool {
         self.entries.get(peer).is_some_and(|entry| entry.is_reliable)
     }

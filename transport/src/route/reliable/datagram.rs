@@ -53,7 +53,7 @@ impl Datagram {
     pub const OVERHEAD: usize = TRAILER + CHECKSUM;
 
     /// Writes a frame, which is a bare acknowledgement if it has no `data`.
-    #[inline]
+    #[inline(always)]
     pub fn seal(&mut self, data: Option<Data<'_>>, ack: Ack) {
         let flags = if data.is_some() { HAS_DATA } else { 0 };
         let nothing = Data { sequence: Sequence(0), header: Header::of(Kind(0)), body: &[] };
@@ -104,7 +104,7 @@ impl Datagram {
     }
 
     /// The contents of a frame that was sealed, or filled and found intact.
-    #[inline]
+    #[inline(always)]
     pub fn open(&self) -> (Option<Data<'_>>, Ack) {
         let (front, trailer) = self.bytes[..self.len].split_at(self.len - Self::OVERHEAD);
         let [context, tag, control] = [0, 4, 8].map(|at| word_at(trailer, at));
