@@ -2,7 +2,7 @@
 
 use super::Lease;
 use crate::layout::{AckStatus, Header, Slot, Terms};
-use crate::platform::SystemError;
+use crate::platform::{SystemError, copy_bytes};
 use crate::{Cause, Rank};
 
 /// Names a frame whose sender wants to hear of its completion.
@@ -124,7 +124,7 @@ impl Body for &[u8] {
     }
 
     fn copy_to(&mut self, into: &mut [u8]) {
-        into.copy_from_slice(self);
+        copy_bytes(self, into);
     }
 
     fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {

@@ -329,9 +329,10 @@ impl Sink for Unsealing<'_> {
     }
 }
 
-#[inline]
-fn deliver(above: &mut dyn Sink, from: Rank, mut data: Data<'_>) -> Result<(), Cause> {
-    match above.frame(from, data.header, &mut data.body)? {
+#[inline(always)]
+fn deliver(above: &mut dyn Sink, from: Rank, data: Data<'_>) -> Result<(), Cause> {
+    let Data { header, mut body, .. } = data;
+    match above.frame(from, header, &mut body)? {
         AckStatus::Delivered => Ok(()),
         AckStatus::UnknownType => Err(Cause::Corrupt("a reliable frame of unknown type")),
     }
