@@ -88,8 +88,8 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "the reliable layer sends 16 bits of its sequence number",
         edits: &[Edit {
             file: "route/reliable/datagram.rs",
-            old: ".word(sequence.0)",
-            new: ".word(sequence.0 & 0xffff)",
+            old: "close((sequence.0, ",
+            new: "close((sequence.0 & 0xffff, ",
         }],
     },
     Exhibit {

@@ -16,7 +16,7 @@ use super::request::MessageId;
 use super::state::Engine;
 use crate::layout::{Batch, Form, Head, Kind, Slot};
 use crate::link::{Body, Link};
-use crate::platform::{Host, copy_bytes};
+use crate::platform::Host;
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Error, Loan, Rank, Tag};
 
@@ -329,7 +329,7 @@ struct Front<'a, H: Host> {
 }
 
 /// Where a receive wants its message.
-pub trait Taker {
+pub trait Taker: Sized {
     type Bytes;
     type Taken;
 
@@ -337,7 +337,10 @@ pub trait Taker {
     fn take(self, body: &mut impl Body, is_lent: bool) -> Option<Self::Bytes>;
 
     /// The same for a message that has been kept here.
-    fn take_kept(self, payload: &mut Payload) -> Option<Self::Bytes>;
+    #[inline]
+    fn take_kept(self, payload: &mut Payload) -> Option<Self::Bytes> {
+        self.take(&mut &**payload, false)
+    }
 
     fn finish(bytes: Self::Bytes, status: Status, number: u32) -> Self::Taken;
 }
@@ -349,11 +352,6 @@ impl Taker for &mut [u8] {
     #[inline(always)]
     fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
         self.get_mut(..body.len_bytes()).map(|into| body.copy_to(into))
-    }
-
-    #[inline]
-    fn take_kept(self, payload: &mut Payload) -> Option<()> {
-        self.get_mut(..payload.len()).map(|into| copy_bytes(payload, into))
     }
 
     #[inline(always)]
@@ -369,10 +367,6 @@ impl Taker for &dyn Gapped {
     #[inline]
     fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
         (body.len_bytes() <= self.len()).then(|| body.show(&mut |at, piece| self.write(at, piece)))
-    }
-
-    fn take_kept(self, payload: &mut Payload) -> Option<()> {
-        self.take(&mut &**payload, false)
     }
 
     fn finish((): (), status: Status, _number: u32) -> Status {

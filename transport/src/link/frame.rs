@@ -119,10 +119,12 @@ pub trait Body {
 }
 
 impl Body for &[u8] {
+    #[inline]
     fn len_bytes(&self) -> usize {
         self.len()
     }
 
+    #[inline]
     fn copy_to(&mut self, into: &mut [u8]) {
         copy_bytes(self, into);
     }

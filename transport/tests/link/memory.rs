@@ -64,6 +64,20 @@ fn a_loan_that_has_come_back_is_the_next_of_its_size() {
 }
 
 #[test]
+fn in_a_ping_pong_two_blocks_take_turns_unless_they_would_take_much_of_the_cap() {
+    for (len, takes_turns) in [(1 << 15, true), (1 << 16, false)] {
+        let [hub, peer] = &mut star("max_loan_memory=1M");
+        let blocks = [(); 5].map(|()| {
+            let block = hub.lend(1, len);
+            peer.tick();
+            peer.heard.leases.clear();
+            block
+        });
+        assert_eq!((blocks[2] != blocks[3], blocks[2]), (takes_turns, blocks[4]));
+    }
+}
+
+#[test]
 fn idle_loans_make_room_for_another_size_within_the_cap() {
     let [end] = &mut job("max_loan_memory=16k");
     let mut loan = |len| end.mesh.loan(len).unwrap();

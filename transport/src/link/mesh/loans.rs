@@ -25,8 +25,8 @@ impl<H: Host> Mesh<H> {
     #[inline]
     pub fn idle_loan(&mut self, len: usize) -> Option<Loan> {
         self.pool.shelf.take_idle(len).or_else(|| {
-            // Between a request and its reply, the last loan is back, but has not been seen to be.
-            // That look waits for a cache line, which a second block spares the next loan.
+            // Between a request and its reply, the last loan is back, but has not been seen to be. To see
+            // that takes a cache line from the peer, so from now on two blocks take turns.
             self.reap_hot();
             self.pool.shelf.take_idle(len).inspect(|_| self.pool.add_spare_loan(len))
         })
