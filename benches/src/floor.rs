@@ -1,4 +1,4 @@
-//! What the hardware allows: one cache line each way, and no protocol.
+//! The plainest way to pass a message: one cache line each way, and no protocol.
 
 use std::fs::File;
 use std::path::Path;

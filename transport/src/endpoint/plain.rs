@@ -1,6 +1,7 @@
 //! The front end that has its endpoint to itself, in its own ranks or in a communicator's.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,7 +28,6 @@ pub trait MessageSpace: sealed::HasSpace {}
 
 /// An endpoint whose calls use the message space and the ranks of a communicator. It comes from
 /// [`Endpoint::on`].
-#[derive(Debug)]
 pub struct On<'a, P: Platform = Linux> {
     pub(super) endpoint: &'a mut Endpoint<P>,
     pub(super) within: Within<'a>,
@@ -192,4 +192,10 @@ impl<'s, P: Platform> On<'s, P> {
     point_to_point_calls!(self: [&mut], [], block, timed: all(), bytes: &'a [u8]);
     request_calls!(self: [&mut], [], block, timed: all());
     plain_calls!();
+}
+
+impl<P: Platform> fmt::Debug for On<'_, P> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("On").field("endpoint", self.endpoint).finish_non_exhaustive()
+    }
 }

@@ -263,10 +263,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             let (mut rest, mut filled) = (&*bytes, 0);
             while !rest.is_empty() {
                 let message = Batch::split_first(&mut rest).filter(|m| m.len() as u64 <= limit)?;
-                let (Envelope { peer: source, tag, .. }, len) = (envelope, message.len());
-                Batch::copy(message, into.get_mut(filled..filled + len)?);
-                statuses.push(Status { source, tag, len });
-                filled += len;
+                Batch::copy(message, into.get_mut(filled..filled + message.len())?);
+                statuses.push(Status::of(envelope, message.len()));
+                filled += message.len();
             }
             let cost = Cost(statuses.len() as i64 * Cost::of(0).0 + filled as i64);
             peer.inbound.credit.is_routine(cost).then_some((filled, cost))

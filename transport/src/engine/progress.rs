@@ -18,7 +18,7 @@ use crate::route::{Look, Routes};
 const MAX_EXPECTED: usize = 7;
 /// In a row of receives, every so many look whether the messages of the earlier ones have come.
 const ROW: usize = 8;
-/// A receive that follows one which has found its message looks for its own so many times.
+/// A receive that follows one which has found its message has so many spins to find its own.
 const ROW_SPINS: u32 = 16;
 /// Beyond this, a request takes little time beside the copy.
 const SHORT_BYTES: usize = 4096;

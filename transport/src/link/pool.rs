@@ -205,7 +205,11 @@ impl<H: Host> Pool<H> {
         let len = body.len_bytes();
         assert!(len <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
         let (piece, memory) = &self.pieces[fragment.piece];
-        if !(B::HAS_GAPS && memory.write_in_place((fragment.at, len), reader, |it| body.pack(it))) {
+        // SAFETY: the fragment is the caller's, and no peer is told of it until it has been filled.
+        #[allow(unsafe_code)]
+        let is_packed = B::HAS_GAPS
+            && unsafe { memory.write_in_place((fragment.at, len), reader, |it| body.pack(it)) };
+        if !is_packed {
             memory.overwrite(fragment.at, body.bytes(), reader);
         }
         let part = piece.part(fragment.at as u64, len as u64);

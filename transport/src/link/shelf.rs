@@ -131,12 +131,8 @@ impl Shelf {
     /// Takes in the loans that have been dropped.
     fn collect<H: Host>(&mut self, arena: &mut Arena<H>) {
         while let Some(block) = self.returned.take() {
-            self.shelve(arena, block);
+            if block.is_public { self.push(block) } else { self.retire(arena, *block) }
         }
-    }
-
-    fn shelve<H: Host>(&mut self, arena: &mut Arena<H>, block: Box<Block>) {
-        if block.is_public { self.push(block) } else { self.retire(arena, *block) }
     }
 
     /// A loan of `len` bytes, which is at most the cap. If too much is out, the next block to come
@@ -174,9 +170,10 @@ impl Shelf {
         let size = Size::of(len as u64);
         if self.idle[size.bin].is_empty()
             && self.backed_bytes + size.bytes <= NEVER_TRIMMED_BYTES.min(self.cap_bytes / 16)
+            && self.may_publish(arena, size.bytes.next_power_of_two())
             && let Ok(block) = self.provide(arena, size)
         {
-            self.shelve(arena, block);
+            self.push(block);
         }
     }
 

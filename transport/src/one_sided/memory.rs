@@ -82,8 +82,8 @@ impl<P: Platform> Endpoint<P> {
     /// Whether the route to `peer` is bare shared memory, as far as is known before the link is up.
     /// This starts the link.
     pub(crate) fn may_map(&mut self, peer: Rank) -> Result<bool, Error> {
-        Ok(self.engine.reach(peer)? == Route::SHARED_MEMORY
-            && self.engine.routes.bare().is_some_and(|mesh| !mesh.is_reliable(peer)))
+        let route = self.engine.reach(peer)?;
+        Ok(self.engine.routes.bare_to((route, peer)).is_some())
     }
 
     /// Maps `len` bytes of a peer's one-sided memory. `None` if the route to it is not bare shared memory.

@@ -114,7 +114,12 @@ pub trait Memory: Clone + Send + Sync + 'static {
 
     /// Has `fill` write `len` bytes at `at` where they lie, and says whether it did. It does not if a copy
     /// from elsewhere would reach these readers sooner.
-    fn write_in_place(
+    ///
+    /// # Safety
+    ///
+    /// Nothing else reads or writes those bytes meanwhile.
+    #[allow(unsafe_code)]
+    unsafe fn write_in_place(
         &self,
         (at, len): (usize, usize),
         _readers: &mut Distance,

@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use shmlink::{Any, Collective, Feed, Heap, Rank, Subscription, Tag};
+use shmlink::{Any, Collective, Endpoint, Feed, Heap, Platform, Rank, Subscription, Tag};
 
 use crate::{job, threads};
 
@@ -52,6 +52,18 @@ fn the_handles_of_threads_show_what_they_are() {
         let runtime = tokio::runtime::Runtime::new().unwrap();
         let tasks = runtime.block_on(async { end.into_async() })?;
         assert_shows(tasks, "AsyncEndpoint { rank: Rank(0), size: 1, .. }");
+        Ok(())
+    });
+}
+
+#[test]
+fn code_for_any_platform_can_show_an_endpoint_within_a_communicator() {
+    fn check<P: Platform>(end: &mut Endpoint<P>) {
+        let world = end.world();
+        assert_shows(end.on(&world), "On { endpoint: Endpoint { rank: Rank(0), ");
+    }
+    job(1, "", |_, end| {
+        check(end);
         Ok(())
     });
 }

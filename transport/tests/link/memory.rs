@@ -71,6 +71,8 @@ fn in_a_ping_pong_two_blocks_take_turns_unless_they_would_take_much_of_the_cap()
             let block = hub.lend(1, len);
             peer.tick();
             peer.heard.leases.clear();
+            peer.send(0, b"reply");
+            hub.tick();
             block
         });
         assert_eq!((blocks[2] != blocks[3], blocks[2]), (takes_turns, blocks[4]));

@@ -26,7 +26,7 @@ impl<H: Host> Mesh<H> {
     pub fn idle_loan(&mut self, len: usize) -> Option<Loan> {
         self.pool.shelf.take_idle(len).or_else(|| {
             // Between a request and its reply, the last loan is back, but has not been seen to be. To see
-            // that takes a cache line from the peer, so from now on two blocks take turns.
+            // that takes a cache line from the peer, so a spare block is to take turns with it.
             self.reap_hot();
             self.pool.shelf.take_idle(len).inspect(|_| self.pool.add_spare_loan(len))
         })

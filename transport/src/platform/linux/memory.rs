@@ -199,7 +199,7 @@ impl Memory for Mapping {
     fn write(&self, at: usize, from: &[u8]) {
         let into = self.range(at, from.len(), self.writable_len);
         // SAFETY: the target is in bounds and writable. No slice overlaps it, because only
-        // read-only mappings hand out views.
+        // read-only mappings hand out views, and the caller of `write_in_place` rules out other writes.
         unsafe { copy(from.as_ptr(), into, from.len()) };
     }
 
@@ -211,13 +211,13 @@ impl Memory for Mapping {
         unsafe { super::overwrite::overwrite(from.as_ptr(), into, from.len(), readers) };
     }
 
-    fn write_in_place(
+    unsafe fn write_in_place(
         &self,
         (at, len): (usize, usize),
         _readers: &mut Distance,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        // SAFETY: as in `write`. Peers can only read payload, and do so only once it is published.
+        // SAFETY: the bytes are in bounds and writable, and the caller promises that they are this slice's alone.
         let into =
             unsafe { slice::from_raw_parts_mut(self.range(at, len, self.writable_len), len) };
         #[cfg(target_arch = "x86_64")]
