@@ -1,6 +1,7 @@
 //! Collective calls, timed in a job of any size. `benches/collectives.c` does the same for MPI.
 
 use std::env;
+use std::ops::Range;
 use std::process::{self, Command, Stdio};
 use std::time::Instant;
 
@@ -14,12 +15,25 @@ use crate::{Contestant, mpi};
 pub(crate) const AS_MEMBER: &str = "--as-member";
 
 /// Each call's name, and the letter that stands for it in a member's arguments.
-pub const CALLS: [(&str, char); 5] = [
+pub const CALLS: &[(&str, char)] = &[
     ("barrier", 'b'),
     ("broadcast", 'c'),
     ("all-reduce", 'r'),
     ("all-gather", 'g'),
     ("all-to-all", 'a'),
+];
+
+/// The same for the other calls. A capital is the varying form.
+pub const FURTHER_CALLS: &[(&str, char)] = &[
+    ("reduce", 'd'),
+    ("reduce-scatter", 'x'),
+    ("scan", 'p'),
+    ("gather", 't'),
+    ("varying gather", 'T'),
+    ("scatter", 's'),
+    ("varying scatter", 'S'),
+    ("varying all-gather", 'G'),
+    ("varying all-to-all", 'A'),
 ];
 
 /// Runs a job that makes each call with parts of so many bytes, and gives the nanoseconds of each.
@@ -67,8 +81,9 @@ pub(crate) fn serve(arguments: &[String]) -> Result<(), Failure> {
     for case in cases.chunks_exact(2) {
         let count = case[1].parse::<usize>()? / size_of::<f64>();
         let [input, output] = [(); 2].map(|()| vec![0.0; count * size as usize]);
-        let nanos =
-            Member { endpoint: &mut endpoint, input, output, count }.nanos(case[0].parse()?)?;
+        let ranges = (0..size as usize).map(|at| at * count..(at + 1) * count).collect();
+        let mut member = Member { endpoint: &mut endpoint, input, output, count, ranges };
+        let nanos = member.nanos(case[0].parse()?)?;
         if rank == 0 {
             println!("{nanos}");
         }
@@ -82,6 +97,8 @@ struct Member<'a> {
     output: Vec<f64>,
     /// The values in a part.
     count: usize,
+    /// For the varying calls, whose parts here have one length too.
+    ranges: Vec<Range<usize>>,
 }
 
 impl Member<'_> {
@@ -102,32 +119,46 @@ impl Member<'_> {
         }
     }
 
-    /// Each call's input has just been written, and the root of a broadcast goes round.
+    /// Each call's input has just been written, and the root goes round.
     fn call(&mut self, call: char, round: u32) -> Result<(), Failure> {
-        let (Self { endpoint, input, output, count }, stamp) = (self, f64::from(round));
-        let (size, own) =
-            (endpoint.size(), if call == 'a' { &mut input[..] } else { &mut input[..*count] });
-        match call {
+        let (Self { endpoint, input, output, count, ranges }, stamp) = (self, f64::from(round));
+        let (rank, size, kind) = (endpoint.rank(), endpoint.size(), call.to_ascii_lowercase());
+        let (root, part, all) = (Rank(round % size), *count, input.len());
+        let at_root = |len| if rank == root { len } else { 0 };
+        // The values that go in and come out, and how many members' are in each result.
+        let (given, taken, terms) = match kind {
             'b' => return Ok(endpoint.barrier()?),
-            'c' => {
-                let root = Rank(round % size);
-                if endpoint.rank() == root {
-                    output[0] = stamp;
-                }
-                endpoint.run(Collective::broadcast(root, &mut output[..*count]))?;
-            }
-            _ => {
-                own.fill(stamp);
-                match call {
-                    'r' => {
-                        endpoint.run(Collective::all_reduce(own, &mut output[..*count], op::Sum))?
-                    }
-                    'g' => endpoint.run(Collective::all_gather(own, output))?,
-                    _ => endpoint.run(Collective::all_to_all(own, output))?,
-                }
-            }
+            'c' => (0, part, 1),
+            'd' => (part, at_root(part), size),
+            'r' => (part, part, size),
+            'x' => (all, part, size),
+            'p' => (part, part, rank.0 + 1),
+            't' => (part, at_root(all), 1),
+            's' => (at_root(all), part, 1),
+            'g' => (part, all, 1),
+            _ => (all, all, 1),
+        };
+        let (input, output) = (&mut input[..given], &mut output[..taken]);
+        input.fill(stamp);
+        if kind == 'c' && rank == root {
+            output[0] = stamp;
         }
-        let right = if call == 'r' { stamp * f64::from(size) } else { stamp };
-        if output[0] == right { Ok(()) } else { Err("a call gave the wrong result".into()) }
+        match call {
+            'c' => endpoint.run(Collective::broadcast(root, output)),
+            'd' => endpoint.run(Collective::reduce(root, input, output, op::Sum)),
+            'r' => endpoint.run(Collective::all_reduce(input, output, op::Sum)),
+            'x' => endpoint.run(Collective::reduce_scatter(input, output, op::Sum)),
+            'p' => endpoint.run(Collective::scan(input, output, op::Sum)),
+            't' => endpoint.run(Collective::gather(root, input, output)),
+            'T' => endpoint.run(Collective::gather(root, input, output).varying(ranges)),
+            's' => endpoint.run(Collective::scatter(root, input, output)),
+            'S' => endpoint.run(Collective::scatter(root, input, output).varying(ranges)),
+            'g' => endpoint.run(Collective::all_gather(input, output)),
+            'G' => endpoint.run(Collective::all_gather(input, output).varying(ranges)),
+            'a' => endpoint.run(Collective::all_to_all(input, output)),
+            _ => endpoint.run(Collective::all_to_all(input, output).varying(ranges)),
+        }?;
+        let is_right = output.first().is_none_or(|&value| value == stamp * f64::from(terms));
+        if is_right { Ok(()) } else { Err("a call gave the wrong result".into()) }
     }
 }

@@ -83,19 +83,21 @@ fn row(name: &str, cells: &[Cell]) -> String {
 }
 
 pub(crate) fn collectives(
+    calls: &[(&str, char)],
     ranks: u32,
     rounds: u32,
     without: &[Contestant],
 ) -> Result<String, Failure> {
     let sizes = |call| if call == 'b' { &PART_SIZES[..1] } else { &PART_SIZES[..] };
-    let cases_of = |(_, call)| sizes(call).iter().map(move |&bytes| (call, bytes));
-    let cases = Vec::from_iter(collectives::CALLS.into_iter().flat_map(cases_of));
+    let cases_of = |&(_, call)| sizes(call).iter().map(move |&bytes| (call, bytes));
+    let cases = Vec::from_iter(calls.iter().flat_map(cases_of));
     let mut race = Race { ours: Shmlink, rounds, without, missing: BTreeMap::new() };
     let name = format!("collective calls on {ranks} ranks");
     let mut cells = race.run(&name, |who| collectives::time(who, ranks, &cases))?;
-    let rows = collectives::CALLS
-        .map(|(name, call)| row(name, &Vec::from_iter(cells.drain(..sizes(call).len()))));
-    Ok(race.table(&format!("{ranks} ranks"), PART_SIZES, &rows.concat()))
+    let rows = calls
+        .iter()
+        .map(|&(name, call)| row(name, &Vec::from_iter(cells.drain(..sizes(call).len()))));
+    Ok(race.table(&format!("{ranks} ranks"), PART_SIZES, &String::from_iter(rows)))
 }
 
 /// Each pattern has its own rounds, so that the times of a ratio are taken close together.

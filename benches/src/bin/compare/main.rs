@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use shmlink::config::parse_bytes;
 use shmlink_benches::Contestant;
+use shmlink_benches::collectives::{CALLS, FURTHER_CALLS};
 use shmlink_harness::perf::{Failure, Pair, Test, Work};
 
 use figures::{Case, Figures, Heat, Measure};
@@ -40,6 +41,10 @@ struct Args {
     /// Compare collective calls instead, in jobs of these sizes
     #[arg(long, value_name = "RANKS", value_delimiter = ',', value_parser = clap::value_parser!(u32).range(2..=64))]
     collectives: Vec<u32>,
+
+    /// Compare the further collective calls: reduce, reduce-scatter, scan, gather, scatter and the varying forms
+    #[arg(long, requires = "collectives")]
+    further: bool,
 
     /// Compare shmlink's MPI library with the others instead, on eight patterns of messages
     #[arg(long, conflicts_with_all = ["collectives", "sizes", "tests", "chart", "raw"])]
@@ -79,7 +84,8 @@ fn compare(args: &Args) -> Result<(), Failure> {
         return jobs::messages(args.rounds, &args.without).map(|table| print!("{table}"));
     }
     if !args.collectives.is_empty() {
-        let table = |&ranks| jobs::collectives(ranks, args.rounds, &args.without);
+        let calls = if args.further { FURTHER_CALLS } else { CALLS };
+        let table = |&ranks| jobs::collectives(calls, ranks, args.rounds, &args.without);
         return args
             .collectives
             .iter()
