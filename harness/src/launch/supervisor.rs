@@ -411,7 +411,7 @@ impl Supervisor {
 
     fn pass_on_signals(&mut self) {
         for signal in self.signals.pending().filter_map(Signal::from_named_raw) {
-            // A process in a session of its own ignores a terminal's request to stop.
+            // A rank could ignore the terminal's request, and would then go on without its launcher.
             let signal = if signal == Signal::TSTP { Signal::STOP } else { signal };
             self.ranks.values().for_each(|rank| rank.process.signal(signal));
             if signal == Signal::STOP {

@@ -4,11 +4,11 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getsid, kill_process};
 use shmlink::platform::linux::Tether;
 use shmlink::{Endpoint, Rank};
 
-use crate::{PROGRAM, Ran, command, finish, shmlink, wait_until};
+use crate::{PROGRAM, Ran, command, finish, open_terminal, shmlink, wait_until};
 
 fn sorted(text: &str) -> Vec<&str> {
     let mut lines: Vec<_> = text.lines().collect();
@@ -74,6 +74,23 @@ fn only_rank_0_reads_the_standard_input() {
     assert_eq!(lines, ["1:"]);
     child.stdin.take().unwrap().write_all(b"hello\n").unwrap();
     assert_eq!(child.wait_with_output().unwrap().stdout, b"0:hello\n");
+}
+
+#[test]
+fn a_rank_has_its_own_group_in_the_session_of_its_launcher() {
+    let ran = shmlink(0, "launch -n 1 sh -c 'echo $$; cut -d\" \" -f5,6 /proc/$$/stat'");
+    let (pid, session) = (ran.out.lines().next().unwrap(), getsid(None).unwrap().as_raw_nonzero());
+    assert_eq!(ran.out, format!("{pid}\n{pid} {session}\n"));
+}
+
+/// Its group is not in the foreground, so the terminal would stop a rank that had not left it.
+#[test]
+fn rank_0_reads_the_terminal_that_controls_its_launcher() {
+    let ((mut keyboard, terminal), mut command) = (open_terminal(), Command::new("setsid"));
+    command.args(["--ctty", "--wait", PROGRAM, "launch", "-n", "1", "head", "-n1"]);
+    command.env("MPIEXEC_TIMEOUT", "60");
+    keyboard.write_all(b"hello\n").unwrap();
+    assert_eq!(command.stdin(terminal).output().unwrap().stdout, b"hello\n");
 }
 
 #[test]

@@ -15,11 +15,14 @@ mod stranger;
 mod traces;
 mod usage;
 
+use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use serde_json::Value;
 use shmlink::platform::linux::Tether;
 
@@ -38,6 +41,15 @@ fn command(arguments: &str) -> Command {
     let mut command = Command::new(PROGRAM);
     command.args(words.map(|word| if word == "SELF" { PROGRAM.to_owned() } else { word }));
     command
+}
+
+/// The user's end of a new terminal, and the program's.
+fn open_terminal() -> (File, OwnedFd) {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let user = openpt(flags).unwrap();
+    unlockpt(&user).unwrap();
+    let program = ioctl_tiocgptpeer(&user, flags).unwrap();
+    (user.into(), program)
 }
 
 fn finish(mut command: Command) -> Ran {

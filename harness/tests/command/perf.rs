@@ -1,22 +1,17 @@
 //! What `shmlink perf` prints. No figure is judged.
 
-use std::fs::File;
 use std::io::Read;
-
-use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 
 use super::*;
 
 fn on_a_terminal(arguments: &str) -> String {
-    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
-    let (screen, mut command) = (openpt(flags).unwrap(), command(arguments));
-    unlockpt(&screen).unwrap();
-    command.stdout(ioctl_tiocgptpeer(&screen, flags).unwrap());
+    let ((mut screen, terminal), mut command) = (open_terminal(), command(arguments));
+    command.stdout(terminal);
     let (mut child, _tether) = Tether::spawn(command, None).unwrap();
     assert!(wait_until("perf ends", || child.try_wait().unwrap()).success());
     let mut text = Vec::new();
     // A terminal that nobody holds ends in an error.
-    let _ = File::from(screen).read_to_end(&mut text);
+    let _ = screen.read_to_end(&mut text);
     String::from_utf8(text).unwrap()
 }
 

@@ -5,10 +5,10 @@ use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::{fs, io};
 
-use rustix::fs::{OFlags, fcntl_setfl};
+use rustix::fs::{Mode, OFlags, fcntl_setfl};
 use rustix::io::{Errno, FdFlags, fcntl_getfd, fcntl_setfd};
 use rustix::net::sockopt::socket_type;
-use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal, setsid};
+use rustix::process::{Pid, Signal, getpid, getppid, set_parent_process_death_signal, setpgid};
 
 /// The same on every architecture that Rust runs Linux on, but missing from `libc`.
 const F_SETSIG: libc::c_int = 10;
@@ -50,8 +50,8 @@ pub struct Tether {
 }
 
 impl Tether {
-    /// Starts `command` in a session of its own, where it also has `inherited`, under the same
-    /// number. The child dies with the calling thread too, in case it closes the pipe.
+    /// Starts `command` in a process group of its own, with no controlling terminal. It also has `inherited`,
+    /// under the same number. The child dies with the calling thread too, in case it closes the pipe.
     pub fn spawn(mut command: Command, inherited: Option<OwnedFd>) -> io::Result<(Child, Self)> {
         let (tether, tie) = Self::new()?;
         let prepare = move || {
@@ -78,12 +78,15 @@ pub(super) struct Tie {
 impl Tie {
     /// For the child to call before `exec`. It only makes system calls.
     pub(super) fn fasten(&self) -> io::Result<()> {
-        let group = setsid()?;
+        // A session of its own would give the child its own group in the scheduler too. A switch between
+        // two ranks would then take up to twice as long, and `nice` would have no effect.
+        setpgid(None, None)?;
+        leave_terminal();
         set_parent_process_death_signal(Some(Signal::KILL))?;
         if getppid() != Some(self.parent) {
             return Err(Errno::SRCH.into());
         }
-        let owner = -group.as_raw_nonzero().get();
+        let owner = -getpid().as_raw_nonzero().get();
         for (request, value) in [(libc::F_SETOWN, owner), (F_SETSIG, libc::SIGKILL)] {
             // SAFETY: both requests take an integer, and the descriptor is open.
             if unsafe { libc::fcntl(self.reader.as_raw_fd(), request, value) } == -1 {
@@ -92,5 +95,15 @@ impl Tie {
         }
         fcntl_setfl(&self.reader, OFlags::ASYNC)?;
         Ok(fcntl_setfd(&self.reader, FdFlags::empty())?)
+    }
+}
+
+/// Gives up the controlling terminal, if there is one. It would stop a process that reads from it outside
+/// the foreground group.
+fn leave_terminal() {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    if let Ok(terminal) = rustix::fs::open(c"/dev/tty", flags, Mode::empty()) {
+        // SAFETY: the request takes no argument, and the descriptor is open.
+        unsafe { libc::ioctl(terminal.as_raw_fd(), libc::TIOCNOTTY) };
     }
 }
