@@ -124,6 +124,35 @@ fn the_two_ends_of_a_part_that_varies_are_told_if_they_disagree() {
     }
 }
 
+/// Among three members a part of up to 16 KiB lies in the post, and a longer one is only listed there.
+#[test]
+fn the_two_ends_of_a_listed_part_are_told_if_they_disagree() {
+    const MOST: usize = 16 << 10;
+    let lengths =
+        [(8, 9), (0, 8), (8, 0), (MOST, MOST + 1), (MOST + 1, MOST), (MOST + 1, MOST + 2)];
+    for (is_warm, is_scatter) in [(false, false), (false, true), (true, false), (true, true)] {
+        for (sent, due) in lengths {
+            check(3, is_warm.then_some("ring-shared"), move |mut end| {
+                is_warm.then(|| warm_up(&mut end)).transpose()?;
+                let rank = end.rank().0;
+                let (sent_here, due_here) =
+                    (sent * usize::from(rank == 1), due * usize::from(rank == 0));
+                let (input, mut output) = (vec![1u8; sent_here], vec![0; due_here]);
+                let (out, into) = ([0..sent_here, 0..0, 0..0], [0..0, 0..due_here, 0..0]);
+                let outcome = end.run(match is_scatter {
+                    true => Collective::scatter(Rank(1), &input, &mut output).varying(&out),
+                    false => Collective::all_to_all_varying(&input, &out, &mut output, &into),
+                });
+                let error = outcome.and_then(|()| end.run(Collective::barrier())).unwrap_err();
+                let words = format!("rank 1 sends {sent} bytes, and rank 0 expects {due}");
+                assert!(error.to_string().contains(&words), "{error}");
+                assert!(output.iter().all(|&byte| byte == 0));
+                end.barrier()
+            });
+        }
+    }
+}
+
 #[test]
 fn a_member_that_is_late_for_a_gather_holds_up_no_long_part_of_another() {
     for (is_warm, late_len) in [(false, 8), (true, 8), (true, 40_000)] {
@@ -144,22 +173,30 @@ fn a_member_that_is_late_for_a_gather_holds_up_no_long_part_of_another() {
 
 #[test]
 fn short_scans_and_parts_that_vary_go_through_the_ring() {
-    for is_scan in [false, true] {
+    for name in ["scan", "gather", "scatter"] {
         check(4, Some("ring-full"), move |mut end| {
             warm_up(&mut end)?;
             let (rank, ranges) = (end.rank().0, [0..0, 0..1, 1..3, 3..6]);
-            let (own, mut all) = (vec![rank; rank as usize], [0; 6]);
+            let (mut own, mut all) = (vec![rank; rank as usize], [0; 6]);
             if rank == 3 {
                 end.sleep(std::time::Duration::from_secs(1))?;
             }
             for _ in 0..70 {
-                match is_scan {
-                    true => end.run(Collective::scan(&[rank; 6], &mut all, op::Sum))?,
-                    false => {
-                        end.run(Collective::gather(Rank(3), &own, &mut all).varying(&ranges))?
-                    }
-                }
-                assert!(rank != 3 || all == if is_scan { [6; 6] } else { [1, 2, 2, 3, 3, 3] });
+                let is_right = match name {
+                    "scan" => end
+                        .run(Collective::scan(&[rank; 6], &mut all, op::Sum))
+                        .map(|()| all == [6; 6]),
+                    "gather" => end
+                        .run(Collective::gather(Rank(3), &own, &mut all).varying(&ranges))
+                        .map(|()| all == [1, 2, 2, 3, 3, 3]),
+                    _ => end
+                        .run(
+                            Collective::scatter(Rank(0), &[4, 5, 6, 7, 8, 9], &mut own)
+                                .varying(&ranges),
+                        )
+                        .map(|()| own == [7, 8, 9]),
+                };
+                assert!(is_right? || rank != 3, "{name}");
             }
             end.finalize()
         });
@@ -178,11 +215,13 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                 }
                 let (mut short, mut long) = ([end.rank().0; 20], vec![end.rank().0; 3 * 5000]);
                 let (mut middling, mut swapped, input) = ([end.rank().0; 4100], [end.rank().0; 3000], long.clone());
+                let mut listed = [end.rank().0; 3];
                 let calls = [
                     end.run(Collective::broadcast(Rank(0), &mut short)).map(|()| assert_eq!(short, [0; 20])),
                     end.run(Collective::all_to_all(&input, &mut long)).map(|()| assert_eq!(long[14_999], 2)),
                     end.run(Collective::all_to_all_in_place(&mut swapped)).map(|()| assert_eq!([swapped[0], swapped[2999]], [0, 2])),
                     end.run(Collective::all_reduce_in_place(&mut middling, op::Sum)).map(|()| assert_eq!(middling, [3; 4100])),
+                    end.run(Collective::all_to_all_in_place(&mut listed).varying(&[2..3, 1..2, 0..1])).map(|()| assert_eq!(listed, [2, 1, 0])),
                     end.run(Collective::all_reduce(&[1], &mut short[..1], op::Sum)).map(|()| assert_eq!(short[0], 3)),
                 ];
                 let is_victim = |error: &Error| matches!(error, Error::PeerGone { rank, .. } if rank.0 == victim);
@@ -198,7 +237,7 @@ fn a_kill_at_any_step_gives_each_survivor_the_right_data_or_an_error() {
                 break;
             }
         }
-        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3, 4, 5].into()), "{outcomes:?}");
+        assert!(has_pulled && outcomes.is_superset(&[1, 2, 3, 4, 5, 6].into()), "{outcomes:?}");
     }
 }
 

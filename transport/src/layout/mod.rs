@@ -26,6 +26,6 @@ pub use packet::{
     Abort, BadPacket, Greeting, Hello, MAX_WINDOW, Packet, Purpose, Refusal, Terms, VERSION,
 };
 pub use ready::{Invite, ReadyToSend, Traits};
-pub use ring::{Opening, RingLayout, RingNews, RingStage};
+pub use ring::{Opening, PartEntry, RingLayout, RingNews, RingStage};
 pub use slot::{Descriptor, Form, Head, Header, Kind, Slot};
 pub use ticket::{AckStatus, Ticket};

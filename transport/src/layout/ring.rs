@@ -86,6 +86,38 @@ impl Opening {
     }
 }
 
+/// One member's entry in the table with which a post of parts that vary starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PartEntry {
+    /// Where its part lies in the post, unless that follows in a transfer.
+    pub offset: u32,
+    /// The length of the part, or `u32::MAX` for any greater one.
+    pub len: u32,
+}
+
+impl PartEntry {
+    /// Two words.
+    pub const LEN: usize = 8;
+
+    /// The length of a table for so many members. The parts behind it are aligned for any number.
+    pub fn table_len(members: u32) -> usize {
+        (members as usize * Self::LEN).next_multiple_of(16)
+    }
+
+    /// Its bytes.
+    #[inline]
+    pub fn encode(self) -> [u8; Self::LEN] {
+        bytemuck::cast([self.offset, self.len].map(u32::to_le))
+    }
+
+    /// The inverse of [`encode`](Self::encode).
+    #[inline]
+    pub fn decode(bytes: [u8; Self::LEN]) -> Self {
+        let [offset, len] = bytemuck::cast::<_, [u32; 2]>(bytes).map(u32::from_le);
+        Self { offset, len }
+    }
+}
+
 /// What a member tells a neighbour of its ring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RingNews {

@@ -7,6 +7,7 @@ use super::op::{Kernel, swap_if_big_endian};
 use super::step::{Area, Side, Span, Target};
 use crate::client::grown;
 use crate::engine::Gapped;
+use crate::layout::PartEntry;
 use crate::platform::copy_bytes;
 
 /// Values that cannot go straight to their place go by a buffer, so many bytes at a time.
@@ -168,10 +169,20 @@ impl<'a, 'c> Areas<'a, 'c> {
         (&mut area[span.range()], self.kernel)
     }
 
+    /// Writes a `table` such that it is as the wire wants it, once it has passed for numbers of the call.
+    pub(super) fn list(&mut self, table: &[PartEntry], to: Span) {
+        let (lane, (bytes, _)) = (self.call.lane.1, self.plain(to));
+        bytes.fill(0);
+        for (place, entry) in bytes.chunks_exact_mut(PartEntry::LEN).zip(table) {
+            place.copy_from_slice(&entry.encode());
+        }
+        swap_if_big_endian(bytes, lane);
+    }
+
     /// `to` has no operand, or is its own.
     #[inline(always)]
-    pub(super) fn copy(&mut self, from: Span, to: Target) {
-        self.copy_into(from, to.span, to.own.map(|(_, side)| side == Side::Left));
+    pub(super) fn copy(&mut self, from: &Span, to: &Target) {
+        self.copy_into(*from, to.span, to.own.as_ref().map(|(_, side)| *side == Side::Left));
     }
 
     /// With `is_left`, it combines: that says whether the values in `to` are the left operand.

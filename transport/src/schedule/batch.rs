@@ -54,6 +54,7 @@ fn whole_records(bytes: usize, record: usize) -> usize {
 
 impl Batch {
     /// Goes round the transfers while any moves. Only then does it spin, for the first that waits.
+    #[inline(never)]
     pub(super) fn advance<H: Host>(
         &mut self,
         transfers: &[Transfer],
@@ -82,7 +83,7 @@ impl Batch {
                         Some(receive((from, target, manner), *stage, (port, areas, buffer)))
                     }
                     (Transfer::Keep { from, to }, _) => {
-                        areas.copy(from, to.into());
+                        areas.copy(&from, &to.into());
                         Some(Ok(Stage::Done))
                     }
                 };
@@ -165,7 +166,7 @@ fn receive<H: Host>(
         let read = port.read_post((from, false), (0, target.span.posted_len()), &mut [], buffer);
         return read.map(|()| Stage::Announced);
     }
-    match port.take_opening(from, len, buffer)? {
+    match port.take_opening(from, Some(len), buffer)? {
         Opened::Data(data) if data.len() == len => {
             let copy = |into: &mut [u8]| {
                 copy_bytes(data, into);

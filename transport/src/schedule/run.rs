@@ -199,7 +199,7 @@ impl Run {
             let (schedule, mut areas) = (&plans[*plan].schedule, Areas::new(call, kernel, memory));
             while let Some(next) = schedule.steps.get(*step) {
                 match *next {
-                    Step::Copy { from, ref to } => areas.copy(from, *to),
+                    Step::Copy { ref from, ref to } => areas.copy(from, to),
                     Step::Post { span, len, ref readers, is_second } => {
                         let readers = &schedule.readers[readers.clone()];
                         port.post((readers, is_second), (len, areas.for_wire(span)), buffer)?;
@@ -212,6 +212,9 @@ impl Run {
                         #[inline(always)]
                         |into| port.read_post((from, is_second), (offset, len), into, buffer),
                     )?,
+                    Step::List(to) => areas.list(&schedule.table, to),
+                    Step::Pick { from, place, len, target } => areas
+                        .fill(&target.into(), |into| port.pick(from, (place, len), into, buffer))?,
                     Step::Batch(ref range) => {
                         batch.advance(
                             &schedule.transfers[range.clone()],

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::layout::PartEntry;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Area {
     /// The caller's buffer that is only read.
@@ -41,6 +43,17 @@ impl Span {
     /// Its length, as far as a post can name it.
     pub(super) fn posted_len(self) -> usize {
         self.len.min(u32::MAX as usize)
+    }
+
+    /// Whether it starts where `other` ends.
+    pub(super) fn follows(self, other: Self) -> bool {
+        (self.area, self.start) == (other.area, other.range().end)
+    }
+
+    /// The shortest span that has both, which lie in one area.
+    pub(super) fn hull(self, other: Self) -> Self {
+        let start = self.start.min(other.start);
+        Self { start, len: self.range().end.max(other.range().end) - start, ..self }
     }
 
     pub(super) fn only_if(self, is_wanted: bool) -> Self {
@@ -148,6 +161,16 @@ pub(super) enum Step {
         len: usize,
         target: Target,
     },
+    /// Writes the schedule's table here, ahead of the parts that it lists.
+    List(Span),
+    /// Finds this member's part, of `len` bytes, by entry `place` of the table in a post. The `target` is empty if
+    /// that part follows in a transfer.
+    Pick {
+        from: u32,
+        place: usize,
+        len: usize,
+        target: Span,
+    },
     /// A range of the schedule's transfers, which go on at once. None writes what another has yet to
     /// read, and at most one goes each way between two members.
     Batch(Range<usize>),
@@ -158,6 +181,8 @@ pub(super) enum Step {
 pub(super) struct Schedule {
     pub(super) steps: Vec<Step>,
     pub(super) readers: Vec<u32>,
+    /// That of its post, if that has parts which vary.
+    pub(super) table: Vec<PartEntry>,
     pub(super) transfers: Vec<Transfer>,
     pub(super) scratch_bytes: usize,
     /// Another segment follows.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::rig::*;
 use super::support::solo::Solo;
 use super::support::threads::assert_fails;
-use crate::layout::{Header, Kind, Opening};
+use crate::layout::{Header, Kind, Opening, PartEntry};
 use crate::{Collective, Endpoint, Error, Rank, op};
 
 const INNER: u32 = 1;
@@ -87,6 +87,30 @@ fn an_opening_is_put_together_from_its_parts_though_another_sender_leaves_one_un
     rig.peer(ONE).say_in(INNER, Kind::OPENING, 0, &whole[5..]);
     rig.peer(TWO).leave();
     assert_eq!(rig.end.run(Collective::broadcast(ONE, &mut [0u8; 0])), Ok(()));
+}
+
+#[test]
+fn a_table_cannot_place_a_part_outside_its_post() {
+    let call = |rig: &mut Rig| {
+        let mut values = [1u8, 2, 3];
+        let call = Collective::all_to_all_in_place(&mut values).varying(&[0..1, 1..2, 2..3]);
+        rig.end.run_timeout(call, BRIEF).map(|()| values)
+    };
+    // The peers answer with the rank's own post, which has two parts behind a table of 32 bytes.
+    let mut first = Rig::new(3, "");
+    call(&mut first).unwrap_err();
+    let (header, post) = first.peer(ONE).frames().remove(0);
+    let answered_with = |offset| {
+        let (mut rig, mut post) = (Rig::new(3, ""), post.clone());
+        post[Opening::LEN..][..PartEntry::LEN]
+            .copy_from_slice(&PartEntry { offset, len: 1 }.encode());
+        assert!([ONE, TWO].iter().all(|&rank| rig.peer(rank).try_say(header, &post)));
+        call(&mut rig)
+    };
+    assert_eq!([32, 33].map(answered_with), [Ok([1, 2, 2]), Ok([1, 3, 3])]);
+    for offset in [34, u32::MAX] {
+        assert_fails(answered_with(offset), "rank 2");
+    }
 }
 
 #[test]

@@ -29,10 +29,10 @@ fn with_every_root(size: u32) {
     on_threads(size, &Config::new(), &[0, 1, 3].repeat(size.div_ceil(3).min(6) as usize));
 }
 
-/// In values of 8 bytes: a short part, a piece with its signature, and a short reduction.
+/// In values of 8 bytes: a short part, a piece with its signature, a short reduction, a part behind a table, and a post.
 fn around_each_switch(size: u32) {
-    let total = 8192 / size as usize;
-    on_threads(size, &Config::new(), &[64, 65, 128, 129, total, total + 1, 2048, 2049]);
+    let limits = [64, 128, 8192 / size as usize, 2048, 4096 / (size as usize - 1), 8192];
+    on_threads(size, &Config::new(), limits.map(|len| [len, len + 1]).as_flattened());
 }
 
 fn around_a_segment(size: u32) {

@@ -13,9 +13,9 @@ use super::signature::Signature;
 use super::team::{PIECE_COST, Team, WINDOW_BYTES, send_in_parts};
 use super::teams::take_in;
 use crate::engine::{Envelope, Frames};
-use crate::layout::{Kind, Opening, Reader, Writer, pack};
-use crate::link::{Body, Link, PeerMemory, ProtocolError};
-use crate::platform::{Host, Note, Pulled, copy_bytes};
+use crate::layout::{Kind, Opening, PartEntry, Reader, Writer, pack};
+use crate::link::{Body, Link, PeerMemory, ProtocolError, RingReader};
+use crate::platform::{Host, Memory, Note, Pulled, copy_bytes};
 use crate::{Error, Rank};
 
 /// How many other frames a call takes in while it looks for its own behind them.
@@ -40,6 +40,26 @@ pub(crate) enum Opened<'a> {
     /// The data, unless that follows in pieces.
     Data(&'a mut [u8]),
     Offer(Offer),
+}
+
+/// The data of a post that has come.
+enum Post<'a, M> {
+    InRing { ring: &'a RingReader<M>, cell: (u32, bool), len: usize },
+    InFrame(&'a [u8]),
+}
+
+impl<M: Memory> Post<'_, M> {
+    /// Fills `into` from `offset` on, unless the post is too short or unsound.
+    #[inline(always)]
+    fn read(&self, offset: usize, into: &mut [u8]) -> Option<()> {
+        let end = offset.checked_add(into.len())?;
+        match *self {
+            _ if into.is_empty() => Some(()),
+            Self::InRing { len, .. } if end > len => None,
+            Self::InRing { ring, cell, len } => ring.read(cell, (offset, len), into).ok(),
+            Self::InFrame(data) => data.get(offset..end).map(|part| copy_bytes(part, into)),
+        }
+    }
 }
 
 /// The current call's way to the other members. The engine must [settle](crate::engine::Engine::settle) afterwards.
@@ -145,30 +165,67 @@ impl<H: Host> Port<'_, H> {
     #[inline(always)]
     pub(crate) fn read_post(
         &mut self,
-        (from, is_second): (u32, bool),
+        from: (u32, bool),
         (offset, len): (usize, usize),
         into: &mut [u8],
         buffer: &mut Vec<u64>,
     ) -> Result<(), Halt> {
+        self.take_post(
+            (from, Some(len), !into.is_empty()),
+            buffer,
+            #[inline(always)]
+            |post| post.read(offset, into),
+        )
+    }
+
+    /// Reads the part of `len` bytes that has this `place` in the table of a peer's post. With nothing to fill,
+    /// it only checks that the table speaks of so many.
+    #[inline(never)]
+    pub(crate) fn pick(
+        &mut self,
+        from: u32,
+        (place, len): (usize, usize),
+        into: &mut [u8],
+        buffer: &mut Vec<u64>,
+    ) -> Result<(), Halt> {
+        let listed = self.take_post(((from, false), None, true), buffer, |post| {
+            let mut entry = [0; PartEntry::LEN];
+            post.read(place * PartEntry::LEN, &mut entry)?;
+            let PartEntry { offset, len: listed } = PartEntry::decode(entry);
+            if listed as usize == len {
+                post.read(offset as usize, into)?;
+            }
+            Some(listed)
+        })?;
+        match listed as usize == len {
+            true => Ok(()),
+            false => Err(self.mismatch(from, self.signature.opening(listed as usize), len)),
+        }
+    }
+
+    /// Gives `read` a neighbour's post, which must have the length that is `due`, if that is known.
+    #[inline(always)]
+    fn take_post<T>(
+        &mut self,
+        ((from, is_second), due, has_data): ((u32, bool), Option<usize>, bool),
+        buffer: &mut Vec<u64>,
+        mut read: impl FnMut(Post<'_, H::Memory>) -> Option<T>,
+    ) -> Result<T, Halt> {
         let (position, mut spins) = (self.team.current, self.spins);
-        let is_stream = !into.is_empty() && position.since(self.team.last_posted) > STREAM_CALLS;
+        let is_stream = has_data && position.since(self.team.last_posted) > STREAM_CALLS;
         self.team.last_read = position;
         let neighbour = self.team.rings.of(from);
         let Some((peer, ring)) = neighbour.and_then(|it| Some((it.peer, it.source(position)?)))
         else {
-            return match self.take_opening(from, len, buffer)? {
-                Opened::Data(_) if into.is_empty() => Ok(()),
-                Opened::Data(data) if data.len() == len => {
-                    copy_bytes(&data[offset..][..into.len()], into);
-                    Ok(())
-                }
-                _ => Err(nonsense(from)),
+            return match self.take_opening(from, due, buffer)? {
+                Opened::Data(data) => read(Post::InFrame(data)).ok_or_else(|| nonsense(from)),
+                Opened::Offer(_) => Err(nonsense(from)),
             };
         };
         let cell = (position.0, is_second);
         // A barrier often follows a send, whose line can then come together with the post.
         let expect_next = |frames: &mut Frames<'_, H>| {
-            let mesh = frames.routes.bare().filter(|_| len == 0);
+            let mesh = frames.routes.bare().filter(|_| due == Some(0));
             mesh.and_then(|mesh| mesh.link(peer)).inspect(|link| link.expect_next());
         };
         expect_next(&mut self.frames);
@@ -185,14 +242,12 @@ impl<H: Host> Port<'_, H> {
             expect_next(&mut self.frames);
         }
         let opening = ring.opening(cell);
+        let len = due.unwrap_or(opening.len as usize);
         if opening != self.signature.opening(len) {
             return Err(self.mismatch(from, opening, len));
         }
         self.frames.count_news();
-        if into.is_empty() {
-            return Ok(());
-        }
-        ring.read(cell, (offset, len), into).map_err(|_| nonsense(from))
+        read(Post::InRing { ring, cell, len }).ok_or_else(|| nonsense(from))
     }
 
     #[cold]
@@ -210,7 +265,7 @@ impl<H: Host> Port<'_, H> {
     }
 
     /// Says whether `member` may be sent a further piece. One that is gone may, to no effect.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn check_window(&mut self, member: u32) -> Result<(), Halt> {
         let is_open =
             |it: &Self| it.team.edges.get(Rank(member)).is_none_or(|it| it.untaken < WINDOW_BYTES);
@@ -255,7 +310,7 @@ impl<H: Host> Port<'_, H> {
     }
 
     /// Sends the opening of `len` bytes, with all of them or none as its `data`.
-    #[inline]
+    #[inline(never)]
     pub(crate) fn open(
         &mut self,
         member: u32,
@@ -357,12 +412,12 @@ impl<H: Host> Port<'_, H> {
         self.send(member, Kind::OFFER_PULLED, &pack(pulled as u64))
     }
 
-    /// Takes a partner's opening, which must be for `len` bytes.
-    #[inline]
+    /// Takes a partner's opening, which must be for the length that is `due`, if that is known.
+    #[inline(never)]
     pub(crate) fn take_opening<'b>(
         &mut self,
         from: u32,
-        len: usize,
+        due: Option<usize>,
         buffer: &'b mut Vec<u64>,
     ) -> Result<Opened<'b>, Halt> {
         let (kind, frame_len) = self.take_data(from, |body| {
@@ -372,6 +427,7 @@ impl<H: Host> Port<'_, H> {
         let frame =
             grown(buffer, frame_len).split_first_chunk_mut().filter(|_| kind != Kind::PIECE);
         let (&mut opening, data) = frame.ok_or_else(|| nonsense(from))?;
+        let len = due.unwrap_or(data.len());
         if Opening::decode(opening) != self.signature.opening(len) {
             return Err(self.mismatch(from, Opening::decode(opening), len));
         }

@@ -7,6 +7,7 @@
 mod moves;
 mod reductions;
 mod scans;
+mod varying;
 
 use std::ops::Range;
 
@@ -41,6 +42,7 @@ pub(super) fn plan(
 ) {
     into.steps.clear();
     into.readers.clear();
+    into.table.clear();
     into.transfers.clear();
     (into.scratch_bytes, into.has_more) = (0, false);
     into.listens &= segment > 0;
@@ -63,6 +65,11 @@ impl Planner<'_> {
     /// All members but this one, starting with the next.
     fn others(&self) -> impl DoubleEndedIterator<Item = u32> + use<> {
         (self.tree.rank + 1..self.tree.size).chain(0..self.tree.rank)
+    }
+
+    /// Whether all members are peers that share memory, so that one post serves them all.
+    fn are_on_one_node(&self) -> bool {
+        self.tree.is_flat && !self.tree.spans_machines
     }
 
     /// The longest data that goes in one post for all. That saves a copy for each further reader, while
@@ -92,8 +99,19 @@ impl Planner<'_> {
 
     fn copy(&mut self, from: Span, to: impl Into<Target>) {
         let to: Target = to.into();
-        if from != to.span && from.len > 0 {
-            self.push(Step::Copy { from, to });
+        let is_plain = |from: Span, to: &Target| to.own.is_none() && from.area != to.span.area;
+        match self.schedule.steps.last_mut() {
+            _ if from == to.span || from.len == 0 => {}
+            // Parts mostly lie back to back, and then take one step.
+            Some(Step::Copy { from: last, to: last_to })
+                if is_plain(*last, last_to)
+                    && is_plain(from, &to)
+                    && from.follows(*last)
+                    && to.span.follows(last_to.span) =>
+            {
+                (*last, last_to.span) = (last.hull(from), last_to.span.hull(to.span));
+            }
+            _ => self.push(Step::Copy { from, to }),
         }
     }
 

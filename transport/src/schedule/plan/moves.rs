@@ -3,7 +3,7 @@
 use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
 use crate::client::Node;
 use crate::schedule::call::Call;
-use crate::schedule::step::{Manner, Span};
+use crate::schedule::step::Span;
 
 /// Among many members, parts up to this length travel together. Longer ones each go their own way.
 const SHORT_PART_BYTES: usize = 512;
@@ -65,25 +65,6 @@ impl Planner<'_> {
         call.varying.is_none() && is_apt && total - len <= SHORT_BYTES
     }
 
-    /// Gives a peer a part whose length only the two know. They may disagree even on whether it is short,
-    /// so a post always says the length, and a transfer follows if that is long.
-    fn give_part(&mut self, to: u32, part: Span) {
-        self.post([to], false, (part.only_if(part.len <= SHORT_BYTES), part.posted_len()));
-        if part.len > SHORT_BYTES {
-            self.send(to, part);
-        }
-    }
-
-    /// The other end of [`give_part`](Self::give_part), for some peers at once, and the copy of this
-    /// member's own part. A peer that is late holds up no long part of another's.
-    fn take_parts(&mut self, parts: impl Iterator<Item = (u32, Span)>, own: (Span, Span)) {
-        let (long, short): (Vec<_>, Vec<_>) = parts.partition(|(_, part)| part.len > SHORT_BYTES);
-        long.into_iter()
-            .for_each(|(from, part)| self.receive_as(Manner::Announced, from, part.into()));
-        self.keep(own.0, own.1);
-        short.into_iter().for_each(|(from, part)| self.hear(from, part));
-    }
-
     pub(super) fn gather(&mut self, call: &Call<'_>) {
         let (rank, size) = (self.tree.rank, self.tree.size);
         let (parts, is_root) = (call.received(size), rank == call.root);
@@ -93,15 +74,13 @@ impl Planner<'_> {
             self.concatenate((own, all), Some(call.root), |rank| rank as usize * own.len);
             return;
         }
-        match (call.varying.is_some() && self.tree.is_flat, is_root) {
-            (true, true) => {
-                let theirs = self.others().map(|from| (from, parts.of(from)));
-                return self.take_parts(theirs, (own, parts.of(rank)));
-            }
-            (true, false) => return self.give_part(call.root, own),
-            (false, true) => self.others().for_each(|from| self.receive(from, parts.of(from))),
-            (false, false) => return self.send(call.root, own),
+        if call.varying.is_some() && self.tree.is_flat {
+            return self.gather_varying(call.root, own, parts);
         }
+        if !is_root {
+            return self.send(call.root, own);
+        }
+        self.others().for_each(|from| self.receive(from, parts.of(from)));
         self.keep(own, parts.of(rank));
     }
 
@@ -109,13 +88,10 @@ impl Planner<'_> {
         let (rank, size, root) = (self.tree.rank, self.tree.size, call.root);
         let parts = call.sent(size);
         let own = if rank == root && call.input.is_none() { parts.of(rank) } else { call.output() };
-        // The root has only one post, and so can name the length of only one part.
-        let is_posted = call.varying.is_some() && size == 2;
+        if self.lists_parts(call) {
+            return self.scatter_varying(root, parts, own);
+        }
         match (self.are_short(call, own.len), rank == root) {
-            (_, true) if is_posted => self.give_part(1 - rank, parts.of(1 - rank)),
-            (_, false) if is_posted => {
-                return self.take_parts([(root, own)].into_iter(), (own, own));
-            }
             (true, true) if self.tree.is_flat => self.post_parts(parts.whole),
             (true, true) => self.spread(parts.whole, root),
             (false, true) => self.others().for_each(|to| self.send(to, parts.of(to))),
@@ -175,8 +151,11 @@ impl Planner<'_> {
     pub(super) fn all_to_all(&mut self, call: &Call<'_>) {
         let (rank, size) = (self.tree.rank, self.tree.size);
         let (sent, received) = (call.sent(size), call.received(size));
+        if self.lists_parts(call) {
+            return self.all_to_all_varying(call);
+        }
         if !self.are_short(call, sent.of(rank).len) {
-            return self.all_to_all_directly(call);
+            return self.all_to_all_directly(call, |_| true);
         }
         if !self.tree.is_flat {
             return self.all_to_all_by_bits(sent.whole, received.whole);
@@ -186,15 +165,18 @@ impl Planner<'_> {
         self.others().rev().for_each(|from| self.read_part(from, received.of(from)));
     }
 
-    fn all_to_all_directly(&mut self, call: &Call<'_>) {
+    /// Exchanges the parts that `are_due` in transfers.
+    pub(super) fn all_to_all_directly(&mut self, call: &Call<'_>, are_due: impl Fn(Span) -> bool) {
         let (rank, size) = (self.tree.rank, self.tree.size);
         let (sent, received) = (call.sent(size), call.received(size));
+        let readers = self.others().filter(|&to| are_due(sent.of(to)));
         if call.input.is_none() {
-            return self.others().for_each(|other| self.swap(other, sent.of(other)));
+            return readers.for_each(|other| self.swap(other, sent.of(other)));
         }
-        self.others().for_each(|to| self.send(to, sent.of(to)));
+        readers.for_each(|to| self.send(to, sent.of(to)));
         self.keep(sent.of(rank), received.of(rank));
-        self.others().rev().for_each(|from| self.receive(from, received.of(from)));
+        let writers = self.others().rev().filter(|&from| are_due(received.of(from)));
+        writers.for_each(|from| self.receive(from, received.of(from)));
     }
 
     /// Bruck's algorithm. A part that is *d* members from its goal moves 2^*k* of them in round *k*, if

@@ -10,7 +10,7 @@ use crate::schedule::step::{Side, Span, Target};
 
 /// Where the partial result of a block of ranks is.
 #[derive(Clone, Copy)]
-pub(super) enum Partial {
+enum Partial {
     Here(Span),
     /// In a neighbour's post, from this offset on in so many bytes.
     Posted(u32, (usize, usize)),
@@ -30,6 +30,7 @@ impl Planner<'_> {
         match call.kind {
             Kind::Reduce if tree.size == 2 => self.reduce_pair(call, root),
             Kind::AllReduce if tree.size == 2 && self.is_short => self.reduce_pair(call, root),
+            Kind::ReduceScatter if self.are_on_one_node() => self.reduce_scatter(call),
             _ if self.is_short => {
                 let all = self.scratch(input.len);
                 self.collect((input, all), root, |this, own, nodes, all| {
@@ -91,7 +92,7 @@ impl Planner<'_> {
 
     /// Combines partial results, which are in order of rank, as far as the bracketing allows. Gives
     /// where those that are left lie, back to back. If that is just one, it may be told where: at `all`.
-    pub(super) fn combine(
+    fn combine(
         &mut self,
         partials: Vec<(Range<u32>, Partial)>,
         (len, all): (usize, Option<Span>),
@@ -125,9 +126,18 @@ impl Planner<'_> {
         all.unwrap_or_else(|| stack.part(0..blocks.len() * len))
     }
 
-    /// Gives each member its `slice` of this one's input, and reduces this one's slice of all inputs.
-    fn reduce_slice(&mut self, slice: impl Fn(u32) -> Span, into: Option<Span>) -> Span {
+    /// Gives each member its `slice` of this one's `input`, and reduces this one's slice of all inputs.
+    fn reduce_slice(
+        &mut self,
+        input: Span,
+        slice: impl Fn(u32) -> Span,
+        into: Option<Span>,
+    ) -> Span {
         let (rank, size) = (self.tree.rank, self.tree.size);
+        self.is_short = self.are_on_one_node() && input.len <= self.max_shared_bytes();
+        if self.is_short {
+            return self.reduce_posted_slice(slice, into);
+        }
         self.others().for_each(|to| self.send(to, slice(to)));
         if let (2, Some(into)) = (size, into) {
             let side = if rank == 0 { Side::Left } else { Side::Right };
@@ -143,15 +153,20 @@ impl Planner<'_> {
         self.combine(partials.collect(), (own.len, Some(into)))
     }
 
-    /// The same with one post of the whole `input`, in which each member finds its slice.
-    fn reduce_posted_slice(&mut self, (input, own): (Span, Span), into: Option<Span>) -> Span {
-        self.tell(self.others(), false, input);
-        let (rank, into) = (self.tree.rank, into.unwrap_or_else(|| self.scratch(own.len)));
-        let of = |member| match member == rank {
-            true => Partial::Here(own),
-            false => Partial::Posted(member, (own.start - input.start, input.len)),
+    /// The same with one post, which reaches from the first of the others' slices to the last.
+    fn reduce_posted_slice(&mut self, slice: impl Fn(u32) -> Span, into: Option<Span>) -> Span {
+        let (rank, size, own) = (self.tree.rank, self.tree.size, slice(self.tree.rank));
+        let posted_by = |member| {
+            let others = (0..size).filter(|&other| other != member).map(&slice);
+            others.reduce(Span::hull).expect("it has peers")
         };
-        let partials = (0..self.tree.size).map(|member| (member..member + 1, of(member)));
+        self.tell(self.others(), false, posted_by(rank));
+        let into = into.unwrap_or_else(|| self.scratch(own.len));
+        let of = |member| match (member == rank, posted_by(member)) {
+            (true, _) => Partial::Here(own),
+            (false, post) => Partial::Posted(member, (own.start - post.start, post.len)),
+        };
+        let partials = (0..size).map(|member| (member..member + 1, of(member)));
         self.combine(partials.collect(), (own.len, Some(into)))
     }
 
@@ -162,7 +177,7 @@ impl Planner<'_> {
         let within = |span: Span| range.start.min(span.len)..range.end.min(span.len);
         let result = call.output().part(within(parts.of(self.tree.rank)));
         let slice = |rank| parts.of(rank).part(within(parts.of(rank)));
-        let reduced = self.reduce_slice(slice, call.input.map(|_| result));
+        let reduced = self.reduce_slice(call.input(), slice, call.input.map(|_| result));
         self.copy(reduced, result);
     }
 
@@ -177,11 +192,7 @@ impl Planner<'_> {
         let wants = |member: &u32| root.is_none_or(|root| root == *member);
         let result = wants(&rank).then(|| slice(call.output(), rank));
         let (input, into) = (call.input(), call.input.and(result));
-        self.is_short = input.len <= self.max_shared_bytes() && !self.tree.spans_machines;
-        let reduced = match self.is_short {
-            true => self.reduce_posted_slice((input, slice(input, rank)), into),
-            false => self.reduce_slice(|member| slice(input, member), into),
-        };
+        let reduced = self.reduce_slice(input, |member| slice(input, member), into);
         self.then();
         self.is_second_round = true;
         self.tell(self.others().filter(wants), true, reduced);

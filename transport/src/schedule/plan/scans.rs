@@ -3,8 +3,7 @@
 //! The ranks below a member fall into blocks, one for each bit of its rank. It puts the total of each
 //! ahead of what it has, from the nearest block on, whatever the algorithm.
 
-use super::reductions::Partial;
-use super::{Planner, SEGMENT_BYTES, SHORT_BYTES};
+use super::{Planner, SEGMENT_BYTES};
 use crate::schedule::call::{Call, Kind};
 use crate::schedule::step::{Side, Span, Target};
 
@@ -27,31 +26,52 @@ impl Prefix {
 
 impl Planner<'_> {
     pub(super) fn scan(&mut self, call: &Call<'_>) {
-        let (rank, size) = (self.tree.rank, self.tree.size as usize);
+        let rank = self.tree.rank;
         let range = self.cut(call.input().len, (SEGMENT_BYTES / 16, call.record));
         let (own, is_inclusive) = (call.input().part(range.clone()), call.kind == Kind::Scan);
         let result = if is_inclusive || rank > 0 { call.output().part(range) } else { Span::NONE };
         let work = if call.input.is_some() { result } else { self.scratch(own.len) };
         let mut prefix = Prefix { at: is_inclusive.then_some(own), work, result };
-        match self.tree.is_flat && call.input().len <= SHORT_BYTES / (size - 1).max(1) {
-            true => self.scan_by_posts(own, &mut prefix),
-            false => self.scan_by_doubling(own, &mut prefix),
+        if self.tree.is_flat {
+            self.is_short = call.input().len <= self.max_shared_bytes();
+            self.scan_by_blocks(own, &mut prefix);
+        } else {
+            self.scan_by_doubling(own, &mut prefix);
+        }
+        // The final copy must wait for the last receive. Rank 0 receives no prefix, so its copy may overlap its send.
+        if rank > 0 {
+            self.then();
         }
         prefix.at.into_iter().for_each(|at| self.keep(at, result));
     }
 
-    /// Each of a few members reads the posts of all below it.
-    fn scan_by_posts(&mut self, own: Span, prefix: &mut Prefix) {
-        let (rank, place) = (self.tree.rank, (0, own.len));
-        self.tell(rank + 1..self.tree.size, false, own);
-        if rank % 2 == 1 {
-            self.read(rank - 1, place, prefix.extend(rank == 1));
+    /// Each of a few members gives the total of the largest block that ends with it to all who need that.
+    /// The block is made of this member and the nearest blocks below it, one for each trailing 1 of its rank.
+    fn scan_by_blocks(&mut self, own: Span, prefix: &mut Prefix) {
+        let (rank, size, inner) = (self.tree.rank, self.tree.size, self.tree.rank.trailing_ones());
+        let (readers, is_inclusive) =
+            (rank + 1..size.min(rank + 1 + (1 << inner)), prefix.at.is_some());
+        let last_ranks =
+            (0..u32::BITS).filter(|power| rank >> power & 1 == 1).map(|it| (rank >> it << it) - 1);
+        let (mut last_ranks, mut total) = (last_ranks.peekable(), own);
+        while let Some(from) = last_ranks.next_if(|from| from.trailing_ones() < inner) {
+            self.then();
+            if is_inclusive || readers.is_empty() {
+                self.hear(from, prefix.extend(last_ranks.peek().is_none()));
+                total = prefix.at.expect("it was just extended");
+            } else {
+                let [theirs, sum] = [(); 2].map(|()| self.scratch(own.len));
+                self.hear(from, theirs);
+                self.merge(theirs, Target::combining(sum, total, Side::Right));
+                self.merge(theirs, prefix.extend(false));
+                total = sum;
+            }
         }
-        for bit in (1..u32::BITS).map(|power| 1 << power).filter(|bit| rank & bit != 0) {
-            let block = (rank ^ bit) & !(bit - 1)..rank & !(bit - 1);
-            let partials = block.map(|from| (from..from + 1, Partial::Posted(from, place)));
-            let total = self.combine(partials.collect(), (own.len, None));
-            self.merge(total, prefix.extend(false));
+        self.then();
+        self.tell(readers, false, total);
+        while let Some(from) = last_ranks.next() {
+            self.then();
+            self.hear(from, prefix.extend(last_ranks.peek().is_none()));
         }
     }
 
@@ -78,10 +98,6 @@ impl Planner<'_> {
                 (true, false) => self.receive(partner, prefix.extend(partner < bit)),
                 (false, _) => {}
             }
-        }
-        // The final copy must wait for the last receive. Rank 0 receives no prefix, so its copy may overlap its send.
-        if rank > 0 {
-            self.then();
         }
     }
 
