@@ -86,9 +86,10 @@ pub use link::Loan;
 pub use one_sided::window;
 pub use one_sided::{Array, Atomic, Atomics, Feed, Frame, Heap, Payload, Region, Subscription};
 pub use platform::{Instant, Linux, SystemError};
+pub use portable::thread::Thread;
 pub use schedule::{Collective, Datum, Operator, op};
-#[cfg(feature = "tokio")]
-pub use sharing::{AsyncEndpoint, Task};
-pub use sharing::{ProgressThread, SharedEndpoint, Thread};
+pub use sharing::{ProgressThread, SharedEndpoint};
 #[doc(hidden)]
 pub use {binding::Access, binding::Raw, collective::Program, collective::tag_of};
+#[cfg(feature = "tokio")]
+pub use {portable::task::Task, sharing::AsyncEndpoint};

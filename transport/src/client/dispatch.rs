@@ -1,15 +1,23 @@
 //! The engine with both its clients, and which frames are whose.
 
-use super::collective::Teams;
-use super::one_sided::{Origin, Retiring, Windows};
-use crate::engine::{self, Client, Envelope, Frames, Peers, RequestId};
+use super::collective::{Ballot, Need, Teams};
+use super::one_sided::{Await, Origin, Retiring, Windows};
+use crate::engine::{self, Client, Envelope, Frames, Peers};
 use crate::layout::{AckStatus, Header, Kind};
 use crate::link::{Body, Verdict};
 use crate::platform::Host;
-use crate::{Cause, Rank};
+use crate::{Cause, Error, Rank};
 
 /// All that moves an endpoint's data.
 pub(crate) type Engine<H> = engine::Engine<H, Clients<H>>;
+
+/// What a call of either client waits for.
+pub(crate) enum Awaited {
+    Call(Need),
+    Ballot(Ballot),
+    /// That of a thread of a shared endpoint. Any call of another thread can bring it about.
+    Access(Await),
+}
 
 pub(crate) struct Clients<H: Host> {
     pub(super) teams: Teams<H>,
@@ -26,6 +34,8 @@ impl<H: Host> Default for Clients<H> {
 }
 
 impl<H: Host> Client<H> for Clients<H> {
+    type Awaited = Awaited;
+
     fn frame(&mut self, peers: &mut Peers, from: (Rank, Header), body: &mut dyn Body) -> Verdict {
         let (peer, header) = from;
         match header.kind {
@@ -43,17 +53,15 @@ impl<H: Host> Client<H> for Clients<H> {
         self.teams.forget(peer, cause);
     }
 
-    #[inline(always)]
-    fn is_waiting(&self) -> bool {
-        self.teams.is_waiting() || self.origin.is_waiting()
+    fn test(&mut self, frames: &mut Frames<'_, H>, awaited: &mut Awaited) -> Result<bool, Error> {
+        match awaited {
+            Awaited::Call(need) => self.teams.test_call(frames, need),
+            Awaited::Ballot(ballot) => self.teams.test_ballot(frames, ballot),
+            Awaited::Access(access) => self.origin.test(frames, access),
+        }
     }
 
-    fn test_waits(&mut self, frames: &mut Frames<'_, H>) {
-        self.teams.test_waits(frames);
-        self.origin.test_waits(frames);
-    }
-
-    fn background_waits(&self) -> Vec<RequestId> {
-        self.teams.background_waits()
+    fn is_background(awaited: &Awaited) -> bool {
+        matches!(awaited, Awaited::Call(Need { is_background: true, .. }))
     }
 }

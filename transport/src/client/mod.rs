@@ -5,17 +5,15 @@
 //! | --- | --- |
 //! | `collective` | the order of collective calls, their failures, and how their data travels |
 //! | `one_sided` | requests to one-sided memory, at their origin and at their target |
-//! | `waits` | the requests by which the calls of either wait |
 //! | `dispatch` | the engine that has both |
 
 mod collective;
 mod dispatch;
 mod one_sided;
-mod waits;
 
 pub(crate) use collective::{
     Ballot, CallKind, Halt, Need, Node, Offer, Opened, Port, Purpose, Signature, TeamId, Ticket,
     Tree, grown,
 };
-pub(crate) use dispatch::Engine;
+pub(crate) use dispatch::{Awaited, Engine};
 pub(crate) use one_sided::{Await, OwnPart, Retired, Retiring, Serve};

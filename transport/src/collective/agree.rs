@@ -5,9 +5,10 @@ use std::pin::pin;
 use super::Communicator;
 use super::consensus::{Action, Estimate, script};
 use super::derive::new_number;
-use crate::client::Ballot;
+use crate::client::{Awaited, Ballot};
 use crate::endpoint::{Caller, Driver, block_on};
-use crate::engine::{Deadline, Within};
+use crate::engine::{Condition, Deadline, Within};
+use crate::platform::Wait;
 use crate::{Endpoint, Error, Platform, Rank};
 
 const AGREE: u32 = 1;
@@ -115,6 +116,6 @@ async fn wait<D: Driver>(
     is_vote: bool,
 ) -> Result<(), Error> {
     let (space, peer) = (caller.within.0.cloned(), caller.within.peer(member)?);
-    let ballot = Ballot { space, peer, is_vote };
-    caller.await_request(|it| it.calls().expect_ballot(ballot), Deadline::Never).await.map(drop)
+    let ballot = Awaited::Ballot(Ballot { space, peer, is_vote });
+    caller.expect(Condition::Client(Wait::Barrier(peer), ballot), Deadline::Never).await.map(drop)
 }

@@ -61,9 +61,7 @@ impl Arrivals {
         }
         let message = self.take(driver)?;
         if message.is_none() {
-            found(block!(
-                caller(driver).expect(Condition::Other(Wait::Others), Deadline::After(self.pause))
-            ))?;
+            found(block!(caller(driver).expect(Condition::Never, Deadline::After(self.pause))))?;
             self.pause = CHECK_PERIOD.min(self.pause * 5 / 4);
         }
         Ok(message)

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::driver::{Driver, EngineOf, Undo, block, hold};
 use super::request::{Matched, Request, Unsent};
 use super::state::Endpoint;
+use crate::client::Awaited;
 use crate::engine::{
     Buffer, Condition, Deadline, Envelope, Finished, Holder, Message, Mode, Pattern, Probe,
     Receive, RequestId, Send, SendKind, Source, Status, Target, Within,
@@ -123,7 +124,7 @@ impl<D: Driver> Caller<'_, D> {
         if let Some(loan) = self.enter(|endpoint, _| endpoint.engine.loan_now(len))? {
             return Ok(loan);
         }
-        match self.expect(Condition::Loan(len, None), deadline).await {
+        match self.expect(Condition::Loan(len), deadline).await {
             Ok(mut finished) => Ok(finished.take_loan().expect("that was the condition")),
             Err(Error::Timeout) => Err(Error::LoansHeld { setting: "max_loan_memory" }),
             Err(error) => Err(error),
@@ -131,7 +132,11 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     /// Waits for a condition, whose errors need no translation.
-    pub(crate) async fn expect(&mut self, it: Condition, by: Deadline) -> Result<Finished, Error> {
+    pub(crate) async fn expect(
+        &mut self,
+        it: Condition<Awaited>,
+        by: Deadline,
+    ) -> Result<Finished, Error> {
         self.await_request(|engine| engine.expect(it), by).await
     }
 

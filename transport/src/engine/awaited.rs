@@ -1,7 +1,7 @@
 //! Whom a wait is waiting for, as the status board shows it.
 
 use super::client::Client;
-use super::request::{Condition, Operation, RequestId};
+use super::request::{Operation, RequestId};
 use super::space::Within;
 use super::state::Engine;
 use crate::Rank;
@@ -59,7 +59,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Gives what the request now waits for.
-    fn add_awaited_by(&mut self, id: RequestId, whom: &mut Awaited) -> Option<Wait> {
+    fn add_awaited_by(&self, id: RequestId, whom: &mut Awaited) -> Option<Wait> {
         let entry = self.core.requests.entries.get(id)?;
         let what = match &entry.operation {
             Operation::Receive(receive) if receive.senders.is_some() => {
@@ -70,9 +70,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
                 return Some(entry.operation.what());
             }
             // Any work in the background may be that which this request stands for.
-            Operation::Condition(Condition::Background) => {
-                let waits = self.client.background_waits();
-                return waits.into_iter().filter_map(|id| self.add_awaited_by(id, whom)).last();
+            Operation::Background => {
+                let waits = self.client_waits().filter(|(_, awaited)| C::is_background(awaited));
+                return waits.filter_map(|(id, _)| self.add_awaited_by(id, whom)).last();
             }
             _ => entry.operation.what(),
         };
@@ -80,7 +80,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         Some(what)
     }
 
-    fn add_awaited(&mut self, what: Wait, whom: &mut Awaited) {
+    fn add_awaited(&self, what: Wait, whom: &mut Awaited) {
         let mut peers = self.core.peers.iter();
         match what {
             Wait::Link(peer)

@@ -7,7 +7,7 @@ use super::envelope::Envelope;
 use super::inbox::Inbox;
 use super::pace::Pace;
 use super::peer::{Peers, Standing};
-use super::request::{Condition, Operation, RequestId};
+use super::request::{Operation, RequestId};
 use super::requests::Holder;
 use crate::config::Settings;
 use crate::layout::{Header, Kind};
@@ -21,20 +21,20 @@ const MAX_PASSED: u32 = 16;
 
 /// What the engine asks of a client.
 pub(crate) trait Client<H: Host>: Default {
+    /// What one of its calls waits for, as a [condition](super::Condition::Client).
+    type Awaited;
+
     /// Takes a frame of a kind that messages do not use. It can only [queue](Peers::queue) an answer.
     fn frame(&mut self, peers: &mut Peers, from: (Rank, Header), body: &mut dyn Body) -> Verdict;
 
     /// A peer has left.
     fn forget(&mut self, peer: Rank, cause: Cause);
 
-    /// Whether it has a request to end.
-    fn is_waiting(&self) -> bool;
+    /// Whether that has come. If not, a sleep ends when this changes.
+    fn test(&mut self, frames: &mut Frames<'_, H>, it: &mut Self::Awaited) -> Result<bool, Error>;
 
-    /// Ends the requests whose waits are over. While it [is waiting](Self::is_waiting), each turn ends with this.
-    fn test_waits(&mut self, frames: &mut Frames<'_, H>);
-
-    /// Those of its requests for which work in the background waits.
-    fn background_waits(&self) -> Vec<RequestId>;
+    /// Whether it is work in the background that waits.
+    fn is_background(awaited: &Self::Awaited) -> bool;
 }
 
 /// What the engine offers a client. It must [settle](super::Engine::settle) afterwards.
@@ -144,22 +144,13 @@ impl<H: Host> Frames<'_, H> {
         self.pace.pause(&self.core.host);
     }
 
-    /// Makes a request that only the client [ends](Self::end), unless it is given up.
-    pub(crate) fn open(&mut self, condition: Condition, holder: Holder) -> RequestId {
-        self.core.requests.insert(Operation::Condition(condition), holder)
-    }
-
-    pub(crate) fn has_ended(&self, id: RequestId) -> bool {
-        self.core.requests.has_ended(id)
+    /// Makes a request for work in the background, which only the client [ends](Self::end).
+    pub(crate) fn open(&mut self, holder: Holder) -> RequestId {
+        self.core.requests.insert(Operation::Background, holder)
     }
 
     pub(crate) fn end(&mut self, id: RequestId, outcome: Result<(), Error>) {
         self.core.requests.end_condition(id, outcome);
-    }
-
-    /// Forgets a request, whether or not it has ended.
-    pub(crate) fn discard(&mut self, id: RequestId) {
-        self.core.requests.remove(id);
     }
 
     /// Has the front end move on the work in the [background](super::Event::Background).

@@ -6,11 +6,11 @@ use super::client::Client;
 use super::deadline::Deadline;
 use super::envelope::Pattern;
 use super::incoming::Stage;
-use super::request::{Condition, Operation, Probe, RequestId, Target};
+use super::request::{Operation, Probe, RequestId, Target};
 use super::space::Within;
 use super::state::Engine;
 use crate::layout::Traits;
-use crate::platform::Host;
+use crate::platform::{Host, Wait};
 use crate::{Error, Rank};
 
 /// What keeps a request from ending.
@@ -98,7 +98,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
                 ),
                 false => is_stuck_on_itself.then(|| self.unmatched_full(own))?,
             },
-            Operation::Condition(Condition::Flush) if is_stuck_on_itself => {
+            Operation::Condition { what: Wait::Flush, .. } if is_stuck_on_itself => {
                 itself?.outbound.has_unsent().then(|| self.unmatched_full(own))?
             }
             _ => return None,

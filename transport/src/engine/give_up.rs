@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::client::Client;
 use super::incoming::Stage;
-use super::request::{Condition, Operation, Receive, RequestId, Send, SendKind, SendStage, Source};
+use super::request::{Operation, Receive, RequestId, Send, SendKind, SendStage, Source};
 use super::requests::{Entry, Holder};
 use super::state::Engine;
 use super::wait::LAST_TURNS;
@@ -72,7 +72,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             }
             Some(Operation::Send(send)) => !may_be_matched(send) && !send.has_gone(),
             Some(Operation::Receive(receive)) => receive.message.is_none(),
-            Some(Operation::Condition(Condition::Background)) => false,
+            Some(Operation::Background) => false,
             other => other.is_some(),
         };
         if is_in_time {

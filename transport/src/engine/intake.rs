@@ -22,10 +22,11 @@ use crate::{Cause, Error, Rank, SystemError};
 /// What polls have found, and the rest of the engine has yet to act on.
 #[derive(Default)]
 pub(super) struct News {
-    /// New links for the program's handler, if it has one.
-    pub(super) up: Option<VecDeque<Rank>>,
-    /// Departures for the program's handler, if it has one.
-    pub(super) gone: Option<VecDeque<(Rank, Cause)>>,
+    /// New links and departures for the program's handlers, and whether it has one for each.
+    pub(super) up: VecDeque<Rank>,
+    pub(super) gone: VecDeque<(Rank, Cause)>,
+    pub(super) reports_up: bool,
+    pub(super) reports_gone: bool,
     /// A peer has left, so that a receive from any source may have become hopeless.
     pub(super) has_doubts: bool,
     /// A peer whose next message the last poll could not map.
@@ -289,9 +290,7 @@ fn value<W: TryFrom<u64>>(body: &mut dyn Body) -> Result<W, ProtocolError> {
 
 impl<H: Host, C: Client<H>> Sink for Intake<'_, H, C> {
     fn up(&mut self, rank: Rank, terms: Terms) {
-        if let Some(up) = self.news.up.as_mut().filter(|_| rank != self.core.rank) {
-            up.push_back(rank);
-        }
+        self.news.up.extend((self.news.reports_up && rank != self.core.rank).then_some(rank));
         let peer = self.core.peers.meet(rank);
         peer.standing = Standing::Up;
         peer.show_link(LinkState::Up);
@@ -328,10 +327,8 @@ impl<H: Host, C: Client<H>> Sink for Intake<'_, H, C> {
         let is_reported = self.drop_unfinished(rank, &Error::PeerGone { rank, cause });
         let peer = self.core.peers.meet(rank);
         peer.outbound = Default::default();
-        if let Some(gone) = self.news.gone.as_mut().filter(|_| peer.standing != Standing::Unlinked)
-        {
-            gone.push_back((rank, cause));
-        }
+        let is_news = self.news.reports_gone && peer.standing != Standing::Unlinked;
+        self.news.gone.extend(is_news.then_some((rank, cause)));
         self.core.peers.depart(rank, cause);
         self.core.peers.crash(|other| other == rank, is_reported);
         self.client.forget(rank, cause);

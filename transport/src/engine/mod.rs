@@ -10,13 +10,14 @@
 //! | matching | `Posted`, `Unexpected` | `matching`, `index` |
 //! | receiving | `Inbox` | `inbox`, `incoming`, `late`, `contest`, `fetch`, `handlers` |
 //! | the loop | `Engine` | `state`, `intake`, `progress` |
-//! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `deadlock`, `awaited` |
+//! | waiting | `Pace`, `Backoff` | `wait`, `pace`, `condition`, `deadlock`, `awaited` |
 //! | the interface | | `attempt`, `submit`, `give_up`, `connect` |
 //! | the interface for other protocols | | `client` |
 
 mod attempt;
 mod awaited;
 mod client;
+mod condition;
 mod connect;
 mod contest;
 mod core;

@@ -1,17 +1,12 @@
 //! The one loop. A *turn* takes in what has arrived, and moves on all that can move.
 
-use std::sync::Arc;
-
 use super::attempt::Miss;
 use super::client::Client;
-use super::core::Core;
 use super::deadline::Deadline;
 use super::fetch::Pulls;
 use super::intake::Intake;
-use super::request::{Condition, Operation, RequestId};
 use super::state::Engine;
-use crate::Error;
-use crate::platform::{Host, Instant};
+use crate::platform::Host;
 use crate::route::{Look, Routes};
 
 /// For so many of the posted receives, a link asks for the next entries early.
@@ -35,10 +30,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         if !self.conditions.is_empty() {
             self.try_conditions();
         }
-        if self.client.is_waiting() {
-            let (client, mut frames) = self.split();
-            client.test_waits(&mut frames);
-        }
         if std::mem::take(&mut self.news.has_doubts) && self.is_shared {
             self.review();
         }
@@ -61,8 +52,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// would do while nothing waits to go, and it sees the entry sooner.
     #[inline(never)]
     pub(crate) fn drain(&mut self, spins: u32, pulls: Pulls) -> Result<(), Miss> {
-        let is_testing = !self.conditions.is_empty() || self.client.is_waiting();
-        if self.has_work() || is_testing || !self.impatience.is_empty() {
+        if self.has_work() || !self.conditions.is_empty() || !self.impatience.is_empty() {
             return Err(Miss::Busy);
         }
         if self.routes.busy_links().is_none() && self.routes.is_local() {
@@ -156,66 +146,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
                 return;
             }
             inbox.post_calls(core);
-        }
-    }
-
-    /// A flush waits for every send.
-    pub(super) fn await_all_sends(&mut self) {
-        for id in self.core.requests.pending(|entry| matches!(entry.operation, Operation::Send(_)))
-        {
-            self.impatience.add(&mut self.core, id);
-        }
-    }
-
-    pub(super) fn try_conditions(&mut self) {
-        let mut conditions = std::mem::take(&mut self.conditions);
-        conditions.retain(|&id| match self.test_condition(id) {
-            Ok(false) => !self.is_complete(id),
-            outcome => {
-                self.core.requests.end_condition(id, outcome.map(drop));
-                false
-            }
-        });
-        self.conditions = conditions;
-    }
-
-    /// When the time of the first of them is up.
-    pub(super) fn condition_alarm(&self) -> Instant {
-        let until = |&id| match self.core.requests.entries.get(id)?.operation {
-            Operation::Condition(Condition::Link(_, until)) => Some(until),
-            _ => None,
-        };
-        self.conditions.iter().filter_map(until).min().unwrap_or(Instant::NEVER)
-    }
-
-    /// Whether a condition that has not ended has come true.
-    fn test_condition(&mut self, id: RequestId) -> Result<bool, Error> {
-        match self.core.requests.pending_operation(id) {
-            Some(&mut Operation::Condition(Condition::Link(rank, until))) => {
-                let is_up = self.core.peers.is_up(rank)?;
-                (is_up || self.clock.now < until).then_some(is_up).ok_or(Error::Timeout)
-            }
-            Some(Operation::Condition(Condition::Flush)) => {
-                // Other threads may have started more.
-                if self.core.is_last_look() {
-                    self.await_all_sends();
-                }
-                let Core { requests, peers, .. } = &mut self.core;
-                let is_empty = requests.entries.len() == 1 && peers.busy.is_empty();
-                let has_unsent = !is_empty && peers.iter().any(|(_, it)| it.outbound.has_unsent());
-                let is_flushed = !has_unsent && self.routes.is_flushed();
-                requests.unreported.take_if(|_| is_flushed).map_or(Ok(is_flushed), Err)
-            }
-            Some(Operation::Condition(Condition::Loan(len, loan))) => {
-                // Counted first, so that whatever came back by then is there for the taking.
-                let is_ours = !self.is_shared && self.routes.local().usage(None).loans_out == 0;
-                *loan = self.routes.local().loan(*len)?.map(Arc::new);
-                if loan.is_none() && is_ours && self.core.peers.busy.is_empty() {
-                    return Err(Error::LoansHeld { setting: "max_loan_memory" });
-                }
-                Ok(loan.is_some())
-            }
-            _ => Ok(false),
         }
     }
 }

@@ -328,21 +328,26 @@ impl Receive {
 }
 
 /// Something that no frame announces, and that is therefore tried at each turn.
-pub(crate) enum Condition {
+pub(crate) enum Condition<A> {
     /// The link is up, or else this moment has come.
     Link(Rank, Instant),
     Flush,
-    Loan(usize, Option<Arc<Loan>>),
-    /// A client ends it, or nothing does. The status board shows this meanwhile.
-    Other(Wait),
-    /// A client ends it. It stands for work in the background, which cannot be cancelled.
-    Background,
+    /// A loan of this length can be had.
+    Loan(usize),
+    Never,
+    /// What the status board shows, and what the client tests.
+    Client(Wait, A),
 }
 
 pub(super) enum Operation {
     Send(Send),
     Receive(Receive),
-    Condition(Condition),
+    Condition {
+        what: Wait,
+        loan: Option<Arc<Loan>>,
+    },
+    /// It stands for a client's work in the background, which cannot be cancelled.
+    Background,
 }
 
 impl Operation {
@@ -356,11 +361,8 @@ impl Operation {
                     None => Wait::Message(pattern.source, pattern.tag),
                 }
             }
-            &Self::Condition(Condition::Link(peer, _)) => Wait::Link(peer),
-            Self::Condition(Condition::Flush) => Wait::Flush,
-            Self::Condition(Condition::Loan(..)) => Wait::Loan,
-            Self::Condition(Condition::Background) => Wait::Barrier(Rank(0)),
-            &Self::Condition(Condition::Other(what)) => what,
+            &Self::Condition { what, .. } => what,
+            Self::Background => Wait::Barrier(Rank(0)),
         }
     }
 
@@ -374,7 +376,7 @@ impl Operation {
             }
             Self::Receive(Receive { target: Target::Message(it), .. }) => finished.message = it,
             Self::Send(Send { source: Source::Loan(loan), .. }) => finished.loan = Some(loan),
-            Self::Condition(Condition::Loan(_, loan)) => finished.loan = loan,
+            Self::Condition { loan, .. } => finished.loan = loan,
             _ => {}
         }
         finished

@@ -14,7 +14,7 @@ use super::interrupt::Interrupter;
 use super::orphans::Orphans;
 use super::pace::Pace;
 use super::peer::{Peers, Standing};
-use super::request::RequestId;
+use super::request::{Condition, RequestId};
 use super::requests::Requests;
 use crate::config::Settings;
 use crate::job::Owner;
@@ -23,7 +23,7 @@ use crate::route::{Route, Routes};
 use crate::{Error, Rank, Tag};
 
 /// All that moves an endpoint's messages.
-pub(crate) struct Engine<H: Host, C> {
+pub(crate) struct Engine<H: Host, C: Client<H>> {
     pub(crate) routes: Routes<H>,
     pub(crate) client: C,
     pub(crate) owner: Owner,
@@ -41,7 +41,7 @@ pub(crate) struct Engine<H: Host, C> {
     /// Where an attempt packs bytes with gaps.
     pub(super) packed: Vec<u8>,
     /// The conditions that have not come true.
-    pub(super) conditions: Vec<RequestId>,
+    pub(super) conditions: Vec<(RequestId, Condition<C::Awaited>)>,
     pub(super) impatience: Impatience,
     pub(super) clock: Clock,
     pub(crate) pace: Pace,
@@ -233,11 +233,12 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     /// From now on new links are events, and so are those that are up.
     pub(crate) fn report_links(&mut self) {
-        self.news.up = Some(self.linked().filter(|&rank| rank != self.rank()).collect());
+        self.news.up = self.linked().filter(|&rank| rank != self.rank()).collect();
+        self.news.reports_up = true;
     }
 
     /// From now on, departures are events.
     pub(crate) fn report_departures(&mut self) {
-        self.news.gone.get_or_insert_default();
+        self.news.reports_gone = true;
     }
 }

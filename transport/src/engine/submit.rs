@@ -11,8 +11,7 @@ use super::fetch::Pulls;
 use super::message::{Message, Status};
 use super::peer::Standing;
 use super::request::{
-    Condition, Finished, Mode, Operation, Outcome, Receive, RequestId, Send, SendKind, Source,
-    Target,
+    Finished, Mode, Operation, Outcome, Receive, RequestId, Send, SendKind, Source, Target,
 };
 use super::requests::{Completion, Entry, Holder};
 use super::state::Engine;
@@ -170,17 +169,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         }
     }
 
-    pub(crate) fn expect(&mut self, condition: Condition) -> RequestId {
-        self.collect_orphans();
-        if let Condition::Flush = condition {
-            self.await_all_sends();
-        }
-        let id = self.core.requests.insert(Operation::Condition(condition), Holder::Call);
-        self.conditions.push(id);
-        self.try_conditions();
-        id
-    }
-
     /// Sends a loan if it can go at once, or queues it if it waits for a link or must be copied.
     pub(crate) fn lend_or_skip(&mut self, to: Envelope, loan: &Arc<Loan>) -> bool {
         let Ok(route) = self.reach(to.peer) else { return false };
@@ -280,9 +268,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     pub(crate) fn has_events(&self) -> bool {
         !self.core.requests.callbacks.is_empty()
             || self.inbox.handled.has_due()
-            || self.news.up.as_ref().is_some_and(|up| !up.is_empty())
+            || !self.news.up.is_empty()
             || self.core.requests.is_stirred
-            || self.news.gone.as_ref().is_some_and(|gone| !gone.is_empty())
+            || !self.news.gone.is_empty()
     }
 
     /// Completions go first, since they make room for the replies of handlers.
@@ -295,7 +283,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             Event::Completed(done, outcome)
         } else if self.is_closed {
             return None;
-        } else if let Some(rank) = self.news.up.as_mut().and_then(|up| up.pop_front()) {
+        } else if let Some(rank) = self.news.up.pop_front() {
             Event::Up(rank)
         } else if std::mem::take(&mut self.core.requests.is_stirred) {
             Event::Background
@@ -303,7 +291,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             self.settle();
             Event::Message(message)
         } else {
-            let (rank, cause) = self.news.gone.as_mut()?.pop_front()?;
+            let (rank, cause) = self.news.gone.pop_front()?;
             Event::Gone(rank, cause)
         };
         self.core.frames += 1;

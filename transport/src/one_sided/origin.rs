@@ -1,10 +1,12 @@
 //! Requests and their answers, from an endpoint that may be shared.
 
-use crate::client::Await;
-use crate::endpoint::Driver;
+use crate::client::{Await, Awaited};
+use crate::endpoint::{Driver, block};
+use crate::engine::{Condition, Deadline};
 use crate::layout::RmaRequest;
 use crate::link::Cells;
-use crate::{Communicator, Endpoint, Error, Platform, Rank};
+use crate::platform::Wait;
+use crate::{Communicator, Endpoint, Error, Platform, Rank, SharedEndpoint};
 
 /// The endpoint from which a one-sided call is made: an [`Endpoint`], or a reference to a shared one.
 #[allow(clippy::missing_errors_doc, reason = "only this crate calls these")]
@@ -46,6 +48,38 @@ impl<P: Platform> Origin<P> for Endpoint<P> {
 
     fn gather_from(&mut self, members: &Communicator, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
         members.all_gather(self, own)
+    }
+}
+
+impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
+    const IS_SHARED: bool = true;
+
+    #[inline]
+    fn visit<T>(
+        &mut self,
+        act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.driver().with(act)
+    }
+
+    fn wait_for(&mut self, awaited: Await) -> Result<(), Error> {
+        let expected = self.visit(|Endpoint { engine, .. }| {
+            engine.check_open()?;
+            let (client, mut frames) = engine.split();
+            let is_over = client.origin.test(&mut frames, &awaited)?;
+            let condition = Condition::Client(Wait::Others, Awaited::Access(awaited));
+            Ok((!is_over).then(|| engine.expect(condition)))
+        });
+        let Some(id) = expected? else { return Ok(()) };
+        block!(self.driver().finish(id, Deadline::Never))?.outcome.map(drop)
+    }
+
+    fn barrier_of(&mut self, members: &Communicator) -> Result<(), Error> {
+        self.on(members).barrier()
+    }
+
+    fn gather_from(&mut self, members: &Communicator, own: &[u8]) -> Result<Vec<Vec<u8>>, Error> {
+        self.on(members).all_gather(own)
     }
 }
 

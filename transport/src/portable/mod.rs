@@ -23,12 +23,16 @@
 
 mod condvar;
 mod mutex;
+#[cfg(feature = "tokio")]
+pub(crate) mod task;
+pub(crate) mod thread;
 
 pub use condvar::Condvar;
 pub use mutex::{Mutex, MutexGuard};
 
+use self::thread::Thread;
 use crate::platform::Threads;
-use crate::{AsyncPlatform, Config, Endpoint, Error, Instant, Platform, Rank, Thread};
+use crate::{AsyncPlatform, Config, Endpoint, Error, Instant, Platform, Rank};
 
 /// [`Endpoint::join`], on any platform.
 ///

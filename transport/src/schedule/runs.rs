@@ -149,7 +149,7 @@ impl Started {
             self.awaited
                 .take_if(|id| !engine.is_complete(*id))
                 .into_iter()
-                .for_each(|id| engine.calls().forget(id));
+                .for_each(|id| engine.forget(id));
         }
         while self.awaited.is_none_or(|id| engine.is_complete(id)) {
             let waited = self.awaited.take().map(|id| engine.finish(id, Ok(())).outcome);

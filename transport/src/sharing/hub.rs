@@ -14,7 +14,7 @@
 use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
-use crate::client::Engine;
+use crate::client::{Awaited, Engine};
 #[cfg(feature = "tokio")]
 use crate::engine::Listing;
 use crate::engine::{Backoff, Deadline, RequestId, Rest, VISITS};
@@ -197,9 +197,9 @@ impl<P: Platform> Hub<P> {
     #[inline]
     pub(super) fn tidy(&mut self, due: &mut Vec<Waker>) {
         let engine = &mut self.endpoint.engine;
-        if engine.client.origin.is_waiting() && engine.may_clean_up() {
-            let (client, mut frames) = engine.split();
-            client.origin.test_waits(&mut frames);
+        let has_access = engine.client_waits().any(|it| matches!(it.1, Awaited::Access(_)));
+        if has_access && engine.may_clean_up() {
+            engine.try_conditions();
         }
         engine.take_wakers(due);
         match self.poller {

@@ -10,26 +10,17 @@
 //! | `handle` | the lock |
 //! | `calls` | what both front ends have besides an endpoint's calls |
 //! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
-//! | `one_sided` | the waits of one-sided calls |
 //! | `tasks` | calls that wait as async tasks |
-//! | `thread`, `task` | the program's own threads and tasks, and their time, on any platform |
 
 mod blocking;
 mod calls;
 mod handle;
 mod hub;
-mod one_sided;
 mod progress;
 #[cfg(feature = "tokio")]
-mod task;
-#[cfg(feature = "tokio")]
 mod tasks;
-mod thread;
 
 pub use blocking::SharedEndpoint;
 pub use progress::ProgressThread;
 #[cfg(feature = "tokio")]
-pub use task::Task;
-#[cfg(feature = "tokio")]
 pub use tasks::AsyncEndpoint;
-pub use thread::Thread;

@@ -6,7 +6,7 @@ use super::blocking::SharedEndpoint;
 use crate::Error;
 use crate::endpoint::{Driver, block};
 use crate::engine::{Condition, Deadline, RequestId};
-use crate::platform::{Host, Linux, Platform, Threads, Wait};
+use crate::platform::{Host, Linux, Platform, Threads};
 
 /// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
 /// is something to do. Dropping this stops the thread, and waits for it.
@@ -39,13 +39,9 @@ impl<P: Platform> SharedEndpoint<P> {
     ///
     /// [`Error::System`] if there can be no more threads.
     pub fn spawn_progress(&self) -> Result<ProgressThread<P>, Error> {
-        let expect = |endpoint: &mut crate::Endpoint<P>| {
-            endpoint
-                .engine
-                .check_open()
-                .map(|()| endpoint.engine.expect(Condition::Other(Wait::Others)))
-        };
-        let (call, shared) = (self.with(expect)?, self.clone());
+        let call =
+            self.with(|it| it.engine.check_open().map(|()| it.engine.expect(Condition::Never)))?;
+        let shared = self.clone();
         let mut progress = ProgressThread { shared: self.clone(), call, thread: None };
         let run = move || _ = block!(shared.driver().until_any(&[call], Deadline::Never));
         progress.thread = Some(P::Threads::spawn("shmlink", run)?);

@@ -104,7 +104,11 @@ macro_rules! suspend {
 shared_calls!(AsyncEndpoint, AsyncPlatform);
 
 impl<P: AsyncPlatform> AsyncEndpoint<P> {
-    pub(super) fn handle(&self) -> &Handle<P> {
+    pub(crate) fn host(&self) -> &P::Host {
+        &self.handle().host
+    }
+
+    fn handle(&self) -> &Handle<P> {
         &self.handle.0
     }
 

@@ -7,7 +7,7 @@ use super::support::solo;
 use crate::engine::{Buffer, Condition, Deadline, Keep, Miss, Pulls, Target};
 use crate::layout::{Batch, Kind};
 use crate::link::Look;
-use crate::platform::{Host, Passage, Wait};
+use crate::platform::{Host, Passage};
 use crate::{Endpoint, Error, Rank, Raw, Status, Tag};
 
 fn status(len: usize) -> Status {
@@ -239,7 +239,7 @@ fn a_wait_spins_for_a_frame_only_if_nothing_else_could_end_it() {
     };
     assert!(spins(|_| {}));
     assert!(!spins(|rig| rig.end.on_peer_up(|_| {})));
-    assert!(!spins(|rig| _ = rig.engine().expect(Condition::Other(Wait::Others))));
+    assert!(!spins(|rig| _ = rig.engine().expect(Condition::Never)));
 }
 
 #[test]

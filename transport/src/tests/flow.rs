@@ -216,7 +216,7 @@ fn a_loan_waits_for_memory_that_a_peer_holds_but_not_for_its_callers_own() {
     let loan = rig.end.loan(4096).unwrap();
     assert_eq!(rig.end.loan(1).unwrap_err(), Error::LoansHeld { setting: "max_loan_memory" });
     rig.end.send_loan(ONE, TAG, loan).unwrap();
-    let id = rig.engine().expect(Condition::Loan(1, None));
+    let id = rig.engine().expect(Condition::Loan(1));
     one.frames();
     rig.turn();
     assert!(!rig.engine().is_complete(id));

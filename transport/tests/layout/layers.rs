@@ -26,10 +26,10 @@ const LAYERS: &[&[&str]] = &[
         "Unsent",
     ],
     &["collective", "Communicator", "Intercommunicator"],
-    &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Region", "Subscription"],
     &["sharing", "AsyncEndpoint", "ProgressThread", "SharedEndpoint"],
+    &["one_sided", "Array", "Atomics", "Feed", "Frame", "Heap", "Region", "Subscription"],
     &["binding", "Access", "Raw"],
-    &["portable"],
+    &["portable", "Task", "Thread"],
 ];
 
 /// It gives two traits a second path, and the cycle test finds any use that `platform` makes of them.

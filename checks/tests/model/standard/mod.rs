@@ -26,7 +26,7 @@ struct Litmus {
     is_forbidden: fn(&[Op]) -> bool,
 }
 
-/// Whether the first releases and the second acquires.
+/// Whether `from` releases and `to` acquires.
 fn sync(ops: &[Op], from: usize, to: usize) -> bool {
     ops[from].releases() && ops[to].acquires()
 }

@@ -7,12 +7,12 @@ use super::port::Port;
 use super::position::Position;
 use super::signature::Signature;
 use super::team::send_in_parts;
-use super::teams::{Awaited, Teams};
+use super::teams::Teams;
 use super::tree::Tree;
-use crate::client::dispatch::Engine;
+use crate::client::dispatch::{Awaited, Engine};
 use crate::engine::{Condition, Deadline, Frames, Holder, RequestId, Within};
 use crate::layout::{Kind, RingStage};
-use crate::platform::{Host, Note};
+use crate::platform::{Host, Note, Wait};
 use crate::{Error, Rank};
 
 /// In a crowded job a call yields between its looks. That can take long, so it soon begins a wait.
@@ -203,14 +203,7 @@ impl<'a, H: Host> Calls<'a, H> {
 
     /// A request that ends when the call can go on.
     pub(crate) fn expect(&mut self, need: Need) -> RequestId {
-        let (teams, mut frames) = self.split();
-        teams.expect(&mut frames, need.peer, Awaited::Call(need))
-    }
-
-    /// Forgets such a request.
-    pub(crate) fn forget(&mut self, id: RequestId) {
-        let (teams, mut frames) = self.split();
-        teams.waits.remove(&mut frames, id);
+        self.0.expect(Condition::Client(Wait::Barrier(need.peer), Awaited::Call(need)))
     }
 
     /// Fails with a mistake in a call that this member has left early, of which no later call has told.
@@ -221,7 +214,7 @@ impl<'a, H: Host> Calls<'a, H> {
 
     /// Makes the request by which the program holds a call in the background.
     pub(crate) fn open_request(&mut self, holder: Holder) -> RequestId {
-        self.split().1.open(Condition::Background, holder)
+        self.split().1.open(holder)
     }
 
     pub(crate) fn end_request(&mut self, id: RequestId, outcome: Result<(), Error>) {

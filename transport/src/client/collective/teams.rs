@@ -11,22 +11,14 @@ use super::position::Position;
 use super::rings::Stock;
 use super::team::Team;
 use super::tree::Tree;
-use crate::client::waits::Waits;
-use crate::engine::{Context, Envelope, Frames, Peers, RequestId, Space, Within};
+use crate::engine::{Context, Envelope, Frames, Peers, Space, Within};
 use crate::layout::Kind;
 use crate::link::{Body, ProtocolError};
-use crate::platform::{Host, Memory, Wait};
+use crate::platform::{Host, Memory};
 use crate::route::Routes;
 use crate::{Cause, Error, Rank};
 
-/// What a wait is for.
-pub(super) enum Awaited {
-    Call(Need),
-    Ballot(Ballot),
-}
-
 pub(in crate::client) struct Teams<H: Host> {
-    pub(super) waits: Waits<Awaited>,
     pub(super) pieces: Pieces,
     pub(super) stock: Stock<H::Memory>,
     /// The dynamic peers that share a communicator with this rank, unlike mere clients.
@@ -44,9 +36,9 @@ pub(in crate::client) struct Teams<H: Host> {
 
 impl<H: Host> Default for Teams<H> {
     fn default() -> Self {
-        let (waits, pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported) =
+        let (pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported) =
             Default::default();
-        Self { waits, pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported }
+        Self { pieces, stock, relatives, teams, vacant, ids, last, sweep_at, unreported }
     }
 }
 
@@ -162,48 +154,29 @@ impl<H: Host> Teams<H> {
         take_in((peers, team, &mut self.pieces), (from, kind), body)
     }
 
-    /// A request that ends when `awaited` has come from `peer`.
-    pub(super) fn expect(
+    pub(in crate::client) fn test_call(
         &mut self,
         frames: &mut Frames<'_, H>,
-        peer: Rank,
-        awaited: Awaited,
-    ) -> RequestId {
-        let id = self.waits.add(frames, Wait::Barrier(peer), awaited);
-        self.test_waits(frames);
-        id
+        need: &mut Need,
+    ) -> Result<bool, Error> {
+        let tested = self.team(need.ticket.team).test(frames, need);
+        if need.is_background && tested != Ok(false) {
+            frames.stir();
+        }
+        tested
     }
 
-    #[inline(always)]
-    pub(in crate::client) fn is_waiting(&self) -> bool {
-        !self.waits.is_empty()
-    }
-
-    pub(in crate::client) fn test_waits(&mut self, frames: &mut Frames<'_, H>) {
-        let mut waits = std::mem::take(&mut self.waits);
-        waits.test(frames, |frames, awaited| match awaited {
-            Awaited::Call(need) => {
-                let tested = self.team(need.ticket.team).test(frames, need);
-                if need.is_background && tested != Ok(false) {
-                    frames.stir();
-                }
-                tested
-            }
-            Awaited::Ballot(Ballot { space, peer, is_vote }) => {
-                let within = Within(space.as_ref());
-                match is_vote {
-                    false => Ok(!frames.peers().is_lagging(*peer)),
-                    true if self.pieces.has(votes_of(within, *peer)) => Ok(true),
-                    true => frames.reach(*peer).map(|_| false).map_err(|error| within.error(error)),
-                }
-            }
-        });
-        self.waits = waits;
-    }
-
-    pub(in crate::client) fn background_waits(&self) -> Vec<RequestId> {
-        let is_background = |it: &Awaited| matches!(it, Awaited::Call(need) if need.is_background);
-        self.waits.iter().filter(|wait| is_background(&wait.1)).map(|wait| wait.0).collect()
+    pub(in crate::client) fn test_ballot(
+        &self,
+        frames: &mut Frames<'_, H>,
+        &Ballot { ref space, peer, is_vote }: &Ballot,
+    ) -> Result<bool, Error> {
+        let within = Within(space.as_ref());
+        match is_vote {
+            false => Ok(!frames.peers().is_lagging(peer)),
+            true if self.pieces.has(votes_of(within, peer)) => Ok(true),
+            true => frames.reach(peer).map(|_| false).map_err(|error| within.error(error)),
+        }
     }
 
     /// Forgets a peer that has left, but for what a call may still need.

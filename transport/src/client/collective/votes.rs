@@ -1,11 +1,10 @@
 //! The frames of an agreement.
 
 use super::calls::Calls;
-use super::need::{Ballot, votes_of};
+use super::need::votes_of;
 use super::signature::Signature;
 use super::team::send_in_parts;
-use super::teams::Awaited;
-use crate::engine::{Envelope, RequestId, Within};
+use crate::engine::{Envelope, Within};
 use crate::layout::Kind;
 use crate::platform::Host;
 use crate::{Error, Rank};
@@ -38,12 +37,6 @@ impl<H: Host> Calls<'_, H> {
     ) -> Result<(), Error> {
         let to = Envelope { context: within.context_at(to), ..votes_of(within, within.peer(to)?) };
         send_in_parts(&mut self.split().1, to, Kind::VOTE, vote)
-    }
-
-    /// A request that ends when the agreement has what it needs.
-    pub(crate) fn expect_ballot(&mut self, ballot: Ballot) -> RequestId {
-        let (teams, mut frames) = self.split();
-        teams.expect(&mut frames, ballot.peer, Awaited::Ballot(ballot))
     }
 
     /// Gives `read` the next vote of `peer`, if that has come.

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::client::waits::Waits;
-use crate::engine::{Frames, RequestId};
+use crate::engine::Frames;
 use crate::layout::{Header, Kind};
 use crate::link::{Body, ProtocolError};
-use crate::platform::{Host, Wait};
+use crate::platform::Host;
 use crate::{Error, Rank};
 
 /// What a one-sided call waits for. Each fails if the peer is gone.
@@ -29,8 +28,6 @@ pub enum Await {
 pub(crate) struct Origin {
     /// The answers that this rank waits for: how long each is, and what has come of it.
     answers: BTreeMap<Rank, (usize, Vec<u8>)>,
-    /// Those of the threads of a shared endpoint.
-    waits: Waits<Await>,
     /// Counts the calls that a program could repeat while it polls memory.
     pub(crate) polls: u32,
     /// The peers that may not have carried out all puts, each with the allocation of the last.
@@ -108,30 +105,6 @@ impl Origin {
                 false
             }
         })
-    }
-
-    /// A request that ends with the wait, for a thread that must let go of the lock meanwhile.
-    /// `None` if the wait is over.
-    pub(crate) fn expect(
-        &mut self,
-        frames: &mut Frames<'_, impl Host>,
-        awaited: Await,
-    ) -> Result<Option<RequestId>, Error> {
-        let is_over = self.test(frames, &awaited)?;
-        Ok((!is_over).then(|| self.waits.add(frames, Wait::Others, awaited)))
-    }
-
-    #[inline(always)]
-    pub(crate) fn is_waiting(&self) -> bool {
-        !self.waits.is_empty()
-    }
-
-    /// Ends the requests whose waits are over, which any call of another thread can bring about.
-    #[inline(never)]
-    pub(crate) fn test_waits(&mut self, frames: &mut Frames<'_, impl Host>) {
-        let mut waits = std::mem::take(&mut self.waits);
-        waits.test(frames, |frames, awaited| self.test(frames, awaited));
-        self.waits = waits;
     }
 }
 

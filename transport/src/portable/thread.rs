@@ -4,11 +4,10 @@ use std::fmt;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use super::blocking::SharedEndpoint;
-use crate::Error;
 use crate::endpoint::{Driver, block};
 use crate::engine::Deadline;
 use crate::platform::{Linux, Platform, Threads};
+use crate::{Error, SharedEndpoint};
 
 /// A thread that [`SharedEndpoint::spawn_thread`] started. Dropping this lets it run on.
 pub struct Thread<T, P: Platform = Linux> {
@@ -55,7 +54,7 @@ impl<P: Platform> SharedEndpoint<P> {
 }
 
 impl<T, P: Platform> Thread<T, P> {
-    pub(crate) fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Result<Self, Error>
+    pub(super) fn spawn(work: impl FnOnce() -> T + Send + 'static) -> Result<Self, Error>
     where
         T: Send + 'static,
     {

@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::tasks::AsyncEndpoint;
-use crate::Error;
 use crate::platform::AsyncPlatform;
+use crate::{AsyncEndpoint, Error};
 
 /// A task that [`AsyncEndpoint::spawn`] started. Awaiting it gives what it returned, and dropping it
 /// lets the task run on.
@@ -57,7 +56,7 @@ impl<P: AsyncPlatform> AsyncEndpoint<P> {
 
     /// Lets `duration` pass, which is virtual in the simulator.
     pub async fn sleep(&self, duration: Duration) {
-        P::sleep(&self.handle().host, self.now() + duration).await;
+        P::sleep(self.host(), self.now() + duration).await;
     }
 
     /// Gives the output of `future`, unless that takes longer than `timeout`.
