@@ -91,6 +91,7 @@ impl Child<'_> {
             }
         }
         self.directory.as_deref().map(chdir).transpose()?;
+        discard_stop_signals();
         reset_signal_handlers();
         let (words, variables) = (&self.words.pointers, &self.variables.pointers);
         // SAFETY: no handler is left to run. Both lists hold C strings and end in null, and the
@@ -100,6 +101,20 @@ impl Child<'_> {
             libc::execvpe(words[0], words.as_ptr(), variables.as_ptr());
         }
         Err(io::Error::last_os_error())
+    }
+}
+
+/// The child may have got a terminal's signal before it left its parent's group. If it stopped for that, the parent
+/// would wait for it with every signal blocked.
+fn discard_stop_signals() {
+    for signal in [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU] {
+        // SAFETY: all zeros are a valid action, and the signal gets back the one that it had.
+        unsafe {
+            let (mut ignore, mut action): (libc::sigaction, _) = mem::zeroed();
+            ignore.sa_sigaction = libc::SIG_IGN;
+            libc::sigaction(signal, &ignore, &mut action);
+            libc::sigaction(signal, &action, ptr::null_mut());
+        }
     }
 }
 
@@ -172,4 +187,27 @@ fn variables_of(command: &Command) -> io::Result<Strings> {
         };
     }
     Strings::new(variables.iter().map(|(name, value)| [&**name, value].join(OsStr::new("="))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_to_stop_that_came_while_signals_were_blocked_is_discarded() {
+        let is_pending = || {
+            let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+            !status.contains("SigPnd:\t0000000000000000")
+        };
+        // A thread that ends with its signals blocked cannot stop the other tests.
+        let test = std::thread::spawn(move || {
+            mem::forget(BlockedSignals::new());
+            // SAFETY: the signal goes to this thread, which has blocked it.
+            unsafe { libc::raise(libc::SIGTSTP) };
+            let before = is_pending();
+            discard_stop_signals();
+            (before, is_pending())
+        });
+        assert_eq!(test.join().unwrap(), (true, false));
+    }
 }
