@@ -56,6 +56,19 @@ impl Span {
         Self { start, len: self.range().end.max(other.range().end) - start, ..self }
     }
 
+    /// Those of its bytes that `other` has too, counted from its start.
+    pub(super) fn overlap(self, other: Self) -> Range<usize> {
+        let place = |at: usize| at.saturating_sub(self.start).min(self.len);
+        place(other.start)..place(other.range().end)
+    }
+
+    /// The records of its area that it touches, which have this length.
+    pub(super) fn widened(self, record: usize) -> Self {
+        let start = self.start - self.start % record;
+        let end = if self.len == 0 { start } else { self.range().end.next_multiple_of(record) };
+        Self { start, len: end - start, ..self }
+    }
+
     pub(super) fn only_if(self, is_wanted: bool) -> Self {
         if is_wanted { self } else { Self::NONE }
     }

@@ -52,6 +52,31 @@ fn an_operator_on_slices_gets_whole_records_in_order() {
 }
 
 #[test]
+fn the_parts_of_a_reduce_scatter_may_cut_its_records() {
+    let add_crosswise = |left: &[u32], right: &mut [u32]| {
+        for (left, right) in left.chunks(2).zip(right.chunks_mut(2)) {
+            (right[0], right[1]) = (left[1] + right[0], left[0] + right[1]);
+        }
+    };
+    // The longest part takes several segments.
+    for len in [1, 5001, 400_001] {
+        job(2, "", move |me, end| {
+            let op = || op::Slices::new(2, add_crosswise);
+            let input = Vec::from_iter((0..2 * len as u32).map(|at| at << me));
+            let right = Vec::from_iter((0..2 * len as u32).map(|at| (at ^ 1) + 2 * at));
+            for ranges in [[0..len, len..2 * len], [len..2 * len - 1, 1..1]] {
+                let right = &right[ranges[me as usize].clone()];
+                let (mut output, mut whole) = (vec![0; right.len()], input.clone());
+                end.run(Collective::reduce_scatter(&input, &mut output, op()).varying(&ranges))?;
+                end.run(Collective::reduce_scatter_in_place(&mut whole, op()).varying(&ranges))?;
+                assert!(output == right && whole.starts_with(right));
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
 fn typed_messages_arrive_as_values() {
     job(1, "", |_, end| {
         let (mut into, mut pairs) = ([0f64; 3], [[0u16; 2]; 1]);

@@ -170,15 +170,19 @@ impl Planner<'_> {
         self.combine(partials.collect(), (own.len, Some(into)))
     }
 
+    /// A part may begin or end within a record, so its member reduces the whole records that it touches.
     fn reduce_scatter(&mut self, call: &Call<'_>) {
-        let (size, parts) = (self.tree.size, call.sent(self.tree.size));
-        let longest = (0..size).map(|rank| parts.of(rank).len).max().unwrap_or(0);
+        let (rank, size, parts) = (self.tree.rank, self.tree.size, call.sent(self.tree.size));
+        let records = |member| parts.of(member).widened(call.record);
+        let longest = (0..size).map(|member| records(member).len).max().unwrap_or(0);
         let range = self.cut(longest, (SEGMENT_BYTES / 4 / size as usize, call.record));
         let within = |span: Span| range.start.min(span.len)..range.end.min(span.len);
-        let result = call.output().part(within(parts.of(self.tree.rank)));
-        let slice = |rank| parts.of(rank).part(within(parts.of(rank)));
-        let reduced = self.reduce_slice(call.input(), slice, call.input.map(|_| result));
-        self.copy(reduced, result);
+        let slice = |member| records(member).part(within(records(member)));
+        let (part, own) = (parts.of(rank), slice(rank));
+        let result = call.output().part(part.overlap(own));
+        let into = call.input.filter(|_| result.len == own.len).map(|_| result);
+        let reduced = self.reduce_slice(call.input(), slice, into);
+        self.copy(reduced.part(own.overlap(part)), result);
     }
 
     /// Each of a few members reduces one slice, and gives that to the root, or to all.
