@@ -86,9 +86,8 @@ fn a_rank_has_its_own_group_in_the_session_of_its_launcher() {
 /// Its group is not in the foreground, so the terminal would stop a rank that had not left it.
 #[test]
 fn rank_0_reads_the_terminal_that_controls_its_launcher() {
-    let ((mut keyboard, terminal), mut command) = (open_terminal(), Command::new("setsid"));
-    command.args(["--ctty", "--wait", PROGRAM, "launch", "-n", "1", "head", "-n1"]);
-    command.env("MPIEXEC_TIMEOUT", "60");
+    let ((mut keyboard, terminal), mut command) = (open_terminal(), Command::new("timeout"));
+    command.args(["60", "setsid", "--ctty", PROGRAM, "launch", "-n", "1", "head", "-n1"]);
     keyboard.write_all(b"hello\n").unwrap();
     assert_eq!(command.stdin(terminal).output().unwrap().stdout, b"hello\n");
 }
