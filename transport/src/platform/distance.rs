@@ -33,10 +33,10 @@ impl Distance {
     /// a distant cache takes longer than to write one to memory.
     ///
     /// A writer that `fills_caches` measures on a warm line. A cold one would have left every cache, and so would
-    /// make any reader seem far.
+    /// make any reader seem far. It may ask [`is_far`](Self::is_far) twice in one write.
     #[inline(always)]
     pub fn prefers_cold_lines(&self, len: usize, fills_caches: bool) -> bool {
-        self.opinion >= PATIENCE && len > PORTION_BYTES && !(fills_caches && self.writes_left == 0)
+        self.opinion >= PATIENCE && len > PORTION_BYTES && !(fills_caches && self.writes_left < 2)
     }
 }
 

@@ -23,6 +23,8 @@ mod process;
 mod reactor;
 mod segment;
 mod socket;
+#[cfg(target_arch = "x86_64")]
+mod stream;
 mod threads;
 #[cfg(feature = "tracing")]
 mod trace;

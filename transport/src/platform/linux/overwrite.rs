@@ -5,12 +5,16 @@
 //! last cache the first way is up to three times as fast, and with a distant reader the second is. So a
 //! writer now and then times the fetch of one line, and chooses by that. No topology could tell it, since
 //! a hypervisor moves virtual cores at will.
+//!
+//! On Zen 3 both ways are slow from afar. There the lines reach a distant reader in little more than half
+//! the time by way of memory, and a near one in twice the time.
 
 use std::arch::asm;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use super::copy::{are_close, copy};
+use super::stream::{stream, suits_distant_readers};
 use crate::platform::distance::{Distance, PORTION_BYTES};
 
 /// A fetch that takes longer than this, beyond what the clock and the fence cost, comes from afar.
@@ -24,14 +28,23 @@ const MAX_CACHED_BYTES: usize = 24 << 10;
 /// As for [`copy`].
 #[inline(always)]
 pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, readers: &mut Distance) {
-    if len <= PORTION_BYTES || are_close(from, into) {
+    if len <= PORTION_BYTES {
         // SAFETY: the caller's promise.
         return unsafe { copy(from, into, len) };
     }
+    let (may_stream, is_cached) = (suits_distant_readers(), len <= MAX_CACHED_BYTES);
     // SAFETY: the byte is within the target, which is about to be replaced.
-    let replaces =
-        len > MAX_CACHED_BYTES || readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
-    let portion = if replaces { len } else { PORTION_BYTES };
+    let is_far =
+        (may_stream || is_cached) && readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
+    if is_far && may_stream {
+        // SAFETY: the caller's promise.
+        return unsafe { stream(from, into, len) };
+    }
+    if are_close(from, into) {
+        // SAFETY: the same.
+        return unsafe { copy(from, into, len) };
+    }
+    let portion = if is_cached && !is_far { PORTION_BYTES } else { len };
     for at in (0..len).step_by(portion) {
         // SAFETY: each portion lies within the caller's ranges, and the direction flag is clear.
         unsafe {
