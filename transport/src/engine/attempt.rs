@@ -5,11 +5,10 @@
 //! message is here or comes to the front of a link, and no posted receive or handler has a right to it.
 
 use super::client::Client;
-use super::core::Core;
 use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
-use super::gapped::Gapped;
+use super::gapped::{Gapped, Part};
 use super::message::{Message, Payload, Status};
 use super::peer::Peer;
 use super::request::MessageId;
@@ -82,17 +81,14 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     /// The same for bytes with gaps.
     pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
-        let (len, Core { peers, settings, .. }) = (bytes.len(), &self.core);
-        let is_free = |peer: &Peer| !peer.is_busy && peer.outbound.allows(len, Cost::of(len));
-        if len > settings.max_frag_size as usize || !peers.get(to.peer).is_some_and(is_free) {
-            return false;
-        }
-        let mut packed = std::mem::take(&mut self.packed);
-        packed.resize(packed.len().max(len), 0);
-        bytes.read(0, &mut packed[..len]);
-        let has_gone = self.send_now(to, &packed[..len]);
-        self.packed = packed;
-        has_gone
+        let (len, mut stage) = (bytes.len(), std::mem::take(&mut self.stage));
+        let sent = self.send_first((to, len, Cost::of(len)), |routes, route| {
+            let body = Part { bytes, range: 0..len, stage: &mut stage };
+            routes.try_send((route, to.peer), to.header(Kind::WHOLE), body).then_some(())
+        });
+        stage.forget();
+        self.stage = stage;
+        sent.inspect(|_| self.core.frames += 1).is_some()
     }
 
     /// Gives the loan back if it has not gone.

@@ -24,42 +24,48 @@ pub trait Gapped: Send + Sync {
 /// The bytes of such a send.
 pub struct Packer {
     pub(super) bytes: Box<dyn Gapped>,
-    /// The body of the next frame and where that starts, which are kept while it finds no room.
-    staged: (Vec<u8>, Option<usize>),
+    pub(super) stage: Stage,
 }
 
-impl Packer {
-    pub(super) fn new(bytes: Box<dyn Gapped>) -> Box<Self> {
-        Box::new(Self { bytes, staged: Default::default() })
-    }
+/// The body of the next frame and where that starts, which are kept while it finds no room.
+#[derive(Default)]
+pub(super) struct Stage(Vec<u8>, Option<usize>);
 
-    pub(super) fn stage(&mut self, range: Range<usize>) -> &[u8] {
-        let (body, start) = &mut self.staged;
+impl Stage {
+    pub(super) fn fill(&mut self, bytes: &dyn Gapped, range: Range<usize>) -> &[u8] {
+        let Self(body, start) = self;
         if start.replace(range.start) != Some(range.start) || body.len() != range.len() {
             body.resize(range.len(), 0);
-            self.bytes.read(range.start, body);
+            bytes.read(range.start, body);
         }
         body
     }
 
-    /// The request may stay long after its last frame.
-    pub(super) fn release(&mut self) {
-        self.staged = Default::default();
+    /// Makes it fit for the bytes of another send.
+    pub(super) fn forget(&mut self) {
+        self.1 = None;
     }
 }
 
-impl Outgoing for (&mut Packer, Range<usize>) {
+/// The body of one frame, which goes by a stage only if it is not packed straight into its fragment.
+pub(super) struct Part<'a> {
+    pub(super) bytes: &'a dyn Gapped,
+    pub(super) range: Range<usize>,
+    pub(super) stage: &'a mut Stage,
+}
+
+impl Outgoing for Part<'_> {
     const HAS_GAPS: bool = true;
 
     fn len_bytes(&self) -> usize {
-        self.1.len()
+        self.range.len()
     }
 
     fn bytes(&mut self) -> &[u8] {
-        self.0.stage(self.1.clone())
+        self.stage.fill(self.bytes, self.range.clone())
     }
 
     fn pack(&mut self, into: &mut [u8]) {
-        self.0.bytes.read(self.1.start, into);
+        self.bytes.read(self.range.start, into);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::gapped::Part;
 use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
@@ -57,7 +58,8 @@ impl<H: Host> Lane<'_, H> {
             let token = token.filter(|_| end == len);
             let outcome = match source {
                 Source::Gapped(packer) => {
-                    let body = (&mut **packer, *sent..end);
+                    let body =
+                        Part { bytes: &*packer.bytes, range: *sent..end, stage: &mut packer.stage };
                     let sent = self.routes.send((self.route, self.peer), header, body, token);
                     self.count(sent)?
                 }

@@ -210,7 +210,8 @@ impl Outbound {
     fn let_pass(&mut self, host: &impl Host, id: RequestId, send: &mut Send) {
         send.conceal(host);
         if let Source::Gapped(packer) = &mut send.source {
-            packer.release();
+            // The request may stay long after its last frame.
+            packer.stage = Default::default();
         }
         self.stream.take_if(|stream| stream.0 == id);
         self.ahead.take_if(|&mut ahead| ahead == id);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use slotmap::{Key, KeyData, new_key_type};
 
 use super::envelope::{Context, Envelope, Pattern};
-use super::gapped::{Gapped, Packer};
+use super::gapped::{Gapped, Packer, Stage};
 use super::matching::Order;
 use super::message::{Message, Status};
 use super::space::{Space, Within};
@@ -50,7 +50,7 @@ pub enum Source {
 impl Source {
     /// Bytes with gaps.
     pub fn gapped(bytes: impl Gapped + 'static) -> Self {
-        Self::Gapped(Packer::new(Box::new(bytes)))
+        Self::Gapped(Box::new(Packer { bytes: Box::new(bytes), stage: Stage::default() }))
     }
 
     /// Those in `range`, which is at most a frame long if there are gaps.
@@ -60,7 +60,7 @@ impl Source {
             Self::Borrowed(bytes) => &bytes[range],
             Self::Owned(bytes) => &bytes[range],
             Self::Loan(loan) => &loan[range],
-            Self::Gapped(packer) => packer.stage(range),
+            Self::Gapped(packer) => packer.stage.fill(&*packer.bytes, range),
         }
     }
 

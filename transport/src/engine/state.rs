@@ -7,6 +7,7 @@ use std::time::Duration;
 use super::client::{Client, Frames};
 use super::core::Core;
 use super::counters::Counters;
+use super::gapped::Stage;
 use super::impatience::Impatience;
 use super::inbox::Inbox;
 use super::intake::News;
@@ -39,7 +40,7 @@ pub(crate) struct Engine<H: Host, C: Client<H>> {
     pub(super) inbox: Inbox,
     pub(super) news: News,
     /// Where an attempt packs bytes with gaps.
-    pub(super) packed: Vec<u8>,
+    pub(super) stage: Stage,
     /// The conditions that have not come true.
     pub(super) conditions: Vec<(RequestId, Condition<C::Awaited>)>,
     pub(super) impatience: Impatience,
@@ -96,7 +97,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             inbox: Inbox::new(settings.mpi_ranks.is_some()),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
             news: News::default(),
-            packed: Vec::new(),
+            stage: Stage::default(),
             conditions: Vec::new(),
             impatience: Impatience::default(),
             clock: Clock::default(),

@@ -136,16 +136,21 @@ impl<H: Host> Routes<H> {
     /// Sends a frame if it is not too long and can go at once, and says whether it did. On a bare link no
     /// [`Sent`] passes through memory, where it would wait for the frame's own stores.
     #[inline(never)]
-    pub fn try_send(&mut self, (route, peer): (Route, Rank), header: Header, body: &[u8]) -> bool {
+    pub fn try_send(
+        &mut self,
+        (route, peer): (Route, Rank),
+        header: Header,
+        mut body: impl Outgoing,
+    ) -> bool {
         match self.bare_to((route, peer)) {
             Some(mesh) => {
-                body.len() <= mesh.pool().max_body()
+                body.len_bytes() <= mesh.pool().max_body()
                     && mesh.send(peer, header, body, None).has_gone()
             }
             None => {
                 let transport = self.transport(route);
-                body.len() <= transport.max_body_bytes(peer)
-                    && transport.send(peer, header, body, None).has_gone()
+                body.len_bytes() <= transport.max_body_bytes(peer)
+                    && transport.send(peer, header, body.bytes(), None).has_gone()
             }
         }
     }
