@@ -1,7 +1,12 @@
 //! How far away the readers of some memory are.
 
+use super::Memory;
+
 /// Up to so many bytes, `memcpy` uses vectors, and any copy fetches the lines that it writes.
 pub(crate) const PORTION_BYTES: usize = 2048;
+/// By the time that a longer body's fragment comes round again in a pool of the default size, its lines have left the reader's own cache.
+/// To replace them is then the faster way at any distance.
+pub(crate) const MAX_CACHED_BYTES: usize = 24 << 10;
 /// One write in so many measures.
 const PERIOD: u8 = 64;
 /// So many measurements in a row change a settled opinion, since an interrupt or a page fault can
@@ -32,11 +37,13 @@ impl Distance {
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
     /// a distant cache takes longer than to write one to memory.
     ///
-    /// A writer that `fills_caches` measures on a warm line. A cold one would have left every cache, and so would
-    /// make any reader seem far. It may ask [`is_far`](Self::is_far) twice in one write.
+    /// A body that `has_gaps` measures on a warm line. A cold one may have left every cache, and so would
+    /// make any reader seem far. Its write may ask [`is_far`](Self::is_far) twice.
     #[inline(always)]
-    pub fn prefers_cold_lines(&self, len: usize, fills_caches: bool) -> bool {
-        self.opinion >= PATIENCE && len > PORTION_BYTES && !(fills_caches && self.writes_left < 2)
+    pub fn prefers_cold_lines<M: Memory>(&self, len: usize, has_gaps: bool) -> bool {
+        let suits_near = || has_gaps && len <= MAX_CACHED_BYTES && M::packs_into_cold_lines();
+        let measures_warm = has_gaps && self.writes_left < 2;
+        (self.opinion >= PATIENCE || suits_near()) && len > PORTION_BYTES && !measures_warm
     }
 }
 

@@ -112,6 +112,11 @@ pub trait Memory: Clone + Send + Sync + 'static {
         self.write(at, from);
     }
 
+    /// Whether a short body with gaps reaches a near reader soonest if it is packed into lines that the reader no longer has.
+    fn packs_into_cold_lines() -> bool {
+        false
+    }
+
     /// Has `fill` write `len` bytes at `at` where they lie, and says whether it did. It does not if a copy
     /// from elsewhere would reach these readers sooner.
     ///

@@ -35,7 +35,7 @@ pub use board::{Board, Meeting};
 pub(crate) use cell::Bits;
 pub use cell::{CellAccess, Combine, Order, Update, Width};
 pub use distance::Distance;
-pub(crate) use distance::PORTION_BYTES;
+pub(crate) use distance::{MAX_CACHED_BYTES, PORTION_BYTES};
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
 pub use host::{

@@ -78,6 +78,22 @@ fn each_byte_is_packed_once_and_only_when_its_frame_is_next() {
 }
 
 #[test]
+fn a_send_of_one_frame_goes_at_once_with_its_own_bytes() {
+    let (mut rig, one) = with_one(Rig::of_mpi(2, ""));
+    rig.warm();
+    for (len, value) in
+        [16, 300, 1000, 4096, 64 << 10].into_iter().flat_map(|it| [(it, 1), (it, 2)])
+    {
+        let source = Hidden::new(vec![value; len]);
+        assert!(rig.engine().send_gapped_now(TO_ONE, &source), "{len}");
+        let [(header, body)] = one.frames().try_into().unwrap();
+        assert!(header.kind == Kind::WHOLE && body == source.bytes() && source.accesses() == [len]);
+    }
+    let too_long = Hidden::new(numbered((64 << 10) + 1));
+    assert!(!rig.engine().send_gapped_now(TO_ONE, &too_long) && too_long.accesses().is_empty());
+}
+
+#[test]
 fn a_long_send_lets_frames_in_between_its_own() {
     let (mut rig, one) = with_one(Rig::of_mpi(2, ""));
     rig.warm();

@@ -7,7 +7,7 @@ use crate::Cause;
 use crate::layout::{Descriptor, Extent, Form, Header, Slot, Wants};
 use crate::link::tickets::Held;
 use crate::link::{Loan, Outgoing, Pool, ProtocolError, Sent, Token};
-use crate::platform::{Host, Note};
+use crate::platform::{Host, MAX_CACHED_BYTES, Note};
 
 impl<H: Host> Link<H> {
     /// The longest body that goes inside its slots.
@@ -45,14 +45,17 @@ impl<H: Host> Link<H> {
             self.push(Form::INLINE, header, body.bytes());
             return Ok(Sent::Done);
         }
-        // Gaps fill the caches, so that only the fragments that were used last are still there.
-        if B::HAS_GAPS || !pool.has_spare(len) || !self.tickets.can_issue() {
+        // A long body's gaps fill the caches, so that only the fragments that were used last are still there.
+        if (B::HAS_GAPS && len > MAX_CACHED_BYTES)
+            || !pool.has_spare(len)
+            || !self.tickets.can_issue()
+        {
             self.tickets.reap(pool);
         }
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let is_cold = self.distance.prefers_cold_lines(len, B::HAS_GAPS);
+        let is_cold = self.distance.prefers_cold_lines::<H::Memory>(len, B::HAS_GAPS);
         let fragment = match pool.take((len, is_cold), self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),

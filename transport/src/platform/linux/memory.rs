@@ -211,6 +211,12 @@ impl Memory for Mapping {
         unsafe { super::overwrite::overwrite(from.as_ptr(), into, from.len(), readers) };
     }
 
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn packs_into_cold_lines() -> bool {
+        super::overwrite::is_zen_3()
+    }
+
     unsafe fn write_in_place(
         &self,
         (at, len): (usize, usize),

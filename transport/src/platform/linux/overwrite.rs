@@ -10,18 +10,29 @@
 //! the time by way of memory, and a near one in twice the time.
 
 use std::arch::asm;
+use std::arch::x86_64::__cpuid;
+use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use super::copy::{are_close, copy};
-use super::stream::{stream, suits_distant_readers};
-use crate::platform::distance::{Distance, PORTION_BYTES};
+use super::stream::stream;
+use crate::platform::distance::{Distance, MAX_CACHED_BYTES, PORTION_BYTES};
 
 /// A fetch that takes longer than this, beyond what the clock and the fence cost, comes from afar.
 const NEAR: Duration = Duration::from_nanos(80);
-/// By the time that a longer body's fragment comes round again in a pool of the default size, its lines have left the reader's own cache.
-/// To replace them is then the faster way at any distance.
-const MAX_CACHED_BYTES: usize = 24 << 10;
+
+/// Whether the processor is of AMD's family 19h, which has Zen 4 too. No other maker uses that number.
+#[inline(always)]
+pub(super) fn is_zen_3() -> bool {
+    static IS_ZEN_3: LazyLock<bool> = LazyLock::new(|| {
+        // SAFETY: every x86-64 has this leaf, as later versions of Rust know.
+        #[allow(unused_unsafe)]
+        let signature = unsafe { __cpuid(1) }.eax;
+        (signature >> 8 & 0xf) + (signature >> 20 & 0xff) == 0x19
+    });
+    *IS_ZEN_3
+}
 
 /// # Safety
 ///
@@ -32,7 +43,7 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
         // SAFETY: the caller's promise.
         return unsafe { copy(from, into, len) };
     }
-    let (may_stream, is_cached) = (suits_distant_readers(), len <= MAX_CACHED_BYTES);
+    let (may_stream, is_cached) = (is_zen_3(), len <= MAX_CACHED_BYTES);
     // SAFETY: the byte is within the target, which is about to be replaced.
     let is_far =
         (may_stream || is_cached) && readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
@@ -63,9 +74,9 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
 /// waits for its line, which is soon there only if the reader is near and has dropped it from its first cache.
 pub(super) fn suits_stores(target: &mut [u8], readers: &mut Distance) -> bool {
     let middle = target.len() / 2;
+    let most_staged = if is_zen_3() { PORTION_BYTES } else { MAX_CACHED_BYTES };
     // SAFETY: the byte is the target's.
-    target.len() > MAX_CACHED_BYTES
-        && !readers.is_far(|| unsafe { is_far(&raw mut target[middle]) })
+    target.len() > most_staged && !readers.is_far(|| unsafe { is_far(&raw mut target[middle]) })
 }
 
 /// Times two stores to `byte`, of which only the first must fetch its line.

@@ -1,24 +1,10 @@
 //! Copies that go past the caches to memory, on x86-64.
 
 use std::arch::asm;
-use std::arch::x86_64::__cpuid;
-use std::sync::LazyLock;
 
 use super::copy::copy;
 
 const LINE_BYTES: usize = 64;
-
-/// Whether the processor is of AMD's family 19h, which is Zen 3 and 4. No other maker has that number.
-#[inline(always)]
-pub(super) fn suits_distant_readers() -> bool {
-    static SUITS: LazyLock<bool> = LazyLock::new(|| {
-        // SAFETY: every x86-64 has this leaf. Later versions of Rust know that.
-        #[allow(unused_unsafe)]
-        let signature = unsafe { __cpuid(1) }.eax;
-        (signature >> 8 & 0xf) + (signature >> 20 & 0xff) == 0x19
-    });
-    *SUITS
-}
 
 /// Writes the target's whole lines by non-temporal stores. No later store of the caller's can overtake them.
 ///
