@@ -37,12 +37,13 @@ impl Distance {
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
     /// a distant cache takes longer than to write one to memory.
     ///
-    /// A body that `has_gaps` measures on a warm line. A cold one may have left every cache, and so would
-    /// make any reader seem far. Its write may ask [`is_far`](Self::is_far) twice.
+    /// A short body, or one that `has_gaps`, measures on a warm line. A cold one may have left every cache, and so
+    /// would make any reader seem far. The write of a body with gaps may ask [`is_far`](Self::is_far) twice.
     #[inline(always)]
     pub fn prefers_cold_lines<M: Memory>(&self, len: usize, has_gaps: bool) -> bool {
-        let suits_near = || has_gaps && len <= MAX_CACHED_BYTES && M::packs_into_cold_lines();
-        let measures_warm = has_gaps && self.writes_left < 2;
+        let is_short = len <= MAX_CACHED_BYTES;
+        let suits_near = || has_gaps && is_short && M::packs_into_cold_lines();
+        let measures_warm = (has_gaps || is_short) && self.writes_left <= u8::from(has_gaps);
         (self.opinion >= PATIENCE || suits_near()) && len > PORTION_BYTES && !measures_warm
     }
 }
@@ -50,6 +51,29 @@ impl Distance {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::platform::Host;
+    use crate::platform::linux::LinuxHost;
+
+    #[test]
+    fn a_short_write_that_measures_a_distant_reader_takes_a_warm_line() {
+        type Mapped = <LinuxHost as Host>::Memory;
+        for has_gaps in [false, true] {
+            let (mut distance, mut counts) = (Distance::default(), [[0; 2]; 2]);
+            for _ in 0..10 * usize::from(PERIOD) {
+                let (is_cold, mut measures) =
+                    (distance.prefers_cold_lines::<Mapped>(4096, has_gaps), false);
+                for _ in 0..=u8::from(has_gaps) {
+                    distance.is_far(|| {
+                        measures = true;
+                        true
+                    });
+                }
+                counts[usize::from(measures)][usize::from(is_cold)] += 1;
+            }
+            let [[_, cold], [measured_warm, measured_cold]] = counts;
+            assert!(cold > 500 && measured_warm >= 10 && measured_cold == 0, "{counts:?}");
+        }
+    }
 
     #[test]
     fn one_stray_measurement_changes_nothing_and_two_in_a_row_do() {

@@ -43,13 +43,19 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
         // SAFETY: the caller's promise.
         return unsafe { copy(from, into, len) };
     }
-    let (may_stream, is_cached) = (is_zen_3(), len <= MAX_CACHED_BYTES);
+    let (may_stream, is_cached, timed) = (is_zen_3(), len <= MAX_CACHED_BYTES, timed_byte(len));
     // SAFETY: the byte is within the target, which is about to be replaced.
-    let is_far =
-        (may_stream || is_cached) && readers.is_far(|| unsafe { is_far(into.add(len / 2)) });
+    let is_far = (may_stream || is_cached) && readers.is_far(|| unsafe { is_far(into.add(timed)) });
     if is_far && may_stream {
-        // SAFETY: the caller's promise.
-        return unsafe { stream(from, into, len) };
+        // SAFETY: the caller's promise, and the byte is within both ranges.
+        unsafe {
+            stream(from, into, len);
+            // A line that has only been read soon leaves every cache, and its reader would then seem far for ever.
+            if !is_cached {
+                into.add(timed).write_volatile(from.add(timed).read());
+            }
+        }
+        return;
     }
     if are_close(from, into) {
         // SAFETY: the same.
@@ -73,10 +79,16 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
 /// Whether plain stores to `target`, which is about to be replaced, take less time than a further copy. Each
 /// waits for its line, which is soon there only if the reader is near and has dropped it from its first cache.
 pub(super) fn suits_stores(target: &mut [u8], readers: &mut Distance) -> bool {
-    let middle = target.len() / 2;
+    let timed = timed_byte(target.len());
     let most_staged = if is_zen_3() { PORTION_BYTES } else { MAX_CACHED_BYTES };
     // SAFETY: the byte is the target's.
-    target.len() > most_staged && !readers.is_far(|| unsafe { is_far(&raw mut target[middle]) })
+    target.len() > most_staged && !readers.is_far(|| unsafe { is_far(&raw mut target[timed]) })
+}
+
+/// The byte whose fetch is timed. It is the same in all long bodies, and too far in to have been fetched ahead.
+#[inline(always)]
+fn timed_byte(len: usize) -> usize {
+    len.min(MAX_CACHED_BYTES) / 2
 }
 
 /// Times two stores to `byte`, of which only the first must fetch its line.
