@@ -306,8 +306,6 @@ mod tests {
     use super::*;
     use crate::platform::linux::LinuxHost;
 
-    type Mapped = <LinuxHost as Host>::Memory;
-
     /// Sevens, which note whether they were packed in place.
     struct Sevens<'a>(Vec<u8>, &'a mut bool);
 
@@ -333,7 +331,7 @@ mod tests {
         for (is_far, len, suits) in [
             (false, 40_000, true),
             (true, 40_000, false),
-            (false, 4000, Mapped::packs_into_cold_lines()),
+            (false, 4000, <LinuxHost as Host>::Memory::packs_into_cold_lines()),
             (false, 2000, false),
         ] {
             let mut pool = Pool::new(&LinuxHost::new(None).unwrap(), &Settings::default()).unwrap();
@@ -362,7 +360,7 @@ mod tests {
             (0..100).for_each(|_| _ = reader.is_far(|| is_far));
             let places = (0..1000).map(|_| {
                 let fragment = pool
-                    .take((len, reader.prefers_cold_lines::<Mapped>(len, false)), false)
+                    .take((len, reader.prefers_cold_lines((len, false), false)), false)
                     .unwrap()
                     .unwrap();
                 let place = (fragment.piece, fragment.at);

@@ -1,7 +1,5 @@
 //! How far away the readers of some memory are.
 
-use super::Memory;
-
 /// Up to so many bytes, `memcpy` uses vectors, and any copy fetches the lines that it writes.
 pub(crate) const PORTION_BYTES: usize = 2048;
 /// By the time that a longer body's fragment comes round again in a pool of the default size, its lines have left the reader's own cache.
@@ -35,33 +33,31 @@ impl Distance {
     }
 
     /// Whether `len` bytes are best written to lines that the readers no longer have. To take a line from
-    /// a distant cache takes longer than to write one to memory.
+    /// a distant cache takes longer than to write one to memory. On some processors that `suits_near` readers of a short body too.
     ///
     /// A short body, or one that `has_gaps`, measures on a warm line. A cold one may have left every cache, and so
     /// would make any reader seem far. The write of a body with gaps may ask [`is_far`](Self::is_far) twice.
     #[inline(always)]
-    pub fn prefers_cold_lines<M: Memory>(&self, len: usize, has_gaps: bool) -> bool {
+    pub fn prefers_cold_lines(&self, (len, has_gaps): (usize, bool), suits_near: bool) -> bool {
         let is_short = len <= MAX_CACHED_BYTES;
-        let suits_near = || has_gaps && is_short && M::packs_into_cold_lines();
         let measures_warm = (has_gaps || is_short) && self.writes_left <= u8::from(has_gaps);
-        (self.opinion >= PATIENCE || suits_near()) && len > PORTION_BYTES && !measures_warm
+        (self.opinion >= PATIENCE || suits_near && is_short)
+            && len > PORTION_BYTES
+            && !measures_warm
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::platform::Host;
-    use crate::platform::linux::LinuxHost;
 
     #[test]
     fn a_short_write_that_measures_a_distant_reader_takes_a_warm_line() {
-        type Mapped = <LinuxHost as Host>::Memory;
         for has_gaps in [false, true] {
             let (mut distance, mut counts) = (Distance::default(), [[0; 2]; 2]);
             for _ in 0..10 * usize::from(PERIOD) {
                 let (is_cold, mut measures) =
-                    (distance.prefers_cold_lines::<Mapped>(4096, has_gaps), false);
+                    (distance.prefers_cold_lines((4096, has_gaps), false), false);
                 for _ in 0..=u8::from(has_gaps) {
                     distance.is_far(|| {
                         measures = true;
@@ -73,6 +69,16 @@ mod tests {
             let [[_, cold], [measured_warm, measured_cold]] = counts;
             assert!(cold > 500 && measured_warm >= 10 && measured_cold == 0, "{counts:?}");
         }
+    }
+
+    #[test]
+    fn a_near_reader_gets_cold_lines_only_for_a_short_body_that_they_suit() {
+        let mut distance = Distance::default();
+        distance.is_far(|| false);
+        let cases =
+            [(4096, true), (4096, false), (PORTION_BYTES, true), (MAX_CACHED_BYTES + 1, true)];
+        let are_cold = cases.map(|(len, suits)| distance.prefers_cold_lines((len, true), suits));
+        assert_eq!(are_cold, [true, false, false, false]);
     }
 
     #[test]

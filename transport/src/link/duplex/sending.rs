@@ -7,7 +7,7 @@ use crate::Cause;
 use crate::layout::{Descriptor, Extent, Form, Header, Slot, Wants};
 use crate::link::tickets::Held;
 use crate::link::{Loan, Outgoing, Pool, ProtocolError, Sent, Token};
-use crate::platform::{Host, MAX_CACHED_BYTES, Note};
+use crate::platform::{Host, MAX_CACHED_BYTES, Memory, Note};
 
 impl<H: Host> Link<H> {
     /// The longest body that goes inside its slots.
@@ -55,7 +55,8 @@ impl<H: Host> Link<H> {
         if !self.has_room(Descriptor::LEN)? || !self.tickets.can_issue() {
             return Ok(Sent::Blocked);
         }
-        let is_cold = self.distance.prefers_cold_lines::<H::Memory>(len, B::HAS_GAPS);
+        let suits_near = B::HAS_GAPS && H::Memory::packs_into_cold_lines();
+        let is_cold = self.distance.prefers_cold_lines((len, B::HAS_GAPS), suits_near);
         let fragment = match pool.take((len, is_cold), self.tickets.fragments_out() == 0) {
             Ok(Some(fragment)) => fragment,
             Ok(None) => return Ok(Sent::Blocked),
