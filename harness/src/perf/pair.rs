@@ -10,10 +10,9 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::net::sockopt::socket_peercred;
 use rustix::process::{Pid, PidfdFlags, pidfd_open};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
-use shmlink::platform::linux::Tether;
+use shmlink::platform::linux::{Tether, trusted_peer};
 
 use super::work::{Buffers, Channel, Failure, Work};
 
@@ -53,7 +52,8 @@ impl Pair {
         for (rank, core) in ranks.iter().zip([first, second]) {
             let mut only = CpuSet::new();
             only.set(core);
-            sched_setaffinity(Some(socket_peercred(rank.get_ref())?.pid), &only)?;
+            let pid = trusted_peer(rank.get_ref())?.and_then(Pid::from_raw);
+            sched_setaffinity(Some(pid.ok_or("a stranger has called in place of a rank")?), &only)?;
         }
         Ok(Self { ranks, children, _folder: folder })
     }

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 
-use rustix::process::{Pid, Signal, getsid, kill_process};
+use rustix::process::{Pid, Signal, kill_process};
 use shmlink::platform::linux::Tether;
 use shmlink::{Endpoint, Rank};
 
@@ -78,9 +78,10 @@ fn only_rank_0_reads_the_standard_input() {
 
 #[test]
 fn a_rank_has_its_own_group_in_the_session_of_its_launcher() {
-    let ran = shmlink(0, "launch -n 1 sh -c 'echo $$; cut -d\" \" -f5,6 /proc/$$/stat'");
-    let (pid, session) = (ran.out.lines().next().unwrap(), getsid(None).unwrap().as_raw_nonzero());
-    assert_eq!(ran.out, format!("{pid}\n{pid} {session}\n"));
+    let ran = shmlink(0, "launch -n 1 sh -c 'cut -d\" \" -f1,5,6 /proc/$$/stat /proc/$PPID/stat'");
+    let ids = Vec::from_iter(ran.out.split_whitespace());
+    let [pid, group, session, _, _, launchers_session] = ids[..] else { panic!("{ids:?}") };
+    assert_eq!([group, session], [pid, launchers_session]);
 }
 
 /// Its group is not in the foreground, so the terminal would stop a rank that had not left it.

@@ -10,8 +10,10 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use rustix::net::{self, SendFlags, Shutdown, sockopt};
+use rustix::net::{self, SendFlags, Shutdown};
 use rustix::process::geteuid;
+
+use crate::platform::linux::trusted_peer;
 
 /// A value fits a socket's buffer, so no caller can hold up the thread.
 const MAX_VALUE_BYTES: usize = 2048;
@@ -31,7 +33,7 @@ fn address_of(name: &[u8]) -> io::Result<SocketAddr> {
 }
 
 fn is_trusted(peer: &UnixStream) -> bool {
-    sockopt::socket_peercred(peer).is_ok_and(|peer| peer.uid == geteuid())
+    matches!(trusted_peer(peer), Ok(Some(_)))
 }
 
 fn answer(socket: &UnixListener, value: &[u8]) {

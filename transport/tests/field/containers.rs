@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use shmlink::job::Listing;
+
 use crate::*;
 
 /// The rank is process 1 there, and dies with the command.
@@ -35,6 +37,26 @@ fn process_ids_that_mean_nothing_to_the_peer_harm_no_message_and_hide_no_death()
     assert_eq!(kill_second(&inside, &inside), ["1", "1"]);
     assert_eq!(kill_second(&inside, &outside)[0], "1");
     assert_eq!(kill_second(&outside, &inside)[1], "1");
+}
+
+#[test]
+#[ignore = "needs root and unshare"]
+fn a_listing_is_found_from_another_pid_namespace_in_both_directions() {
+    let outside = Stage::new(|me| {
+        let name = |rank: Rank| format!("{} {rank}", me.job).into_bytes();
+        let (ours, theirs) = (name(me.rank), name(me.other()));
+        let _listing = Listing::new(&ours, &ours).unwrap();
+        me.pause_at("listed");
+        assert_eq!(Listing::look_up(&theirs).unwrap(), Some(theirs));
+        me.pause_at("found");
+        Ok(())
+    });
+    let mut ranks = [outside.start(0), outside.clone().under(OWN_PIDS).start(1)];
+    for stop in ["listed", "found"] {
+        ranks.iter_mut().for_each(|rank| rank.says(stop));
+        ranks.iter_mut().for_each(|rank| rank.say("go on"));
+    }
+    ranks.into_iter().for_each(stage::Process::succeeds);
 }
 
 #[test]

@@ -8,8 +8,8 @@ use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::net::sockopt::socket_peercred;
-use rustix::process::geteuid;
+use rustix::process::Pid;
+use shmlink::platform::linux::trusted_peer;
 use shmlink_judge::Judge;
 use shmlink_judge::finding::Rank;
 use shmlink_judge::protocol::{Hello, Report, Welcome};
@@ -131,9 +131,11 @@ impl<'a> Ranks<'a> {
 
     fn admit(&mut self) -> io::Result<()> {
         let (mut socket, _) = self.listener.accept()?;
-        let (peer, mut unread) = (socket_peercred(&socket)?, Decoder::default());
+        // Every rank descends from this process, and so has an id here.
+        let peer = trusted_peer(&socket).map_err(io::Error::other)?.and_then(Pid::from_raw);
+        let (Some(pid), mut unread) = (peer, Decoder::default()) else { return Ok(()) };
         let Hello { rank } = loop {
-            if peer.uid != geteuid() || !unread.fill(&socket)? {
+            if !unread.fill(&socket)? {
                 return Ok(());
             }
             if let Some(hello) = unread.take()? {
@@ -144,7 +146,7 @@ impl<'a> Ranks<'a> {
         let member = member
             .ok_or_else(|| io::Error::other(format!("{rank} starts a second MPI program")))?;
         let debugger =
-            (self.options.gdb == Some(rank.0)).then(|| Debugger::attach(peer.pid)).transpose()?;
+            (self.options.gdb == Some(rank.0)).then(|| Debugger::attach(pid)).transpose()?;
         let (ignored, id) = (self.options.ignore.clone(), debugger.as_ref().map(Debugger::id));
         send(&mut socket, &Welcome { ignored, is_strict: self.options.strict, debugger: id });
         *member =

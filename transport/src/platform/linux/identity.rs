@@ -1,11 +1,11 @@
 //! Who is at the other end of a socket, and pidfds.
 
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, PidfdFlags, getpid, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, geteuid, getpid, pidfd_open};
 
 use super::{SystemError, cannot};
 
@@ -18,21 +18,24 @@ const WITHOUT_PIDFD_OPEN: &str = "watch for deaths (allow pidfd_open in the secc
 /// # Safety
 ///
 /// `T` is the option's type, for which any bytes are valid.
-unsafe fn option<T>(socket: &OwnedFd, name: libc::c_int, mut value: T) -> Result<T, Errno> {
+unsafe fn option<T>(socket: impl AsFd, name: libc::c_int, mut value: T) -> Result<T, Errno> {
     let (mut len, into) = (size_of::<T>() as libc::socklen_t, (&raw mut value).cast());
+    let socket = socket.as_fd().as_raw_fd();
     // SAFETY: `into` points to `len` writable bytes.
-    match unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, name, into, &mut len) } {
+    match unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, name, into, &mut len) } {
         0 => Ok(value),
         _ => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap_or(Errno::INVAL)),
     }
 }
 
-/// `SO_PEERCRED`, which gives the ids as this process's namespaces see them. rustix's own call cannot
-/// express the process id 0, which is what a peer in an outer PID namespace has.
-pub(super) fn credentials(socket: &OwnedFd) -> Result<libc::ucred, SystemError> {
+/// The process at the other end of `socket`, unless it belongs to another user. Its id is 0 if it is
+/// outside this PID namespace, which rustix's own call cannot express.
+pub fn trusted_peer(socket: impl AsFd) -> Result<Option<libc::pid_t>, SystemError> {
     let nobody = libc::ucred { pid: 0, uid: u32::MAX, gid: u32::MAX };
     // SAFETY: this option is a `ucred`, which is three integers.
-    unsafe { option(socket, libc::SO_PEERCRED, nobody) }.map_err(cannot("identify a peer"))
+    let peer = unsafe { option(socket, libc::SO_PEERCRED, nobody) };
+    let peer = peer.map_err(cannot("identify a peer"))?;
+    Ok((peer.uid == geteuid().as_raw()).then_some(peer.pid))
 }
 
 /// A pidfd of `pid`, which is at the other end of `socket`. `None` if it is dead.

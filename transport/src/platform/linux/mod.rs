@@ -35,6 +35,7 @@ pub use buffer::MappedBuffer;
 pub(crate) use copy::copy_bytes;
 pub use host::{LinuxHost, set_simulating};
 pub(crate) use host::{name_parent_as_ptracer, random};
+pub use identity::trusted_peer;
 pub use memory::Mapping;
 pub use place::leave_packet;
 pub use process::{Tether, inherited_socket, machine_id};

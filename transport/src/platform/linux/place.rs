@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, geteuid, test_kill_process};
 
-use super::identity::credentials;
+use super::identity::trusted_peer;
 use super::{SystemError, cannot};
 use crate::platform::Address;
 
@@ -43,11 +43,6 @@ pub(super) enum Found {
 pub(super) fn new_socket() -> Result<OwnedFd, SystemError> {
     net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
         .map_err(cannot("open a socket"))
-}
-
-/// The process at the other end of `socket`, unless it belongs to another user.
-pub(super) fn trusted_peer(socket: &OwnedFd) -> Result<Option<libc::pid_t>, SystemError> {
-    credentials(socket).map(|peer| (peer.uid == geteuid().as_raw()).then_some(peer.pid))
 }
 
 fn is_alive(pid: libc::pid_t) -> bool {

@@ -16,8 +16,8 @@ use rustix::net::{
 use rustix::process::Pid;
 
 use super::handover::{Control, Handover, InFlight, Offered, Outgoing};
-use super::identity::peer_process;
-use super::place::{FLAGS, Found, Place, new_socket, trusted_peer};
+use super::identity::{peer_process, trusted_peer};
+use super::place::{FLAGS, Found, Place, new_socket};
 use super::poller::{Poller, is_readable};
 use super::segment::Segment;
 use super::{SystemError, cannot};
