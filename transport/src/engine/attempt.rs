@@ -42,7 +42,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     #[inline(never)]
     fn send_longer(&mut self, peer: Rank, (context, tag): (Context, Tag), bytes: &[u8]) -> bool {
         let to = Envelope { context, peer, tag };
-        self.send_inline(to, bytes)
+        bytes.len() > Slot::FIRST_LEN && self.send_inline(to, bytes)
             || (bytes.len() as u64) < self.core.settings.single_copy_min
                 && self
                     .send_first((to, bytes.len(), Cost::of(bytes.len())), |routes, route| {

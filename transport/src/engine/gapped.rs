@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use crate::link::Outgoing;
+use crate::platform::Outgoing;
 
 /// Bytes with gaps between them, which are numbered from 0 as if they were packed.
 ///

@@ -35,8 +35,8 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         }
     }
 
-    /// Hears of new links and deaths and, unless it `is_only_listening`, takes in frames.
-    pub(crate) fn poll(&mut self, look: Look, is_only_listening: bool) {
+    /// Hears of new links and deaths and, unless it `is_only_listening`, takes in frames. Says whether there was news.
+    pub(crate) fn poll(&mut self, look: Look, is_only_listening: bool) -> bool {
         if self.is_full != self.core.peers.has_left_too_much() {
             self.is_full ^= true;
             self.routes.local().set_full(self.is_full);
@@ -46,6 +46,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let (routes, mut intake) = self.intake(is_only_listening);
         let has_news = routes.poll(now, look, &mut intake);
         self.core.frames += u64::from(has_news);
+        has_news
     }
 
     /// A turn of just the next link to have an entry, within so many `spins`. That is all that a turn
@@ -56,10 +57,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             return Err(Miss::Busy);
         }
         if self.routes.busy_links().is_none() && self.routes.is_local() {
-            self.routes.local().next_ready(spins).ok_or(Miss::Quiet)?;
-            self.poll(Look::Quick, false);
+            let has_news = self.poll(Look::Spinning(spins), false);
             self.settle_with(pulls);
-            return Ok(());
+            return has_news.then_some(()).ok_or(Miss::Quiet);
         }
         let peer = self.await_entry(spins)?;
         let expected = self.inbox.posted.len().saturating_sub(1).min(MAX_EXPECTED) as u32;

@@ -39,6 +39,9 @@ impl Sent {
 pub enum Look {
     /// Only where that costs no system call, unless one is due anyway.
     Quick,
+    /// The same, where shared memory spins so many times for a first entry. All else that a poll does
+    /// is then out of the way when that comes.
+    Spinning(u32),
     /// Wherever a frame whose send has returned could be.
     Complete,
     /// That, and at every event, so that none is left to end the next sleep.
@@ -54,35 +57,6 @@ pub struct Usage {
     pub loans_out: u32,
     /// Whether the link has all the loans that it may.
     pub is_full: bool,
-}
-
-/// The body of a frame that is to go.
-pub trait Outgoing {
-    /// Whether it has yet to be packed, so that [`bytes`](Self::bytes) takes a copy.
-    const HAS_GAPS: bool = false;
-
-    /// Its length.
-    fn len_bytes(&self) -> usize;
-
-    /// All of it, in one piece.
-    fn bytes(&mut self) -> &[u8];
-
-    /// Packs it into `into` instead, which has exactly its length.
-    fn pack(&mut self, into: &mut [u8]) {
-        into.copy_from_slice(self.bytes());
-    }
-}
-
-impl<T: AsRef<[u8]> + ?Sized> Outgoing for &T {
-    #[inline(always)]
-    fn len_bytes(&self) -> usize {
-        (*self).as_ref().len()
-    }
-
-    #[inline(always)]
-    fn bytes(&mut self) -> &[u8] {
-        (*self).as_ref()
-    }
 }
 
 /// The body of a frame that has arrived. It can be copied only once.

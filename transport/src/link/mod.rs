@@ -44,7 +44,7 @@ mod tickets;
 pub use cells::Cells;
 pub use duplex::{Link, Sides};
 pub use fifo::{Consumer, Halves, Producer};
-pub use frame::{Body, Look, Outgoing, Sent, Sink, Token, Usage, Verdict};
+pub use frame::{Body, Look, Sent, Sink, Token, Usage, Verdict};
 pub use free_list::{FreeList, Growth};
 pub use lease::Lease;
 pub use loan::Loan;

@@ -3,10 +3,10 @@
 
 use super::arena::{Arena, Role};
 use super::shelf::Shelf;
-use super::{FreeList, Growth, Loan, Outgoing, RingWriter};
+use super::{FreeList, Growth, Loan, RingWriter};
 use crate::config::Settings;
 use crate::layout::{Extent, RingLayout};
-use crate::platform::{Access, Distance, Host, Memory, Note, SystemError};
+use crate::platform::{Access, Distance, Host, LINE_BYTES, Memory, Note, Outgoing, SystemError};
 
 /// A core's own cache holds less than this.
 const COLD_BYTES: u32 = 2 << 20;
@@ -196,22 +196,18 @@ impl<H: Host> Pool<H> {
 
     /// Copies `body` to `fragment`. Gives the piece that it is in, and where.
     #[inline(always)]
-    pub(super) fn fill<B: Outgoing>(
+    #[allow(unsafe_code)]
+    pub(super) fn fill(
         &self,
         fragment: &Fragment,
-        mut body: B,
+        body: impl Outgoing,
         reader: &mut Distance,
     ) -> (Extent, Extent) {
         let len = body.len_bytes();
         assert!(len <= self.classes[fragment.class].fragment_len, "a body beyond max_body");
         let (piece, memory) = &self.pieces[fragment.piece];
         // SAFETY: the fragment is the caller's, and no peer is told of it until it has been filled.
-        #[allow(unsafe_code)]
-        let is_packed = B::HAS_GAPS
-            && unsafe { memory.write_in_place((fragment.at, len), reader, |it| body.pack(it)) };
-        if !is_packed {
-            memory.overwrite(fragment.at, body.bytes(), reader);
-        }
+        unsafe { memory.fill(fragment.at, body, reader) };
         let part = piece.part(fragment.at as u64, len as u64);
         (*piece, part.expect("a fragment lies within its piece"))
     }
@@ -289,7 +285,7 @@ fn cut<H: Host>(
     count: u32,
 ) -> Result<impl Iterator<Item = Fragment> + use<H>, SystemError> {
     // Fragments do not share a cache line.
-    let (stride, piece) = (fragment_len.next_multiple_of(64), pieces.len());
+    let (stride, piece) = (fragment_len.next_multiple_of(LINE_BYTES), pieces.len());
     let too_big = SystemError::out_of_memory("map a step of the fragment pool");
     let len = stride.checked_mul(count as usize).ok_or(too_big)?;
     pieces.push(arena.cut(Role::Public, len, len, |host, segment, offset| {
@@ -327,7 +323,7 @@ mod tests {
     }
 
     #[test]
-    fn a_body_with_gaps_is_packed_in_its_fragment_if_it_is_long_and_its_reader_is_near() {
+    fn a_body_with_gaps_is_packed_in_its_fragment_where_that_suits_its_reader() {
         for (is_far, len, suits) in [
             (false, 40_000, true),
             (true, 40_000, false),

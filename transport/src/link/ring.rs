@@ -16,14 +16,13 @@ use std::collections::VecDeque;
 
 use super::ProtocolError;
 use crate::layout::{Opening, RingLayout as Layout};
-use crate::platform::{Access, Distance, Memory, PORTION_BYTES, Site};
+use crate::platform::{Access, Distance, LINE_BYTES, Memory, PORTION_BYTES, Site};
 
 /// The low bits of a mark count laps, and the others are the digest.
 const LAP_BITS: u32 = 12;
 const LAP_MASK: u32 = (1 << LAP_BITS) - 1;
 /// So many calls apart, a writer spoils the stamps that would otherwise be right again after 2^32.
 const RESTAMP_PERIOD: u32 = 1 << 20;
-const LINE_BYTES: usize = 64;
 
 /// A post that some reader may not have finished.
 #[derive(Clone, Copy, Debug)]

@@ -24,6 +24,7 @@ use crate::element::{decode_array, encode};
 use crate::engine::Deadline;
 use crate::job::Owner;
 use crate::link::Cells;
+use crate::platform::LINE_BYTES;
 use crate::{Endpoint, Error, Linux, Message, Platform, Rank, Tag};
 
 /// Starts an invitation.
@@ -31,7 +32,6 @@ const MAGIC: u64 = u64::from_le_bytes(*b"shm feed");
 /// One is being written, and the other gives a reader of the newest frame time to copy it.
 const SPARE_SLOTS: u32 = 2;
 const MAX_KEPT: u32 = 1 << 16;
-const LINE_BYTES: usize = 64;
 const COUNT: usize = 0;
 const MARK: usize = 1;
 

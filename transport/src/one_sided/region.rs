@@ -5,11 +5,10 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 
-use crate::platform::{CellAccess, CheckedCell, Combine, Memory, Order, Update, Width};
+use crate::platform::{CellAccess, CheckedCell, Combine, LINE_BYTES, Memory, Order, Update, Width};
 use crate::schedule::Purpose;
 use crate::{Communicator, Element, Endpoint, Error, Integer, Linux, Platform, Rank};
 
-const LINE_BYTES: usize = 64;
 /// In place of an offset, for memory that cannot be mapped.
 const PRIVATE: u64 = u64::MAX;
 

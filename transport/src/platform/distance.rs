@@ -1,5 +1,7 @@
 //! How far away the readers of some memory are.
 
+/// The length of a cache line.
+pub(crate) const LINE_BYTES: usize = 64;
 /// Up to so many bytes, `memcpy` uses vectors, and any copy fetches the lines that it writes.
 pub(crate) const PORTION_BYTES: usize = 2048;
 /// By the time that a longer body's fragment comes round again in a pool of the default size, its lines have left the reader's own cache.
@@ -36,11 +38,11 @@ impl Distance {
     /// a distant cache takes longer than to write one to memory. On some processors that `suits_near` readers of a short body too.
     ///
     /// A short body, or one that `has_gaps`, measures on a warm line. A cold one may have left every cache, and so
-    /// would make any reader seem far. The write of a body with gaps may ask [`is_far`](Self::is_far) twice.
+    /// would make any reader seem far.
     #[inline(always)]
     pub fn prefers_cold_lines(&self, (len, has_gaps): (usize, bool), suits_near: bool) -> bool {
         let is_short = len <= MAX_CACHED_BYTES;
-        let measures_warm = (has_gaps || is_short) && self.writes_left <= u8::from(has_gaps);
+        let measures_warm = (has_gaps || is_short) && self.writes_left == 0;
         (self.opinion >= PATIENCE || suits_near && is_short)
             && len > PORTION_BYTES
             && !measures_warm
@@ -58,12 +60,10 @@ mod tests {
             for _ in 0..10 * usize::from(PERIOD) {
                 let (is_cold, mut measures) =
                     (distance.prefers_cold_lines((4096, has_gaps), false), false);
-                for _ in 0..=u8::from(has_gaps) {
-                    distance.is_far(|| {
-                        measures = true;
-                        true
-                    });
-                }
+                distance.is_far(|| {
+                    measures = true;
+                    true
+                });
                 counts[usize::from(measures)][usize::from(is_cold)] += 1;
             }
             let [[_, cold], [measured_warm, measured_cold]] = counts;

@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use super::distance::{Distance, PORTION_BYTES};
-use super::{Bits, CellAccess, Order, Site, Update, Width};
+use super::{Bits, CellAccess, Order, Outgoing, Site, Update, Width};
 use crate::Element;
 
 /// What a mapping allows.
@@ -108,32 +108,31 @@ pub trait Memory: Clone + Send + Sync + 'static {
     fn write(&self, at: usize, from: &[u8]);
 
     /// The same, for lines that were last read from this distance.
-    fn overwrite(&self, at: usize, from: &[u8], _readers: &mut Distance) {
-        self.write(at, from);
+    #[inline(always)]
+    #[allow(unsafe_code)]
+    fn overwrite(&self, at: usize, from: &[u8], readers: &mut Distance) {
+        // SAFETY: a slice has no gaps.
+        unsafe { self.fill(at, from, readers) }
+    }
+
+    /// The same for any body. One with gaps may be packed where it is to lie.
+    ///
+    /// # Safety
+    ///
+    /// If it has gaps, nothing else reads or writes those bytes meanwhile.
+    #[allow(unsafe_code)]
+    unsafe fn fill<B: Outgoing>(&self, at: usize, mut body: B, _readers: &mut Distance) {
+        if !B::HAS_GAPS {
+            return self.write(at, body.bytes());
+        }
+        let mut bytes = vec![0; body.len_bytes()];
+        body.pack(&mut bytes);
+        self.write(at, &bytes);
     }
 
     /// Whether a short body with gaps reaches a near reader soonest if it is packed into lines that the reader no longer has.
     fn packs_into_cold_lines() -> bool {
         false
-    }
-
-    /// Has `fill` write `len` bytes at `at` where they lie, and says whether it did. It does not if a copy
-    /// from elsewhere would reach these readers sooner.
-    ///
-    /// # Safety
-    ///
-    /// Nothing else reads or writes those bytes meanwhile.
-    #[allow(unsafe_code)]
-    unsafe fn write_in_place(
-        &self,
-        (at, len): (usize, usize),
-        _readers: &mut Distance,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        let mut bytes = vec![0; len];
-        fill(&mut bytes);
-        self.write(at, &bytes);
-        true
     }
 
     /// Shows payload to `copy`, in place if possible. A peer that breaks the protocol can change it

@@ -22,6 +22,7 @@ pub mod linux;
 #[allow(unsafe_code, reason = "it declares an unsafe method")]
 mod memory;
 mod note;
+mod outgoing;
 pub mod record;
 mod site;
 mod tasks;
@@ -35,7 +36,7 @@ pub use board::{Board, Meeting};
 pub(crate) use cell::Bits;
 pub use cell::{CellAccess, Combine, Order, Update, Width};
 pub use distance::Distance;
-pub(crate) use distance::{MAX_CACHED_BYTES, PORTION_BYTES};
+pub(crate) use distance::{LINE_BYTES, MAX_CACHED_BYTES, PORTION_BYTES};
 pub use error::SystemError;
 pub(crate) use gauge::Gauge;
 pub use host::{
@@ -45,6 +46,7 @@ pub use linux::Linux;
 pub(crate) use linux::copy_bytes;
 pub use memory::{Access, Buffer, Memory};
 pub use note::{Note, Passage, Wait};
+pub use outgoing::Outgoing;
 pub use site::{Operation, Site};
 pub use tasks::Tasks;
 pub use threads::{Lock, Threads};

@@ -92,10 +92,6 @@ impl<H: Host> Local for Mesh<H> {
         self.loan(len)
     }
 
-    fn next_ready(&mut self, spins: u32) -> Option<Rank> {
-        self.next_ready(spins)
-    }
-
     fn provide(&mut self, peer: Rank, len: usize) -> Result<(), SystemError> {
         let overhead = if self.is_reliable(peer) && len > 0 { MAX_OVERHEAD } else { 0 };
         self.provide(peer, len.saturating_add(overhead))

@@ -5,8 +5,8 @@ use std::task::Waker;
 
 use super::loopback::Loopback;
 use super::{Farewell, Header, Local, Look, Reliable, Sent, Sink, Terms, Token, Transport};
-use crate::link::{Link, Mesh, Outgoing};
-use crate::platform::{Host, Instant};
+use crate::link::{Link, Mesh};
+use crate::platform::{Host, Instant, Outgoing};
 use crate::{Loan, Rank};
 
 /// Puts something around the shared-memory transport.

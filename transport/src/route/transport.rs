@@ -106,9 +106,6 @@ pub trait Local {
     /// A loan of `len` bytes, unless too much is lent out.
     fn loan(&mut self, len: usize) -> Result<Option<crate::Loan>, SystemError>;
 
-    /// The next peer, in turn, from which an entry is waiting or comes within so many `spins`.
-    fn next_ready(&mut self, spins: u32) -> Option<Rank>;
-
     /// Sees to it that no part of a message of `len` bytes to `peer` can fail for want of memory.
     fn provide(&mut self, peer: Rank, len: usize) -> Result<(), SystemError>;
 

@@ -6,8 +6,8 @@ use super::Link;
 use crate::Cause;
 use crate::layout::{Descriptor, Extent, Form, Header, Slot, Wants};
 use crate::link::tickets::Held;
-use crate::link::{Loan, Outgoing, Pool, ProtocolError, Sent, Token};
-use crate::platform::{Host, MAX_CACHED_BYTES, Memory, Note};
+use crate::link::{Loan, Pool, ProtocolError, Sent, Token};
+use crate::platform::{Host, MAX_CACHED_BYTES, Memory, Note, Outgoing};
 
 impl<H: Host> Link<H> {
     /// The longest body that goes inside its slots.

@@ -12,10 +12,10 @@ use std::time::Duration;
 use super::connection_manager::ConnectionManager;
 use super::draining::DrainingLink;
 use super::reuse::Reuse;
-use super::{Link, Look, Membership, Outgoing, Pool, Sent, Sink, Token, Usage};
+use super::{Link, Look, Membership, Pool, Sent, Sink, Token, Usage};
 use crate::config::Settings;
 use crate::layout::{Farewell, Header, Slot, Terms};
-use crate::platform::{Address, Host, Instant, Key, Note, SystemError};
+use crate::platform::{Address, Host, Instant, Key, Note, Outgoing, SystemError};
 use crate::rank_map::RankMap;
 use crate::{Cause, Rank};
 
@@ -404,6 +404,9 @@ impl<H: Host> Mesh<H> {
             || self.owes_events && !self.hot.iter().any(has_entry);
         let mut has_news =
             (is_due || look == Look::Complete && may_hide_frames()) && self.take_events(now, sink);
+        if let (Look::Spinning(spins), false) = (look, has_news) {
+            self.next_ready(spins);
+        }
 
         for _ in 0..self.hot.len() {
             if sink.is_satisfied() {

@@ -11,7 +11,9 @@ use memmap2::MmapRaw;
 
 use super::cells;
 use super::copy::copy;
-use crate::platform::{Access, CellAccess, Distance, Memory, Order, Site, Update, Width};
+#[cfg(target_arch = "x86_64")]
+use super::overwrite::overwrite;
+use crate::platform::{Access, CellAccess, Distance, Memory, Order, Outgoing, Site, Update, Width};
 #[cfg(target_arch = "x86_64")]
 use crate::platform::{Bits, memory};
 
@@ -74,6 +76,23 @@ impl Mapping {
             self.range(at, size_of_val(values), self.writable_len);
             self.cell(at, T::WIDTH)
         })
+    }
+}
+
+/// Elsewhere no way to write is known to beat the plain one.
+///
+/// # Safety
+///
+/// The target has `len` writable bytes. If the body has gaps, nothing else uses them meanwhile.
+#[cfg(not(target_arch = "x86_64"))]
+#[inline(always)]
+unsafe fn overwrite<B: Outgoing>(mut body: B, (into, len): (*mut u8, usize), _: &mut Distance) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match B::HAS_GAPS {
+            true => body.pack(slice::from_raw_parts_mut(into, len)),
+            false => copy(body.bytes()[..len].as_ptr(), into, len),
+        }
     }
 }
 
@@ -199,39 +218,21 @@ impl Memory for Mapping {
     fn write(&self, at: usize, from: &[u8]) {
         let into = self.range(at, from.len(), self.writable_len);
         // SAFETY: the target is in bounds and writable. No slice overlaps it, because only
-        // read-only mappings hand out views, and the caller of `write_in_place` rules out other writes.
+        // read-only mappings hand out views, and the caller of `fill` rules out other writes.
         unsafe { copy(from.as_ptr(), into, from.len()) };
     }
 
-    #[cfg(target_arch = "x86_64")]
     #[inline(always)]
-    fn overwrite(&self, at: usize, from: &[u8], readers: &mut Distance) {
-        let into = self.range(at, from.len(), self.writable_len);
-        // SAFETY: as in `write`.
-        unsafe { super::overwrite::overwrite(from.as_ptr(), into, from.len(), readers) };
+    unsafe fn fill<B: Outgoing>(&self, at: usize, body: B, readers: &mut Distance) {
+        let len = body.len_bytes();
+        // SAFETY: as in `write`, and the caller promises that a body with gaps has the bytes to itself.
+        unsafe { overwrite(body, (self.range(at, len, self.writable_len), len), readers) };
     }
 
     #[cfg(target_arch = "x86_64")]
     #[inline(always)]
     fn packs_into_cold_lines() -> bool {
         super::overwrite::is_zen_3()
-    }
-
-    unsafe fn write_in_place(
-        &self,
-        (at, len): (usize, usize),
-        _readers: &mut Distance,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> bool {
-        // SAFETY: the bytes are in bounds and writable, and the caller promises that they are this slice's alone.
-        let into =
-            unsafe { slice::from_raw_parts_mut(self.range(at, len, self.writable_len), len) };
-        #[cfg(target_arch = "x86_64")]
-        if !super::overwrite::suits_stores(into, _readers) {
-            return false;
-        }
-        fill(into);
-        true
     }
 
     #[inline(always)]

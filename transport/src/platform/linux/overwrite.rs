@@ -11,13 +11,14 @@
 
 use std::arch::asm;
 use std::arch::x86_64::__cpuid;
+use std::slice;
 use std::sync::LazyLock;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use super::copy::{are_close, copy};
 use super::stream::stream;
-use crate::platform::distance::{Distance, MAX_CACHED_BYTES, PORTION_BYTES};
+use crate::platform::{Distance, MAX_CACHED_BYTES, Outgoing, PORTION_BYTES};
 
 /// A fetch that takes longer than this, beyond what the clock and the fence cost, comes from afar.
 const NEAR: Duration = Duration::from_nanos(80);
@@ -34,34 +35,81 @@ pub(super) fn is_zen_3() -> bool {
     *IS_ZEN_3
 }
 
+/// How a body of more than [`PORTION_BYTES`] is written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Way {
+    /// It is packed where it is to lie. Each store waits for its line, which is soon there only if the
+    /// reader is near and has dropped it from its first cache.
+    Pack,
+    /// It is copied in portions, which fetch their lines.
+    Fetch,
+    /// It is copied at once, which replaces them unread.
+    Replace,
+    /// It goes past the caches.
+    Stream,
+}
+
+impl Way {
+    /// It asks `is_far` at most once, and only if the answer matters.
+    #[inline(always)]
+    fn of(len: usize, has_gaps: bool, is_zen_3: bool, is_far: impl FnOnce() -> bool) -> Self {
+        let is_cached = len <= MAX_CACHED_BYTES;
+        let if_far = if is_zen_3 { Self::Stream } else { Self::Replace };
+        let if_near = match is_cached {
+            _ if has_gaps && (is_zen_3 || !is_cached) => Self::Pack,
+            true => Self::Fetch,
+            false => Self::Replace,
+        };
+        if if_far == if_near || is_far() { if_far } else { if_near }
+    }
+}
+
 /// # Safety
 ///
-/// As for [`copy`].
+/// The target has `len` writable bytes, and is apart from the body. If that has gaps, nothing else uses
+/// the target meanwhile.
 #[inline(always)]
-pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, readers: &mut Distance) {
+pub(super) unsafe fn overwrite<B: Outgoing>(
+    mut body: B,
+    (into, len): (*mut u8, usize),
+    readers: &mut Distance,
+) {
     if len <= PORTION_BYTES {
         // SAFETY: the caller's promise.
-        return unsafe { copy(from, into, len) };
+        return unsafe { copy(body.bytes()[..len].as_ptr(), into, len) };
     }
-    let (may_stream, is_cached, timed) = (is_zen_3(), len <= MAX_CACHED_BYTES, timed_byte(len));
     // SAFETY: the byte is within the target, which is about to be replaced.
-    let is_far = (may_stream || is_cached) && readers.is_far(|| unsafe { is_far(into.add(timed)) });
-    if is_far && may_stream {
-        // SAFETY: the caller's promise, and the byte is within both ranges.
+    let measure = || unsafe { is_far(into.add(timed_byte(len))) };
+    // SAFETY: the caller's promise, and only a body with gaps is packed.
+    unsafe {
+        match Way::of(len, B::HAS_GAPS, is_zen_3(), || readers.is_far(measure)) {
+            Way::Pack => body.pack(slice::from_raw_parts_mut(into, len)),
+            way => copy_by(way, body.bytes()[..len].as_ptr(), into, len),
+        }
+    }
+}
+
+/// # Safety
+///
+/// As for [`copy`], and `len` is not 0.
+#[inline(always)]
+unsafe fn copy_by(way: Way, from: *const u8, into: *mut u8, len: usize) {
+    if way == Way::Stream {
+        // SAFETY: the caller's promise, and the timed byte is within both ranges.
         unsafe {
             stream(from, into, len);
             // A line that has only been read soon leaves every cache, and its reader would then seem far for ever.
-            if !is_cached {
-                into.add(timed).write_volatile(from.add(timed).read());
+            if len > MAX_CACHED_BYTES {
+                into.add(timed_byte(len)).write_volatile(from.add(timed_byte(len)).read());
             }
         }
         return;
     }
     if are_close(from, into) {
-        // SAFETY: the same.
+        // SAFETY: the caller's promise.
         return unsafe { copy(from, into, len) };
     }
-    let portion = if is_cached && !is_far { PORTION_BYTES } else { len };
+    let portion = if way == Way::Fetch { PORTION_BYTES } else { len };
     for at in (0..len).step_by(portion) {
         // SAFETY: each portion lies within the caller's ranges, and the direction flag is clear.
         unsafe {
@@ -74,15 +122,6 @@ pub(super) unsafe fn overwrite(from: *const u8, into: *mut u8, len: usize, reade
             );
         }
     }
-}
-
-/// Whether plain stores to `target`, which is about to be replaced, take less time than a further copy. Each
-/// waits for its line, which is soon there only if the reader is near and has dropped it from its first cache.
-pub(super) fn suits_stores(target: &mut [u8], readers: &mut Distance) -> bool {
-    let timed = timed_byte(target.len());
-    let most_staged = if is_zen_3() { PORTION_BYTES } else { MAX_CACHED_BYTES };
-    // SAFETY: the byte is the target's.
-    target.len() > most_staged && !readers.is_far(|| unsafe { is_far(&raw mut target[timed]) })
 }
 
 /// The byte whose fetch is timed. It is the same in all long bodies, and too far in to have been fetched ahead.
@@ -114,23 +153,35 @@ mod tests {
     use super::*;
 
     #[test]
-    fn either_way_writes_just_its_range() {
+    fn each_body_goes_the_way_that_suits_its_processor_and_its_reader() {
+        use Way::*;
+        let (short, long) = (MAX_CACHED_BYTES, MAX_CACHED_BYTES + 1);
+        let ways = |is_zen_3, is_far| {
+            [(short, false), (long, false), (short, true), (long, true)]
+                .map(|(len, has_gaps)| Way::of(len, has_gaps, is_zen_3, || is_far))
+        };
+        assert_eq!(ways(false, false), [Fetch, Replace, Fetch, Pack]);
+        assert_eq!(ways(false, true), [Replace; 4]);
+        assert_eq!(ways(true, false), [Fetch, Replace, Pack, Pack]);
+        assert_eq!(ways(true, true), [Stream; 4]);
+        assert_eq!(Way::of(long, false, false, || unreachable!()), Replace);
+    }
+
+    #[test]
+    fn each_way_to_copy_writes_just_its_range() {
         let source = Vec::from_iter((0..40_000u32).map(|at| 1 + (at % 251) as u8));
-        for (is_far, len) in [false, true].into_iter().flat_map(|is_far| {
-            [2048, 2049, 4096, 6000, MAX_CACHED_BYTES + 1].map(|len| (is_far, len))
-        }) {
+        for (way, len) in [Way::Fetch, Way::Replace, Way::Stream]
+            .into_iter()
+            .flat_map(|way| [2049, 4096, 6000, MAX_CACHED_BYTES + 1].map(|len| (way, len)))
+        {
             // One of these starts is close to the source's, wherever the two buffers lie.
             let [mut target, zeros] = [(); 2].map(|()| vec![0; 4096 + len + 1]);
             for start in (0..4096).step_by(31) {
-                let mut readers = Distance::default();
-                (0..100).for_each(|_| _ = readers.is_far(|| is_far));
                 // SAFETY: the two are apart, and have so many bytes.
-                unsafe {
-                    overwrite(source.as_ptr(), target[start..].as_mut_ptr(), len, &mut readers)
-                };
-                assert!(target[start..][..len] == source[..len], "{is_far}, {len}, {start}");
+                unsafe { copy_by(way, source.as_ptr(), target[start..].as_mut_ptr(), len) };
+                assert!(target[start..][..len] == source[..len], "{way:?}, {len}, {start}");
                 target[start..][..len].fill(0);
-                assert!(target == zeros, "{is_far}, {len}, {start}");
+                assert!(target == zeros, "{way:?}, {len}, {start}");
             }
         }
     }

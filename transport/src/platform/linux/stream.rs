@@ -3,8 +3,7 @@
 use std::arch::asm;
 
 use super::copy::copy;
-
-const LINE_BYTES: usize = 64;
+use crate::platform::LINE_BYTES;
 
 /// Writes the target's whole lines by non-temporal stores. No later store of the caller's can overtake them.
 ///

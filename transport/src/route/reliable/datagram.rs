@@ -16,6 +16,8 @@ use crate::route::{Body, Header, Kind};
 const IN_HEADER: usize = 8;
 const TRAILER: usize = 12;
 const CHECKSUM: usize = 4;
+/// The CRC32C of any bytes that end in their own.
+const RESIDUE: u32 = 0x4867_4bc7;
 
 const HAS_DATA: u32 = 1 << 8;
 const HAS_GAP: u32 = 1 << 9;
@@ -99,8 +101,7 @@ impl Datagram {
         let (first, rest) = self.resize(len);
         Writer::new(first).wide(pair(header.context, header.tag));
         body.copy_to(rest);
-        let (covered, checksum) = self.bytes[..self.len].split_at(self.len - CHECKSUM);
-        crc32c::crc32c(covered) == word_at(checksum, 0)
+        crc32c::crc32c(&self.bytes[..self.len]) == RESIDUE
     }
 
     /// The contents of a frame that was sealed, or filled and found intact.
