@@ -95,6 +95,17 @@ fn a_poll_starts_at_the_link_in_focus_and_stops_when_it_has_enough() {
 }
 
 #[test]
+fn a_spinning_poll_takes_an_entry_from_any_link_and_ends_without_one() {
+    let [hub, others @ ..] = &mut star::<4>("");
+    for peer in [3, 1, 1, 2] {
+        assert!(!hub.glance(Look::Spinning(100)));
+        others[peer as usize - 1].send(0, b"");
+        assert!(hub.glance(Look::Spinning(100)));
+        assert_eq!(std::mem::take(&mut hub.heard.frames), [Rank(peer)]);
+    }
+}
+
+#[test]
 fn events_are_taken_only_when_they_are_due() {
     let answers_a_call = |poll: fn(&mut End, &mut End) -> bool| {
         let [hub, peer, caller] = &mut job("");
