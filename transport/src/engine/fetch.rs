@@ -34,13 +34,6 @@ pub(crate) enum Pulls {
     Later,
 }
 
-/// Whether a receive has matched `message` while several sends to its sender have yet to go. The two ranks
-/// then wait for each other in any case, and parts move so much data sooner than pulls do.
-fn is_exchanged(message: &Incoming, core: &Core<impl Host>) -> bool {
-    matches!((message.owner, message.stage), (Owner::Receive(_), Stage::Announced { .. }))
-        && core.peers.get(message.envelope.peer).is_some_and(|peer| peer.outbound.unsent > 1)
-}
-
 impl Inbox {
     /// Has the bytes of a message come, unless they have been asked for.
     pub(super) fn fetch(&mut self, core: &mut Core<impl Host>, id: MessageId) {
@@ -141,10 +134,7 @@ impl Inbox {
     fn run_pulls<H: Host>(&mut self, core: &mut Core<H>, routes: &mut Routes<H>) {
         self.fetches.pulls.reverse();
         while let Some(id) = self.fetches.pulls.pop() {
-            let Some(message) = self.messages.get(id) else { continue };
-            if self.is_mpi && is_exchanged(message, core) {
-                self.clear(core, id);
-            } else if self.claim(core, routes, id) {
+            if self.messages.get(id).is_some() && self.claim(core, routes, id) {
                 self.pull(core, routes, id, self.messages[id].receive());
             }
         }

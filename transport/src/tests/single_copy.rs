@@ -161,23 +161,17 @@ fn a_receive_from_any_source_is_still_free_after_a_pull_has_failed() {
 }
 
 #[test]
-fn under_mpi_a_rank_with_several_sends_of_its_own_to_the_sender_asks_for_parts() {
-    for (is_mpi, sends, answer) in
-        [(true, 2, Kind::CLEAR_TO_SEND), (true, 1, Kind::CLAIM), (false, 2, Kind::CLAIM)]
-    {
-        let new = if is_mpi { Rig::of_mpi } else { Rig::new };
-        let (mut rig, one) = with_one(new(2, "single_copy_min=1k"));
-        for _ in 0..sends {
-            rig.queue(LEN, Mode::Nonblocking);
-            assert_ne!(one.announcement().address, 0);
-        }
-        let id = rig.post(FROM_ONE, LEN, NEVER);
-        one.show(0, MESSAGE, Traits::NONE);
-        rig.settle();
-        assert_eq!(one.kinds()[0], answer, "{is_mpi}, {sends}");
-        (answer == Kind::CLEAR_TO_SEND).then(|| one.resume(1, LEN));
-        assert_eq!((rig.got(id), rig.buffer(id)), (Some((ONE, LEN)), vec![7; LEN]));
+fn under_mpi_a_rank_with_sends_of_its_own_needs_no_further_call_of_its_sender() {
+    let (mut rig, one) = with_one(Rig::of_mpi(2, "single_copy_min=1k"));
+    for _ in 0..2 {
+        rig.queue(LEN, Mode::Nonblocking);
+        assert_ne!(one.announcement().address, 0);
     }
+    let id = rig.post(FROM_ONE, LEN, NEVER);
+    one.show(0, MESSAGE, Traits::NONE);
+    rig.settle();
+    assert_eq!(one.kinds(), [Kind::CLAIM, Kind::PULLED]);
+    assert_eq!((rig.got(id), rig.buffer(id)), (Some((ONE, LEN)), vec![7; LEN]));
 }
 
 #[test]
