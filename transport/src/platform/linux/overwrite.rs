@@ -167,21 +167,35 @@ mod tests {
         assert_eq!(Way::of(long, false, false, || unreachable!()), Replace);
     }
 
+    /// Has `write` copy to many places, each with room for exactly the bytes that it is given.
+    fn assert_writes_just_its_range(case: &str, len: usize, write: impl Fn(&[u8], *mut u8)) {
+        let source = Vec::from_iter((0..len).map(|at| 1 + (at % 251) as u8));
+        // One of these starts is close to the source's, wherever the two buffers lie.
+        let [mut target, zeros] = [(); 2].map(|()| vec![0; 4096 + len + 1]);
+        for start in (0..4096).step_by(31) {
+            write(&source, target[start..].as_mut_ptr());
+            assert!(target[start..][..len] == source, "{case}, {len}, {start}");
+            target[start..][..len].fill(0);
+            assert!(target == zeros, "{case}, {len}, {start}");
+        }
+    }
+
     #[test]
-    fn each_way_to_copy_writes_just_its_range() {
-        let source = Vec::from_iter((0..40_000u32).map(|at| 1 + (at % 251) as u8));
-        for (way, len) in [Way::Fetch, Way::Replace, Way::Stream]
-            .into_iter()
-            .flat_map(|way| [2049, 4096, 6000, MAX_CACHED_BYTES + 1].map(|len| (way, len)))
-        {
-            // One of these starts is close to the source's, wherever the two buffers lie.
-            let [mut target, zeros] = [(); 2].map(|()| vec![0; 4096 + len + 1]);
-            for start in (0..4096).step_by(31) {
-                // SAFETY: the two are apart, and have so many bytes.
-                unsafe { copy_by(way, source.as_ptr(), target[start..].as_mut_ptr(), len) };
-                assert!(target[start..][..len] == source[..len], "{way:?}, {len}, {start}");
-                target[start..][..len].fill(0);
-                assert!(target == zeros, "{way:?}, {len}, {start}");
+    fn a_write_at_either_distance_and_each_way_to_copy_write_just_their_range() {
+        for len in [2048, 2049, 4096, 6000, MAX_CACHED_BYTES + 1] {
+            for (case, is_far) in [("near", false), ("far", true)] {
+                assert_writes_just_its_range(case, len, |from, into| {
+                    let mut readers = Distance::default();
+                    (0..100).for_each(|_| _ = readers.is_far(|| is_far));
+                    // SAFETY: the two are apart, and have so many bytes.
+                    unsafe { overwrite(from, (into, len), &mut readers) };
+                });
+            }
+            for way in [Way::Fetch, Way::Replace, Way::Stream] {
+                assert_writes_just_its_range(&format!("{way:?}"), len, |from, into| {
+                    // SAFETY: likewise.
+                    unsafe { copy_by(way, from.as_ptr(), into, len) };
+                });
             }
         }
     }
