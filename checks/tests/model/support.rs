@@ -1,6 +1,7 @@
 //! What the tests share.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use shmlink::platform::{Access, Address, Dialed, Fetched, Host, Instant, PostOutcome};
@@ -31,7 +32,15 @@ pub fn config(settings: &str) -> Config {
 
 /// The bytes of message number `index`. They differ from those of its neighbours at every place.
 pub fn body(index: usize, len: usize) -> Vec<u8> {
-    (0..len).map(|at| (1 + index * 37 + at * 7 + at / 256) as u8).collect()
+    // Tests are not optimised, so this copies: each row of 256 is the same cycle, from another start.
+    static CYCLES: LazyLock<[u8; 512]> = LazyLock::new(|| std::array::from_fn(|at| (at * 7) as u8));
+    const INVERSE_OF_7: usize = 183;
+    let mut bytes = Vec::with_capacity(len);
+    for row in 0..len.div_ceil(256) {
+        let start = (1 + index * 37 + row) * INVERSE_OF_7 % 256;
+        bytes.extend_from_slice(&CYCLES[start..start + (len - row * 256).min(256)]);
+    }
+    bytes
 }
 
 /// Rank 0 makes a segment, lets `format` write to it, and hands it to the others.

@@ -14,9 +14,12 @@ use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicU32, AtomicU64, fence};
 use loom::thread::Thread;
 use rustc_hash::FxHashMap;
+use shmlink::config::Settings;
 use shmlink::job::Start;
+use shmlink::link::Roll;
 use shmlink::platform::{CellAccess, Instant, Platform, Seam, Site, Width};
-use shmlink::{Config, Error, Rank};
+use shmlink::route::Wiring;
+use shmlink::{Config, Endpoint, Error, Rank};
 
 use crate::kernel::{Kernel, Region, TaskId};
 use crate::seam::{
@@ -118,6 +121,12 @@ struct World {
 thread_local!(static WORLD: RefCell<Option<World>> = const { RefCell::new(None) });
 loom::thread_local!(static TASK: Cell<TaskId> = Cell::new(TaskId(0)));
 
+/// It is apart from its generic callers, so that loom's look-up is optimised even where those are not.
+#[inline(never)]
+fn current_task() -> TaskId {
+    TASK.with(Cell::get)
+}
+
 impl World {
     /// The program may touch so many `places` of its own.
     fn new(ranks: usize, places: usize, weakened: Option<Site>, has_heavy_fences: bool) -> Self {
@@ -141,7 +150,7 @@ impl World {
         if std::thread::panicking() {
             return None;
         }
-        WORLD.with_borrow_mut(|world| Some(call(world.as_mut()?, TASK.with(Cell::get))))
+        WORLD.with_borrow_mut(|world| Some(call(world.as_mut()?, current_task())))
     }
 
     /// Like [`with`](Self::with), if the caller's process is alive.
@@ -173,6 +182,23 @@ impl World {
 }
 
 impl Loom {
+    /// Joins the job of a [`Model`]. It is not generic, so that models share this crate's optimised engine.
+    #[doc(hidden)]
+    pub fn join_on(
+        host: LoomHost,
+        (rank, size): (Rank, u32),
+        settings: &Settings,
+        wiring: Wiring,
+    ) -> Result<Endpoint<Self>, Error> {
+        let locals = (0..size).map(Rank).collect();
+        Endpoint::join_on(
+            host,
+            Roll { job: "model".to_owned(), rank, size, locals },
+            settings,
+            wiring,
+        )
+    }
+
     /// Ends the calling rank as `kill -9` would. Whatever it still does has no effect.
     #[doc(hidden)]
     pub fn crash() {

@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use shmlink::config::Settings;
 use shmlink::platform::Site;
-use shmlink::{Platform, Rank};
+use shmlink::route::Wiring;
+use shmlink::{Endpoint, Platform, Rank};
 use shmlink_model::shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shmlink_model::shuttle::sync::Barrier;
 use shmlink_model::shuttle::{Config, Runner};
@@ -49,6 +51,9 @@ pub trait Checked: Platform {
         body: impl Fn(Rank, T) + Send + Sync + 'static,
     ) -> Explored;
 
+    /// Joins the job as a rank, of so many.
+    fn join(host: Self::Host, seat: (Rank, u32), settings: &Settings) -> Endpoint<Self>;
+
     /// Drops `value` with no effect on any rank, since a farewell would hide a lost wake-up.
     fn abandon<T>(value: T);
 
@@ -72,6 +77,10 @@ impl Checked for Loom {
     ) -> Explored {
         let model = Model::new(ranks).preemptions(preemptions).heavy_fences(has_heavy_fences);
         weakened.map_or(model, |site| model.weaken(site)).explore(prepare, body)
+    }
+
+    fn join(host: LoomHost, seat: (Rank, u32), settings: &Settings) -> Endpoint<Self> {
+        Self::join_on(host, seat, settings, Wiring::default()).unwrap()
     }
 
     fn abandon<T>(value: T) {
@@ -106,6 +115,10 @@ impl Checked for Shuttle {
             body(rank, prepared);
         });
         Ok(schedule(bounds, ranks, program))
+    }
+
+    fn join(host: ShuttleHost, seat: (Rank, u32), settings: &Settings) -> Endpoint<Self> {
+        Self::join_on(host, seat, settings, Wiring::default()).unwrap()
     }
 
     fn abandon<T>(value: T) {

@@ -1,6 +1,5 @@
 //! One-sided memory, through whole endpoints. These models are about orderings, so only loom runs them.
 
-use shmlink::link::Roll;
 use shmlink::route::Wiring;
 use shmlink::{Atomics, Endpoint, Feed, Heap, Rank, Subscription, Tag};
 use shmlink_model::{Loom, LoomHost};
@@ -116,12 +115,11 @@ fn explore(
 ) -> Explored {
     let settings = config("spin_time=0s fifo_size=4 max_in_flight=2").without_env();
     let prepare = move |rank, host: LoomHost| {
-        let roll = Roll { job: "job".into(), rank, size, locals: (0..size).map(Rank).collect() };
         let mut wiring = Wiring::default();
         if rank == THIRD {
             wiring.wrapper = Some(Box::new(|transport| transport));
         }
-        let mut end = End::join_on(host, roll, &settings, wiring).unwrap();
+        let mut end = Loom::join_on(host, (rank, size), &settings, wiring).unwrap();
         let heap = Heap::new(&end.world());
         let words = heap.atomics(&mut end, 2).unwrap();
         // loom never gives a thread a stale value that it had read before it last yielded. This nap

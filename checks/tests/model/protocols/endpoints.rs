@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use shmlink::link::Roll;
 use shmlink::platform::{Instant, Threads};
-use shmlink::route::Wiring;
 use shmlink::{Any, Cause, Endpoint, Error, Rank, Tag};
 
 use super::{Bounds, Checked, Explored, laps};
@@ -274,11 +272,7 @@ pub(super) fn joiner<P: Checked>(
 ) -> impl Fn(Rank, P::Host) -> Endpoint<P> + use<P> {
     let small = "fifo_size=4 max_in_flight=4 max_frag_size=64 spin_time=0s";
     let settings = config(&format!("{small} {settings}")).without_env();
-    move |rank, host| {
-        let locals = (0..size).map(Rank).collect();
-        let roll = Roll { job: "model".to_owned(), rank, size, locals };
-        Endpoint::join_on(host, roll, &settings, Wiring::default()).unwrap()
-    }
+    move |rank, host| P::join(host, (rank, size), &settings)
 }
 
 pub(super) fn explore<P: Checked>(
