@@ -41,3 +41,11 @@ need_rust_source() {
         micromamba create --quiet --yes --prefix "$prefix" --channel conda-forge --no-deps "rust-src=$version"
     export __CARGO_TESTS_ONLY_SRC_ROOT=$prefix/$library
 }
+
+# Builds the command and the libraries for MPI as `mpi/install` does, but in the profile for long jobs.
+# Prints their directory.
+need_optimised() {
+    cargo build --locked --profile jobs --no-default-features \
+        -p shmlink-mpi -p shmlink-interposer -p shmlink-harness || return
+    echo "$PWD/target/jobs"
+}
