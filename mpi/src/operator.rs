@@ -100,6 +100,10 @@ impl shmlink::Operator<u8> for Reduction {
         true
     }
 
+    fn is_predefined(&self) -> bool {
+        matches!(self, Self::Predefined(..))
+    }
+
     #[inline]
     fn unit(&self) -> usize {
         match self {

@@ -361,7 +361,7 @@ impl Taker for &dyn Gapped {
 
     #[inline]
     fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
-        (body.len_bytes() <= self.len()).then(|| body.show(&mut |at, piece| self.write(at, piece)))
+        (body.len_bytes() <= self.len()).then(|| body.show(&mut |bytes| self.write(0, bytes)))
     }
 
     fn finish((): (), status: Status, _number: u32) -> Status {

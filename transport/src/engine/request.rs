@@ -251,7 +251,7 @@ impl Buffer {
         if let Some(room) = self.bytes().and_then(|bytes| bytes.get_mut(range)) {
             body.copy_to(room);
         } else if offset < self.len() {
-            body.show(&mut |at, piece| self.write(offset + at, piece));
+            body.show(&mut |bytes| self.write(offset, bytes));
         }
     }
 

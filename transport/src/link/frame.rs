@@ -75,15 +75,15 @@ pub trait Body {
         bytes
     }
 
-    /// Shows it to `take` instead, in pieces that each come with their offset.
-    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
+    /// Shows it to `take` instead, in place if possible. `take` must only copy it.
+    fn show(&mut self, take: &mut dyn FnMut(&[u8])) {
         let (len, mut short, mut long) = (self.len_bytes(), [0; 512], Vec::new());
         let bytes = short.get_mut(..len).unwrap_or_else(|| {
             long.resize(len, 0);
             &mut long
         });
         self.copy_to(bytes);
-        take(0, bytes);
+        take(bytes);
     }
 
     /// Keeps it where it is instead, if it is a loan.
@@ -103,8 +103,8 @@ impl Body for &[u8] {
         copy_bytes(self, into);
     }
 
-    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
-        take(0, self);
+    fn show(&mut self, take: &mut dyn FnMut(&[u8])) {
+        take(self);
     }
 }
 

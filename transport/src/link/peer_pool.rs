@@ -186,8 +186,8 @@ impl<H: Host> Body for Pooled<'_, H> {
         self.piece.memory.read(self.at, into);
     }
 
-    fn show(&mut self, take: &mut dyn FnMut(usize, &[u8])) {
-        self.piece.memory.read_with(self.at, self.len, |bytes| take(0, bytes));
+    fn show(&mut self, take: &mut dyn FnMut(&[u8])) {
+        self.piece.memory.read_with(self.at, self.len, take);
     }
 
     #[inline]

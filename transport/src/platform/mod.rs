@@ -43,7 +43,7 @@ pub use host::{
     Cookie, Dialed, Fetched, HUGE_PAGE_BYTES, Host, Key, MAX_PACKET_BYTES, PostOutcome, Pulled,
 };
 pub use linux::Linux;
-pub(crate) use linux::copy_bytes;
+pub(crate) use linux::{copy_block, copy_bytes};
 pub use memory::{Access, Buffer, Memory};
 pub use note::{Note, Passage, Wait};
 pub use outgoing::Outgoing;

@@ -1,17 +1,22 @@
 //! The memory that spans name, and how values get into it.
 
+use std::convert::Infallible;
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::call::Call;
 use super::op::{Kernel, swap_if_big_endian};
-use super::step::{Area, Side, Span, Target};
+use super::step::{Area, Side, Span, Target, whole_records};
 use crate::client::grown;
 use crate::engine::Gapped;
 use crate::layout::PartEntry;
-use crate::platform::copy_bytes;
+use crate::platform::{copy_block, copy_bytes};
 
 /// Values that cannot go straight to their place go by a buffer, so many bytes at a time.
 const BOUNCE_BYTES: usize = 32 << 10;
+
+/// A peer's values are copied and combined so many bytes at a time.
+const BLEND_BYTES: usize = 2 << 10;
 
 /// A run's own memory, which it keeps for later calls.
 #[derive(Default)]
@@ -39,6 +44,10 @@ impl<'a, 'c> Areas<'a, 'c> {
 
     pub(super) fn record(&self) -> usize {
         self.call.record
+    }
+
+    pub(super) fn has_predefined_operator(&self) -> bool {
+        self.kernel.is_predefined()
     }
 
     #[inline(always)]
@@ -138,6 +147,19 @@ impl<'a, 'c> Areas<'a, 'c> {
         filled
     }
 
+    /// The same for `bytes` that a peer has written. Each block is combined while it is in the nearest cache, and
+    /// while the processor fetches the next.
+    pub(super) fn blend(&mut self, target: &Target, bytes: &[u8]) {
+        let most = whole_records(BLEND_BYTES, self.call.record);
+        let nexts = bytes.chunks(most).skip(1).chain([&[][..]]);
+        for ((block, next), start) in bytes.chunks(most).zip(nexts).zip((0..).step_by(most)) {
+            let Ok(()) = self.fill(&target.part(start..start + block.len()), |into| {
+                copy_block(block, into, next);
+                Ok::<_, Infallible>(())
+            });
+        }
+    }
+
     /// Puts `bytes` in `target`, and may spoil them.
     #[inline]
     fn put(&mut self, bytes: &mut [u8], Target { span, own }: Target) {
@@ -204,7 +226,7 @@ impl<'a, 'c> Areas<'a, 'c> {
     /// Where the two overlap, `to` comes first.
     #[inline(never)]
     fn copy_by_buffer(&mut self, from: Span, to: Target) {
-        let most = self.call.record * (BOUNCE_BYTES / self.call.record).max(1);
+        let most = whole_records(BOUNCE_BYTES, self.call.record);
         let mut buffer = std::mem::take(&mut self.memory.bounce[0]);
         for start in (0..from.len).step_by(most) {
             let range = start..from.len.min(start + most);

@@ -4,7 +4,7 @@
 //! in place. The receiver then pulls what it can, and answers how much that was.
 
 use super::areas::Areas;
-use super::step::{Manner, Span, Target, Transfer};
+use super::step::{Manner, Span, Target, Transfer, whole_records};
 use crate::client::{Halt, Offer, Opened, Port};
 use crate::layout::Kind;
 use crate::platform::{Host, copy_bytes};
@@ -46,10 +46,6 @@ pub(super) struct Batch {
     first: usize,
     /// The caller's buffers last until the call ends or is given up, and so may be offered.
     pub(super) may_offer: bool,
-}
-
-fn whole_records(bytes: usize, record: usize) -> usize {
-    record * (bytes / record).max(1)
 }
 
 impl Batch {
@@ -159,12 +155,22 @@ fn receive<H: Host>(
     let len = target.span.len;
     if let Stage::Streaming(start) = stage {
         let end = len.min(start + whole_records(PIECE_BYTES, areas.record()));
-        areas.fill(&target.part(start..end), |into| port.take_piece(from, into))?;
+        let (piece, target) = ((from, end - start), &target.part(start..end));
+        // A program's own operator could fork or panic, and so never runs while a link is in use.
+        if target.own.is_some() && areas.has_predefined_operator() {
+            port.take_piece(piece, |body| body.show(&mut |bytes| areas.blend(target, bytes)))?;
+        } else {
+            areas.fill(target, |into| port.take_piece(piece, |body| body.copy_to(into)))?;
+        }
         return Ok(after(end, len));
     }
     if let (Stage::Unopened, Manner::Announced) = (stage, manner) {
-        let read = port.read_post((from, false), (0, target.span.posted_len()), &mut [], buffer);
-        return read.map(|()| Stage::Announced);
+        port.read_post((from, false), (0, target.span.posted_len()), &mut [], buffer)?;
+        // The opening has mostly come too, and its sender should not wait while this member keeps its own part.
+        return match receive((from, target, manner), Stage::Announced, (port, areas, buffer)) {
+            Err(Halt::Wait(..)) => Ok(Stage::Announced),
+            moved => moved,
+        };
     }
     match port.take_opening(from, Some(len), buffer)? {
         Opened::Data(data) if data.len() == len => {

@@ -57,6 +57,12 @@ pub trait Operator<T> {
         false
     }
 
+    /// Whether it runs no code of the program's.
+    #[doc(hidden)]
+    fn is_predefined(&self) -> bool {
+        false
+    }
+
     /// How many values belong together.
     #[doc(hidden)]
     fn unit(&self) -> usize {
@@ -100,6 +106,10 @@ macro_rules! operators {
                     combine
                 }
                 typed($combine).try_combine(ours, theirs, is_ours_left)
+            }
+
+            fn is_predefined(&self) -> bool {
+                true
             }
         })*)*
     )*};
@@ -186,6 +196,8 @@ pub(crate) trait Kernel {
     fn combine(&mut self, ours: &mut [u8], theirs: &mut [u8], is_ours_left: bool);
 
     fn try_combine(&mut self, ours: &mut [u8], theirs: &[u8], is_ours_left: bool) -> bool;
+
+    fn is_predefined(&self) -> bool;
 }
 
 pub(crate) struct Typed<T, O>(pub(super) O, pub(super) PhantomData<T>);
@@ -202,5 +214,9 @@ impl<T: Pod, O: Operator<T>> Kernel for Typed<T, O> {
         use bytemuck::{cast_slice, cast_slice_mut};
         ours.is_empty()
             || self.0.try_combine(cast_slice_mut(ours), cast_slice(theirs), is_ours_left)
+    }
+
+    fn is_predefined(&self) -> bool {
+        self.0.is_predefined()
     }
 }

@@ -4,6 +4,12 @@ use std::ops::Range;
 
 use crate::layout::PartEntry;
 
+/// The length of as many records as fit in `bytes`, and of at least one.
+#[inline]
+pub(super) fn whole_records(bytes: usize, record: usize) -> usize {
+    record * (bytes / record).max(1)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Area {
     /// The caller's buffer that is only read.

@@ -33,6 +33,39 @@ fn each_operator_gives_what_its_name_says() {
     });
 }
 
+/// A sum that notes the most values that it has been given at once.
+struct Watched<'a> {
+    is_predefined: bool,
+    most: &'a mut usize,
+}
+
+impl Operator<u32> for Watched<'_> {
+    fn combine(&mut self, ours: &mut [u32], theirs: &mut [u32], is_ours_left: bool) {
+        *self.most = ours.len().max(*self.most);
+        op::Sum.combine(ours, theirs, is_ours_left);
+    }
+
+    fn is_predefined(&self) -> bool {
+        self.is_predefined
+    }
+}
+
+#[test]
+fn only_a_predefined_operator_runs_on_short_blocks_of_a_piece_that_is_still_in_its_link() {
+    job(2, "", |_, end| {
+        let Rank(rank) = end.rank();
+        // The last block is short, and ends within a cache line.
+        for (len, is_predefined) in [(40_003, true), (40_003, false), (3 << 14, true)] {
+            let (mut values, mut most) = (Vec::from_iter((0..len).map(|at| at << rank)), 0);
+            let sum = Watched { is_predefined, most: &mut most };
+            end.run(Collective::all_reduce_in_place(&mut values, sum))?;
+            assert!(values.into_iter().eq((0..len).map(|at| 3 * at)), "{len}");
+            assert_eq!(most, if is_predefined { 512 } else { 1 << 14 });
+        }
+        Ok(())
+    });
+}
+
 #[test]
 fn an_operator_on_slices_gets_whole_records_in_order() {
     job(3, "", |me, end| {

@@ -420,7 +420,7 @@ impl<H: Host> Port<'_, H> {
         due: Option<usize>,
         buffer: &'b mut Vec<u64>,
     ) -> Result<Opened<'b>, Halt> {
-        let (kind, frame_len) = self.take_data(from, |body| {
+        let (kind, frame_len) = self.take_data(from, |_, body| {
             body.copy_to(grown(buffer, body.len_bytes()));
             Some(())
         })?;
@@ -440,12 +440,16 @@ impl<H: Host> Port<'_, H> {
         Ok(Opened::Offer(Offer { address, epoch }))
     }
 
-    /// Takes a partner's next piece, which must fill `into`.
+    /// Gives `take` a partner's next piece, which must have `len` bytes. The link is in use meanwhile.
     #[inline]
-    pub(crate) fn take_piece(&mut self, from: u32, into: &mut [u8]) -> Result<(), Halt> {
-        let due = (Kind::PIECE, into.len());
-        let taken = self.take_data(from, |body| {
-            (body.len_bytes() == into.len()).then(|| body.copy_to(into)).or(Some(()))
+    pub(crate) fn take_piece(
+        &mut self,
+        (from, len): (u32, usize),
+        mut take: impl FnMut(&mut dyn Body),
+    ) -> Result<(), Halt> {
+        let due = (Kind::PIECE, len);
+        let taken = self.take_data(from, |kind, body| {
+            ((kind, body.len_bytes()) == due).then(|| take(body)).or(Some(()))
         })?;
         (taken == due).then_some(()).ok_or_else(|| {
             let why = format!("rank {from} disagrees on the length of a value or a record");
@@ -458,9 +462,9 @@ impl<H: Host> Port<'_, H> {
     fn take_data(
         &mut self,
         from: u32,
-        mut take: impl FnMut(&mut dyn Body) -> Option<()>,
+        mut take: impl FnMut(Kind, &mut dyn Body) -> Option<()>,
     ) -> Result<(Kind, usize), Halt> {
-        let take = |kind, body: &mut dyn Body| take(body).map(|()| (kind, body.len_bytes()));
+        let take = |kind, body: &mut dyn Body| take(kind, body).map(|()| (kind, body.len_bytes()));
         let taken = self.take_frame(from, take, true)?.ok_or(Halt::Wait(from, Want::Data))?;
         let edge = self.team.edges.get_or_default(Rank(from));
         edge.unreported += taken.1 as u64 + PIECE_COST;

@@ -1,8 +1,10 @@
-//! Copies of payload.
+//! Copies of payload, and the fetches ahead of them.
 
 use std::ptr;
+use std::sync::atomic::{Ordering, compiler_fence};
 
-use crate::platform::distance::PORTION_BYTES;
+use crate::platform::Access;
+use crate::platform::distance::{LINE_BYTES, PORTION_BYTES};
 
 /// `memcpy`, but without the call for the lengths that fit a slot: those take two moves, which may
 /// overlap each other.
@@ -60,4 +62,40 @@ pub(crate) fn copy_bytes(from: &[u8], into: &mut [u8]) {
     assert_eq!(from.len(), into.len());
     // SAFETY: both have this length, and a unique slice overlaps no other.
     unsafe { copy(from.as_ptr(), into.as_mut_ptr(), from.len()) };
+}
+
+/// The same for one of many blocks that another core has written, which also asks for the `next`.
+///
+/// It goes line by line, since `memcpy` may copy a block backwards, against the processor's own fetches, or by
+/// `rep movsb`, which on Zen 3 takes nearly twice as long in some seconds as in others.
+#[inline]
+pub(crate) fn copy_block(from: &[u8], into: &mut [u8], next: &[u8]) {
+    let ((lines, rest), (places, room)) = (from.as_chunks::<LINE_BYTES>(), into.as_chunks_mut());
+    assert_eq!(lines.len(), places.len());
+    for (line, place) in lines.iter().zip(places) {
+        *place = *line;
+        // Otherwise the compiler makes a `memcpy` of the loop.
+        compiler_fence(Ordering::SeqCst);
+    }
+    copy_bytes(rest, room);
+    next.iter().step_by(LINE_BYTES).for_each(|line| prefetch(line, Access::Read));
+}
+
+/// Does nothing on other architectures, where its use has not been measured.
+#[inline(always)]
+#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+pub(super) fn prefetch(line: *const u8, access: Access) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch changes nothing and never faults, whatever its address.
+    unsafe {
+        use std::arch::asm;
+        match access {
+            Access::Read => {
+                asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+            }
+            Access::Write => {
+                asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
+            }
+        }
+    }
 }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering, compiler_fence, fence};
 use memmap2::MmapRaw;
 
 use super::cells;
-use super::copy::copy;
+use super::copy::{copy, prefetch};
 #[cfg(target_arch = "x86_64")]
 use super::overwrite::overwrite;
 use crate::platform::{Access, CellAccess, Distance, Memory, Order, Outgoing, Site, Update, Width};
@@ -277,24 +277,5 @@ impl Memory for Mapping {
     #[inline(always)]
     fn light_fence(site: Site) {
         compiler_fence(site.ordering());
-    }
-}
-
-/// Does nothing on other architectures, where its use has not been measured.
-#[inline(always)]
-#[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
-fn prefetch(line: *const u8, access: Access) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch changes nothing and never faults, whatever its address.
-    unsafe {
-        use std::arch::asm;
-        match access {
-            Access::Read => {
-                asm!("prefetcht0 [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-            }
-            Access::Write => {
-                asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags))
-            }
-        }
     }
 }

@@ -32,7 +32,7 @@ mod vfork;
 mod warnings;
 
 pub use buffer::MappedBuffer;
-pub(crate) use copy::copy_bytes;
+pub(crate) use copy::{copy_block, copy_bytes};
 pub use host::{LinuxHost, set_simulating};
 pub(crate) use host::{name_parent_as_ptracer, random};
 pub use identity::trusted_peer;

@@ -12,7 +12,7 @@ mod varying;
 use std::ops::Range;
 
 use super::call::{Call, Kind};
-use super::step::{Area, Manner, Schedule, Span, Step, Target, Transfer};
+use super::step::{Area, Manner, Schedule, Span, Step, Target, Transfer, whole_records};
 use crate::client::{Node, Tree};
 use crate::layout::RingLayout;
 
@@ -86,7 +86,7 @@ impl Planner<'_> {
 
     /// This segment's share of `len` bytes, which is at `most` so many unless a record is longer.
     fn cut(&mut self, len: usize, (most, record): (usize, usize)) -> Range<usize> {
-        let most = record * (most / record).max(1);
+        let most = whole_records(most, record);
         let end = len.min((self.segment + 1).saturating_mul(most));
         self.schedule.has_more = end < len;
         self.segment * most..end
