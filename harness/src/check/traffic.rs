@@ -38,6 +38,26 @@ pub(crate) struct Traffic {
     pub(crate) tags: u32,
 }
 
+/// The words of a message. No two are alike, so a piece in the wrong place is seen.
+///
+/// Its loops use no iterators, which would be most of the time of a run that is not optimised.
+struct Words {
+    key: u64,
+    count: u64,
+}
+
+impl Words {
+    #[inline(always)]
+    fn draw(&mut self) -> u64 {
+        self.count = self.count.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.count ^ self.key
+    }
+
+    fn bytes(mut self) -> impl Iterator<Item = u8> {
+        std::iter::repeat_with(move || self.draw().to_le_bytes()).flatten()
+    }
+}
+
 impl Lengths {
     /// Every length in `range` at which the transport changes its way, and those on either side.
     pub(crate) fn around_thresholds(range: &RangeInclusive<u64>, settings: &Settings) -> Self {
@@ -85,33 +105,31 @@ impl Traffic {
         len as usize
     }
 
-    /// The words of a message. No two are alike, so a piece in the wrong place is seen.
-    fn words(&self, id: MessageId) -> impl Iterator<Item = [u8; 8]> {
-        let (key, mut word) = (self.key(id), 0_u64);
-        std::iter::repeat_with(move || {
-            word = word.wrapping_add(0x9e37_79b9_7f4a_7c15);
-            (word ^ key).to_le_bytes()
-        })
+    fn words(&self, id: MessageId) -> Words {
+        Words { key: self.key(id), count: 0 }
     }
 
     /// Writes a message. `bytes` has its length.
     pub(crate) fn fill(&self, id: MessageId, bytes: &mut [u8]) {
         let mut words = self.words(id);
-        let (whole, rest) = bytes.as_chunks_mut();
-        whole.iter_mut().zip(&mut words).for_each(|(chunk, word)| *chunk = word);
-        rest.iter_mut().zip(words.flatten()).for_each(|(byte, right)| *byte = right);
+        let (mut whole, rest) = bytes.as_chunks_mut();
+        while let [chunk, further @ ..] = whole {
+            (*chunk, whole) = (words.draw().to_le_bytes(), further);
+        }
+        rest.iter_mut().zip(words.bytes()).for_each(|(byte, right)| *byte = right);
     }
 
     /// Whether `bytes` are the message.
     pub(crate) fn is(&self, id: MessageId, tag: Tag, bytes: &[u8]) -> bool {
         let mut words = self.words(id);
-        let (whole, rest) = bytes.as_chunks();
-        let differ = |any, (chunk, word): (&[u8; 8], [u8; 8])| {
-            any | (u64::from_ne_bytes(*chunk) ^ u64::from_ne_bytes(word))
-        };
+        let ((mut whole, rest), mut wrong_bits) = (bytes.as_chunks(), 0);
+        while let [chunk, further @ ..] = whole {
+            wrong_bits |= u64::from_le_bytes(*chunk) ^ words.draw();
+            whole = further;
+        }
         (tag, bytes.len()) == (self.tag(id), self.len(id))
-            && whole.iter().zip(&mut words).fold(0, differ) == 0
-            && rest.iter().zip(words.flatten()).all(|(&byte, right)| byte == right)
+            && wrong_bits == 0
+            && rest.iter().zip(words.bytes()).all(|(&byte, right)| byte == right)
     }
 
     /// Where `bytes` differ from the message: the offset, what is there, and what should be.
@@ -120,7 +138,7 @@ impl Traffic {
         id: MessageId,
         bytes: &[u8],
     ) -> impl Iterator<Item = (usize, u8, u8)> {
-        let pairs = bytes.iter().zip(self.words(id).flatten()).enumerate();
+        let pairs = bytes.iter().zip(self.words(id).bytes()).enumerate();
         pairs.map(|(at, (&is, right))| (at, is, right)).filter(|(_, is, right)| is != right)
     }
 }
