@@ -154,10 +154,9 @@ unsafe fn in_sixteens<T, const IS_PACKING: bool>(
     packed: *mut [MaybeUninit<T>; 4],
     steps: usize,
 ) {
-    /// Runs that span more than this are unlikely to be in the nearest cache.
-    const NEAR_BYTES: usize = 32 << 10;
-    /// Packed bytes mostly lie in a peer's cache. So many are asked for at once, which stores would hold up.
-    const PREFETCHED_BYTES: usize = 4 << 10;
+    /// Packed bytes mostly lie in a peer's cache, and stores would hold up their loads. So they are asked for
+    /// this far ahead, but never beyond their end, where the peer may be writing.
+    const AHEAD_BYTES: usize = 2 << 10;
     // Otherwise the compiler finds each run from the last, in a chain of additions that sets the pace.
     let (firsts, stride) =
         black_box(([0, 1, 2, 3].map(|run| spread.at(run)), spread.1.wrapping_mul(4)));
@@ -173,19 +172,19 @@ unsafe fn in_sixteens<T, const IS_PACKING: bool>(
             }
         }
     };
+    let mut done = 0;
     if !IS_PACKING {
-        let len = 4 * steps * size_of::<[T; 4]>();
-        (0..len.min(PREFETCHED_BYTES))
-            .step_by(64)
-            .for_each(|at| prefetch(packed.cast::<u8>().wrapping_add(at)));
+        let len = steps * size_of::<[T; 16]>();
+        let ask = |at: usize| prefetch(packed.cast::<u8>().wrapping_add(at));
+        (0..len.min(AHEAD_BYTES)).step_by(64).for_each(ask);
+        for at in (AHEAD_BYTES..len).step_by(size_of::<[T; 8]>()) {
+            ask(at);
+            four(done);
+            four(done + 1);
+            done += 2;
+        }
     }
-    if IS_PACKING || (4 * steps).saturating_mul(stride.unsigned_abs()) <= NEAR_BYTES {
-        return (0..4 * steps).for_each(four);
-    }
-    // A processor fetches ahead along each quarter, and so has more of the stores' lines on their way at once.
-    for step in 0..steps {
-        (0..4).for_each(|quarter| four(quarter * steps + step));
-    }
+    (done..4 * steps).for_each(four);
 }
 
 #[inline(always)]
