@@ -9,7 +9,7 @@ use crate::platform::record::{Header, MAX_AWAITED};
 use crate::platform::{Awaited, Host, Instant, Notice, Wait};
 
 /// What a call waits for: the end of any of some requests, or else what `what` says.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Goal<'a> {
     pub(super) what: Wait,
     pub(super) any_of: &'a [RequestId],

@@ -7,7 +7,7 @@ use crate::Error;
 use crate::platform::Instant;
 
 /// How long a call may wait.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Deadline {
     /// Not at all: it fails with [`Error::WouldBlock`].
     Now,
@@ -16,6 +16,7 @@ pub(crate) enum Deadline {
     /// Until this moment, likewise.
     At(Instant),
     /// For as long as it could still succeed.
+    #[default]
     Never,
 }
 

@@ -6,8 +6,8 @@
 //! the message, and that is the oldest of its sender's that the receive accepts.
 
 use super::contest::Contest;
-use super::core::Core;
 use super::envelope::{Envelope, Pattern};
+use super::fetch::Fetcher;
 use super::inbox::Inbox;
 use super::incoming::{Incoming, Stage};
 use super::matching::Order;
@@ -15,7 +15,6 @@ use super::request::{MessageId, Probe, RequestId, Target};
 use crate::Rank;
 use crate::layout::Traits;
 use crate::platform::{Host, Note};
-use crate::route::Routes;
 
 impl Inbox {
     /// An unexpected message in `envelope` has come, moved on or gone.
@@ -36,105 +35,6 @@ impl Inbox {
         }
     }
 
-    /// Makes every match that has become possible, and fails the receives whose senders have left.
-    pub(super) fn match_late<H: Host>(&mut self, core: &mut Core<H>, routes: &mut Routes<H>) {
-        while let Some(pattern) = self.contest.stirred.pop_first() {
-            self.contest.open.remove(&pattern);
-            self.contest.behind.remove(&pattern);
-            while let Some(id) = self.posted.first_with(pattern) {
-                if !self.serve(core, routes, id) {
-                    self.contest.open.extend(self.unexpected.first(pattern).map(|_| pattern));
-                    break;
-                }
-            }
-            while let Some(id) = self.probes.first_with(pattern)
-                && self.serve(core, routes, id)
-            {}
-        }
-        let Contest { open, behind, passed, is_active, .. } = &mut self.contest;
-        let is_passed = |&sender: &Rank, at: &mut Order| {
-            self.unexpected.oldest_of(sender).is_some_and(|oldest| oldest < *at)
-        };
-        passed.retain(is_passed);
-        *is_active = !(open.is_empty() && behind.is_empty() && passed.is_empty());
-    }
-
-    /// Tries to end or to match the oldest receive or probe of its pattern, and says whether it did.
-    fn serve<H: Host>(
-        &mut self,
-        core: &mut Core<H>,
-        routes: &mut Routes<H>,
-        id: RequestId,
-    ) -> bool {
-        let pattern = core.requests.receive(id).pattern;
-        let fronts = self.candidates(id, pattern);
-        let Some(place) = self.choose(core, routes, id, &fronts) else {
-            if self.unexpected.first(pattern).is_none()
-                && let Some(source) = pattern.source
-                && let Err(error) = core.peers.named(source)
-            {
-                self.unmatch(core, id);
-                self.forget_sender(source);
-                self.complete(&mut core.requests, id, Err(error));
-                return true;
-            }
-            fronts.into_iter().for_each(|front| self.fetch_late(core, front));
-            return false;
-        };
-        let (chosen, receive) = (fronts[place], core.requests.receive(id));
-        let shortfall = self.shortfall(receive, &self.messages[chosen]);
-        let only_looks = receive.only_looks() || shortfall.is_some();
-        let needs_bytes = match receive.target {
-            Target::Probe(probe) => probe == Probe::Quiet,
-            _ => !only_looks,
-        };
-        if needs_bytes && !self.messages[chosen].is_open_to(receive, self.is_mpi) {
-            let can_pull = self.can_pull(core, routes, chosen);
-            if !(can_pull && (only_looks || self.secure(core, routes, id, chosen))) {
-                self.fetch_late(core, chosen);
-                // It has just been recalled, or its pull has failed, so there may be a better one.
-                return can_pull && self.serve(core, routes, id);
-            }
-        }
-        if only_looks {
-            let now = self.next_order();
-            let senders = fronts[..place].iter().map(|&passed| self.messages[passed].envelope.peer);
-            self.contest.passed.extend(senders.map(|sender| (sender, now)));
-        }
-        if core.requests.receive(id).only_looks() {
-            self.probes.remove(id, pattern);
-        } else {
-            self.posted.remove(id, pattern);
-            self.contest.receive_left(pattern);
-        }
-        match shortfall {
-            Some(error) => {
-                self.messages[chosen].is_probed = true;
-                self.complete(&mut core.requests, id, Err(error));
-            }
-            None => self.pair(core, id, chosen),
-        }
-        true
-    }
-
-    /// Claims a message, and says whether the receive may now match it.
-    fn secure<H: Host>(
-        &mut self,
-        core: &mut Core<H>,
-        routes: &mut Routes<H>,
-        receive: RequestId,
-        id: MessageId,
-    ) -> bool {
-        self.claim(core, routes, id)
-            && (self.messages[id].is_open_to(core.requests.receive(receive), self.is_mpi)
-                || self.pull_ahead(core, routes, id, receive))
-    }
-
-    fn fetch_late(&mut self, core: &mut Core<impl Host>, id: MessageId) {
-        core.host.note(Note::MatchingLate(self.messages[id].envelope.peer));
-        self.fetch(core, id);
-    }
-
     /// The messages that the rule of order lets a receive match, oldest first.
     fn candidates(&mut self, id: RequestId, pattern: Pattern) -> Vec<MessageId> {
         let mut fronts = self.unexpected.fronts(pattern);
@@ -149,31 +49,115 @@ impl Inbox {
         });
         fronts
     }
+}
+
+impl<H: Host> Fetcher<'_, H> {
+    /// Makes every match that has become possible, and fails the receives whose senders have left.
+    pub(super) fn match_late(&mut self) {
+        while let Some(pattern) = self.inbox.contest.stirred.pop_first() {
+            self.inbox.contest.open.remove(&pattern);
+            self.inbox.contest.behind.remove(&pattern);
+            while let Some(id) = self.inbox.posted.first_with(pattern) {
+                if !self.serve(id) {
+                    let Inbox { contest, unexpected, .. } = self.inbox;
+                    contest.open.extend(unexpected.first(pattern).map(|_| pattern));
+                    break;
+                }
+            }
+            while let Some(id) = self.inbox.probes.first_with(pattern)
+                && self.serve(id)
+            {}
+        }
+        let Contest { open, behind, passed, is_active, .. } = &mut self.inbox.contest;
+        let is_passed = |&sender: &Rank, at: &mut Order| {
+            self.inbox.unexpected.oldest_of(sender).is_some_and(|oldest| oldest < *at)
+        };
+        passed.retain(is_passed);
+        *is_active = !(open.is_empty() && behind.is_empty() && passed.is_empty());
+    }
+
+    /// Tries to end or to match the oldest receive or probe of its pattern, and says whether it did.
+    fn serve(&mut self, id: RequestId) -> bool {
+        let pattern = self.core.requests.receive(id).pattern;
+        let fronts = self.inbox.candidates(id, pattern);
+        let Some(place) = self.choose(id, &fronts) else {
+            if self.inbox.unexpected.first(pattern).is_none()
+                && let Some(source) = pattern.source
+                && let Err(error) = self.core.peers.named(source)
+            {
+                self.inbox.unmatch(self.core, id);
+                self.inbox.forget_sender(source);
+                self.inbox.complete(&mut self.core.requests, id, Err(error));
+                return true;
+            }
+            fronts.into_iter().for_each(|front| self.fetch_late(front));
+            return false;
+        };
+        let (chosen, receive) = (fronts[place], self.core.requests.receive(id));
+        let shortfall = self.inbox.shortfall(receive, &self.inbox.messages[chosen]);
+        let only_looks = receive.only_looks() || shortfall.is_some();
+        let needs_bytes = match receive.target {
+            Target::Probe(probe) => probe == Probe::Quiet,
+            _ => !only_looks,
+        };
+        if needs_bytes && !self.is_open(chosen, id) {
+            let can_pull = self.can_pull(chosen);
+            if !(can_pull && (only_looks || self.secure(id, chosen))) {
+                self.fetch_late(chosen);
+                // It has just been recalled, or its pull has failed, so there may be a better one.
+                return can_pull && self.serve(id);
+            }
+        }
+        if only_looks {
+            let (now, Inbox { contest, messages, .. }) = (self.inbox.next_order(), &mut self.inbox);
+            let senders = fronts[..place].iter().map(|&passed| messages[passed].envelope.peer);
+            contest.passed.extend(senders.map(|sender| (sender, now)));
+        }
+        if self.core.requests.receive(id).only_looks() {
+            self.inbox.probes.remove(id, pattern);
+        } else {
+            self.inbox.posted.remove(id, pattern);
+            self.inbox.contest.receive_left(pattern);
+        }
+        match shortfall {
+            Some(error) => {
+                self.inbox.messages[chosen].is_probed = true;
+                self.inbox.complete(&mut self.core.requests, id, Err(error));
+            }
+            None => self.inbox.pair(self.core, id, chosen),
+        }
+        true
+    }
+
+    /// Claims a message, and says whether the receive may now match it.
+    fn secure(&mut self, receive: RequestId, id: MessageId) -> bool {
+        self.claim(id) && (self.is_open(id, receive) || self.pull_ahead(id, receive))
+    }
+
+    fn is_open(&mut self, message: MessageId, to: RequestId) -> bool {
+        self.inbox.messages[message].is_open_to(self.core.requests.receive(to), self.inbox.is_mpi)
+    }
+
+    fn fetch_late(&mut self, id: MessageId) {
+        self.core.host.note(Note::MatchingLate(self.inbox.messages[id].envelope.peer));
+        self.inbox.fetch(self.core, id);
+    }
 
     /// The first that is within reach, or that a probe has promised. Failing that, whoever needs only a
     /// length takes it from an announcement.
-    fn choose<H: Host>(
-        &mut self,
-        core: &mut Core<H>,
-        routes: &mut Routes<H>,
-        id: RequestId,
-        fronts: &[MessageId],
-    ) -> Option<usize> {
+    fn choose(&mut self, id: RequestId, fronts: &[MessageId]) -> Option<usize> {
         let within_reach = fronts.iter().position(|&front| {
-            let message = &self.messages[front];
-            message.is_probed
-                || message.is_open_to(core.requests.receive(id), self.is_mpi)
-                || self.can_pull(core, routes, front)
+            self.inbox.messages[front].is_probed || self.is_open(front, id) || self.can_pull(front)
         });
-        let receive = &*core.requests.receive(id);
+        let receive = &*self.core.requests.receive(id);
         let is_told = |&front: &MessageId| {
-            let message = &self.messages[front];
+            let message = &self.inbox.messages[front];
             !message.traits.has(Traits::TIMED)
                 && match receive.target {
                     // One that is on its way anyhow is reported when a `try_recv` would get it.
                     Target::Probe(Probe::Plain) => matches!(message.stage, Stage::Announced { .. }),
                     Target::Probe(probe) => probe == Probe::Matched,
-                    _ => self.shortfall(receive, message).is_some(),
+                    _ => self.inbox.shortfall(receive, message).is_some(),
                 }
         };
         within_reach.or_else(|| fronts.iter().position(is_told))

@@ -56,6 +56,7 @@ impl Peer {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Peers {
     board: Board,
     known: RankMap<Peer>,
@@ -77,19 +78,8 @@ pub(crate) struct Peers {
 
 impl Peers {
     pub(super) fn new(size: u32, settings: &Settings, board: Board) -> Self {
-        let (known, busy, departed, unreported, left_behind) = Default::default();
-        Self {
-            board,
-            known,
-            busy,
-            size,
-            credit_bytes: Terms::from(settings).credit_bytes,
-            reserve: Reserve::new(settings),
-            end: size,
-            departed,
-            unreported,
-            left_behind,
-        }
+        let (credit_bytes, reserve) = (Terms::from(settings).credit_bytes, Reserve::new(settings));
+        Self { board, size, credit_bytes, reserve, end: size, ..Self::default() }
     }
 
     #[inline(always)]

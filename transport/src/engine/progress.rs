@@ -3,7 +3,7 @@
 use super::attempt::Miss;
 use super::client::Client;
 use super::deadline::Deadline;
-use super::fetch::Pulls;
+use super::fetch::{Fetcher, Pulls};
 use super::intake::Intake;
 use super::state::Engine;
 use crate::platform::Host;
@@ -133,8 +133,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             while inbox.contest.is_stirred() || inbox.fetches.is_due {
                 // A late match claims its message, and the sender is then bound until the pull.
                 let pulls = if inbox.contest.is_stirred() { Pulls::Now } else { pulls };
-                inbox.match_late(core, routes);
-                inbox.run_fetches(core, routes, pulls);
+                let mut fetcher = Fetcher { inbox, core, routes };
+                fetcher.match_late();
+                fetcher.run_fetches(pulls);
                 core.frames += 1;
             }
             for place in 0..core.peers.busy.len() {

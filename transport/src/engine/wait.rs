@@ -38,6 +38,7 @@ pub(crate) enum Rest {
 }
 
 /// How far one wait has backed off.
+#[derive(Default)]
 pub(crate) struct Backoff<'a> {
     goal: Goal<'a>,
     listing: Listing,
@@ -61,20 +62,7 @@ impl<'a> Backoff<'a> {
     const SPIN: Duration = Duration::from_micros(10);
 
     pub(crate) fn new(goal: impl Into<Goal<'a>>, deadline: Deadline) -> Self {
-        let (last_news, assumed, seen, is_tired, is_armed) = Default::default();
-        let (goal, listing) = (goal.into(), Listing::default());
-        Self {
-            goal,
-            listing,
-            deadline,
-            last_news,
-            look: Look::Quick,
-            assumed,
-            seen,
-            busy_rounds: 0,
-            is_tired,
-            is_armed,
-        }
+        Self { goal: goal.into(), deadline, ..Self::default() }
     }
 
     /// Shows the wait on the status board, until this is dropped.

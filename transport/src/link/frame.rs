@@ -35,9 +35,10 @@ impl Sent {
 }
 
 /// How hard a poll looks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Look {
     /// Only where that costs no system call, unless one is due anyway.
+    #[default]
     Quick,
     /// The same, where shared memory spins so many times for a first entry. All else that a poll does
     /// is then out of the way when that comes.

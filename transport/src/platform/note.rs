@@ -120,7 +120,7 @@ pub struct Passage {
 }
 
 /// What a sleeping endpoint waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Wait {
     /// The job's other ranks.
@@ -150,6 +150,7 @@ pub enum Wait {
     /// A moment in time.
     Time,
     /// Nothing of its own. It polls for other threads, or for tasks.
+    #[default]
     Others,
 }
 
