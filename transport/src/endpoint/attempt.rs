@@ -10,7 +10,6 @@ use crate::engine::{Deadline, Envelope, Keep, Message, Miss, Pattern, Status};
 use crate::{Loan, Rank, Tag};
 
 impl<D: Driver> Caller<'_, D> {
-    #[inline(always)]
     fn attempt<T>(&mut self, act: impl FnOnce(&mut EngineOf<D>) -> Option<T>) -> Option<T> {
         let within = self.within;
         self.driver.try_with(
@@ -32,7 +31,6 @@ impl<D: Driver> Caller<'_, D> {
         .is_some()
     }
 
-    #[inline]
     pub(crate) fn loan_now(&mut self, len: usize) -> Option<Loan> {
         self.attempt(|engine| engine.loan_now(len).ok()?)
     }

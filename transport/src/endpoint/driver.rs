@@ -21,7 +21,6 @@ pub(crate) trait Driver: Sized {
     const BLOCKS: bool;
 
     /// The endpoint, if no lock guards it.
-    #[inline(always)]
     fn unshared(&mut self) -> Option<&mut Endpoint<Self::Platform>> {
         None
     }
@@ -103,7 +102,6 @@ pub(crate) trait Driver: Sized {
     }
 
     /// The deadline that a call really has. Under a shared endpoint's lock, none may wait.
-    #[inline(always)]
     fn allowed(&mut self, deadline: Deadline) -> Deadline {
         self.unshared().map_or(deadline, |endpoint| endpoint.engine.allowed(deadline))
     }
@@ -118,7 +116,6 @@ impl<P: Platform> Driver for Endpoint<P> {
     type Platform = P;
     const BLOCKS: bool = true;
 
-    #[inline(always)]
     fn unshared(&mut self) -> Option<&mut Endpoint<P>> {
         Some(self)
     }
@@ -158,7 +155,6 @@ impl<D: Driver> Driver for &mut D {
     type Platform = D::Platform;
     const BLOCKS: bool = D::BLOCKS;
 
-    #[inline(always)]
     fn unshared(&mut self) -> Option<&mut Endpoint<D::Platform>> {
         D::unshared(self)
     }
@@ -175,7 +171,6 @@ impl<D: Driver> Driver for &mut D {
         D::clean_up(self, act);
     }
 
-    #[inline(always)]
     fn until_any(
         &mut self,
         any_of: &[RequestId],

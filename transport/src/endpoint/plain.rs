@@ -152,7 +152,6 @@ macro_rules! plain_calls {
 }
 
 impl<P: Platform> Endpoint<P> {
-    #[inline(always)]
     pub(crate) fn caller(&mut self) -> Caller<'static, &mut Self> {
         Caller { driver: self, within: Within::OWN }
     }
@@ -167,7 +166,6 @@ impl<P: Platform> Endpoint<P> {
     /// assert_eq!(endpoint.on(&row).probe(Any, Any)?.source(), row.rank());
     /// # Ok::<(), shmlink::Error>(())
     /// ```
-    #[inline]
     pub fn on<'a>(&'a mut self, communicator: &'a impl MessageSpace) -> On<'a, P> {
         On { endpoint: self, within: Within(Some(communicator.space())) }
     }
@@ -179,7 +177,6 @@ impl<P: Platform> Endpoint<P> {
 }
 
 impl<'s, P: Platform> On<'s, P> {
-    #[inline(always)]
     pub(crate) fn caller(&mut self) -> Caller<'s, &mut Endpoint<P>> {
         Caller { driver: self.endpoint, within: self.within }
     }

@@ -71,7 +71,6 @@ impl Request {
         Self { state: State::Pending(ticket), is_reported: false }
     }
 
-    #[inline]
     pub(super) fn finished(finished: Finished) -> Self {
         Self { state: State::Finished(finished), is_reported: false }
     }
@@ -131,14 +130,12 @@ impl Request {
     }
 
     /// The message of an [`irecv`](Endpoint::irecv) that has succeeded.
-    #[inline]
     pub fn take_message(&mut self) -> Option<Message> {
         self.ended()?.message.take().map(|message| *message)
     }
 
     /// The `Vec` that was given to an [`isend`](Endpoint::isend) or an
     /// [`irecv_into`](Endpoint::irecv_into), once that has ended. It has the length that it had.
-    #[inline]
     pub fn take_buffer(&mut self) -> Option<Vec<u8>> {
         self.ended()?.bytes.take()
     }
@@ -149,7 +146,6 @@ impl Request {
         self.ended()?.take_loan()
     }
 
-    #[inline]
     fn ended(&mut self) -> Option<&mut Finished> {
         if let State::Finished(finished) = &mut self.state { Some(finished) } else { None }
     }

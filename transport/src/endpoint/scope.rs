@@ -65,7 +65,6 @@ impl<P: Platform> Endpoint<P> {
     /// # Aborts
     ///
     /// If `body` moves the endpoint away, as by [`std::mem::swap`], and does not put it back.
-    #[inline]
     pub fn scope<'env, T>(
         &mut self,
         body: impl FnOnce(&mut Scope<'_, 'env, P>) -> Result<T, Error>,
@@ -89,7 +88,6 @@ impl<P: Platform> Endpoint<P> {
     ///
     /// [`SharedEndpoint::with`]: crate::SharedEndpoint::with
     #[allow(unsafe_code)]
-    #[inline]
     pub unsafe fn unscoped<'env>(&mut self) -> Scope<'_, 'env, P> {
         let (owner, on) = (self.engine.owner, On { endpoint: self, within: Within::OWN });
         Scope { on, owner, requests: None, env: PhantomData }
@@ -104,7 +102,6 @@ struct Guard<'a, P: Platform> {
 }
 
 impl<P: Platform> Guard<'_, P> {
-    #[inline]
     fn wait_for_all(&mut self) -> Result<(), Error> {
         self.endpoint.engine.owner.insist(self.owner);
         let mut first_failure = Ok(());
@@ -121,7 +118,6 @@ impl<P: Platform> Guard<'_, P> {
 }
 
 impl<P: Platform> Drop for Guard<'_, P> {
-    #[inline]
     fn drop(&mut self) {
         self.endpoint.engine.owner.insist(self.owner);
         // Receives that have nothing go first, so that none gets what another puts back.
@@ -151,7 +147,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// # Errors
     ///
     /// Those of `Endpoint::isend`.
-    #[inline]
     pub fn isend(&mut self, to: Rank, tag: Tag, bytes: &'env [u8]) -> Result<Request, Error> {
         self.start_borrowed((to, tag, SendKind::Standard), bytes)
     }
@@ -170,7 +165,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// # Errors
     ///
     /// Those of `Endpoint::irecv`.
-    #[inline]
     pub fn irecv_into(
         &mut self,
         source: impl Into<Option<Rank>>,
@@ -189,7 +183,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ///
     /// Those of `isend`.
     #[cfg(target_endian = "little")]
-    #[inline]
     pub fn isend_values<T: Datum>(
         &mut self,
         to: Rank,
@@ -205,7 +198,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ///
     /// Those of [`irecv_into`](Self::irecv_into).
     #[cfg(target_endian = "little")]
-    #[inline]
     pub fn irecv_values<T: Datum>(
         &mut self,
         source: impl Into<Option<Rank>>,
@@ -276,7 +268,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         })
     }
 
-    #[inline]
     fn start_borrowed(
         &mut self,
         to: (Rank, Tag, SendKind),
@@ -287,7 +278,6 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         self.list(|on| on.caller().start_send(to, bytes.into(), source, true))
     }
 
-    #[inline(always)]
     fn list(
         &mut self,
         start: impl FnOnce(&mut On<'_, P>) -> Result<Request, Error>,

@@ -185,7 +185,6 @@ impl<P: Platform> Endpoint<P> {
     }
 
     /// The engine's [`spin_until`](Engine::spin_until), which also serves a collective call's request.
-    #[inline(always)]
     pub(crate) fn spin_until(&mut self, any_of: &[RequestId], spins: u32) -> bool {
         if let (false, &[id]) = (self.listeners.runs.is_empty(), any_of) {
             self.listeners.run_collectives(&mut self.engine, Some((id, spins)));
@@ -194,7 +193,6 @@ impl<P: Platform> Endpoint<P> {
     }
 
     /// The engine's [wait](Engine::wait), with callbacks.
-    #[inline]
     pub(crate) fn wait_until<'a, T>(
         &mut self,
         goal: impl Into<Goal<'a>>,

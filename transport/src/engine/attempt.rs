@@ -219,7 +219,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         Some(T::finish(bytes, status, number))
     }
 
-    #[inline(always)]
     pub(crate) fn has_unexpected(&mut self, pattern: Pattern) -> bool {
         self.inbox.unexpected.first(pattern).is_some()
     }
@@ -349,7 +348,6 @@ impl Taker for &mut [u8] {
         self.get_mut(..body.len_bytes()).map(|into| body.copy_to(into))
     }
 
-    #[inline(always)]
     fn finish((): (), status: Status, _number: u32) -> Status {
         status
     }
@@ -388,7 +386,6 @@ impl Taker for Keep {
         Some(std::mem::take(payload))
     }
 
-    #[inline(always)]
     fn finish(payload: Payload, status: Status, number: u32) -> Message {
         Message::new(status, number, payload)
     }

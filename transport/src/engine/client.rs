@@ -46,7 +46,6 @@ pub(crate) struct Frames<'a, H: Host> {
 }
 
 impl<H: Host> Frames<'_, H> {
-    #[inline(always)]
     pub(crate) fn host(&self) -> &H {
         &self.core.host
     }
@@ -59,7 +58,6 @@ impl<H: Host> Frames<'_, H> {
         self.core.rank
     }
 
-    #[inline(always)]
     pub(crate) fn peers(&mut self) -> &mut Peers {
         &mut self.core.peers
     }
@@ -128,7 +126,6 @@ impl<H: Host> Frames<'_, H> {
     }
 
     /// Something has happened, so no wait is idle.
-    #[inline(always)]
     pub(crate) fn count_news(&mut self) {
         self.core.frames += 1;
     }
@@ -139,7 +136,6 @@ impl<H: Host> Frames<'_, H> {
     }
 
     /// Between two looks at a word that a peer is about to write.
-    #[inline(always)]
     pub(crate) fn pause(&mut self) {
         self.pace.pause(&self.core.host);
     }

@@ -37,7 +37,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// What its client waits for, and by which requests.
-    #[inline(always)]
     pub(crate) fn client_waits(&self) -> impl Iterator<Item = (RequestId, &C::Awaited)> {
         self.conditions.iter().filter_map(|(id, condition)| match condition {
             Condition::Client(_, awaited) => Some((*id, awaited)),

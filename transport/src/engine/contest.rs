@@ -24,12 +24,10 @@ pub(super) struct Contest {
 
 impl Contest {
     /// Whether no posted receive accepts an unexpected message, and the oldest is the next.
-    #[inline(always)]
     pub(super) fn is_calm(&self) -> bool {
         !self.is_active
     }
 
-    #[inline(always)]
     pub(super) fn is_stirred(&self) -> bool {
         self.is_active && !self.stirred.is_empty()
     }

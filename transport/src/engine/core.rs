@@ -25,7 +25,6 @@ pub(super) struct Core<H> {
 
 impl<H: Host> Core<H> {
     /// Grows whenever something happens, by which a wait tells that it is not idle.
-    #[inline(always)]
     pub(super) fn activity(&self) -> u64 {
         self.frames + self.requests.woken
     }

@@ -45,20 +45,17 @@ impl Tally {
     }
 
     /// A message is about to go, perhaps not for the first time.
-    #[inline(always)]
     pub(super) fn sending(&self, host: &impl Host, to: Envelope, len: usize) {
         let (Envelope { peer, tag, .. }, number) = (to, self.numbers.0.into());
         host.trace(Passage { peer, has_arrived: false, number, tag, len });
     }
 
     /// Gives the next message its number. Both ends count alike, at a message's first frame.
-    #[inline(always)]
     pub(super) fn number_sent(&mut self) -> u32 {
         self.numbers.0 = self.numbers.0.wrapping_add(1);
         self.numbers.0
     }
 
-    #[inline(always)]
     pub(super) fn number_received(&mut self) -> u32 {
         self.numbers.1 = self.numbers.1.wrapping_add(1);
         self.numbers.1
@@ -73,7 +70,6 @@ impl Tally {
     }
 
     /// All of the message with this `number` has come.
-    #[inline(always)]
     pub(super) fn received(&mut self, host: &impl Host, status: Status, number: u32) {
         let (Status { source: peer, tag, len }, number) = (status, number.wrapping_sub(1).into());
         host.trace(Passage { peer, has_arrived: true, number, tag, len });

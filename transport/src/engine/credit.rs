@@ -26,7 +26,6 @@ impl Cost {
 }
 
 /// Less than this is not worth a frame.
-#[inline]
 fn least_top_up(cap: i64) -> i64 {
     cap >> 2
 }
@@ -44,7 +43,6 @@ impl SendCredit {
         Self { cap, left: cap }
     }
 
-    #[inline(always)]
     pub(super) fn covers(&self, cost: Cost) -> bool {
         self.left >= cost.0
     }
@@ -55,7 +53,6 @@ impl SendCredit {
         self.left > self.cap - least_top_up(self.cap)
     }
 
-    #[inline(always)]
     pub(super) fn spend(&mut self, cost: Cost) {
         self.left = self.left.wrapping_sub(cost.0);
     }
@@ -90,13 +87,11 @@ impl ReceiveCredit {
     }
 
     /// Whether a message can be taken as it arrives, with nothing to tell the sender.
-    #[inline]
     pub(super) fn is_routine(&self, cost: Cost) -> bool {
         self.granted.covers(cost) && self.owed() + cost.0 < least_top_up(self.granted.cap)
     }
 
     /// Accounts for a message that [is routine](Self::is_routine).
-    #[inline]
     pub(super) fn pass(&mut self, cost: Cost) {
         self.granted.spend(cost);
     }
@@ -106,7 +101,6 @@ impl ReceiveCredit {
     }
 
     /// The bytes of a message have begun to come.
-    #[inline]
     pub(super) fn spend(&mut self, cost: Cost, overdraft: Overdraft) -> Result<(), ProtocolError> {
         let is_allowed = self.granted.covers(cost)
             || overdraft == Overdraft::Cleared
@@ -114,18 +108,15 @@ impl ReceiveCredit {
         is_allowed.then(|| self.pass(cost)).ok_or(ProtocolError("a message with no credit"))
     }
 
-    #[inline]
     fn owed(&self) -> i64 {
         (self.granted.cap - self.held).wrapping_sub(self.granted.left)
     }
 
-    #[inline]
     pub(super) fn is_owed(&self) -> bool {
         self.owed() >= least_top_up(self.granted.cap)
     }
 
     /// The credit to give back now, if there is enough to be worth a frame.
-    #[inline]
     pub(super) fn top_up(&mut self) -> Option<u64> {
         let owed = self.owed();
         self.is_owed().then(|| {

@@ -47,13 +47,11 @@ pub struct Envelope {
 }
 
 impl Envelope {
-    #[inline]
     pub(crate) fn of(peer: Rank, header: Header) -> Self {
         Self { context: Context(header.context), peer, tag: Tag(header.tag) }
     }
 
     /// Accepts just what has this envelope.
-    #[inline]
     pub(crate) fn pattern(self) -> Pattern {
         Pattern { context: self.context, source: Some(self.peer), tag: Some(self.tag) }
     }
@@ -66,7 +64,6 @@ impl Envelope {
         all.map(|(source, tag)| Pattern { context, source, tag })
     }
 
-    #[inline]
     pub(crate) fn header(self, kind: Kind) -> Header {
         Header { kind, context: self.context.0, tag: self.tag.0 }
     }
@@ -85,7 +82,6 @@ pub struct Pattern {
 
 impl Pattern {
     /// Whether it accepts a message in `envelope`.
-    #[inline]
     pub fn matches(self, envelope: Envelope) -> bool {
         self.context == envelope.context
             && self.source.is_none_or(|source| source == envelope.peer)

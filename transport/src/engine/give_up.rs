@@ -166,7 +166,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Lets go of the requests whose handles have been dropped.
-    #[inline(always)]
     pub(crate) fn collect_orphans(&mut self) {
         if self.core.requests.handles > 0 && self.orphans.is_any() {
             self.adopt_orphans();

@@ -18,7 +18,6 @@ pub(super) struct Handled {
 }
 
 impl Handled {
-    #[inline(always)]
     pub(super) fn is_any(&self) -> bool {
         !self.tags.is_empty()
     }
@@ -61,7 +60,6 @@ impl Handled {
         }
     }
 
-    #[inline(always)]
     pub(super) fn has_due(&self) -> bool {
         !self.due.is_empty()
     }

@@ -13,7 +13,6 @@ use crate::route::Routes;
 pub(super) struct Impatience(Vec<(RequestId, Option<(u64, Instant)>)>);
 
 impl Impatience {
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

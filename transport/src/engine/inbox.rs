@@ -52,7 +52,6 @@ impl Inbox {
         Self { is_mpi, ..Self::default() }
     }
 
-    #[inline]
     pub(super) fn next_order(&mut self) -> Order {
         self.order += 1;
         self.order

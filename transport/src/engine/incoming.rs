@@ -115,7 +115,6 @@ impl Bytes {
 
 impl Incoming {
     /// A message that is whole, and that has yet to be placed.
-    #[inline]
     pub(super) fn new(envelope: Envelope, len: usize, place: (Order, u32), bytes: Bytes) -> Self {
         Self {
             envelope,
@@ -133,7 +132,6 @@ impl Incoming {
         }
     }
 
-    #[inline]
     pub(super) fn status(&self) -> Status {
         Status::of(self.envelope, self.len)
     }
@@ -145,14 +143,12 @@ impl Incoming {
         if is_lent { Cost::LENT } else { Cost::of(self.len) }
     }
 
-    #[inline]
     pub(super) fn receive(&self) -> Option<RequestId> {
         if let Owner::Receive(id) = self.owner { Some(id) } else { None }
     }
 
     /// Whether `receive` may match it as it is. A match is final, so one that must be able to give
     /// up, or to turn to another sender, waits until it needs nothing more of this sender.
-    #[inline]
     pub(super) fn is_open_to(&self, receive: &Receive, is_mpi: bool) -> bool {
         match self.stage {
             Stage::Whole => true,

@@ -10,7 +10,6 @@ use super::envelope::Pattern;
 use super::slab::place_of;
 
 /// Which of the two a pattern leaves open.
-#[inline]
 fn shape(pattern: Pattern) -> usize {
     2 * usize::from(pattern.source.is_none()) + usize::from(pattern.tag.is_none())
 }
@@ -42,7 +41,6 @@ pub(super) struct Index<K: Key> {
 }
 
 impl<K: Key> Index<K> {
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.oldest.is_empty()
     }

@@ -1,5 +1,6 @@
 //! Ending waits from another thread, or from a signal handler.
 
+use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::Waker;
@@ -27,10 +28,9 @@ use std::task::Waker;
 /// assert_eq!(endpoint.recv(Any, Any).unwrap_err(), Error::Interrupted);
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Interrupter(Arc<Flags>);
 
-#[derive(Debug)]
 struct Flags {
     is_set: AtomicBool,
     /// The engine has yet to wake its waiters. It does not sleep meanwhile.
@@ -70,5 +70,11 @@ impl Interrupter {
     #[inline]
     pub(super) fn take_new(&self) -> bool {
         self.is_new() && self.0.is_new.swap(false, Ordering::Acquire)
+    }
+}
+
+impl fmt::Debug for Interrupter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Interrupter").field("is_interrupted", &self.is_interrupted()).finish()
     }
 }

@@ -111,7 +111,6 @@ impl<K: Key> Posted<K> {
     }
 
     /// How many receives there are.
-    #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.len
     }
@@ -123,7 +122,6 @@ impl<K: Key> Posted<K> {
         indexed.or_else(|| Some(Self::seek(line?, index, |entry| entry.2 == pattern)?.0))
     }
 
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.len == 0
     }
@@ -207,7 +205,6 @@ impl<K: Key> Unexpected<K> {
         if self.is_empty() { None } else { self.search(pattern) }
     }
 
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.line.is_empty() && self.index.is_empty()
     }

@@ -26,7 +26,6 @@ pub struct Message {
 }
 
 impl Message {
-    #[inline(always)]
     pub(super) fn new(Status { source, tag, .. }: Status, number: u32, payload: Payload) -> Self {
         Self { source, tag, origin: (source, number), payload }
     }
@@ -99,7 +98,6 @@ pub struct Status {
 
 impl Status {
     /// That of a message of `len` bytes which has come in this envelope.
-    #[inline(always)]
     pub(super) fn of(Envelope { peer: source, tag, .. }: Envelope, len: usize) -> Self {
         Self { source, tag, len }
     }

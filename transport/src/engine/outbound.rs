@@ -68,7 +68,6 @@ impl Outbound {
     }
 
     /// Whether a message may go at once, given that the peer is not busy.
-    #[inline(always)]
     pub(super) fn allows(&self, len: usize, cost: Cost) -> bool {
         self.credit.covers(cost) && len as u64 <= self.max_message_bytes
     }
@@ -102,7 +101,6 @@ impl Outbound {
         self.unsent > 0 || words.into_iter().any(|kind| self.has_control(kind))
     }
 
-    #[inline]
     pub(super) fn has_control(&self, kind: Kind) -> bool {
         self.control.iter().any(|(header, _)| header.kind == kind)
     }
@@ -219,7 +217,6 @@ impl Outbound {
         send.stage = SendStage::Gone;
     }
 
-    #[inline]
     fn send_control<H: Host>(&mut self, lane: &mut Lane<'_, H>) -> Result<(), Stop> {
         while let Some((header, control)) = self.control.front_mut() {
             let sent = match control {

@@ -56,13 +56,11 @@ pub(crate) struct Pace {
 
 impl Pace {
     /// Whether other ranks of the job are likely to be waiting for this core.
-    #[inline(always)]
     pub(crate) fn is_crowded(&self) -> bool {
         self.is_oversubscribed && self.quick_yields < QUICK_YIELDS
     }
 
     /// Between two looks at a word that a peer is about to write.
-    #[inline(always)]
     pub(crate) fn pause(&mut self, host: &impl Host) {
         if self.is_crowded() { self.yield_core(host) } else { host.relax() }
     }
@@ -74,7 +72,6 @@ impl Pace {
 
     /// Takes in what a yield has `seen`, if there was one, and gives what a wait is to assume. Among
     /// the job's own ranks, one that stopped yielding would only look greedy to the others.
-    #[inline]
     pub(super) fn learn(&mut self, seen: Option<Contention>) -> Contention {
         if let Some(seen) = seen {
             let is_quick = seen == Contention::None;

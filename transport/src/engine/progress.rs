@@ -94,7 +94,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             && self.drain(0, Pulls::Later).is_ok()
     }
 
-    #[inline(always)]
     fn intake(&mut self, is_only_listening: bool) -> (&mut Routes<H>, Intake<'_, H, C>) {
         let Self { routes, core, inbox, client, news, .. } = self;
         (inbox.has_served, news.deferred) = (false, None);
@@ -111,7 +110,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Does all that needs the links, and so has had to wait for the end of a poll or of a change.
-    #[inline(always)]
     pub(crate) fn settle(&mut self) {
         self.settle_with(Pulls::Now);
     }

@@ -206,7 +206,6 @@ pub enum Buffer {
 }
 
 impl From<&'static mut [u8]> for Buffer {
-    #[inline(always)]
     fn from(bytes: &'static mut [u8]) -> Self {
         Self::Borrowed(bytes)
     }
@@ -272,7 +271,6 @@ pub(crate) enum Target {
 }
 
 impl Target {
-    #[inline]
     pub(super) fn buffer(&mut self) -> Option<&mut Buffer> {
         if let Self::Buffer(buffer) = self { Some(buffer) } else { None }
     }
@@ -321,7 +319,6 @@ impl Receive {
     }
 
     /// Whether it leaves its message to others, and so takes no part in matching.
-    #[inline]
     pub(super) fn only_looks(&self) -> bool {
         matches!(self.target, Target::Probe(Probe::Plain | Probe::Quiet))
     }
@@ -393,7 +390,6 @@ pub(crate) struct Finished {
 }
 
 impl Finished {
-    #[inline]
     pub(crate) fn of(outcome: Outcome) -> Self {
         Self { outcome, bytes: None, message: None, loan: None }
     }

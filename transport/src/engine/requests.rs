@@ -23,7 +23,6 @@ pub(crate) enum Holder {
 }
 
 impl Holder {
-    #[inline]
     fn is_counted(&self) -> bool {
         matches!(self, Self::Handle | Self::Orphan)
     }

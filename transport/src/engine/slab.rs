@@ -27,7 +27,6 @@ impl<K, T> Default for Slab<K, T> {
 /// The low word of a key is its slot, and the high word an odd number that grows with each use.
 const FIRST_USE: u64 = 1 << 32;
 
-#[inline(always)]
 pub(super) fn place_of(key: impl Key) -> u32 {
     key.data().as_ffi() as u32
 }
@@ -49,12 +48,10 @@ impl<K: Key, T> Slab<K, T> {
         place
     }
 
-    #[inline(always)]
     pub(super) fn get(&self, key: K) -> Option<&T> {
         self.slots.get(place_of(key) as usize).filter(|slot| slot.key == key)?.value.as_ref()
     }
 
-    #[inline(always)]
     pub(super) fn get_mut(&mut self, key: K) -> Option<&mut T> {
         self.slots.get_mut(place_of(key) as usize).filter(|slot| slot.key == key)?.value.as_mut()
     }
@@ -73,12 +70,10 @@ impl<K: Key, T> Slab<K, T> {
         &mut slot.value
     }
 
-    #[inline(always)]
     pub(super) fn len(&self) -> usize {
         self.slots.len() - self.free.len()
     }
 
-    #[inline(always)]
     pub(super) fn is_empty(&self) -> bool {
         self.len() == 0
     }

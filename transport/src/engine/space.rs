@@ -24,7 +24,6 @@ impl Space {
     pub(crate) const LOCAL: u32 = 2;
 
     /// The number that it has at `member`.
-    #[inline(always)]
     pub(crate) fn number_at(&self, Rank(member): Rank) -> u32 {
         let offset = self.offsets.as_ref().and_then(|all| all.get(member as usize));
         self.number.wrapping_add(offset.copied().unwrap_or(0))
@@ -71,7 +70,6 @@ impl Within<'_> {
         }
     }
 
-    #[inline(always)]
     pub(crate) fn is_of(self, owner: Owner) -> bool {
         self.0.is_none_or(|space| space.owner == owner)
     }

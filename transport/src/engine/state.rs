@@ -108,13 +108,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Its client, and what that may do.
-    #[inline(always)]
     pub(crate) fn split(&mut self) -> (&mut C, Frames<'_, H>) {
         let Self { client, core, inbox, routes, pace, .. } = self;
         (client, Frames { core, inbox, routes, pace })
     }
 
-    #[inline(always)]
     pub(crate) fn host(&self) -> &H {
         &self.core.host
     }
@@ -127,7 +125,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         self.core.settings.join_timeout = timeout;
     }
 
-    #[inline(always)]
     pub(crate) fn rank(&self) -> Rank {
         self.core.rank
     }

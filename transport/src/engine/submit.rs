@@ -141,7 +141,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Turns a matched probe, which has reported its message, into the receive of that.
-    #[inline(always)]
     pub(crate) fn receive_matched(
         &mut self,
         id: RequestId,
@@ -264,7 +263,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         self.core.requests.take_received(id)
     }
 
-    #[inline(always)]
     pub(crate) fn has_events(&self) -> bool {
         !self.core.requests.callbacks.is_empty()
             || self.inbox.handled.has_due()

@@ -103,7 +103,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// Counts a call, and says whether it can do without a look at the clock.
-    #[inline(always)]
     pub(super) fn is_hot(&mut self) -> bool {
         if self.clock.calls_left == 0 || self.core.host.is_forked() {
             return false;
@@ -124,7 +123,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     }
 
     /// The same for a call that will take in what it finds, so that other threads need not poll.
-    #[inline(always)]
     pub(crate) fn begin_receiving(&mut self, deadline: Deadline) -> u32 {
         self.pace.received_at = self.clock.now;
         self.spins(deadline)

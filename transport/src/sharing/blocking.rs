@@ -59,7 +59,6 @@ impl<P: Platform> SharedEndpoint<P> {
         Blocking(&self.handle)
     }
 
-    #[inline(always)]
     fn caller(&self) -> Caller<'_, Blocking<'_, P>> {
         Caller { driver: Blocking(&self.handle), within: Within(self.space.as_ref()) }
     }

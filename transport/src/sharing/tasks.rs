@@ -112,7 +112,6 @@ impl<P: AsyncPlatform> AsyncEndpoint<P> {
         &self.handle.0
     }
 
-    #[inline(always)]
     fn caller(&self) -> Caller<'_, Suspending<'_, P>> {
         Caller { driver: Suspending(self.handle()), within: Within(self.space.as_ref()) }
     }
