@@ -18,6 +18,7 @@ use shmlink::platform::linux::Tether;
 
 use super::output::Output;
 use super::program::{Program, Variable};
+use super::signals::IGNORED_BY_RANKS;
 use crate::stat::Stat;
 
 /// What a rank is told.
@@ -68,7 +69,8 @@ impl Process {
         ];
         descriptors.extend(no_input.as_ref().map(|null| (null.as_fd(), raw_stdin())));
         let command = command(program, place, &theirs);
-        let (pid, tether) = on_cpus(place.cpus, || Tether::vfork(&command, &descriptors))?;
+        let (pid, tether) =
+            on_cpus(place.cpus, || Tether::vfork(&command, &descriptors, &IGNORED_BY_RANKS))?;
         let pidfd = pidfd_open(pid, PidfdFlags::empty())?;
         Ok((Self { pid, pidfd, is_reaped: false, _tether: tether }, ours))
     }

@@ -1,7 +1,7 @@
 //! The signals that the launcher passes on.
 
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::{fs, io};
 
 use rustix::process::{Signal, getpid, kill_process};
@@ -12,9 +12,15 @@ use signal_hook::iterator::exfiltrator::SignalOnly;
 pub(super) const ENDING: [Signal; 4] = [Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT];
 const OTHERS: [Signal; 4] = [Signal::USR1, Signal::USR2, Signal::TSTP, Signal::CONT];
 
+/// Those of the others that were ignored before the launcher caught them. It still passes them on, since a rank may
+/// install a handler.
+pub(super) static IGNORED_BY_RANKS: LazyLock<Vec<Signal>> =
+    LazyLock::new(|| OTHERS.into_iter().filter(|&signal| is_ignored(signal)).collect());
+
 pub(super) type Signals = SignalDelivery<UnixStream, SignalOnly>;
 
 pub(super) fn catch() -> io::Result<Signals> {
+    LazyLock::force(&IGNORED_BY_RANKS);
     if is_ignored(Signal::CHILD) {
         // The kernel would discard the ranks' statuses. Any handler makes it keep them.
         signal_hook::flag::register(Signal::CHILD.as_raw(), Arc::default())?;

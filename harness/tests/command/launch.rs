@@ -173,8 +173,8 @@ fn counts_and_times_are_typed_as_for_any_other_option() {
 #[test]
 fn a_rank_starts_with_the_signals_that_it_would_have_had_alone() {
     let masks = "grep -E '^Sig(Blk|Ign)' /proc/self/status";
-    // A background job or a profiler may ignore some of these, which the launcher catches all the same.
-    let start = "trap '' HUP; exec env --default-signal=INT,QUIT,TERM,USR1,USR2,TSTP,CONT";
+    // A shell has a background job ignore some of the signals that must still end it.
+    let start = "trap '' HUP USR2 TSTP; exec env --default-signal=INT,QUIT,TERM";
     let [alone, launched] =
         ["", &format!("{} launch -n 1", quoted(&[PROGRAM.into()]))].map(|how| {
             let mut shell = Command::new("sh");

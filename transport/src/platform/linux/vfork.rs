@@ -13,7 +13,7 @@ use std::process::Command;
 use std::{env, io, iter, ptr};
 
 use rustix::io::{FdFlags, fcntl_setfd, retry_on_intr};
-use rustix::process::{Pid, WaitOptions, chdir, waitpid};
+use rustix::process::{Pid, Signal, WaitOptions, chdir, waitpid};
 
 use super::process::{Tether, Tie};
 
@@ -24,10 +24,12 @@ impl Tether {
     /// Like [`spawn`](Self::spawn), but cheaper. The caller must reap the child.
     ///
     /// Of `command`, only the program, the arguments, the changes of variables and the directory
-    /// count. The child gets each of `descriptors` under the number beside it, in their order.
+    /// count. The child gets each of `descriptors` under the number beside it, in their order, and
+    /// starts with the signals in `ignored` ignored.
     pub fn vfork(
         command: &Command,
         descriptors: &[(BorrowedFd<'_>, RawFd)],
+        ignored: &[Signal],
     ) -> io::Result<(Pid, Self)> {
         let (tether, tie) = Self::new()?;
         let words = Strings::new(iter::once(command.get_program()).chain(command.get_args()))?;
@@ -39,7 +41,8 @@ impl Tether {
 
         let blocked = BlockedSignals::new();
         let mask = blocked.before;
-        let mut child = Child { tie, words, variables, directory, descriptors, mask, error: None };
+        let mut child =
+            Child { tie, words, variables, directory, descriptors, ignored, mask, error: None };
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         let top = stack.as_mut_ptr_range().end;
         // SAFETY: this thread sleeps until the child has called `exec` or ended, so the child alone
@@ -65,6 +68,7 @@ struct Child<'a> {
     variables: Strings,
     directory: Option<CString>,
     descriptors: &'a [(BorrowedFd<'a>, RawFd)],
+    ignored: &'a [Signal],
     mask: libc::sigset_t,
     /// Its answer, if it could not run the program.
     error: Option<io::Error>,
@@ -93,6 +97,10 @@ impl Child<'_> {
         self.directory.as_deref().map(chdir).transpose()?;
         discard_stop_signals();
         reset_signal_handlers();
+        for signal in self.ignored {
+            // SAFETY: the child has its own table of actions, and this one runs no code.
+            unsafe { libc::signal(signal.as_raw(), libc::SIG_IGN) };
+        }
         let (words, variables) = (&self.words.pointers, &self.variables.pointers);
         // SAFETY: no handler is left to run. Both lists hold C strings and end in null, and the
         // first starts with the program.
