@@ -47,5 +47,5 @@ need_rust_source() {
 need_optimised() {
     cargo build --locked --profile jobs --no-default-features \
         -p shmlink-mpi -p shmlink-interposer -p shmlink-harness || return
-    echo "$PWD/target/jobs"
+    realpath "${CARGO_TARGET_DIR:-target}/jobs"
 }

@@ -43,14 +43,14 @@ pub(crate) struct Traffic {
 /// Its loops use no iterators, which would be most of the time of a run that is not optimised.
 struct Words {
     key: u64,
-    count: u64,
+    sum: u64,
 }
 
 impl Words {
     #[inline(always)]
     fn draw(&mut self) -> u64 {
-        self.count = self.count.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        self.count ^ self.key
+        self.sum = self.sum.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        self.sum ^ self.key
     }
 
     fn bytes(mut self) -> impl Iterator<Item = u8> {
@@ -106,7 +106,7 @@ impl Traffic {
     }
 
     fn words(&self, id: MessageId) -> Words {
-        Words { key: self.key(id), count: 0 }
+        Words { key: self.key(id), sum: 0 }
     }
 
     /// Writes a message. `bytes` has its length.

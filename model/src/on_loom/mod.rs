@@ -190,13 +190,7 @@ impl Loom {
         settings: &Settings,
         wiring: Wiring,
     ) -> Result<Endpoint<Self>, Error> {
-        let locals = (0..size).map(Rank).collect();
-        Endpoint::join_on(
-            host,
-            Roll { job: "model".to_owned(), rank, size, locals },
-            settings,
-            wiring,
-        )
+        Endpoint::join_on(host, Roll::local("model", rank, size, settings)?, settings, wiring)
     }
 
     /// Ends the calling rank as `kill -9` would. Whatever it still does has no effect.

@@ -103,8 +103,7 @@ impl Shuttle {
         wiring: Wiring,
     ) -> Result<Endpoint<Self>, Error> {
         let job = format!("shuttle {}", host.process() - rank.0 as usize);
-        let roll = Roll { job, rank, size, locals: (0..size).map(Rank).collect() };
-        Endpoint::join_on(host, roll, settings, wiring)
+        Endpoint::join_on(host, Roll::local(&job, rank, size, settings)?, settings, wiring)
     }
 
     /// The virtual time.
