@@ -239,7 +239,7 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "a receive that is given up takes its half-arrived message with it",
         edits: &[Edit {
             file: "engine/inbox.rs",
-            old: "return self.place(core, id, false);",
+            old: "return self.place(core, id);",
             new: "return self.remove(core, id);",
         }],
     },

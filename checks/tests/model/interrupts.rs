@@ -1,4 +1,4 @@
-//! No wait sleeps through an interrupt, in any simulated schedule.
+//! No wait sleeps through an interrupt or the end of its endpoint, in any simulated schedule.
 
 use std::time::Duration;
 
@@ -7,6 +7,8 @@ use shmlink::{Any, Config, Endpoint, Error, Tag};
 use shmlink_model::{Sim, Simulation};
 
 type T = <Sim as Seam>::Threads;
+
+const HOUR: Duration = Duration::from_secs(3600);
 
 #[test]
 fn an_interrupt_ends_every_wait_whenever_it_comes() {
@@ -34,8 +36,24 @@ fn an_interrupt_ends_every_wait_whenever_it_comes() {
                     assert_eq!(shared.recv(Any, Tag(tag)).err(), Some(Error::Interrupted));
                 })
             };
-            [wait(0)?, wait(1)?].into_iter().for_each(T::join);
+            let waiters = [wait(0)?, wait(1)?];
+            assert_eq!(shared.sleep(HOUR), Err(Error::Interrupted));
+            assert!(shared.now() < due + HOUR / 2, "it slept on");
+            waiters.into_iter().for_each(T::join);
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_thread_that_sleeps_hears_that_another_has_finalized() {
+    Simulation::new(1).seeds(0..100).check(|endpoint: Endpoint<Sim>| {
+        let (start, shared) = (endpoint.now(), endpoint.share());
+        let sleeper = shared.spawn_thread(|shared| (shared.sleep(HOUR), shared.now()))?;
+        shared.sleep(Duration::from_millis(1))?;
+        shared.finalize()?;
+        let (outcome, end) = sleeper.join();
+        assert_eq!((outcome, end - start < HOUR / 2), (Err(Error::Closed), true));
+        Ok::<_, Error>(())
+    });
 }

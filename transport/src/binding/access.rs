@@ -37,21 +37,21 @@ impl Driver for Access<'_> {
     fn with<T>(&mut self, act: impl FnOnce(&mut Endpoint) -> Result<T, Error>) -> Result<T, Error> {
         match self {
             Self::Plain(endpoint) => act(endpoint),
-            Self::Shared(shared) => shared.driver().with(act),
+            Self::Shared(shared) => shared.caller().driver.with(act),
         }
     }
 
     fn clean_up(&mut self, act: impl FnOnce(&mut EngineOf<Self>) + Send + 'static) {
         match self {
             Self::Plain(endpoint) => endpoint.clean_up(act),
-            Self::Shared(shared) => shared.driver().clean_up(act),
+            Self::Shared(shared) => shared.caller().driver.clean_up(act),
         }
     }
 
     async fn until_any(&mut self, any_of: &[RequestId], deadline: Deadline) -> Result<(), Error> {
         match self {
             Self::Plain(endpoint) => endpoint.until_any(any_of, deadline).await,
-            Self::Shared(shared) => shared.driver().until_any(any_of, deadline).await,
+            Self::Shared(shared) => shared.caller().driver.until_any(any_of, deadline).await,
         }
     }
 }

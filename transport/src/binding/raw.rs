@@ -86,7 +86,7 @@ impl<P: Platform> Raw<'_, P> {
     pub fn take_arriving(
         &mut self,
         space: &impl MessageSpace,
-        (from, buffer): (Wanted, impl Taker<Taken = Status>),
+        (from, buffer): (Wanted, impl Taker<Bytes = ()>),
         may_wait: bool,
     ) -> Option<Status> {
         let spins =
@@ -112,12 +112,12 @@ impl<P: Platform> Raw<'_, P> {
         &mut self,
         spins: u32,
         space: &impl MessageSpace,
-        (from, buffer): (Wanted, impl Taker<Taken = Status>),
+        (from, buffer): (Wanted, impl Taker<Bytes = ()>),
     ) -> Option<Status> {
         let (within, engine) = (within(space), &mut self.0.engine);
         let from = within.pattern(from).ok()?;
         (engine.try_enter() && !engine.has_unexpected(from)).then_some(())?;
-        engine.receive_now(from, spins, buffer).ok().map(|status| within.status(status))
+        engine.receive_now(from, spins, buffer).ok().map(|((), status, _)| within.status(status))
     }
 
     /// Starts a matched probe. If its message is at the front of a link, it stays
@@ -176,7 +176,7 @@ impl<P: Platform> Raw<'_, P> {
     /// Collects a request if it is a receive into a buffer that has succeeded.
     #[inline(always)]
     pub fn take_received(&mut self, space: &impl MessageSpace, id: RequestId) -> Option<Status> {
-        self.0.engine.take_received(id).map(|status| within(space).status(status))
+        self.0.engine.core.requests.take_received(id).map(|status| within(space).status(status))
     }
 
     /// Collects a request. One that has not ended is given up.
@@ -198,8 +198,8 @@ impl<P: Platform> Raw<'_, P> {
 
     /// [Makes progress](Endpoint::progress), and says whether anything happened.
     pub fn poll(&mut self) -> Result<bool, Error> {
-        let before = self.0.engine.activity();
-        self.0.progress().map(|_| self.0.engine.activity() != before)
+        let before = self.0.engine.core.activity();
+        self.0.progress().map(|_| self.0.engine.core.activity() != before)
     }
 
     /// For a poll that has found nothing. Says whether it is time to [look](crate::Access::wait) why.

@@ -7,7 +7,7 @@ use super::spawn::meet_parent;
 use crate::config::Settings;
 use crate::job::{
     self, AllGather, Bootstrap, Contact, Environment, Launcher, Seat, Unplaced, Variables,
-    start_on_linux, start_up_error,
+    start_on_linux, start_through, start_up_error,
 };
 use crate::link::Roll;
 use crate::platform::{Host, Platform};
@@ -65,7 +65,7 @@ impl Endpoint {
                     Some(mut all_gather) => Self::start(&mut all_gather, &settings),
                     None => Self::start(&mut variables, &settings),
                 }?;
-                endpoint.engine.set_join_timeout(timeout);
+                endpoint.engine.core.settings.join_timeout = timeout;
                 Ok(endpoint)
             }
         }
@@ -106,7 +106,12 @@ impl Endpoint {
     }
 
     fn start(bootstrap: &mut impl Bootstrap, settings: &Settings) -> Result<Self, Error> {
-        Self::join_through(bootstrap, settings, Wiring::default())?.take_seat(bootstrap.seat())
+        let mut endpoint = start_through(bootstrap, settings, Wiring::default(), Self::start_from)?;
+        endpoint.engine.host().board().name(endpoint.job.name());
+        if let Some(parent) = &bootstrap.seat().parent {
+            meet_parent(&mut endpoint, parent)?;
+        }
+        Ok(endpoint)
     }
 }
 
@@ -136,15 +141,6 @@ fn among_neighbours(variables: &Variables, settings: &Settings) -> Option<impl B
 }
 
 impl<P: Platform> Endpoint<P> {
-    fn take_seat(mut self, seat: &Seat) -> Result<Self, Error> {
-        self.job.adopt(seat.clone());
-        self.engine.host().board().name(self.job.name());
-        if let Some(parent) = &seat.parent {
-            meet_parent(&mut self, parent)?;
-        }
-        Ok(self)
-    }
-
     /// What start-up learned about the job.
     pub fn job(&self) -> &Job {
         &self.job

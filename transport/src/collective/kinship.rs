@@ -16,8 +16,7 @@ use std::time::Duration;
 use crate::element::{decode_array, encode};
 use crate::endpoint::{Caller, Driver, block};
 use crate::engine::{
-    Condition, Context, Deadline, Envelope, Holder, Pattern, Receive, SendKind, Space, Target,
-    Within,
+    Context, Deadline, Envelope, Holder, Pattern, Receive, SendKind, Space, Target, Within,
 };
 use crate::job::{Identity, JobId, Name};
 use crate::platform::Wait;
@@ -61,7 +60,7 @@ impl Arrivals {
         }
         let message = self.take(driver)?;
         if message.is_none() {
-            found(block!(caller(driver).expect(Condition::Never, Deadline::After(self.pause))))?;
+            block!(caller(driver).sleep(Wait::Others, self.pause))?;
             self.pause = CHECK_PERIOD.min(self.pause * 5 / 4);
         }
         Ok(message)
@@ -115,7 +114,7 @@ impl Meeting {
                 engine.stop_listening(&listener);
             }
             relatives.peers.retain(|_, peer| {
-                peer.is_some_and(|peer| engine.split().1.peers().is_up(peer) == Ok(true))
+                peer.is_some_and(|peer| engine.core.peers.is_up(peer) == Ok(true))
             });
         }
     }

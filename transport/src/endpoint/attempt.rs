@@ -32,7 +32,10 @@ impl<D: Driver> Caller<'_, D> {
     }
 
     pub(crate) fn loan_now(&mut self, len: usize) -> Option<Loan> {
-        self.attempt(|engine| engine.loan_now(len).ok()?)
+        self.attempt(
+            #[inline(always)]
+            |engine| engine.loan_now(len).ok()?,
+        )
     }
 
     /// Gives the loan back if it has not gone.
@@ -54,15 +57,16 @@ impl<D: Driver> Caller<'_, D> {
         let status = self.spin(
             (from, by),
             #[inline(always)]
-            |engine, from, spins| engine.receive_now(from, spins, &mut *into),
+            |engine, from, spins| engine.receive_now(from, spins, &mut *into).map(|taken| taken.1),
         );
         Some(self.within.status(status?))
     }
 
     #[inline(always)]
     pub(crate) fn recv_now(&mut self, from: Wanted, by: Deadline) -> Option<Message> {
-        let mut message =
-            self.spin((from, by), |engine, from, n| engine.receive_now(from, n, Keep));
+        let mut message = self.spin((from, by), |engine, from, n| {
+            engine.receive_now(from, n, Keep).map(Message::new)
+        });
         message.iter_mut().for_each(|message| self.within.rename(message));
         message
     }

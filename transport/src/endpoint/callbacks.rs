@@ -23,8 +23,6 @@ pub(crate) struct Listeners {
     pub(super) handlers: FxHashMap<Tag, Handler>,
     pub(super) on_up: Option<Box<dyn FnMut(Rank) + Send>>,
     pub(super) on_gone: Option<Box<dyn FnMut(Rank, Cause) + Send>>,
-    /// How many callbacks have run.
-    pub(super) count: u64,
     pub(crate) launcher: Option<pmi::Client>,
     pub(crate) runs: Runs,
 }
@@ -52,7 +50,6 @@ impl Listeners {
     fn run_due(&mut self, engine: &mut Engine<impl Host>) {
         let guard = CloseOnPanic(self, engine);
         while let Some(event) = guard.1.next_event() {
-            guard.0.count += u64::from(!matches!(event, Event::Background));
             match event {
                 Event::Background => guard.0.runs.advance(guard.1, None),
                 Event::Completed(done, outcome) => done(outcome),

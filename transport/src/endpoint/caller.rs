@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::driver::{Driver, EngineOf, Undo, block, hold};
 use super::request::{Matched, Request, Unsent};
@@ -12,7 +13,7 @@ use crate::engine::{
     Buffer, Condition, Deadline, Envelope, Finished, Holder, Message, Mode, Pattern, Probe,
     Receive, RequestId, Send, SendKind, Source, Status, Target, Within,
 };
-use crate::platform::{Host, Instant};
+use crate::platform::{Host, Instant, Wait};
 use crate::{Cause, Error, Loan, Rank, Tag};
 
 /// A receive's source and tag, where `None` is any.
@@ -151,7 +152,13 @@ impl<D: Driver> Caller<'_, D> {
         finished.outcome.clone().map(|_| finished)
     }
 
-    #[inline]
+    pub(crate) async fn sleep(&mut self, what: Wait, duration: Duration) -> Result<(), Error> {
+        match self.await_request(|it| it.idle(what), Deadline::After(duration)).await {
+            Err(Error::Timeout) => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     fn post(&mut self, from: Pattern, target: Target, by: Deadline) -> Result<RequestId, Error> {
         let receive = Receive::new(from, self.within.0, target, by == Deadline::Never);
         self.enter(|endpoint, _| Ok(endpoint.engine.receive(receive, Holder::Call)))
@@ -227,7 +234,7 @@ impl<D: Driver> Caller<'_, D> {
     ) -> Result<Matched, Error> {
         self.driver.start_clock(&mut by)?;
         loop {
-            let mut request = self.start_receive(from, Target::Probe(Probe::Matched), false)?;
+            let mut request = self.start_receive(from, Target::Probe(Probe::Matched))?;
             let id = self.driver.with(|endpoint| request.pending_id(&endpoint.engine))?;
             let waited = self.driver.until_any(&[id], by).await;
             let outcome = self.driver.with(|endpoint| Ok(endpoint.engine.outcome(id)))?;
@@ -235,8 +242,11 @@ impl<D: Driver> Caller<'_, D> {
                 Ok(status) => return Ok(Matched { request, status: self.within.status(status) }),
                 Err(error) => self.within.error(error),
             };
-            request.leave_to_call();
-            self.driver.clean_up(move |engine| engine.abandon(id));
+            self.driver.with(|endpoint| {
+                request.leave_to_call(endpoint);
+                endpoint.engine.abandon(id);
+                Ok(())
+            })?;
             // Its sender may have taken the message back before this call could report it.
             if error != Error::Cancelled {
                 return Err(error);
@@ -253,11 +263,12 @@ impl<D: Driver> Caller<'_, D> {
     ) -> Result<Finished, Error> {
         let (needed, available) = (status.len(), buffer.as_ref().map_or(usize::MAX, |b| b.len()));
         let by = self.driver.allowed(deadline);
-        let id = self.enter(|endpoint, _| request.pending_id(&endpoint.engine))?;
-        if needed > available {
-            return Err(Error::BufferTooSmall { needed, available });
-        }
-        let (space, mut held) = (request.leave_to_call(), hold(&mut self.driver, id));
+        let (id, space) =
+            self.enter(|endpoint, _| match request.pending_id(&endpoint.engine)? {
+                _ if needed > available => Err(Error::BufferTooSmall { needed, available }),
+                id => Ok((id, request.leave_to_call(endpoint))),
+            })?;
+        let mut held = hold(&mut self.driver, id);
         let target = match buffer.take_if(|_| D::BLOCKS) {
             // SAFETY: `held` collects or abandons the request, and nothing suspends before that.
             Some(buffer) => unsafe { lend_mut(buffer) },
@@ -315,7 +326,6 @@ impl<D: Driver> Caller<'_, D> {
         (to, tag, kind): (Rank, Tag, SendKind),
         bytes: Cow<'_, [u8]>,
         source: impl FnOnce(Cow<'_, [u8]>) -> Result<Source, Error>,
-        is_scoped: bool,
     ) -> Result<Request, Error> {
         self.enter(|endpoint, within| {
             let (to, engine) = (within.envelope(to, tag)?, &mut endpoint.engine);
@@ -328,7 +338,7 @@ impl<D: Driver> Caller<'_, D> {
             let mut send = Send::new(to, source(bytes)?, Mode::Nonblocking);
             send.kind = kind;
             let id = engine.send(send, Holder::Handle)?;
-            Ok(Request::pending(endpoint, within, id, is_scoped))
+            Ok(Request::pending(endpoint, within, id))
         })
     }
 
@@ -339,25 +349,20 @@ impl<D: Driver> Caller<'_, D> {
             let send = Send::new(within.envelope(to, tag)?, source, Mode::Nonblocking);
             endpoint.engine.check_room_for_handle()?;
             let id = endpoint.engine.send(send, Holder::Handle)?;
-            Ok(Request::pending(endpoint, within, id, false))
+            Ok(Request::pending(endpoint, within, id))
         });
         started.map_err(|error| Unsent::new(error, loan))
     }
 
     #[inline(always)]
-    pub(crate) fn start_receive(
-        &mut self,
-        from: Wanted,
-        target: Target,
-        is_scoped: bool,
-    ) -> Result<Request, Error> {
+    pub(crate) fn start_receive(&mut self, from: Wanted, target: Target) -> Result<Request, Error> {
         self.enter(|endpoint, within| {
             let (from, engine) = (within.pattern(from)?, &mut endpoint.engine);
             engine.check_exists(from.source)?;
             engine.check_room_for_handle()?;
             let receive = Receive::new(from, within.0, target, true);
             let id = engine.receive(receive, Holder::Handle);
-            Ok(Request::pending(endpoint, within, id, is_scoped))
+            Ok(Request::pending(endpoint, within, id))
         })
     }
 

@@ -138,9 +138,10 @@ impl<P: Platform> Driver for Endpoint<P> {
             return Ok(());
         }
         self.engine.check_open()?;
-        let (goal, mut seen) = (self.engine.await_any(any_of, None), self.engine.completions());
+        let (goal, mut seen) =
+            (self.engine.await_any(any_of, None), self.engine.core.requests.completions);
         self.wait_until(goal, deadline, |engine, is_thorough| {
-            let has_news = std::mem::replace(&mut seen, engine.completions()) != seen;
+            let has_news = std::mem::replace(&mut seen, engine.core.requests.completions) != seen;
             if has_news || is_thorough {
                 engine.test_any(any_of, deadline, is_thorough)
             } else {

@@ -6,7 +6,7 @@ use super::state::Endpoint;
 use crate::client::Engine;
 use crate::config::Settings;
 use crate::engine::{Deadline, Standing};
-use crate::job::{Bootstrap, Platform, Start, check_local_size, start_by_name, start_through};
+use crate::job::{Platform, Start, check_local_size, start_by_name};
 use crate::link::{Mesh, Roll};
 use crate::platform::record::{Header, MpiState};
 use crate::platform::{Awaited, Host, Notice, Threads, Wait};
@@ -88,15 +88,6 @@ impl Endpoint {
         wiring: Wiring,
     ) -> Result<Self, Error> {
         start_by_name((name, rank, size), config, wiring, Self::start_from)
-    }
-
-    /// Joins the job that `bootstrap` tells of, on all its machines.
-    pub(crate) fn join_through(
-        bootstrap: &mut impl Bootstrap,
-        settings: &Settings,
-        wiring: Wiring,
-    ) -> Result<Self, Error> {
-        start_through(bootstrap, settings, wiring, Self::start_from)
     }
 }
 

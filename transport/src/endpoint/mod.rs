@@ -26,9 +26,7 @@ mod state;
 pub use callbacks::Responder;
 pub(crate) use callbacks::assert_not_forked;
 pub(crate) use caller::{Caller, Wanted};
-pub(crate) use calls::{
-    define_call, endpoint_calls, point_to_point_calls, request_calls, waiting_calls,
-};
+pub(crate) use calls::{endpoint_calls, point_to_point_calls, request_calls, waiting_calls};
 pub(crate) use driver::{Driver, EngineOf, Undo, block, block_on};
 pub(crate) use plain::sealed::HasSpace;
 pub use plain::{MessageSpace, On};

@@ -13,7 +13,7 @@ use super::state::Endpoint;
 use crate::engine::{
     Buffer, Condition, Deadline, Message, SendKind, Source, Space, Status, Target, Within,
 };
-use crate::platform::{Linux, Platform};
+use crate::platform::{Linux, Platform, Wait};
 use crate::{Error, Loan, Rank, Tag};
 
 pub(super) mod sealed {
@@ -131,8 +131,8 @@ macro_rules! plain_calls {
             tag: Tag,
             loan: Loan,
         ) -> Result<Vec<Rank>, Unsent> {
-            let loan = loan.into_broadcast();
-            let skipped = self.caller().enter(|endpoint, within| {
+            let mut caller = self.caller();
+            let reached = caller.enter(|endpoint, within| {
                 for &rank in to {
                     match endpoint.engine.reach(within.peer(rank)?) {
                         Ok(_) | Err(Error::PeerGone { .. }) => {}
@@ -140,13 +140,15 @@ macro_rules! plain_calls {
                     }
                 }
                 // Credit comes back in frames.
-                endpoint.progress()?;
-                let mut lend = |to| {
-                    within.envelope(to, tag).is_ok_and(|to| endpoint.engine.lend_or_skip(to, &loan))
-                };
-                Ok(to.iter().copied().filter(|&rank| !lend(rank)).collect())
+                endpoint.progress()
             });
-            skipped.map_err(|error| Unsent::new(error, loan))
+            if let Err(error) = reached {
+                return Err(Unsent { error, loan });
+            }
+            let (Caller { driver, within }, loan) = (caller, loan.into_broadcast());
+            let mut lend =
+                |to| within.envelope(to, tag).is_ok_and(|to| driver.engine.lend_or_skip(to, &loan));
+            Ok(to.iter().copied().filter(|&rank| !lend(rank)).collect())
         }
     };
 }
@@ -168,6 +170,15 @@ impl<P: Platform> Endpoint<P> {
     /// ```
     pub fn on<'a>(&'a mut self, communicator: &'a impl MessageSpace) -> On<'a, P> {
         On { endpoint: self, within: Within(Some(communicator.space())) }
+    }
+
+    /// Lets `duration` pass, which is virtual in the simulator. The endpoint keeps going meanwhile.
+    ///
+    /// # Errors
+    ///
+    /// Only those of every call.
+    pub fn sleep(&mut self, duration: Duration) -> Result<(), Error> {
+        block!(self.caller().sleep(Wait::Time, duration))
     }
 
     point_to_point_calls!(self: [&mut], [], block, timed: all(), bytes: &'a [u8]);

@@ -63,10 +63,9 @@ impl Request {
         endpoint: &mut Endpoint<P>,
         within: Within<'_>,
         id: RequestId,
-        is_scoped: bool,
     ) -> Self {
         let Endpoint { engine, spare_orphans: spare, .. } = endpoint;
-        let orphans = (!is_scoped).then(|| spare.pop().unwrap_or_else(|| engine.orphans.clone()));
+        let orphans = Some(spare.pop().unwrap_or_else(|| engine.orphans.clone()));
         let ticket = Ticket { id, owner: engine.owner, space: within.0.cloned(), orphans };
         Self { state: State::Pending(ticket), is_reported: false }
     }
@@ -116,9 +115,9 @@ impl Request {
     }
 
     /// Leaves it to a call or a scope, so that dropping the handle does nothing. Gives its communicator.
-    pub(super) fn leave_to_call(&mut self) -> Option<Arc<Space>> {
+    pub(super) fn leave_to_call(&mut self, at: &mut Endpoint<impl Platform>) -> Option<Arc<Space>> {
         let State::Pending(ticket) = &mut self.state else { return None };
-        ticket.orphans = None;
+        at.spare_orphans.extend(ticket.orphans.take());
         ticket.space.clone()
     }
 

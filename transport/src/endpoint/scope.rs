@@ -173,7 +173,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ) -> Result<Request, Error> {
         let from = (source.into(), tag.into());
         // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
-        self.list(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }, true))
+        self.list(|on| on.caller().start_receive(from, unsafe { lend_mut(buffer) }))
     }
 
     /// Like [`isend`](Self::isend), for a [`send_values`](Endpoint::send_values). Only a little-endian
@@ -238,7 +238,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         let request = self.list(|on| {
             on.caller().enter(|endpoint, within| {
                 let id = endpoint.listeners.runs.start(&mut endpoint.engine, within, work)?;
-                Ok(Request::pending(endpoint, within, id, true))
+                Ok(Request::pending(endpoint, within, id))
             })
         })?;
         // Its first step may run the operator, which may panic, and so comes after the guard knows.
@@ -255,13 +255,12 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// [`Request`].
     pub fn irecv_matched_into(
         &mut self,
-        Matched { mut request, .. }: Matched,
+        Matched { request, .. }: Matched,
         buffer: &'env mut [u8],
     ) -> Result<Request, Error> {
         self.list(|On { endpoint, .. }| {
             endpoint.engine.enter()?;
             let id = request.pending_id(&endpoint.engine)?;
-            request.leave_to_call();
             // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
             endpoint.engine.receive_matched(id, || unsafe { lend_mut(buffer) }, true);
             Ok(request)
@@ -275,7 +274,7 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     ) -> Result<Request, Error> {
         // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
         let source = |bytes: std::borrow::Cow<'_, _>| unsafe { lend::<Endpoint<P>>(bytes) };
-        self.list(|on| on.caller().start_send(to, bytes.into(), source, true))
+        self.list(|on| on.caller().start_send(to, bytes.into(), source))
     }
 
     fn list(
@@ -283,9 +282,15 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
         start: impl FnOnce(&mut On<'_, P>) -> Result<Request, Error>,
     ) -> Result<Request, Error> {
         self.owner.check(self.on.endpoint.engine.owner)?;
-        let request = start(&mut self.on)?;
+        let mut request = start(&mut self.on)?;
+        let space = request.leave_to_call(self.on.endpoint);
         if let (Some(requests), Ok(Some(id))) = (&mut self.requests, request.id(self.owner)) {
-            requests.push((id, self.on.within.0.cloned()));
+            if requests.len() == requests.capacity() {
+                // A long scope must not grow by the requests that it has waited for.
+                requests.retain(|&(id, _)| self.on.endpoint.engine.holds(id));
+                requests.reserve(requests.len());
+            }
+            requests.push((id, space));
         }
         Ok(request)
     }

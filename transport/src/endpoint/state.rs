@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use super::callbacks::{Listeners, Responder};
 use crate::client::Engine;
-use crate::engine::{Counters, Deadline, Goal, Interrupter, Message, Orphans, RequestId, Space};
+use crate::engine::{
+    Backoff, Counters, Deadline, Goal, Interrupter, Message, Orphans, RequestId, Space,
+};
 use crate::job::{Job, Registry};
 use crate::layout::Farewell;
 use crate::link::PeerMemory;
@@ -146,11 +148,11 @@ impl<P: Platform> Endpoint<P> {
     /// Only those of every call: [`Error::Closed`] and [`Error::Forked`].
     pub fn progress(&mut self) -> Result<usize, Error> {
         self.engine.enter()?;
-        let before = self.listeners.count;
+        let before = self.engine.callbacks_run;
         self.engine.collect_orphans();
         self.engine.turn(Look::Complete);
         self.listeners.run(&mut self.engine);
-        Ok((self.listeners.count - before) as usize)
+        Ok((self.engine.callbacks_run - before) as usize)
     }
 
     /// Like [`progress`](Self::progress), but waits for at most `timeout` until a callback has run.
@@ -161,27 +163,12 @@ impl<P: Platform> Endpoint<P> {
     /// Those of `progress`.
     pub fn progress_timeout(&mut self, timeout: Duration) -> Result<usize, Error> {
         self.engine.enter()?;
-        let (listeners, deadline) = (&mut self.listeners, Deadline::After(timeout));
-        let before = listeners.count;
-        let ran = self.engine.wait(Wait::Callback, deadline, |engine, _| {
-            listeners.run(engine);
-            let ran = (listeners.count - before) as usize;
+        let before = self.engine.callbacks_run;
+        let ran = self.wait_until(Wait::Callback, Deadline::After(timeout), |engine, _| {
+            let ran = (engine.callbacks_run - before) as usize;
             if ran == 0 { Poll::Pending } else { Poll::Ready(Ok(ran)) }
         });
         if ran == Err(Error::Timeout) { Ok(0) } else { ran }
-    }
-
-    /// Lets `duration` pass, which is virtual in the simulator. The endpoint keeps going meanwhile.
-    ///
-    /// # Errors
-    ///
-    /// Only those of every call.
-    pub fn sleep(&mut self, duration: Duration) -> Result<(), Error> {
-        self.engine.enter()?;
-        match self.wait_until(Wait::Time, Deadline::After(duration), |_, _| Poll::Pending) {
-            Err(Error::Timeout) => Ok(()),
-            other => other,
-        }
     }
 
     /// The engine's [`spin_until`](Engine::spin_until), which also serves a collective call's request.
@@ -192,17 +179,29 @@ impl<P: Platform> Endpoint<P> {
         self.engine.spin_until(any_of, spins).is_ok()
     }
 
-    /// The engine's [wait](Engine::wait), with callbacks.
+    /// Keeps the engine and the callbacks going until `attempt` is ready. Whatever could make it so must either
+    /// arrive through a transport, or be something that a turn has found no room for.
+    ///
+    /// `attempt` follows each turn, and is told whether to be thorough: whether the wait is about to
+    /// rest or to give up, or has long been kept busy.
     pub(crate) fn wait_until<'a, T>(
         &mut self,
         goal: impl Into<Goal<'a>>,
         deadline: Deadline,
         mut attempt: impl FnMut(&mut Engine<P::Host>, bool) -> Poll<Result<T, Error>>,
     ) -> Result<T, Error> {
-        self.engine.wait(goal, deadline, |engine, is_thorough| {
-            self.listeners.run(engine);
+        let Self { engine, listeners, .. } = self;
+        let mut backoff = Backoff::new(goal, engine.allowed(deadline));
+        let mut attempt = |engine: &mut Engine<_>, is_thorough| {
+            listeners.run(engine);
             attempt(engine, is_thorough)
-        })
+        };
+        loop {
+            match engine.round(&mut backoff, engine.polls(), &mut attempt) {
+                Ok(outcome) => return outcome,
+                Err(rest) => backoff.rest(engine.host(), rest),
+            }
+        }
     }
 
     /// The end of `finalize`: runs the completions that are left, if the flush has ended, and leaves.

@@ -9,13 +9,13 @@ use super::credit::Cost;
 use super::deadline::Deadline;
 use super::envelope::{Context, Envelope, Pattern};
 use super::gapped::{Gapped, Part};
-use super::message::{Message, Payload, Status};
+use super::message::{Payload, Status};
 use super::peer::Peer;
 use super::request::MessageId;
 use super::state::Engine;
 use crate::layout::{Batch, Form, Head, Kind, Slot};
 use crate::link::{Body, Link};
-use crate::platform::Host;
+use crate::platform::{Host, Outgoing};
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Error, Loan, Rank, Tag};
 
@@ -44,12 +44,16 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let to = Envelope { context, peer, tag };
         bytes.len() > Slot::FIRST_LEN && self.send_inline(to, bytes)
             || (bytes.len() as u64) < self.core.settings.single_copy_min
-                && self
-                    .send_first((to, bytes.len(), Cost::of(bytes.len())), |routes, route| {
-                        routes.try_send((route, peer), to.header(Kind::WHOLE), bytes).then_some(())
-                    })
-                    .inspect(|_| self.core.frames += 1)
-                    .is_some()
+                && self.send_body(to, bytes)
+    }
+
+    #[inline(always)]
+    fn send_body(&mut self, to: Envelope, body: impl Outgoing) -> bool {
+        let (len, header) = (body.len_bytes(), to.header(Kind::WHOLE));
+        let sent = self.send_first((to, len, Cost::of(len)), |routes, route| {
+            routes.try_send((route, to.peer), header, body).then_some(())
+        });
+        sent.inspect(|_| self.core.frames += 1).is_some()
     }
 
     #[inline(always)]
@@ -81,14 +85,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
     /// The same for bytes with gaps.
     pub(crate) fn send_gapped_now(&mut self, to: Envelope, bytes: &dyn Gapped) -> bool {
-        let (len, mut stage) = (bytes.len(), std::mem::take(&mut self.stage));
-        let sent = self.send_first((to, len, Cost::of(len)), |routes, route| {
-            let body = Part { bytes, range: 0..len, stage: &mut stage };
-            routes.try_send((route, to.peer), to.header(Kind::WHOLE), body).then_some(())
-        });
+        let mut stage = std::mem::take(&mut self.stage);
+        let has_gone = self.send_body(to, Part { bytes, range: 0..bytes.len(), stage: &mut stage });
         stage.forget();
         self.stage = stage;
-        sent.inspect(|_| self.core.frames += 1).is_some()
+        has_gone
     }
 
     /// Gives the loan back if it has not gone.
@@ -171,7 +172,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         pattern: Pattern,
         spins: u32,
         taker: T,
-    ) -> Result<T::Taken, Miss> {
+    ) -> Result<Taken<T>, Miss> {
         self.collect_orphans();
         if let Some(id) = self.inbox.unexpected.first(pattern) {
             return self.receive_unexpected(id, taker).ok_or(Miss::Busy);
@@ -207,16 +208,15 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         let number = peer.counters.number_received();
         peer.counters.received(host, status, number);
         self.core.frames += u64::from(head.form != Form::INLINE);
-        Ok(T::finish(bytes, status, number))
+        Ok((bytes, status, number))
     }
 
     #[inline(never)]
-    fn receive_unexpected<T: Taker>(&mut self, id: MessageId, taker: T) -> Option<T::Taken> {
+    fn receive_unexpected<T: Taker>(&mut self, id: MessageId, taker: T) -> Option<Taken<T>> {
         (!self.has_work()).then_some(())?;
-        let (bytes, status, number) =
-            self.inbox.take_whole(&mut self.core, id, |it| taker.take_kept(it))?;
-        self.settle();
-        Some(T::finish(bytes, status, number))
+        self.inbox
+            .take_whole(&mut self.core, id, |it| taker.take_kept(it))
+            .inspect(|_| self.settle())
     }
 
     pub(crate) fn has_unexpected(&mut self, pattern: Pattern) -> bool {
@@ -285,7 +285,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             return Err(Miss::Busy);
         }
         // Handlers and other requests must not starve while this receive spins.
-        let is_alone = !self.inbox.handled.is_any() && self.core.requests.entries.is_empty();
+        let is_alone = !self.inbox.handled.is_any() && self.core.requests.is_empty();
         let named = match pattern.source {
             Some(source) if is_alone => Some(source),
             _ => self.routes.only_busy_peer(),
@@ -322,10 +322,12 @@ struct Front<'a, H: Host> {
     host: &'a H,
 }
 
+/// What a taker has made of a message, its status, and its number on the link.
+type Taken<T> = (<T as Taker>::Bytes, Status, u32);
+
 /// Where a receive wants its message.
 pub trait Taker: Sized {
     type Bytes;
-    type Taken;
 
     /// `None`, with `body` untouched, if there is no room.
     fn take(self, body: &mut impl Body, is_lent: bool) -> Option<Self::Bytes>;
@@ -335,44 +337,31 @@ pub trait Taker: Sized {
     fn take_kept(self, payload: &mut Payload) -> Option<Self::Bytes> {
         self.take(&mut &**payload, false)
     }
-
-    fn finish(bytes: Self::Bytes, status: Status, number: u32) -> Self::Taken;
 }
 
 impl Taker for &mut [u8] {
     type Bytes = ();
-    type Taken = Status;
 
     #[inline(always)]
     fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
         self.get_mut(..body.len_bytes()).map(|into| body.copy_to(into))
     }
-
-    fn finish((): (), status: Status, _number: u32) -> Status {
-        status
-    }
 }
 
 impl Taker for &dyn Gapped {
     type Bytes = ();
-    type Taken = Status;
 
     #[inline]
     fn take(self, body: &mut impl Body, _is_lent: bool) -> Option<()> {
         (body.len_bytes() <= self.len()).then(|| body.show(&mut |bytes| self.write(0, bytes)))
     }
-
-    fn finish((): (), status: Status, _number: u32) -> Status {
-        status
-    }
 }
 
-/// In a [`Message`].
+/// For a [`Message`](super::Message).
 pub(crate) struct Keep;
 
 impl Taker for Keep {
     type Bytes = Payload;
-    type Taken = Message;
 
     #[inline(always)]
     fn take(self, body: &mut impl Body, is_lent: bool) -> Option<Payload> {
@@ -384,9 +373,5 @@ impl Taker for Keep {
 
     fn take_kept(self, payload: &mut Payload) -> Option<Payload> {
         Some(std::mem::take(payload))
-    }
-
-    fn finish(payload: Payload, status: Status, number: u32) -> Message {
-        Message::new(status, number, payload)
     }
 }

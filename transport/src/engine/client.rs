@@ -9,7 +9,6 @@ use super::pace::Pace;
 use super::peer::{Peers, Standing};
 use super::request::{Operation, RequestId};
 use super::requests::Holder;
-use crate::config::Settings;
 use crate::layout::{Header, Kind};
 use crate::link::{Body, Verdict};
 use crate::platform::Host;
@@ -39,29 +38,13 @@ pub(crate) trait Client<H: Host>: Default {
 
 /// What the engine offers a client. It must [settle](super::Engine::settle) afterwards.
 pub(crate) struct Frames<'a, H: Host> {
-    pub(super) core: &'a mut Core<H>,
+    pub(crate) core: &'a mut Core<H>,
     pub(super) inbox: &'a mut Inbox,
     pub(crate) routes: &'a mut Routes<H>,
     pub(crate) pace: &'a mut Pace,
 }
 
 impl<H: Host> Frames<'_, H> {
-    pub(crate) fn host(&self) -> &H {
-        &self.core.host
-    }
-
-    pub(crate) fn settings(&self) -> &Settings {
-        &self.core.settings
-    }
-
-    pub(crate) fn rank(&self) -> Rank {
-        self.core.rank
-    }
-
-    pub(crate) fn peers(&mut self) -> &mut Peers {
-        &mut self.core.peers
-    }
-
     /// Starts a link, unless there is no route or the peer is gone.
     pub(crate) fn reach(&mut self, peer: Rank) -> Result<Route, Error> {
         self.core.peers.reach(self.routes, peer)
@@ -128,16 +111,6 @@ impl<H: Host> Frames<'_, H> {
     /// Something has happened, so no wait is idle.
     pub(crate) fn count_news(&mut self) {
         self.core.frames += 1;
-    }
-
-    /// Whether the endpoint will sleep unless something happens now.
-    pub(crate) fn is_last_look(&self) -> bool {
-        self.core.is_last_look()
-    }
-
-    /// Between two looks at a word that a peer is about to write.
-    pub(crate) fn pause(&mut self) {
-        self.pace.pause(&self.core.host);
     }
 
     /// Makes a request for work in the background, which only the client [ends](Self::end).

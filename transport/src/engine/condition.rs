@@ -11,20 +11,24 @@ use crate::Error;
 use crate::platform::{Host, Instant, Wait};
 
 impl<H: Host, C: Client<H>> Engine<H, C> {
+    /// Makes a request that ends only with the endpoint. It gives a wait for `what` something to be woken by.
+    pub(crate) fn idle(&mut self, what: Wait) -> RequestId {
+        self.collect_orphans();
+        self.core.requests.insert(Operation::Condition { what, loan: None }, Holder::Call)
+    }
+
     /// Makes a request that ends when `condition` holds, or fails.
     pub(crate) fn expect(&mut self, condition: Condition<C::Awaited>) -> RequestId {
-        self.collect_orphans();
         let what = match condition {
             Condition::Link(peer, _) => Wait::Link(peer),
             Condition::Flush => Wait::Flush,
             Condition::Loan(_) => Wait::Loan,
-            Condition::Never => Wait::Others,
             Condition::Client(what, _) => what,
         };
+        let id = self.idle(what);
         if what == Wait::Flush {
             self.await_all_sends();
         }
-        let id = self.core.requests.insert(Operation::Condition { what, loan: None }, Holder::Call);
         self.conditions.push((id, condition));
         self.try_conditions();
         id
@@ -97,7 +101,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
                     Operation::Condition { what: Wait::Loan, loan };
                 Ok(is_met)
             }
-            Condition::Never => Ok(false),
             Condition::Client(_, ref mut awaited) => {
                 let (client, mut frames) = self.split();
                 client.test(&mut frames, awaited)

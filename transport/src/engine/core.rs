@@ -11,12 +11,12 @@ use crate::platform::Host;
 use crate::route::Routes;
 use crate::{Error, Rank};
 
-pub(super) struct Core<H> {
-    pub(super) host: H,
-    pub(super) settings: Settings,
-    pub(super) rank: Rank,
-    pub(super) requests: Requests,
-    pub(super) peers: Peers,
+pub(crate) struct Core<H> {
+    pub(crate) host: H,
+    pub(crate) settings: Settings,
+    pub(crate) rank: Rank,
+    pub(crate) requests: Requests,
+    pub(crate) peers: Peers,
     /// Counts the frames that come and go.
     pub(super) frames: u64,
     /// The [activity](Self::activity) when the endpoint last asked to be rung, if it still does.
@@ -25,12 +25,12 @@ pub(super) struct Core<H> {
 
 impl<H: Host> Core<H> {
     /// Grows whenever something happens, by which a wait tells that it is not idle.
-    pub(super) fn activity(&self) -> u64 {
+    pub(crate) fn activity(&self) -> u64 {
         self.frames + self.requests.woken
     }
 
     /// Whether the endpoint will sleep unless something happens now.
-    pub(super) fn is_last_look(&self) -> bool {
+    pub(crate) fn is_last_look(&self) -> bool {
         self.armed_at == Some(self.activity())
     }
 

@@ -62,21 +62,11 @@ impl SendCredit {
     }
 }
 
-/// How a message may come although its sender's credit does not cover it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Overdraft {
-    Never,
-    /// See [`SendCredit::is_fresh`].
-    IfFresh,
-    /// It has been asked for.
-    Cleared,
-}
-
 /// The receiver's account of one sender.
 #[derive(Debug, Default)]
 pub(super) struct ReceiveCredit {
     /// The sender's, counting what is on its way there.
-    granted: SendCredit,
+    pub(super) granted: SendCredit,
     /// The cost of the messages that take memory here, or are about to.
     pub(super) held: i64,
 }
@@ -100,11 +90,10 @@ impl ReceiveCredit {
         self.held.saturating_add(cost.0) <= self.granted.cap
     }
 
-    /// The bytes of a message have begun to come.
-    pub(super) fn spend(&mut self, cost: Cost, overdraft: Overdraft) -> Result<(), ProtocolError> {
-        let is_allowed = self.granted.covers(cost)
-            || overdraft == Overdraft::Cleared
-            || overdraft == Overdraft::IfFresh && self.granted.is_fresh();
+    /// The bytes of a message have begun to come. It `may_overdraw` if it was asked for, or is one frame and
+    /// the credit [is fresh](SendCredit::is_fresh).
+    pub(super) fn spend(&mut self, cost: Cost, may_overdraw: bool) -> Result<(), ProtocolError> {
+        let is_allowed = self.granted.covers(cost) || may_overdraw;
         is_allowed.then(|| self.pass(cost)).ok_or(ProtocolError("a message with no credit"))
     }
 
@@ -159,7 +148,7 @@ mod tests {
         credit.pass(Cost(600));
         assert_eq!([399, 400].map(|cost| credit.is_routine(Cost(cost))), [true, false]);
         credit.held = 3000;
-        credit.spend(Cost(3200), Overdraft::Never).unwrap();
+        credit.spend(Cost(3200), false).unwrap();
         assert_eq!(credit.top_up(), None);
         credit.held = 3800;
         assert_eq!([200, 201].map(|cost| credit.is_routine(Cost(cost))), [true, false]);

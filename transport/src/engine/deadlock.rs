@@ -54,7 +54,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
                 }
                 Some(Verdict::Deadlock(error)) if !self.is_shared => deadlock = Some(error),
                 // Only a departure, or a shortage here, could make another of them hopeless.
-                _ if !self.core.peers.has_departures() && self.news.deferred.is_none() => {
+                _ if self.core.peers.departed.is_empty() && self.news.deferred.is_none() => {
                     return Ok(());
                 }
                 _ => has_hope = true,

@@ -29,6 +29,12 @@ impl Context {
     /// That of replies. A reply's tag is the number, on its link, of the message that it answers.
     pub(crate) const REPLIES: Self = Self(u32::MAX);
 
+    /// That of the collective calls of the communicator whose messages have this one.
+    #[inline]
+    pub(crate) fn inner(self) -> Self {
+        Self(self.0 + 1)
+    }
+
     /// Whether the program's own sends use it, and not collective calls or replies.
     pub(crate) fn is_programs(self) -> bool {
         self.0.is_multiple_of(2)

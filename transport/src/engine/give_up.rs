@@ -251,7 +251,8 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
 /// Whether a receive may have committed itself to a send that has not gone.
 fn may_be_matched(send: &Send) -> bool {
-    let has_begun =
-        matches!(send.stage, SendStage::Streaming | SendStage::Claimed | SendStage::Invited { .. });
+    use SendStage::{Claimed, Cleared, Invited, Streaming};
+    // One that is cleared may have been claimed first, for a pull that has failed.
+    let has_begun = matches!(send.stage, Streaming | Claimed | Invited { .. } | Cleared);
     has_begun && !send.is_timed
 }

@@ -11,10 +11,10 @@ use crate::{Rank, Tag};
 
 #[derive(Default)]
 pub(super) struct Handled {
-    tags: FxHashSet<Tag>,
+    pub(super) tags: FxHashSet<Tag>,
     /// By sender and order, while they or earlier ones are not whole.
-    coming: BTreeMap<(Rank, Order), MessageId>,
-    due: VecDeque<MessageId>,
+    pub(super) coming: BTreeMap<(Rank, Order), MessageId>,
+    pub(super) due: VecDeque<MessageId>,
 }
 
 impl Handled {
@@ -32,22 +32,10 @@ impl Handled {
         context == Context::WORLD && self.tags.contains(&tag)
     }
 
-    pub(super) fn add_tag(&mut self, tag: Tag) {
-        self.tags.insert(tag);
-    }
-
     /// Gives back the messages of every tag, to be placed anew.
     pub(super) fn remove_tag(&mut self, tag: Tag) -> Vec<MessageId> {
         self.tags.remove(&tag);
         self.due.drain(..).chain(std::mem::take(&mut self.coming).into_values()).collect()
-    }
-
-    pub(super) fn add(&mut self, place: (Rank, Order), id: MessageId) {
-        self.coming.insert(place, id);
-    }
-
-    pub(super) fn remove(&mut self, place: (Rank, Order)) {
-        self.coming.remove(&place);
     }
 
     /// Makes the messages from `peer` due, as far as they are whole.
@@ -58,13 +46,5 @@ impl Handled {
             self.coming.remove(&key);
             self.due.push_back(id);
         }
-    }
-
-    pub(super) fn has_due(&self) -> bool {
-        !self.due.is_empty()
-    }
-
-    pub(super) fn next_due(&mut self) -> Option<MessageId> {
-        self.due.pop_front()
     }
 }

@@ -7,7 +7,7 @@
 
 use super::contest::Contest;
 use super::core::Core;
-use super::credit::{Cost, Overdraft};
+use super::credit::Cost;
 use super::envelope::{Context, Envelope, Pattern};
 use super::handlers::Handled;
 use super::incoming::{Bytes, Fetches, Incoming, Owner, Stage};
@@ -21,6 +21,7 @@ use crate::link::{Body, ProtocolError};
 use crate::platform::Host;
 use crate::{Error, Rank, SystemError, Tag};
 
+pub(super) const INTERLEAVED: ProtocolError = ProtocolError("a message in the middle of another");
 pub(super) const NO_LOAN: ProtocolError = ProtocolError("a lent message that is in no loan");
 /// After a flood, room for more messages than this is given back.
 const KEPT_MESSAGES: usize = 4096;
@@ -97,8 +98,7 @@ impl Inbox {
         let Bytes::Own(payload) = &mut message.bytes else { return None };
         let taken = (is_free && self.contest.is_calm()).then(|| take(payload))??;
         self.unexpected.remove(id, envelope);
-        self.acknowledge(core, id);
-        self.remove(core, id);
+        self.consume(core, id);
         Some((taken, status, number))
     }
 
@@ -135,9 +135,9 @@ impl Inbox {
         let len = core.check_length(body.len_bytes() as u64)?;
         let (peer, cost) = (core.peers.meet(from.peer), Cost::of(if is_lent { 0 } else { len }));
         if peer.inbound.streaming.is_some() {
-            return Err(ProtocolError("a message in the middle of another"));
+            return Err(INTERLEAVED);
         }
-        peer.inbound.credit.spend(cost, Overdraft::IfFresh)?;
+        peer.inbound.credit.spend(cost, peer.inbound.credit.granted.is_fresh())?;
         let (number, is_owed) = (peer.counters.number_received(), peer.inbound.credit.is_owed());
         peer.counters.received(&core.host, Status::of(from, len), number);
         if self.hand_over(core, (from, number), body) {
@@ -167,7 +167,7 @@ impl Inbox {
         let bytes = payload.map_or_else(Bytes::Lost, Bytes::Own);
         let id = self.messages.insert_with(|| Incoming::new(from, len, place, bytes));
         self.hold(core, id);
-        self.place(core, id, true);
+        self.place(core, id);
         Ok(())
     }
 
@@ -225,12 +225,11 @@ impl Inbox {
         self.attend(core, message);
     }
 
-    /// Finds out whose a message is, which is in no queue. Only one that `is_new` is sure to have
-    /// none of its sender's behind it.
-    pub(super) fn place(&mut self, core: &mut Core<impl Host>, id: MessageId, is_new: bool) {
+    /// Finds out whose a message is, which is in no queue.
+    pub(super) fn place(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let Incoming { envelope, order, .. } = self.messages[id];
         if self.handled.covers(envelope) {
-            self.handled.add((envelope.peer, order), id);
+            self.handled.coming.insert((envelope.peer, order), id);
             self.messages[id].owner = Owner::Handler;
             return self.attend(core, id);
         }
@@ -239,24 +238,21 @@ impl Inbox {
                 self.messages[id].owner = Owner::Discard;
                 return self.attend(core, id);
             }
-            return self.keep(id, is_new);
+            return self.keep(id);
         };
         let receive = core.requests.receive(first);
         if !(self.contest.is_calm() && self.is_fit(receive, id)) {
-            return self.keep(id, is_new);
+            return self.keep(id);
         }
         self.posted.remove(first, receive.pattern);
         self.commit(core, first, id);
     }
 
-    fn keep(&mut self, id: MessageId, is_new: bool) {
+    fn keep(&mut self, id: MessageId) {
         let message = &mut self.messages[id];
         message.owner = Owner::Nobody;
         let Incoming { envelope, order, .. } = *message;
-        match is_new {
-            true => self.unexpected.push(id, order, envelope),
-            false => self.unexpected.insert(id, order, envelope),
-        }
+        self.unexpected.insert(id, order, envelope);
         self.stir(envelope);
     }
 
@@ -317,13 +313,12 @@ impl Inbox {
             (Bytes::Lost(error), _) => outcome = Err((*error).into()),
             (Bytes::Own(payload), Target::Buffer(buffer)) => buffer.write(0, payload),
             (Bytes::Own(payload), target) => {
-                let kept = Message::new(status, message.number, std::mem::take(payload));
+                let kept = Message::new((std::mem::take(payload), status, message.number));
                 *target = Target::Message(Some(Box::new(kept)));
             }
             (Bytes::InBuffer, _) => {}
         }
-        self.acknowledge(core, id);
-        self.remove(core, id);
+        self.consume(core, id);
         self.complete(&mut core.requests, request, outcome);
     }
 
@@ -332,12 +327,13 @@ impl Inbox {
         requests.complete(id, outcome);
     }
 
-    /// Tells a sender that waits for it that the program has got its message.
-    fn acknowledge(&mut self, core: &mut Core<impl Host>, id: MessageId) {
+    /// Forgets a message that the program has got, and tells a sender that waits to hear so.
+    fn consume(&mut self, core: &mut Core<impl Host>, id: MessageId) {
         let Incoming { envelope, send, traits, .. } = self.messages[id];
         if let Some(send) = send.filter(|_| traits.has(Traits::SYNCHRONOUS)) {
             core.peers.tell(envelope.peer, Kind::MATCHED, send.get());
         }
+        self.remove(core, id);
     }
 
     /// Forgets a message that is in no queue, and gives back the credit that it held.
@@ -348,7 +344,7 @@ impl Inbox {
             payload.recycle(&mut self.spare);
         }
         *self.messages.vacate(id) = None;
-        if self.messages.is_empty() && self.messages.capacity() > KEPT_MESSAGES {
+        if self.messages.len() == 0 && self.messages.capacity() > KEPT_MESSAGES {
             (self.messages, self.unexpected) = Default::default();
             // Their ids start anew.
             self.fetches.pulls.clear();
@@ -389,7 +385,7 @@ impl Inbox {
         match owner {
             Owner::Nobody => self.take_out(id),
             Owner::Handler => {
-                self.handled.remove((envelope.peer, order));
+                self.handled.coming.remove(&(envelope.peer, order));
                 self.promote(envelope);
             }
             Owner::Receive(_) | Owner::Discard => {}
@@ -414,7 +410,7 @@ impl Inbox {
             if !matches!(message.stage, Stage::Announced { .. }) {
                 self.hold(core, id);
             }
-            return self.place(core, id, false);
+            return self.place(core, id);
         }
         if receive.only_looks() {
             return self.probes.remove(request, pattern);
@@ -431,7 +427,7 @@ impl Inbox {
         let envelope = Envelope { context: receive.pattern.context, peer: of.source, tag: of.tag };
         let mut message = Incoming::new(envelope, of.len, receive.place, Bytes::InBuffer);
         match (receive.message, receive.target) {
-            (Some(id), _) => return self.place(core, id, false),
+            (Some(id), _) => return self.place(core, id),
             (_, Target::Message(Some(taken))) => message.bytes = Bytes::Own(taken.payload),
             (_, Target::Buffer(mut buffer)) if of.len <= buffer.len() => {
                 message.unbind(&mut buffer)
@@ -440,27 +436,27 @@ impl Inbox {
         }
         let id = self.messages.insert_with(|| message);
         self.hold(core, id);
-        self.place(core, id, false);
+        self.place(core, id);
     }
 
     /// Takes the messages that `pattern` accepts out of the unexpected queue, for their new owner.
     fn place_anew(&mut self, core: &mut Core<impl Host>, pattern: Pattern) {
         while let Some(id) = self.unexpected.first(pattern) {
             self.take_out(id);
-            self.place(core, id, false);
+            self.place(core, id);
         }
     }
 
     /// Gives `tag` to a handler, or back to the receives.
     pub(super) fn set_handled(&mut self, core: &mut Core<impl Host>, tag: Tag, is_handled: bool) {
         if is_handled {
-            self.handled.add_tag(tag);
+            self.handled.tags.insert(tag);
             let tagged = Pattern { context: Context::WORLD, source: None, tag: Some(tag) };
             self.place_anew(core, tagged);
         } else {
             let mut moved = self.handled.remove_tag(tag);
             moved.sort_by_key(|&id| self.messages[id].order);
-            moved.into_iter().for_each(|id| self.place(core, id, false));
+            moved.into_iter().for_each(|id| self.place(core, id));
         }
         core.frames += 1;
     }
@@ -468,14 +464,13 @@ impl Inbox {
     /// The next message for a handler. For one that was lost, the next flush fails.
     pub(super) fn next_due(&mut self, core: &mut Core<impl Host>) -> Option<Message> {
         loop {
-            let id = self.handled.next_due()?;
+            let id = self.handled.due.pop_front()?;
             let message = &mut self.messages[id];
             let (status, number) = (message.status(), message.number);
             let bytes = std::mem::replace(&mut message.bytes, Bytes::InBuffer);
-            self.acknowledge(core, id);
-            self.remove(core, id);
+            self.consume(core, id);
             match bytes {
-                Bytes::Own(payload) => return Some(Message::new(status, number, payload)),
+                Bytes::Own(payload) => return Some(Message::new((payload, status, number))),
                 Bytes::Lost(error) => _ = core.requests.unreported.get_or_insert(error.into()),
                 Bytes::InBuffer => unreachable!("a handler has no buffer"),
             }
@@ -490,7 +485,7 @@ impl Inbox {
         for id in stuck.map(|(id, _)| id).collect::<Vec<_>>() {
             if self.posted.first(self.messages[id].envelope).is_none() {
                 self.take_out(id);
-                self.place(core, id, false);
+                self.place(core, id);
             }
         }
     }

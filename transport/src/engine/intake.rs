@@ -5,9 +5,8 @@ use std::num::NonZeroU64;
 
 use super::client::Client;
 use super::core::Core;
-use super::credit::Overdraft;
 use super::envelope::Envelope;
-use super::inbox::{Inbox, NO_LOAN};
+use super::inbox::{INTERLEAVED, Inbox, NO_LOAN};
 use super::incoming::{Bytes, Inbound, Incoming, Owner, Stage};
 use super::message::Payload;
 use super::outbound::Books;
@@ -55,7 +54,7 @@ impl<H: Host, C: Client<H>> Intake<'_, H, C> {
         };
         let message = &mut self.inbox.messages[id];
         if !message.traits.has(Traits::LENT) || message.len != body.len_bytes() {
-            return Err(ProtocolError("a message in the middle of another").into());
+            return Err(INTERLEAVED.into());
         }
         message.bytes = Bytes::Own(Payload::Lent(body.lease().ok_or(NO_LOAN)?));
         self.inbox.arrived(self.core, id);
@@ -99,7 +98,7 @@ impl<H: Host, C: Client<H>> Intake<'_, H, C> {
         peer.inbound.last_word = (traits.has(Traits::LAST) || is_at_limit).then_some(id);
         // Even a message that fails here has a place by then, which its sender's departure frees.
         let resumed = if traits.has(Traits::FOLLOWS) { self.resume(id) } else { Ok(()) };
-        self.inbox.place(self.core, id, true);
+        self.inbox.place(self.core, id);
         match (traits.has(Traits::FOLLOWS), address) {
             (true, _) => self.count_stream(from.peer),
             (false, 0) => self.inbox.await_room(self.core, id),
@@ -113,12 +112,11 @@ impl<H: Host, C: Client<H>> Intake<'_, H, C> {
         self.inbox.end_invitation(self.core, id);
         let message = &mut self.inbox.messages[id];
         let inbound = &mut self.core.peers.meet(message.envelope.peer).inbound;
-        let overdraft = match (message.stage, inbound.streaming) {
-            (Stage::Announced { .. }, None) => Overdraft::Never,
-            (Stage::Cleared, None) => Overdraft::Cleared,
-            _ => return Err(ProtocolError("a message in the middle of another")),
+        let (Stage::Announced { .. } | Stage::Cleared, None) = (message.stage, inbound.streaming)
+        else {
+            return Err(INTERLEAVED);
         };
-        inbound.credit.spend(message.cost(), overdraft)?;
+        inbound.credit.spend(message.cost(), message.stage == Stage::Cleared)?;
         inbound.blocked.remove(&(message.cost(), message.order));
         (message.stage, inbound.streaming) = (Stage::Streaming { arrived: 0 }, Some(id));
         Ok(())

@@ -7,7 +7,7 @@ use super::request::{Shown, Source};
 use crate::config::Settings;
 use crate::layout::Header;
 use crate::link::Link;
-use crate::platform::Host;
+use crate::platform::{Host, Outgoing};
 use crate::route::{Route, Routes, Sent, Token};
 use crate::{Loan, Rank, SystemError};
 
@@ -37,10 +37,10 @@ impl<H: Host> Lane<'_, H> {
     pub(super) fn send(
         &mut self,
         header: Header,
-        body: &[u8],
+        body: impl Outgoing,
         token: Option<Token>,
     ) -> Result<Sent, Stop> {
-        let sent = self.routes.transport(self.route).send(self.peer, header, body, token);
+        let sent = self.routes.send((self.route, self.peer), header, body, token);
         self.count(sent)
     }
 
@@ -60,8 +60,7 @@ impl<H: Host> Lane<'_, H> {
                 Source::Gapped(packer) => {
                     let body =
                         Part { bytes: &*packer.bytes, range: *sent..end, stage: &mut packer.stage };
-                    let sent = self.routes.send((self.route, self.peer), header, body, token);
-                    self.count(sent)?
+                    self.send(header, body, token)?
                 }
                 _ => self.send(header, source.bytes(*sent..end), token)?,
             };

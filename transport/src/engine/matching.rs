@@ -172,17 +172,18 @@ pub(super) struct Unexpected<K: Key> {
     index: Index<K>,
     /// The senders of those, in each message space.
     senders: BTreeSet<(Rank, Context)>,
+    /// The highest order that has been added.
+    newest: Order,
 }
 
 impl<K: Key> Unexpected<K> {
-    /// Adds a message that is newer than all others.
+    /// Adds a message of any age. It is quickest for the newest and for the oldest.
     #[inline(always)]
-    pub(super) fn push(&mut self, id: K, order: Order, envelope: Envelope) {
-        self.line.push_back((id, order, envelope));
-    }
-
-    /// Adds one of any age. It is quickest for the newest and for the oldest.
     pub(super) fn insert(&mut self, id: K, order: Order, envelope: Envelope) {
+        if order > self.newest {
+            self.newest = order;
+            return self.line.push_back((id, order, envelope));
+        }
         self.seek(|_| false);
         self.add_to_index((id, order, envelope));
     }

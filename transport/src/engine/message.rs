@@ -26,7 +26,9 @@ pub struct Message {
 }
 
 impl Message {
-    pub(super) fn new(Status { source, tag, .. }: Status, number: u32, payload: Payload) -> Self {
+    pub(crate) fn new(
+        (payload, Status { source, tag, .. }, number): (Payload, Status, u32),
+    ) -> Self {
         Self { source, tag, origin: (source, number), payload }
     }
 

@@ -54,9 +54,7 @@ mod submit;
 mod wait;
 
 pub(crate) use attempt::{Keep, Miss, Taker};
-pub(crate) use awaited::Goal;
-#[cfg(feature = "tokio")]
-pub(crate) use awaited::Listing;
+pub(crate) use awaited::{Goal, Listing};
 pub(crate) use client::{Client, Frames};
 pub use counters::Counters;
 pub(crate) use deadline::Deadline;

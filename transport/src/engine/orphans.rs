@@ -1,4 +1,4 @@
-//! The requests whose handles were dropped, on any thread.
+//! What destructors leave for whoever next has the engine, such as the requests whose handles were dropped.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -6,36 +6,36 @@ use std::task::Waker;
 
 use super::request::RequestId;
 
-pub(crate) struct Orphans {
-    ids: Mutex<Vec<RequestId>>,
+pub(crate) struct Orphans<T = RequestId> {
+    list: Mutex<Vec<T>>,
     /// It changes only under the lock, and so needs no ordering of its own.
     is_any: AtomicBool,
     endpoint: Waker,
 }
 
-impl Orphans {
-    pub(super) fn new(endpoint: Waker) -> Self {
-        Self { ids: Mutex::default(), is_any: false.into(), endpoint }
+impl<T> Orphans<T> {
+    pub(crate) fn new(endpoint: Waker) -> Self {
+        Self { list: Mutex::default(), is_any: false.into(), endpoint }
     }
 
-    pub(crate) fn add(&self, id: RequestId) {
-        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
-        ids.push(id);
+    pub(crate) fn add(&self, orphan: T) {
+        let mut list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
+        list.push(orphan);
         let was_any = self.is_any.swap(true, Ordering::Relaxed);
-        drop(ids);
+        drop(list);
         if !was_any {
             self.endpoint.wake_by_ref();
         }
     }
 
     #[inline(always)]
-    pub(super) fn is_any(&self) -> bool {
+    pub(crate) fn is_any(&self) -> bool {
         self.is_any.load(Ordering::Relaxed)
     }
 
-    pub(super) fn take(&self) -> Vec<RequestId> {
-        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn take(&self) -> Vec<T> {
+        let mut list = self.list.lock().unwrap_or_else(PoisonError::into_inner);
         self.is_any.store(false, Ordering::Relaxed);
-        std::mem::take(&mut ids)
+        std::mem::take(&mut list)
     }
 }

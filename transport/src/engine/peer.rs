@@ -62,14 +62,14 @@ pub(crate) struct Peers {
     known: RankMap<Peer>,
     pub(super) busy: Vec<Rank>,
     /// The job's size. Ranks from here on are dynamic peers.
-    pub(super) size: u32,
+    pub(crate) size: u32,
     /// What each starts with.
     credit_bytes: u64,
     reserve: Reserve,
     /// The rank after the highest dynamic peer so far.
     end: u32,
     /// The latest departures, oldest first.
-    departed: VecDeque<(Rank, Cause)>,
+    pub(super) departed: VecDeque<(Rank, Cause)>,
     /// Crashes that no receive from any source has reported, oldest first.
     unreported: VecDeque<(Rank, Cause)>,
     /// The cost of the unexpected messages of dynamic peers that have left.
@@ -227,14 +227,6 @@ impl Peers {
     /// Whether a further message of `rank` stays under the cap.
     pub(super) fn has_room(&self, rank: Rank, cost: Cost) -> bool {
         self.get(rank).is_some_and(|peer| peer.inbound.credit.fits(cost)) || self.reserve.fits(cost)
-    }
-
-    pub(super) fn has_departures(&self) -> bool {
-        !self.departed.is_empty()
-    }
-
-    pub(crate) fn size(&self) -> u32 {
-        self.size
     }
 
     /// Whether `rank` has a link. It fails if there is no such peer, or it is gone.

@@ -331,7 +331,6 @@ pub(crate) enum Condition<A> {
     Flush,
     /// A loan of this length can be had.
     Loan(usize),
-    Never,
     /// What the status board shows, and what the client tests.
     Client(Wait, A),
 }

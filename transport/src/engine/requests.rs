@@ -37,14 +37,14 @@ pub(super) struct Entry {
 
 /// Every request that has not been collected, and the news of those that have ended.
 #[derive(Default)]
-pub(super) struct Requests {
+pub(crate) struct Requests {
     pub(super) entries: Slab<RequestId, Entry>,
     /// The source in the status of a send.
     own: Rank,
     /// How many are held by handles.
     pub(super) handles: u32,
     /// How many have ever completed.
-    pub(super) completions: u64,
+    pub(crate) completions: u64,
     /// How many of those had a waker, whose thread may be the one that sleeps for all.
     pub(super) woken: u64,
     /// How many callbacks have yet to run, whether or not they are due.
@@ -66,6 +66,10 @@ impl Requests {
         Self { own, ..Self::default() }
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.entries.len() == 0
+    }
+
     pub(super) fn insert(&mut self, operation: Operation, holder: Holder) -> RequestId {
         self.insert_with(|| (operation, holder))
     }
@@ -73,19 +77,16 @@ impl Requests {
     /// The same, made in place.
     #[inline(always)]
     pub(super) fn insert_with(&mut self, make: impl FnOnce() -> (Operation, Holder)) -> RequestId {
-        self.entries.insert_with(
-            #[inline(always)]
-            || {
-                let (operation, holder) = make();
-                self.handles += u32::from(holder.is_counted());
-                Entry { operation, holder, outcome: None, waker: None }
-            },
-        )
+        self.entries.insert_with(|| {
+            let (operation, holder) = make();
+            self.handles += u32::from(holder.is_counted());
+            Entry { operation, holder, outcome: None, waker: None }
+        })
     }
 
     /// Collects a request if it is a receive into a borrowed buffer that has succeeded.
     #[inline(always)]
-    pub(super) fn take_received(&mut self, id: RequestId) -> Option<Status> {
+    pub(crate) fn take_received(&mut self, id: RequestId) -> Option<Status> {
         let Entry {
             operation:
                 Operation::Receive(Receive {

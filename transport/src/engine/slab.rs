@@ -74,10 +74,6 @@ impl<K: Key, T> Slab<K, T> {
         self.slots.len() - self.free.len()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
     /// The most values that it has had at once.
     pub(super) fn capacity(&self) -> usize {
         self.slots.len()

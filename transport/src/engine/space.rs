@@ -43,22 +43,10 @@ impl Within<'_> {
         Context(self.0.map_or(0, |space| 2 * space.number))
     }
 
-    /// For collective calls.
-    #[inline]
-    pub(crate) fn inner_context(self) -> Context {
-        Context(self.context().0 + 1)
-    }
-
     /// The [`context`](Self::context) of `member`, which a frame for it must carry.
     #[inline(always)]
     pub(crate) fn context_at(self, member: Rank) -> Context {
         Context(self.0.map_or(0, |space| space.number_at(member).wrapping_mul(2)))
-    }
-
-    /// Likewise its [`inner_context`](Self::inner_context).
-    #[inline]
-    pub(crate) fn inner_context_at(self, member: Rank) -> Context {
-        Context(self.context_at(member).0 + 1)
     }
 
     /// Fails unless the space belongs to `owner`.

@@ -34,9 +34,11 @@ pub(crate) struct Engine<H: Host, C: Client<H>> {
     pub(crate) interrupter: Interrupter,
     /// It is in no job that has a name, so the status board shows the first on which it listens.
     pub(crate) is_nameless: bool,
+    /// How many events have been given out for the program's callbacks.
+    pub(crate) callbacks_run: u64,
     /// The names on which the program listens.
     pub(super) listening: BTreeSet<String>,
-    pub(super) core: Core<H>,
+    pub(crate) core: Core<H>,
     pub(super) inbox: Inbox,
     pub(super) news: News,
     /// Where an attempt packs bytes with gaps.
@@ -93,6 +95,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             is_shared: false,
             interrupter: Interrupter::new(host.waker()),
             is_nameless: false,
+            callbacks_run: 0,
             listening: BTreeSet::new(),
             inbox: Inbox::new(settings.mpi_ranks.is_some()),
             core: Core { host, settings, rank, requests, peers, frames: 0, armed_at: None },
@@ -121,10 +124,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         &self.core.settings
     }
 
-    pub(crate) fn set_join_timeout(&mut self, timeout: Duration) {
-        self.core.settings.join_timeout = timeout;
-    }
-
     pub(crate) fn rank(&self) -> Rank {
         self.core.rank
     }
@@ -136,11 +135,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// The time when the clock was last read.
     pub(crate) fn recently(&self) -> Instant {
         self.clock.now
-    }
-
-    /// Grows whenever something happens.
-    pub(crate) fn activity(&self) -> u64 {
-        self.core.activity()
     }
 
     pub(crate) fn check_open(&self) -> Result<(), Error> {

@@ -8,7 +8,7 @@ use super::awaited::Goal;
 use super::client::Client;
 use super::envelope::{Envelope, Pattern};
 use super::fetch::Pulls;
-use super::message::{Message, Status};
+use super::message::Message;
 use super::peer::Standing;
 use super::request::{
     Finished, Mode, Operation, Outcome, Receive, RequestId, Send, SendKind, Source, Target,
@@ -104,14 +104,11 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         make: impl FnOnce() -> (Receive, Holder),
     ) -> RequestId {
         let mut only_looks = false;
-        let id = self.core.requests.insert_with(
-            #[inline(always)]
-            || {
-                let (receive, holder) = make();
-                only_looks = receive.only_looks();
-                (Operation::Receive(receive), holder)
-            },
-        );
+        let id = self.core.requests.insert_with(|| {
+            let (receive, holder) = make();
+            only_looks = receive.only_looks();
+            (Operation::Receive(receive), holder)
+        });
         let guard = AbandonOnPanic(self, id);
         guard.0.inbox.post(&mut guard.0.core, id, pattern, only_looks);
         if let Some(source) = pattern.source
@@ -189,10 +186,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
         self.core.requests.entries.get(id).is_some()
     }
 
-    pub(crate) fn has_requests(&self) -> bool {
-        !self.core.requests.entries.is_empty()
-    }
-
     /// Whether a request has ended. One that has been collected has.
     pub(crate) fn is_complete(&self, id: RequestId) -> bool {
         self.core.requests.has_ended(id)
@@ -205,11 +198,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// The outcome of a request that has ended, which stays to be collected.
     pub(crate) fn outcome(&self, id: RequestId) -> Option<Outcome> {
         Some(self.core.requests.entries.get(id)?.outcome.clone()?.map_err(|error| *error))
-    }
-
-    /// Grows whenever a request ends.
-    pub(crate) fn completions(&self) -> u64 {
-        self.core.requests.completions
     }
 
     /// Notes that a call waits for these requests, and has each wake `waker` when it ends.
@@ -254,18 +242,12 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// The same for a receive into a borrowed buffer, which has only its outcome to give.
     #[inline(always)]
     pub(crate) fn finish_receive(&mut self, id: RequestId, waited: Result<(), Error>) -> Outcome {
-        self.take_received(id).map_or_else(|| self.finish(id, waited).outcome, Ok)
-    }
-
-    /// Collects such a receive, if it has succeeded.
-    #[inline(always)]
-    pub(crate) fn take_received(&mut self, id: RequestId) -> Option<Status> {
-        self.core.requests.take_received(id)
+        self.core.requests.take_received(id).map_or_else(|| self.finish(id, waited).outcome, Ok)
     }
 
     pub(crate) fn has_events(&self) -> bool {
         !self.core.requests.callbacks.is_empty()
-            || self.inbox.handled.has_due()
+            || !self.inbox.handled.due.is_empty()
             || !self.news.up.is_empty()
             || self.core.requests.is_stirred
             || !self.news.gone.is_empty()
@@ -293,6 +275,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             Event::Gone(rank, cause)
         };
         self.core.frames += 1;
+        self.callbacks_run += u64::from(!matches!(event, Event::Background));
         Some(event)
     }
 }

@@ -95,11 +95,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     /// The same for an attempt, which leaves the error to its operation.
     #[inline(always)]
     pub(crate) fn try_enter(&mut self) -> bool {
-        #[cold]
-        fn can_look_around<H: Host>(engine: &mut Engine<H, impl Client<H>>) -> bool {
-            engine.look_around().is_ok()
-        }
-        self.is_hot() || can_look_around(self)
+        self.is_hot() || self.look_around().is_ok()
     }
 
     /// Counts a call, and says whether it can do without a look at the clock.
@@ -152,26 +148,6 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             self.settle();
         }
         Ok(())
-    }
-
-    /// Keeps the engine going until `attempt` is ready. Whatever could make it so must either arrive
-    /// through a transport, or be something that a turn has found no room for.
-    ///
-    /// `attempt` follows each turn, and is told whether to be thorough: whether the wait is about to
-    /// rest or to give up, or has long been kept busy.
-    pub(crate) fn wait<'a, T>(
-        &mut self,
-        goal: impl Into<Goal<'a>>,
-        deadline: Deadline,
-        mut attempt: impl FnMut(&mut Self, bool) -> Poll<Result<T, Error>>,
-    ) -> Result<T, Error> {
-        let mut backoff = Backoff::new(goal, self.allowed(deadline));
-        loop {
-            match self.round(&mut backoff, self.polls(), &mut attempt) {
-                Ok(outcome) => return outcome,
-                Err(rest) => backoff.rest(self.host(), rest),
-            }
-        }
     }
 
     /// Nobody waits while holding a shared endpoint's lock.
@@ -320,7 +296,7 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             self.pace.standstill = None;
             return Instant::NEVER;
         };
-        let (now, completions) = (self.clock.now, self.completions());
+        let (now, completions) = (self.clock.now, self.core.requests.completions);
         let new = (completions, now + self.core.settings.unmatched_timeout);
         self.pace.standstill.take_if(|standstill| standstill.0 != completions);
         let (_, due) = self.pace.standstill.get_or_insert(new);

@@ -27,7 +27,7 @@ impl Owner {
     #[inline(always)]
     pub(crate) fn insist(self, other: Self) {
         if self != other {
-            eprintln!("shmlink: an endpoint was moved away while it had borrowed buffers");
+            eprintln!("shmlink: an endpoint was moved away from its scope or its lock");
             std::process::abort();
         }
     }

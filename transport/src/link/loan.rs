@@ -149,7 +149,7 @@ impl Loan {
     }
 
     #[inline(always)]
-    pub(super) fn is_broadcast(&self) -> bool {
+    pub(crate) fn is_broadcast(&self) -> bool {
         self.block().is_broadcast
     }
 

@@ -59,7 +59,7 @@ impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
         &mut self,
         act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        self.driver().with(act)
+        self.caller().driver.with(act)
     }
 
     fn wait_for(&mut self, awaited: Await) -> Result<(), Error> {
@@ -71,7 +71,7 @@ impl<P: Platform> Origin<P> for &SharedEndpoint<P> {
             Ok((!is_over).then(|| engine.expect(condition)))
         });
         let Some(id) = expected? else { return Ok(()) };
-        block!(self.driver().finish(id, Deadline::Never))?.outcome.map(drop)
+        block!(self.caller().driver.finish(id, Deadline::Never))?.outcome.map(drop)
     }
 
     fn barrier_of(&mut self, members: &Communicator) -> Result<(), Error> {

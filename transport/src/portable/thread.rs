@@ -4,9 +4,8 @@ use std::fmt;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use crate::endpoint::{Driver, block};
-use crate::engine::Deadline;
-use crate::platform::{Linux, Platform, Threads};
+use crate::endpoint::block;
+use crate::platform::{Linux, Platform, Threads, Wait};
 use crate::{Error, SharedEndpoint};
 
 /// A thread that [`SharedEndpoint::spawn_thread`] started. Dropping this lets it run on.
@@ -45,11 +44,7 @@ impl<P: Platform> SharedEndpoint<P> {
     ///
     /// Only those of every call.
     pub fn sleep(&self, duration: Duration) -> Result<(), Error> {
-        self.with(|endpoint| endpoint.engine.check_open())?;
-        match block!(self.driver().until_any(&[], Deadline::After(duration))) {
-            Err(Error::Timeout) => Ok(()),
-            other => other,
-        }
+        block!(self.caller().sleep(Wait::Time, duration))
     }
 }
 

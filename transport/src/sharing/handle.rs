@@ -1,10 +1,10 @@
 //! The lock.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::task::Waker;
 
 use super::hub::Hub;
+use crate::engine::Orphans;
 use crate::job::Owner;
 use crate::platform::record::Header;
 use crate::platform::{Host, Lock, Platform, Threads};
@@ -20,9 +20,8 @@ pub(super) struct Handle<P: Platform> {
     /// The thread that has the lock. A thread only ever looks for its own id here, and it sees its
     /// own stores, so no ordering is needed.
     holder: AtomicUsize,
-    /// Left by destructors that ran within a visit. Only the holder touches these two.
-    deferred: Mutex<Vec<Deferred<P>>>,
-    has_deferred: AtomicBool,
+    /// Left by destructors that ran within a visit.
+    deferred: Orphans<Deferred<P>>,
 }
 
 type Deferred<P> = Box<dyn FnOnce(&mut Hub<P>) + Send>;
@@ -37,7 +36,7 @@ struct Visit<'a, P: Platform> {
 impl<P: Platform> Drop for Visit<'_, P> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.handle.has_deferred.load(Ordering::Relaxed) {
+        if self.handle.deferred.is_any() {
             self.handle.run_deferred(self.hub);
         }
         self.hub.tidy(&mut self.due.0);
@@ -62,21 +61,14 @@ impl<P: Platform> Handle<P> {
         endpoint.engine.host().board().set(Header::IsShared, 1);
         let (host, rank, size) = (endpoint.engine.host().clone(), endpoint.rank(), endpoint.size());
         let hub = Lock::new(Hub::new(endpoint));
-        let (deferred, has_deferred) = Default::default();
-        Self { host, rank, size, hub, holder: NOBODY.into(), deferred, has_deferred }
-    }
-
-    fn deferred<T>(&self, act: impl FnOnce(&mut Vec<Deferred<P>>) -> T) -> T {
-        let mut acts = self.deferred.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = act(&mut acts);
-        self.has_deferred.store(!acts.is_empty(), Ordering::Relaxed);
-        outcome
+        let deferred = Orphans::new(Waker::noop().clone());
+        Self { host, rank, size, hub, holder: NOBODY.into(), deferred }
     }
 
     #[cold]
     fn run_deferred(&self, hub: &mut Hub<P>) {
-        while let Some(deferred) = self.deferred(Vec::pop) {
-            deferred(hub);
+        while self.deferred.is_any() {
+            self.deferred.take().into_iter().for_each(|deferred| deferred(hub));
         }
     }
 
@@ -84,7 +76,7 @@ impl<P: Platform> Handle<P> {
     /// that visit ends. Says whether it has run by now.
     pub(super) fn visit_soon(&self, act: impl FnOnce(&mut Hub<P>) + Send + 'static) -> bool {
         if !self.host.is_forked() && self.holder.load(Ordering::Relaxed) == P::Threads::id().get() {
-            self.deferred(|acts| acts.push(Box::new(act)));
+            self.deferred.add(Box::new(act));
             return false;
         }
         self.visit(act).is_ok()
@@ -115,16 +107,16 @@ impl<P: Platform> Handle<P> {
         &self,
         act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
     ) -> Result<T, Error> {
-        /// Waiting threads have lent their buffers to this very endpoint, and must get them back.
-        struct Keep<'a, P: Platform>(&'a mut Endpoint<P>, Option<Owner>);
+        /// Other threads may have lent their buffers to this very endpoint, and all sleep on its host.
+        struct Keep<'a, P: Platform>(&'a mut Endpoint<P>, Owner);
         impl<P: Platform> Drop for Keep<'_, P> {
             fn drop(&mut self) {
-                self.1.into_iter().for_each(|owner| self.0.engine.owner.insist(owner));
+                self.0.engine.owner.insist(self.1);
             }
         }
 
         self.visit(|Hub { endpoint, .. }| {
-            let owner = endpoint.engine.has_requests().then_some(endpoint.engine.owner);
+            let owner = endpoint.engine.owner;
             act(Keep(endpoint, owner).0)
         })?
     }

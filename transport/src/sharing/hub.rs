@@ -15,9 +15,7 @@ use std::collections::BTreeMap;
 use std::task::{Poll, Waker};
 
 use crate::client::{Awaited, Engine};
-#[cfg(feature = "tokio")]
-use crate::engine::Listing;
-use crate::engine::{Backoff, Deadline, RequestId, Rest, VISITS};
+use crate::engine::{Backoff, Deadline, Listing, RequestId, Rest, VISITS};
 use crate::platform::{Host, Instant, Note, Platform};
 use crate::route::Look;
 use crate::{Endpoint, Error};
@@ -25,13 +23,6 @@ use crate::{Endpoint, Error};
 /// In `spin_time`s.
 const SHORTEST_STANDBY: u32 = 4;
 const LONGEST_STANDBY: u32 = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Poller {
-    None,
-    Awake,
-    Asleep { until: Instant },
-}
 
 /// One thread's wait.
 pub(super) struct Waiter<'a> {
@@ -57,7 +48,8 @@ pub(super) struct Hub<P: Platform> {
     /// The threads that wait, oldest first. One that is running has no waker here.
     waiters: BTreeMap<(u64, Instant), Option<Waker>>,
     waits: u64,
-    poller: Poller,
+    /// The rest that the poller is taking, if there is one.
+    poller: Option<Rest>,
     /// The waiter that will soon look in by itself.
     standby: Option<(u64, Instant)>,
     /// Ends the sleep of the poller.
@@ -67,11 +59,10 @@ pub(super) struct Hub<P: Platform> {
 impl<P: Platform> Hub<P> {
     pub(super) fn new(endpoint: Endpoint<P>) -> Self {
         let (waiters, alarm) = (BTreeMap::new(), endpoint.engine.host().waker());
-        Self { endpoint, waiters, waits: 0, poller: Poller::None, standby: None, alarm }
+        Self { endpoint, waiters, waits: 0, poller: None, standby: None, alarm }
     }
 
     /// Has `waker` woken when one of the requests ends, and ends any that is hopeless.
-    #[cfg(feature = "tokio")]
     pub(super) fn watch(
         &mut self,
         any_of: &[RequestId],
@@ -111,7 +102,7 @@ impl<P: Platform> Hub<P> {
         self.standby.take_if(|&mut key| key == waiter.key);
         if std::mem::take(&mut waiter.is_poller) {
             self.endpoint.engine.wake(&mut waiter.backoff);
-            self.poller = Poller::None;
+            self.poller = None;
         }
         let next = self.decide(waiter);
         if let Next::Park(_) = next {
@@ -158,7 +149,7 @@ impl<P: Platform> Hub<P> {
             waiter.pause = LONGEST_STANDBY.min(2 * pause);
             return Next::Park(deadline.min(now + spin_time.saturating_mul(pause)));
         }
-        if is_covered || self.poller != Poller::None {
+        if is_covered || self.poller.is_some() {
             return match engine.test_any(any_of, by, true) {
                 Poll::Ready(outcome) => Next::Return(outcome),
                 Poll::Pending => Next::Park(deadline),
@@ -169,7 +160,7 @@ impl<P: Platform> Hub<P> {
             Ok(outcome) => Next::Return(outcome),
             Err(rest) => {
                 waiter.is_poller = true;
-                Next::Rest(self.rest(rest))
+                Next::Rest(*self.poller.insert(rest))
             }
         }
     }
@@ -184,13 +175,7 @@ impl<P: Platform> Hub<P> {
             listeners.run(engine);
             Poll::<Result<(), _>>::Pending
         });
-        Ok(self.rest(round.err().unwrap_or(Rest::None)))
-    }
-
-    fn rest(&mut self, rest: Rest) -> Rest {
-        self.poller =
-            if let Rest::Sleep(until) = rest { Poller::Asleep { until } } else { Poller::Awake };
-        rest
+        Ok(*self.poller.insert(round.err().unwrap_or(Rest::None)))
     }
 
     /// Restores the invariants, and adds to those that are `due` to be woken once the lock is free.
@@ -203,7 +188,7 @@ impl<P: Platform> Hub<P> {
         }
         engine.take_wakers(due);
         match self.poller {
-            Poller::None => {
+            None => {
                 // The newest waiter is the likeliest to be served next.
                 if let Some((&(_, since), waker)) = self.waiters.iter_mut().next_back()
                     && (self.standby.is_none()
@@ -213,11 +198,11 @@ impl<P: Platform> Hub<P> {
                 }
             }
             // This repeats until the poller is back, because any call may use up its event.
-            Poller::Asleep { until } if engine.alarm() < until => {
+            Some(Rest::Sleep(until)) if engine.alarm() < until => {
                 engine.disarm();
                 due.push(self.alarm.clone());
             }
-            Poller::Asleep { .. } | Poller::Awake => {}
+            Some(_) => {}
         }
     }
 }

@@ -8,12 +8,13 @@
 //! | --- | --- |
 //! | `hub` | what is under the lock: the endpoint, the parked threads, and who polls |
 //! | `handle` | the lock |
-//! | `calls` | what both front ends have besides an endpoint's calls |
-//! | `blocking`, `progress` | calls that wait by blocking a thread, and the thread that only waits |
-//! | `tasks` | calls that wait as async tasks |
+//! | `driver` | how a thread and a task take the lock, and wait |
+//! | `blocking`, `tasks`, `calls` | the front ends for those, and their calls |
+//! | `progress` | the thread that only waits |
 
 mod blocking;
 mod calls;
+mod driver;
 mod handle;
 mod hub;
 mod progress;

@@ -5,8 +5,8 @@ use std::fmt;
 use super::blocking::SharedEndpoint;
 use crate::Error;
 use crate::endpoint::{Driver, block};
-use crate::engine::{Condition, Deadline, RequestId};
-use crate::platform::{Host, Linux, Platform, Threads};
+use crate::engine::{Deadline, RequestId};
+use crate::platform::{Host, Linux, Platform, Threads, Wait};
 
 /// A thread that runs callbacks, sends what is queued, and answers new peers. It sleeps until there
 /// is something to do. Dropping this stops the thread, and waits for it.
@@ -39,11 +39,10 @@ impl<P: Platform> SharedEndpoint<P> {
     ///
     /// [`Error::System`] if there can be no more threads.
     pub fn spawn_progress(&self) -> Result<ProgressThread<P>, Error> {
-        let call =
-            self.with(|it| it.engine.check_open().map(|()| it.engine.expect(Condition::Never)))?;
+        let call = self.caller().enter(|endpoint, _| Ok(endpoint.engine.idle(Wait::Others)))?;
         let shared = self.clone();
         let mut progress = ProgressThread { shared: self.clone(), call, thread: None };
-        let run = move || _ = block!(shared.driver().until_any(&[call], Deadline::Never));
+        let run = move || _ = block!(shared.caller().driver.until_any(&[call], Deadline::Never));
         progress.thread = Some(P::Threads::spawn("shmlink", run)?);
         Ok(progress)
     }
@@ -52,9 +51,9 @@ impl<P: Platform> SharedEndpoint<P> {
 impl<P: Platform> Drop for ProgressThread<P> {
     fn drop(&mut self) {
         let (thread, call) = (self.thread.take(), self.call);
-        if self.shared.handle().visit_soon(move |hub| hub.endpoint.engine.abandon(call)) {
+        if self.shared.handle.visit_soon(move |hub| hub.endpoint.engine.abandon(call)) {
             thread.into_iter().for_each(P::Threads::join);
-        } else if self.shared.handle().host.is_forked() {
+        } else if self.shared.handle.host.is_forked() {
             // There is no such thread here. Otherwise it waits for this callback, and ends alone.
             std::mem::forget(thread);
         }

@@ -1,23 +1,11 @@
-//! Calls that wait as tokio's tasks. A task of its own polls for all.
+//! The front end for tokio's tasks. A task of its own polls for all.
 
-use std::borrow::Cow;
-use std::future;
 use std::sync::Arc;
 
-use super::calls::shared_calls;
 use super::handle::Handle;
-use crate::client::Engine;
-use crate::collective::{collective_calls, communicator_calls};
-use crate::endpoint::{Caller, Driver, endpoint_calls, point_to_point_calls, request_calls};
-use crate::engine::{
-    Backoff, Buffer, Condition, Deadline, Listing, RequestId, Rest, SendKind, Source, Space,
-    Target, Within,
-};
+use crate::engine::{Backoff, Deadline, Rest, Space};
 use crate::platform::{AsyncPlatform, Linux, Wait};
-use crate::{
-    Communicator, Element, Endpoint, Error, Group, Loan, Matched, Message, MessageSpace, Rank,
-    Request, Status, Tag, Unsent,
-};
+use crate::{Endpoint, Error};
 
 /// An [`Endpoint`] for tokio's tasks, with the promises of a [`SharedEndpoint`](super::SharedEndpoint).
 /// It leaves the job when its last clone is dropped, or its runtime shuts down.
@@ -40,13 +28,21 @@ use crate::{
 /// # }
 /// ```
 pub struct AsyncEndpoint<P: AsyncPlatform = Linux> {
-    handle: Arc<Owner<P>>,
-    space: Option<Arc<Space>>,
+    pub(super) handle: Arc<Owner<P>>,
+    pub(super) space: Option<Arc<Space>>,
 }
 
 /// The clones have one of these together, and the task that polls has another. Neither
 /// is of any use alone, so the first to go closes the endpoint.
-struct Owner<P: AsyncPlatform>(Arc<Handle<P>>);
+pub(super) struct Owner<P: AsyncPlatform>(Arc<Handle<P>>);
+
+impl<P: AsyncPlatform> std::ops::Deref for Owner<P> {
+    type Target = Handle<P>;
+
+    fn deref(&self) -> &Handle<P> {
+        &self.0
+    }
+}
 
 impl<P: AsyncPlatform> Drop for Owner<P> {
     fn drop(&mut self) {
@@ -91,60 +87,8 @@ async fn poll_for_all<P: AsyncPlatform>(owner: Owner<P>, reactor: P::Reactor) ->
     }
 }
 
-/// A call begins by letting other tasks run now and then, even if none has to wait.
-macro_rules! suspend {
-    (@begin) => {
-        tokio::task::coop::consume_budget().await
-    };
-    ($operation:expr) => {
-        $operation.await
-    };
-}
-
-shared_calls!(AsyncEndpoint, AsyncPlatform);
-
 impl<P: AsyncPlatform> AsyncEndpoint<P> {
     pub(crate) fn host(&self) -> &P::Host {
-        &self.handle().host
-    }
-
-    fn handle(&self) -> &Handle<P> {
-        &self.handle.0
-    }
-
-    fn caller(&self) -> Caller<'_, Suspending<'_, P>> {
-        Caller { driver: Suspending(self.handle()), within: Within(self.space.as_ref()) }
-    }
-
-    communicator_calls!([async], suspend);
-    collective_calls!(self: [&], [async], suspend, timed: any());
-    point_to_point_calls!(self: [&], [async], suspend, timed: any(), bytes: impl Into<Cow<'a, [u8]>>);
-    request_calls!(self: [&], [async], suspend, timed: any());
-    endpoint_calls!(self: [&], [async], suspend, timed: any());
-}
-
-struct Suspending<'a, P: AsyncPlatform>(&'a Handle<P>);
-
-impl<P: AsyncPlatform> Driver for Suspending<'_, P> {
-    type Platform = P;
-    const BLOCKS: bool = false;
-
-    #[inline]
-    fn with<T>(
-        &mut self,
-        act: impl FnOnce(&mut Endpoint<P>) -> Result<T, Error>,
-    ) -> Result<T, Error> {
-        self.0.visit(|hub| act(&mut hub.endpoint))?
-    }
-
-    fn clean_up(&mut self, act: impl FnOnce(&mut Engine<P::Host>) + Send + 'static) {
-        self.0.visit_soon(|hub| act(&mut hub.endpoint.engine));
-    }
-
-    /// A task that wants a deadline cancels its call.
-    async fn until_any(&mut self, any_of: &[RequestId], _: Deadline) -> Result<(), Error> {
-        let mut listing = Listing::default();
-        future::poll_fn(|task| self.0.visit(|hub| hub.watch(any_of, task.waker(), &mut listing))?)
-            .await
+        &self.handle.host
     }
 }

@@ -15,7 +15,7 @@ fn status(len: usize) -> Status {
 }
 
 fn receive_now(rig: &mut Rig) -> Result<Status, Miss> {
-    rig.engine().receive_now(FROM_ONE, 0, &mut [0; 2000][..])
+    rig.engine().receive_now(FROM_ONE, 0, &mut [0; 2000][..]).map(|taken| taken.1)
 }
 
 #[test]
@@ -136,13 +136,18 @@ fn a_message_at_the_front_of_its_link_is_taken_at_once() {
     for len in [8, 200, 2000] {
         (0..2).for_each(|_| rig.peer(ONE).send(0, len));
         assert_eq!(receive_now(&mut rig), Ok(status(len)));
-        assert_eq!(*rig.engine().receive_now(FROM_ANY, 0, Keep).unwrap(), vec![7; len]);
+        assert_eq!(
+            *rig.engine().receive_now(FROM_ANY, 0, Keep).map(crate::Message::new).unwrap(),
+            vec![7; len]
+        );
     }
     rig.peer(ONE).send(0, 0);
     rig.turn();
     rig.peer(ONE).lend(100);
     assert_eq!(receive_now(&mut rig), Ok(status(0)), "an older message goes first");
-    assert!(rig.engine().receive_now(FROM_ONE, 0, Keep).unwrap().is_lent());
+    assert!(
+        rig.engine().receive_now(FROM_ONE, 0, Keep).map(crate::Message::new).unwrap().is_lent()
+    );
     assert_eq!(rig.end.counters(ONE).unwrap().bytes_received, 2 * 2208 + 100);
 }
 
@@ -154,13 +159,13 @@ fn a_posted_receive_ends_without_a_wait_and_only_a_borrowed_buffer_is_collected_
     rig.warm();
     for (id, taken) in [(owned, None), (borrowed, Some(status(2)))] {
         assert_eq!(rig.engine().spin_until(&[id], 0), Err(Miss::Quiet));
-        assert_eq!(rig.engine().take_received(id), None);
+        assert_eq!(rig.engine().core.requests.take_received(id), None);
         rig.peer(ONE).send(0, 2);
         assert_eq!(rig.engine().spin_until(&[id], 0), Ok(()));
-        assert_eq!(rig.engine().take_received(id), taken);
+        assert_eq!(rig.engine().core.requests.take_received(id), taken);
     }
     assert_eq!(rig.buffer(owned), [7, 7, 0]);
-    assert!(!rig.engine().has_requests());
+    assert!(rig.engine().core.requests.is_empty());
 }
 
 #[test]
@@ -239,7 +244,14 @@ fn a_wait_spins_for_a_frame_only_if_nothing_else_could_end_it() {
     };
     assert!(spins(|_| {}));
     assert!(!spins(|rig| rig.end.on_peer_up(|_| {})));
-    assert!(!spins(|rig| _ = rig.engine().expect(Condition::Never)));
+    assert!(spins(|rig| _ = rig.engine().idle(crate::platform::Wait::Time)));
+    assert!(!spins(|rig| {
+        let all = rig.engine().settings().max_loan_memory;
+        let held = rig.end.loan(all as usize).unwrap();
+        rig.engine().is_shared = true;
+        rig.engine().expect(Condition::Loan(held.len()));
+        std::mem::forget(held);
+    }));
 }
 
 #[test]

@@ -231,10 +231,7 @@ fn want_of_memory_fails_a_one_sided_request_and_only_delays_a_vote() {
     let (mut rig, one) = with_one(Rig::new(2, ""));
     rig.host.record().is_out_of_memory = true;
     rig.engine().split().1.send_owned(ONE, Header::of(Kind::REQUEST), vec![0; 2000]);
-    assert!(matches!(
-        rig.engine().split().1.peers().has_unsent_request(ONE),
-        Err(Error::System(_))
-    ));
+    assert!(matches!(rig.engine().core.peers.has_unsent_request(ONE), Err(Error::System(_))));
     rig.vote(&[0; 2000]);
     rig.host.record().is_out_of_memory = false;
     solo::pass(SECOND);
@@ -292,4 +289,13 @@ fn once_memory_is_scarce_a_subscriber_may_hold_only_a_quarter_of_what_is_left() 
         assert_eq!((0..).take_while(takes_another).count(), taken, "{held}, {pages_each}");
         assert!(held == 99 || rig.engine().routes.local().usage(Some(TWO)).is_full);
     }
+}
+
+#[test]
+fn a_loan_whose_broadcast_is_refused_comes_back_as_it_was() {
+    let mut rig = Rig::new(2, "");
+    let loan = rig.end.loan(8).unwrap();
+    let unsent = rig.end.broadcast_loan(&[ONE, Rank(2)], TAG, loan).unwrap_err();
+    assert_eq!(unsent.error, Error::NoSuchRank { rank: Rank(2), size: 2 });
+    assert!(!unsent.loan.is_broadcast());
 }

@@ -13,9 +13,9 @@ fn assert_linear(run: impl Fn(&mut Rig, u32)) {
     for start in [Rig::new, Rig::of_mpi] {
         let [few, many] = [250, 2000].map(|count| {
             let mut rig = start(3, "");
-            let before = rig.engine().activity();
+            let before = rig.engine().core.activity();
             let memory = allocation_counter::measure(|| run(&mut rig, count));
-            [memory.count_total, memory.bytes_total, rig.engine().activity() - before]
+            [memory.count_total, memory.bytes_total, rig.engine().core.activity() - before]
         });
         let is_linear = few.iter().zip(many).all(|(&few, many)| many < 12 * few);
         assert!(is_linear, "{few:?} have grown to {many:?}");

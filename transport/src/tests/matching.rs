@@ -108,8 +108,25 @@ fn a_send_in_parts_can_be_cancelled_only_if_it_is_timed_and_else_goes_on_when_ab
         let sent: u64 = heard.iter().filter(|it| it.0 == Kind::PART).map(|it| it.1).sum();
         let is_withdrawn = heard.last().unwrap().0 == Kind::WITHDRAW;
         assert_eq!((sent < LEN as u64, is_withdrawn), (is_timed, is_timed));
-        assert!(!rig.engine().has_requests());
+        assert!(rig.engine().core.requests.is_empty());
     }
+}
+
+#[test]
+fn a_long_scope_does_not_grow_by_the_requests_that_it_has_waited_for() {
+    let mut rig = Rig::new(2, "");
+    let (one, mut buffers) = (rig.peer(ONE), [[0; 0]; 10_000]);
+    let memory = allocation_counter::measure(|| {
+        let received = rig.end.scope(|scope| {
+            buffers.iter_mut().try_for_each(|buffer| {
+                let mut request = scope.irecv_into(ONE, TAG, buffer)?;
+                one.say(Kind::WHOLE, 0, &[]);
+                scope.wait(&mut request).map(drop)
+            })
+        });
+        assert_eq!(received, Ok(()));
+    });
+    assert!(memory.bytes_max < 10_000, "{memory:?}");
 }
 
 #[test]

@@ -21,7 +21,7 @@ fn even_a_receive_from_any_source_matches_an_announcement_and_stays_with_it() {
 #[test]
 fn only_the_programs_own_messages_are_truncated_and_none_is_put_back_so() {
     let mut rig = Rig::of_mpi(2, "");
-    let inner = Pattern { context: Within::OWN.inner_context(), ..FROM_ONE };
+    let inner = Pattern { context: Within::OWN.context().inner(), ..FROM_ONE };
     let [own, inner] = [FROM_ONE, inner].map(|pattern| rig.post(pattern, 2, NEVER));
     (0..2).for_each(|context| rig.peer(ONE).say_in(context, Kind::WHOLE, 0, &[7; 3]));
     assert_eq!(rig.got(own), Some((ONE, 3)));

@@ -104,7 +104,7 @@ impl Rig {
     /// Takes turns until nothing more happens.
     pub fn settle(&mut self) {
         let mut seen = None;
-        while seen.replace(self.engine().activity()) != Some(self.engine().activity()) {
+        while seen.replace(self.engine().core.activity()) != Some(self.engine().core.activity()) {
             self.turn();
         }
     }

@@ -305,6 +305,20 @@ fn a_claim_that_is_still_in_the_link_keeps_a_send_from_being_cancelled() {
 }
 
 #[test]
+fn a_send_whose_pull_has_failed_cannot_be_cancelled_while_its_parts_wait_for_room() {
+    let (mut rig, one) = rig();
+    let (send, ready) = awaited(&mut rig);
+    assert!(fill_link(&mut rig) > 0);
+    [Kind::CLAIM, Kind::CLEAR_TO_SEND].into_iter().for_each(|kind| one.tell(kind, ready.id));
+    rig.settle();
+    rig.engine().cancel(send);
+    assert_eq!(rig.engine().outcome(send), None);
+    assert!(!one.kinds().contains(&Kind::RESUME), "there was room");
+    assert_eq!(kinds_after(&mut rig, Duration::ZERO), IN_PARTS);
+    assert!(rig.got(send).is_some());
+}
+
+#[test]
 fn borrowed_bytes_are_given_back_only_when_the_receiver_has_read_them() {
     type GiveUp = fn(&mut Rig, RequestId);
     let ways: [GiveUp; 2] = [

@@ -38,6 +38,25 @@ fn a_matched_message_can_be_received_by_a_request() {
 }
 
 #[test]
+fn a_scope_reports_the_failure_of_a_matched_receive_in_the_ranks_of_its_message() {
+    let meet = meeting(2);
+    job(2, "max_unmatched=1k single_copy=off", move |me, mut endpoint| {
+        let reversed = endpoint.world().split(&mut endpoint, 0, -i64::from(me))?;
+        if me == 0 {
+            let _unsent = endpoint.on(&reversed).isend(Rank(0), Tag(1), bytes(1 << 20))?;
+            meet();
+            return Ok(());
+        }
+        let (message, mut buffer) = (endpoint.on(&reversed).mprobe(Any, Any)?, vec![0; 1 << 20]);
+        meet();
+        let ended =
+            endpoint.scope(|scope| scope.irecv_matched_into(message, &mut buffer).map(drop));
+        assert_matches!(ended, Err(Error::PeerGone { rank: Rank(1), .. }));
+        Ok(())
+    });
+}
+
+#[test]
 fn a_truncating_receive_leaves_nothing_of_its_message_to_the_next() -> Result<(), Error> {
     let me = Rank(0);
     let mut endpoint = Endpoint::join_with(&fresh_name(), me, 1, &config("").with_mpi_rules())?;

@@ -4,19 +4,18 @@ use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 
-use shmlink::{Any, Endpoint, Error, Rank};
+use shmlink::{Endpoint, Error, Rank};
 
 use crate::fresh_name;
 
 const IN_CHILD: &str = "MOVES_THE_ENDPOINT";
 
 #[test]
-fn to_swap_a_shared_endpoint_that_has_requests_ends_the_process() -> Result<(), Error> {
+fn to_swap_a_shared_endpoint_ends_the_process() -> Result<(), Error> {
     if env::var_os(IN_CHILD).is_some() {
         let [first, mut second] =
             [(); 2].map(|()| Endpoint::join(&fresh_name(), Rank(0), 1).unwrap());
         let shared = first.share();
-        let _request = shared.irecv(Any, Any)?;
         return shared.with(|own| {
             std::mem::swap(own, &mut second);
             Ok(())

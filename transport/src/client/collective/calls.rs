@@ -66,10 +66,10 @@ impl<'a, H: Host> Calls<'a, H> {
         id: TeamId,
         signature: impl FnOnce(&Arc<Tree>) -> Signature,
     ) -> Ticket {
-        let (teams, mut frames) = self.split();
+        let (teams, frames) = self.split();
         let team = teams.team(id);
         let signature = signature(&team.tree);
-        Ticket { team: id, position: team.begin(frames.peers(), signature) }
+        Ticket { team: id, position: team.begin(&mut frames.core.peers, signature) }
     }
 
     #[inline(always)]
@@ -129,7 +129,7 @@ impl<'a, H: Host> Calls<'a, H> {
         let context = team.context();
         while let Some((peer, kind, bytes)) = pieces.take_any(context, position.tag()) {
             if let Some(Rank(member)) = team.within().member(peer) {
-                _ = team.hear(frames.peers(), (position, member), (kind, &bytes));
+                _ = team.hear(&mut frames.core.peers, (position, member), (kind, &bytes));
             }
             pieces.release(peer, bytes);
         }
@@ -141,10 +141,10 @@ impl<'a, H: Host> Calls<'a, H> {
                     team.rings.negotiate((mesh, stock), (member, to.peer), team.current)
             {
                 if news.stage == RingStage::Posting {
-                    frames.host().note(Note::RingShared(to.peer));
+                    frames.core.host.note(Note::RingShared(to.peer));
                 }
                 _ = send_in_parts(&mut frames, to, Kind::RING, &news.encode());
-                team.lagging.extend(frames.peers().is_lagging(to.peer).then_some(member));
+                team.lagging.extend(frames.core.peers.is_lagging(to.peer).then_some(member));
             }
         }
         self.0.settle();
@@ -159,9 +159,9 @@ impl<'a, H: Host> Calls<'a, H> {
         partners: impl IntoIterator<Item = u32>,
     ) {
         if self.0.may_clean_up() {
-            let (teams, mut frames) = self.split();
+            let (teams, frames) = self.split();
             let team = teams.team(ticket.team);
-            team.give_up(frames.peers(), (ticket.position, error), partners);
+            team.give_up(&mut frames.core.peers, (ticket.position, error), partners);
             team.set_reported();
             self.end(ticket, false);
             self.0.settle();
@@ -173,10 +173,10 @@ impl<'a, H: Host> Calls<'a, H> {
     pub(crate) fn move_barrier(&mut self, ticket: Ticket, error: &Error) -> Result<Ticket, Error> {
         let space = self.teams().team(ticket.team).space.clone();
         let reserve = Calls(self.0).look_up(Within(space.as_ref()), true)?;
-        let (teams, mut frames) = self.split();
+        let (teams, frames) = self.split();
         let team = teams.team(ticket.team);
         let signature = team.signature_of(ticket.position);
-        team.give_up(frames.peers(), (ticket.position, error), []);
+        team.give_up(&mut frames.core.peers, (ticket.position, error), []);
         self.end(ticket, false);
         Ok(self.begin(reserve, |_| signature))
     }

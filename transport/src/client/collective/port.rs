@@ -152,11 +152,11 @@ impl<H: Host> Port<'_, H> {
             self.check()?;
             let Some(slowest) = slowest.filter(|_| !self.has_room(len)) else { return Ok(()) };
             if looks == 0 {
-                self.frames.host().note(Note::RingFull);
+                self.frames.core.host.note(Note::RingFull);
                 return Err(Halt::Wait(slowest, Want::Room(len)));
             }
             looks -= 1;
-            (0..ROOM_PAUSES).for_each(|_| self.frames.host().relax());
+            (0..ROOM_PAUSES).for_each(|_| self.frames.core.host.relax());
         }
     }
 
@@ -237,8 +237,8 @@ impl<H: Host> Port<'_, H> {
             let step = if is_stream && !self.frames.pace.is_crowded() { STREAM_PAUSES } else { 1 };
             spins = spins.checked_sub(step).ok_or(Halt::Wait(from, Want::Post { is_second }))?;
             // A reader on the heels of a stream would take each line before its writer has filled it.
-            (1..step).for_each(|_| self.frames.host().relax());
-            self.frames.pause();
+            (1..step).for_each(|_| self.frames.core.host.relax());
+            self.frames.pace.pause(&self.frames.core.host);
             expect_next(&mut self.frames);
         }
         let opening = ring.opening(cell);
@@ -278,20 +278,20 @@ impl<H: Host> Port<'_, H> {
 
     fn is_gone(&mut self, member: u32) -> bool {
         let peer = self.team.within().peer(Rank(member));
-        peer.is_ok_and(|peer| self.frames.peers().is_up(peer).is_err())
+        peer.is_ok_and(|peer| self.frames.core.peers.is_up(peer).is_err())
     }
 
     #[inline]
     fn send(&mut self, member: u32, kind: Kind, bytes: &[u8]) -> Result<(), Halt> {
         let to = self.team.envelope(member, self.team.current)?;
         // An operator may have forked.
-        (!self.frames.host().is_forked()).then_some(()).ok_or(Error::Forked)?;
+        (!self.frames.core.host.is_forked()).then_some(()).ok_or(Error::Forked)?;
         let sent = send_in_parts(&mut self.frames, to, kind, bytes);
         sent.map_err(|error| self.team.within().error(error))?;
         if kind.has_data() {
             self.team.edges.get_or_default(Rank(member)).untaken += bytes.len() as u64 + PIECE_COST;
         }
-        if self.frames.peers().is_lagging(to.peer) && !self.team.lagging.contains(&member) {
+        if self.frames.core.peers.is_lagging(to.peer) && !self.team.lagging.contains(&member) {
             self.team.lagging.push(member);
         }
         Ok(())
@@ -301,7 +301,7 @@ impl<H: Host> Port<'_, H> {
     #[inline(always)]
     pub(crate) fn flush(&mut self) -> Result<(), Halt> {
         while let Some(&member) = self.team.lagging.last() {
-            if self.frames.peers().is_lagging(self.team.within().peer(Rank(member))?) {
+            if self.frames.core.peers.is_lagging(self.team.within().peer(Rank(member))?) {
                 return Err(Halt::Wait(member, Want::Link));
             }
             self.team.lagging.pop();
@@ -331,7 +331,7 @@ impl<H: Host> Port<'_, H> {
     /// The link to `member`, if single copy is on and the link is bare.
     fn link(&mut self, member: u32) -> Option<&mut Link<H>> {
         let peer = self.team.within().peer(Rank(member)).ok()?;
-        self.frames.settings().single_copy.then_some(())?;
+        self.frames.core.settings.single_copy.then_some(())?;
         self.frames.routes.bare()?.live_link(peer)
     }
 
@@ -343,7 +343,7 @@ impl<H: Host> Port<'_, H> {
         data: &[u8],
         buffer: &mut Vec<u64>,
     ) -> Result<Option<Offer>, Halt> {
-        if (data.len() as u64) < self.frames.settings().single_copy_min {
+        if (data.len() as u64) < self.frames.core.settings.single_copy_min {
             return Ok(None);
         }
         let Some(link) = self.link(member) else { return Ok(None) };
@@ -354,7 +354,7 @@ impl<H: Host> Port<'_, H> {
         let address = self.frames.routes.bare().map_or(0, |mesh| mesh.expose(data));
         Writer::new(&mut place).wide(address as u64).word(epoch);
         let sent = self.open(member, (Kind::OFFER, data.len()), &place, buffer);
-        sent.inspect_err(|_| self.frames.host().conceal(address, &mut []))?;
+        sent.inspect_err(|_| self.frames.core.host.conceal(address, &mut []))?;
         Ok(Some(Offer { address, epoch }))
     }
 
@@ -378,7 +378,7 @@ impl<H: Host> Port<'_, H> {
     /// Takes the data of an offer back. Unless that `is_answered`, a pull that is under way fails.
     pub(crate) fn end_offer(&mut self, member: u32, offer: Offer, is_answered: bool) {
         self.link(member).filter(|_| !is_answered).map(|link| link.recall(offer.epoch));
-        self.frames.host().conceal(offer.address, &mut []);
+        self.frames.core.host.conceal(offer.address, &mut []);
     }
 
     /// Reads from `offset` on in what `member` has offered. If that fails, `into` may hold anything.
@@ -404,7 +404,7 @@ impl<H: Host> Port<'_, H> {
         (pulled, len): (usize, usize),
     ) -> Result<(), Halt> {
         let peer = self.team.within().peer(Rank(member))?;
-        self.frames.host().note(if pulled == len {
+        self.frames.core.host.note(if pulled == len {
             Note::SingleCopy
         } else {
             Note::SingleCopyFailed

@@ -129,14 +129,14 @@ impl<M: Memory> Team<M> {
     /// That of the frames which come for it.
     #[inline(always)]
     pub(super) fn context(&self) -> Context {
-        Context(self.within().inner_context().0 - u32::from(self.is_reserve))
+        Context(self.within().context().inner().0 - u32::from(self.is_reserve))
     }
 
     /// That of the frames for `member` in the call at `position`.
     #[inline]
     pub(super) fn envelope(&self, member: u32, position: Position) -> Result<Envelope, Error> {
         let (within, member) = (self.within(), Rank(member));
-        let context = Context(within.inner_context_at(member).0 - u32::from(self.is_reserve));
+        let context = Context(within.context_at(member).inner().0 - u32::from(self.is_reserve));
         Ok(Envelope { context, peer: within.peer(member)?, tag: position.tag() })
     }
 
@@ -269,7 +269,7 @@ impl<M: Memory> Team<M> {
         // This comes first, so that all which the peer did before it left is seen below.
         let reached = frames.reach(peer).map_err(|error| self.within().error(error));
         let is_met = match want {
-            Want::Link => !frames.peers().is_lagging(peer),
+            Want::Link => !frames.core.peers.is_lagging(peer),
             Want::Turn | Want::Data => false,
             Want::Answer => reached.is_err(),
             Want::Post { is_second } => {
@@ -289,7 +289,7 @@ impl<M: Memory> Team<M> {
             mesh.expect(peer, matches!(want, Want::Post { .. } | Want::Room(_)));
         }
         need.looks += 1;
-        if (frames.is_last_look() || need.looks == LOOKS_BEFORE_QUERY)
+        if (frames.core.is_last_look() || need.looks == LOOKS_BEFORE_QUERY)
             && self.edges.get_or_default(Rank(member)).queried.replace(position) != Some(position)
         {
             let query = self.signature_of(position).opening(0).encode();

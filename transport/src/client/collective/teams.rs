@@ -60,7 +60,7 @@ impl<H: Host> Teams<H> {
     /// That of a communicator, if it is the last that was asked for.
     #[inline(always)]
     pub(super) fn last(&self, within: Within<'_>) -> Option<TeamId> {
-        self.last.filter(|last| last.0 == within.inner_context()).map(|last| last.1)
+        self.last.filter(|last| last.0 == within.context().inner()).map(|last| last.1)
     }
 
     pub(super) fn look_up(
@@ -68,7 +68,7 @@ impl<H: Host> Teams<H> {
         frames: &mut Frames<'_, H>,
         (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
-        let context = if is_reserve { within.context() } else { within.inner_context() };
+        let context = if is_reserve { within.context() } else { within.context().inner() };
         let id = match self.ids.get(&context) {
             Some(&id) => id,
             None => self.add(frames, (within, is_reserve))?,
@@ -82,7 +82,7 @@ impl<H: Host> Teams<H> {
         frames: &mut Frames<'_, H>,
         (within, is_reserve): (Within<'_>, bool),
     ) -> Result<TeamId, Error> {
-        let (own, size) = (frames.rank(), within.count(frames.peers().size()));
+        let (own, size) = (frames.core.rank, within.count(frames.core.peers.size));
         let Rank(rank) = within.member(own).ok_or(Error::NoSuchRank { rank: own, size })?;
         if self.ids.len() >= self.sweep_at {
             self.sweep(frames.routes);
@@ -98,7 +98,11 @@ impl<H: Host> Teams<H> {
             .insert(Team::new((space, is_reserve), Tree::new((rank, size), place)).into());
         for (from, kind, bytes) in self.pieces.take_words(team.context()) {
             if let Some(Rank(member)) = within.member(from.peer) {
-                _ = team.hear(frames.peers(), (Position(from.tag.0), member), (kind, &bytes));
+                _ = team.hear(
+                    &mut frames.core.peers,
+                    (Position(from.tag.0), member),
+                    (kind, &bytes),
+                );
             }
             self.pieces.release(from.peer, bytes);
         }
@@ -146,7 +150,7 @@ impl<H: Host> Teams<H> {
         (from, kind): (Envelope, Kind),
         body: &mut dyn Body,
     ) -> Result<(), ProtocolError> {
-        if from.peer.0 >= peers.size() && !self.relatives.contains(&from.peer) {
+        if from.peer.0 >= peers.size && !self.relatives.contains(&from.peer) {
             return Err(ProtocolError("a collective call with no communicator"));
         }
         let team =
@@ -173,7 +177,7 @@ impl<H: Host> Teams<H> {
     ) -> Result<bool, Error> {
         let within = Within(space.as_ref());
         match is_vote {
-            false => Ok(!frames.peers().is_lagging(peer)),
+            false => Ok(!frames.core.peers.is_lagging(peer)),
             true if self.pieces.has(votes_of(within, peer)) => Ok(true),
             true => frames.reach(peer).map(|_| false).map_err(|error| within.error(error)),
         }

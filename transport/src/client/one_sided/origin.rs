@@ -89,13 +89,15 @@ impl Origin {
         awaited: &Await,
     ) -> Result<bool, Error> {
         Ok(match *awaited {
-            Await::Link(peer) => frames.peers().is_up(peer)?,
+            Await::Link(peer) => frames.core.peers.is_up(peer)?,
             Await::Turn(peer) => self.may_ask(peer),
             // A failure to send belongs to the thread that would wait in vain for an answer.
-            Await::Room(peer) => self.may_ask(peer) && !frames.peers().has_unsent_request(peer)?,
+            Await::Room(peer) => {
+                self.may_ask(peer) && !frames.core.peers.has_unsent_request(peer)?
+            }
             Await::Answer(peer) => match self.answers.get(&peer) {
                 Some((len, bytes)) if bytes.len() == *len => true,
-                _ => frames.peers().has_unsent_request(peer).map(|_| false)?,
+                _ => frames.core.peers.has_unsent_request(peer).map(|_| false)?,
             },
             Await::Departure(peer) => frames.watch(peer).map(|()| false)?,
             Await::Cells(ref test, _) if test() => true,

@@ -16,27 +16,23 @@ macro_rules! waiting_calls {
         fn $name:ident $(<$generic:tt $(: $bound:path)?>)? ($($arguments:tt)*) -> $output:ty $body:block
         $(or $form:ident: $variant:ident, $errors:literal;)*
     )*) => {$(
-        crate::endpoint::define_call! {
-            [$(#[$doc])*] $name, [$($form [#[cfg($timed)]] $variant $errors)*]
+        crate::endpoint::waiting_calls! {
+            @forms [$(#[$doc])*] $name, [$($form [#[cfg($timed)]] $variant $errors)*]
             ($front [$($generic $(: $bound)?)?] ($($arguments)*) $output, |$caller, $deadline| $body)
         }
     )*};
-}
-
-/// Defines one of those, in each of its forms.
-macro_rules! define_call {
-    ($docs:tt $name:ident, [$($form:ident $cfg:tt $variant:ident $errors:literal)*] $call:tt) => {
-        crate::endpoint::define_call!(@as $docs $name () Deadline::Never, $call);
-        $(crate::endpoint::define_call!(@$form $cfg $name $variant $errors $call);)*
+    (@forms $docs:tt $name:ident, [$($form:ident $cfg:tt $variant:ident $errors:literal)*] $call:tt) => {
+        crate::endpoint::waiting_calls!(@as $docs $name () Deadline::Never, $call);
+        $(crate::endpoint::waiting_calls!(@$form $cfg $name $variant $errors $call);)*
     };
     (@timeout [$($cfg:tt)*] $name:ident $variant:ident $errors:literal $call:tt) => {
-        crate::endpoint::define_call!(@as [
+        crate::endpoint::waiting_calls!(@as [
             #[doc = concat!("Like [`Self::", stringify!($name), "`], but waits for at most `timeout`, which may be zero.")]
             #[doc = concat!("\n# Errors\n\n", $errors)] $($cfg)*
         ] $variant (timeout: Duration) Deadline::After(timeout), $call);
     };
     (@now [$($cfg:tt)*] $name:ident $variant:ident $errors:literal $call:tt) => {
-        crate::endpoint::define_call!(@as [
+        crate::endpoint::waiting_calls!(@as [
             #[doc = concat!("Like [`Self::", stringify!($name), "`], but never waits.")]
             #[doc = concat!("\n# Errors\n\n", $errors)] $($cfg)*
         ] $variant () Deadline::Now, $call);
@@ -57,5 +53,5 @@ macro_rules! define_call {
 
 pub(crate) use point_to_point::point_to_point_calls;
 pub(crate) use requests::request_calls;
+pub(crate) use waiting_calls;
 pub(crate) use whole::endpoint_calls;
-pub(crate) use {define_call, waiting_calls};

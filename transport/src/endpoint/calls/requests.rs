@@ -15,7 +15,7 @@ macro_rules! request_calls {
         pub fn isend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().start_send((to, tag, SendKind::Standard), bytes.into(), Source::owning, false)
+            self.caller().start_send((to, tag, SendKind::Standard), bytes.into(), Source::owning)
         }
 
         /// Likewise, starts an [`ssend`](Self::ssend).
@@ -26,7 +26,7 @@ macro_rules! request_calls {
         pub fn issend<'b>(
             &$($mut)? self, to: Rank, tag: Tag, bytes: impl Into<Cow<'b, [u8]>>,
         ) -> Result<Request, Error> {
-            self.caller().start_send((to, tag, SendKind::Synchronous), bytes.into(), Source::owning, false)
+            self.caller().start_send((to, tag, SendKind::Synchronous), bytes.into(), Source::owning)
         }
 
         /// Likewise, starts a [`send_loan`](Self::send_loan).
@@ -51,7 +51,7 @@ macro_rules! request_calls {
         pub fn irecv(
             &$($mut)? self, source: impl Into<Option<Rank>>, tag: impl Into<Option<Tag>>,
         ) -> Result<Request, Error> {
-            self.caller().start_receive((source.into(), tag.into()), Target::Message(None), false)
+            self.caller().start_receive((source.into(), tag.into()), Target::Message(None))
         }
 
         /// Likewise, starts a [`recv_into`](Self::recv_into) of the bytes that `buffer` has. The
@@ -66,7 +66,7 @@ macro_rules! request_calls {
             buffer: Vec<u8>,
         ) -> Result<Request, Error> {
             let target = Target::Buffer(Buffer::Owned(buffer));
-            self.caller().start_receive((source.into(), tag.into()), target, false)
+            self.caller().start_receive((source.into(), tag.into()), target)
         }
 
         crate::endpoint::waiting_calls! {

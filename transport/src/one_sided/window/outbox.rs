@@ -198,7 +198,7 @@ impl<P: Platform> Window<P> {
             while theirs.load::<u32>(cell) != number {
                 let Some(left) = spins.checked_sub(1) else { return Ok(false) };
                 spins = left;
-                engine.split().1.pause();
+                engine.pace.pause(&engine.core.host);
             }
             Ok(true)
         })?;

@@ -29,7 +29,7 @@ fn take_turn<P: Platform>(endpoint: &mut Endpoint<P>) -> Result<(), Error> {
         if is_crowded { POLLS_PER_CROWDED_TURN } else { POLLS_PER_TURN };
     endpoint.progress()?;
     if is_crowded {
-        endpoint.engine.split().1.pause();
+        endpoint.engine.pace.pause(&endpoint.engine.core.host);
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use super::{Hub, Next, Waiter};
-use crate::engine::Deadline;
+use crate::engine::{Deadline, Rest};
 use crate::tests::rig::{FROM_ANY, ONE, Rig};
 use crate::tests::support::solo::{self, Solo};
 
@@ -67,15 +67,12 @@ fn a_hopeless_wait_ends_although_another_thread_or_task_polls() {
         rig.turn();
         let id = rig.post(FROM_ANY, 8, Deadline::Never);
         let mut hub = hub_of(rig);
-        hub.poller = super::Poller::Awake;
+        hub.poller = Some(Rest::None);
         (hub, [id])
     };
     let (mut hub, any_of) = hopeless();
     let mut waiter = hub.enlist(&any_of, Deadline::Never, Waker::noop().clone());
     assert!(matches!(hub.step(&mut waiter), Next::Return(Ok(()))));
-    #[cfg(feature = "tokio")]
-    {
-        let (mut hub, any_of) = hopeless();
-        assert!(hub.watch(&any_of, Waker::noop(), &mut Default::default()).is_ready());
-    }
+    let (mut hub, any_of) = hopeless();
+    assert!(hub.watch(&any_of, Waker::noop(), &mut Default::default()).is_ready());
 }
