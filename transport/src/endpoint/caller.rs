@@ -152,6 +152,7 @@ impl<D: Driver> Caller<'_, D> {
         finished.outcome.clone().map(|_| finished)
     }
 
+    /// For a driver that blocks, since no other has deadlines.
     pub(crate) async fn sleep(&mut self, what: Wait, duration: Duration) -> Result<(), Error> {
         match self.await_request(|it| it.idle(what), Deadline::After(duration)).await {
             Err(Error::Timeout) => Ok(()),
@@ -263,23 +264,21 @@ impl<D: Driver> Caller<'_, D> {
     ) -> Result<Finished, Error> {
         let (needed, available) = (status.len(), buffer.as_ref().map_or(usize::MAX, |b| b.len()));
         let by = self.driver.allowed(deadline);
-        let (id, space) =
-            self.enter(|endpoint, _| match request.pending_id(&endpoint.engine)? {
-                _ if needed > available => Err(Error::BufferTooSmall { needed, available }),
-                id => Ok((id, request.leave_to_call(endpoint))),
-            })?;
-        let mut held = hold(&mut self.driver, id);
         let target = match buffer.take_if(|_| D::BLOCKS) {
-            // SAFETY: `held` collects or abandons the request, and nothing suspends before that.
+            // SAFETY: `finish` collects or abandons the request, and nothing suspends before that.
             Some(buffer) => unsafe { lend_mut(buffer) },
             None => Target::Message(None),
         };
-        held.driver.with(|endpoint| {
+        let (id, space) = self.enter(|endpoint, _| {
+            let id = request.pending_id(&endpoint.engine)?;
+            if needed > available {
+                return Err(Error::BufferTooSmall { needed, available });
+            }
+            let space = request.leave_to_call(endpoint);
             endpoint.engine.receive_matched(id, || target, by == Deadline::Never);
-            Ok(())
+            Ok((id, space))
         })?;
-        let finished = Within(space.as_ref()).finished(held.driver.finish(id, by).await?);
-        held.undo = None;
+        let finished = Within(space.as_ref()).finished(self.driver.finish(id, by).await?);
         if let (Some(buffer), Some(message)) = (buffer, &finished.message) {
             buffer[..needed].copy_from_slice(message);
         }

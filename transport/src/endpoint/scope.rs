@@ -255,12 +255,13 @@ impl<'env, P: Platform> Scope<'_, 'env, P> {
     /// [`Request`].
     pub fn irecv_matched_into(
         &mut self,
-        Matched { request, .. }: Matched,
+        Matched { mut request, .. }: Matched,
         buffer: &'env mut [u8],
     ) -> Result<Request, Error> {
         self.list(|On { endpoint, .. }| {
             endpoint.engine.enter()?;
             let id = request.pending_id(&endpoint.engine)?;
+            request.leave_to_call(endpoint);
             // SAFETY: `list` leaves the request to the scope's guard, which `'env` outlives.
             endpoint.engine.receive_matched(id, || unsafe { lend_mut(buffer) }, true);
             Ok(request)

@@ -214,9 +214,9 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
     #[inline(never)]
     fn receive_unexpected<T: Taker>(&mut self, id: MessageId, taker: T) -> Option<Taken<T>> {
         (!self.has_work()).then_some(())?;
-        self.inbox
-            .take_whole(&mut self.core, id, |it| taker.take_kept(it))
-            .inspect(|_| self.settle())
+        let taken = self.inbox.take_whole(&mut self.core, id, |it| taker.take_kept(it))?;
+        self.settle();
+        Some(taken)
     }
 
     pub(crate) fn has_unexpected(&mut self, pattern: Pattern) -> bool {

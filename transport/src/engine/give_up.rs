@@ -251,8 +251,10 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
 
 /// Whether a receive may have committed itself to a send that has not gone.
 fn may_be_matched(send: &Send) -> bool {
-    use SendStage::{Claimed, Cleared, Invited, Streaming};
-    // One that is cleared may have been claimed first, for a pull that has failed.
-    let has_begun = matches!(send.stage, Streaming | Claimed | Invited { .. } | Cleared);
+    let has_begun = match send.stage {
+        SendStage::Streaming | SendStage::Claimed | SendStage::Invited { .. } => true,
+        // It may have been claimed first, for a pull that has failed.
+        stage => stage == SendStage::Cleared && send.shown.is_some(),
+    };
     has_begun && !send.is_timed
 }

@@ -220,7 +220,7 @@ impl Outbound {
     fn send_control<H: Host>(&mut self, lane: &mut Lane<'_, H>) -> Result<(), Stop> {
         while let Some((header, control)) = self.control.front_mut() {
             let sent = match control {
-                Control::Value(value) => lane.send(*header, &pack(*value), None),
+                Control::Value(value) => lane.send(*header, &pack(*value)[..], None),
                 Control::Bytes(bytes, sent) => lane.send_parts(*header, (bytes, sent), None),
             };
             // The other frames belong to no call that could fail, and so are tried again.
@@ -311,7 +311,7 @@ impl Outbound {
                 }
                 // If there is no room to say so, the next try does not write again.
                 send.stage = SendStage::Invited { address: 0, is_pulled };
-                let _ = lane.send(Header::of(Kind::WRITTEN), &pack(id.on_wire()), None)?;
+                let _ = lane.send(Header::of(Kind::WRITTEN), &pack(id.on_wire())[..], None)?;
                 send.stage = SendStage::Claimed;
                 is_pulled.then(|| self.copied(books, id));
                 return Ok(());
@@ -323,7 +323,7 @@ impl Outbound {
             }
             (_, None) => {
                 lane.provide(if is_lent { 0 } else { len })?;
-                let _ = lane.send(Header::of(Kind::RESUME), &pack(id.on_wire()), None)?;
+                let _ = lane.send(Header::of(Kind::RESUME), &pack(id.on_wire())[..], None)?;
                 self.credit.spend(cost);
                 send.conceal(lane.host);
                 (send.stage, self.stream) = (SendStage::Streaming, Some((id, 0)));
@@ -367,7 +367,7 @@ impl Outbound {
             .with(Traits::LAST, is_last && !send.is_timed);
         let (len, address) = (len as u64, address as u64);
         let ready = ReadyToSend { id: id.on_wire(), len, address, epoch, traits };
-        let _ = lane.send(send.to.header(Kind::READY_TO_SEND), &ready.encode(), None)?;
+        let _ = lane.send(send.to.header(Kind::READY_TO_SEND), &ready.encode()[..], None)?;
         self.queue.pop_front();
         (send.is_announced, self.announceable) = (true, self.announceable - 1);
         if follows {

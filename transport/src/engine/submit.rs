@@ -156,13 +156,14 @@ impl<H: Host, C: Client<H>> Engine<H, C> {
             (receive.is_patient, *outcome) = (is_patient, None);
             receive.target = target();
         }
-        if let Some(message) = receive.message {
-            if let Some(error) = self.inbox.shortfall(receive, &self.inbox.messages[message]) {
-                return self.fail(id, error);
-            }
-            self.inbox.attend(&mut self.core, message);
-            self.settle();
+        let Some(message) = receive.message else { return };
+        if let Some(error) = self.inbox.shortfall(receive, &self.inbox.messages[message]) {
+            return self.fail(id, error);
         }
+        let guard = AbandonOnPanic(self, id);
+        guard.0.inbox.attend(&mut guard.0.core, message);
+        guard.0.settle();
+        std::mem::forget(guard);
     }
 
     /// Sends a loan if it can go at once, or queues it if it waits for a link or must be copied.
