@@ -133,8 +133,8 @@ pub const EXHIBITS: &[Exhibit] = &[
         story: "credit, or any other control frame, is dropped if it finds the FIFO full",
         edits: &[Edit {
             file: "engine/outbound.rs",
-            old: "&pack(*value), None),",
-            new: "&pack(*value), None).or(Ok(Sent::Done)),",
+            old: "&pack(*value)[..], None),",
+            new: "&pack(*value)[..], None).or(Ok(Sent::Done)),",
         }],
     },
     Exhibit {
